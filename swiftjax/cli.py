@@ -1,0 +1,82 @@
+"""What the commands share: flags that fail in one line, notices, and quiet exits."""
+
+import argparse
+import logging
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+from swiftjax.errors import SwiftjaxError
+
+
+class ArgumentParser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        # A script that abbreviated a flag would break when a later release added a similar one.
+        super().__init__(allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see --help)\n")
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def add_cluster_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("several processes or hosts")
+    group.add_argument(
+        "--distributed", action="store_true", help="join the other processes of a Slurm or TPU job"
+    )
+    group.add_argument(
+        "--coordinator", metavar="HOST:PORT", help="join by hand: where process 0 listens"
+    )
+    group.add_argument(
+        "--processes", type=positive, metavar="N", help="with --coordinator: how many there are"
+    )
+    group.add_argument(
+        "--process-id", type=int, metavar="I", help="with --coordinator: which this is, from 0"
+    )
+
+
+def join_cluster(arguments: argparse.Namespace) -> None:
+    by_hand = (arguments.coordinator, arguments.processes, arguments.process_id)
+    if any(value is not None for value in by_hand):
+        if None in by_hand or not 0 <= arguments.process_id < arguments.processes:
+            raise SwiftjaxError(
+                "give --coordinator, --processes N and a --process-id from 0 to N - 1"
+            )
+    elif not arguments.distributed:
+        return
+    from swiftjax.runtime import join
+
+    join(*by_hand)
+
+
+@contextmanager
+def reporting(command: str) -> Iterator[None]:
+    """Send notices to standard error, and turn a user's mistake into one line and exit status 1."""
+    log, handler = logging.getLogger("swiftjax"), logging.StreamHandler()
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    log.addHandler(handler)
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes again at exit, which would fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + 13)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    except SwiftjaxError as error:
+        sys.exit(f"{command}: {error}")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"{command}: {place}{error.strerror or error}")
+    finally:
+        log.removeHandler(handler)

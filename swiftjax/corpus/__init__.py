@@ -1,0 +1,1 @@
+"""Files, vocabularies and trees. Nothing here needs JAX."""

@@ -1,0 +1,173 @@
+"""Find the sentences, words and columns in CoNLL-U or CoNLL-X, keeping the bytes as they are."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Bool, Int, UInt8
+
+from swiftjax.corpus.chunks import LONG_LINE, MAX_LINE_BYTES, Chunk
+from swiftjax.corpus.spans import Spans, code_points, ranges
+from swiftjax.errors import InputError
+
+MAX_WORDS = 2000
+ID, FORM, LEMMA, UPOS, XPOS, FEATS, HEAD, DEPREL, DEPS, MISC = range(10)
+
+_TAB, _NEWLINE, _SPACE = b"\t\n "
+_MAX_ID_DIGITS = 7
+_RANGE_OR_EMPTY_NODE = re.compile(rb"\d+[-.]\d+")
+
+
+@dataclass(frozen=True)
+class Block:
+    """A chunk with its layout. The words of sentences that have a problem are left out."""
+
+    data: UInt8[np.ndarray, " bytes"]
+    line_starts: Int[np.ndarray, " lines"]
+    """Where each line to write back starts. A stray blank line starts at its own end."""
+    line_ends: Int[np.ndarray, " lines"]
+    word_lines: Int[np.ndarray, " words"]
+    """Each word's line, counted from 0 in this block."""
+    tabs: Int[np.ndarray, "words 9"]
+    lengths: Int[np.ndarray, " sentences"]
+    problems: list[InputError]
+    """The first fault of each sentence that was left out."""
+
+    def column(self, column: int) -> Spans:
+        """Return a column, from FORM to DEPS, of every word."""
+        starts = self.tabs[:, column - 1] + 1
+        with_tabs = self.data[ranges(starts, self.tabs[:, column] + 1 - starts)]
+        codes = code_points(with_tabs.tobytes().decode())
+        ends = np.flatnonzero(codes == _TAB)
+        return Spans(codes, np.concatenate([[0], ends + 1])[:-1], ends)
+
+
+def read_block(chunk: Chunk, max_words: int | None = None) -> Block:
+    """Lay out a chunk. Faults are collected and not raised, so that a caller can skip them."""
+    lines = _Lines(chunk.data)
+    faults: dict[int, tuple[int, str]] = {}
+    for line, cause in sorted(lines.faults(max_words), key=lambda fault: fault[0]):
+        faults.setdefault(lines.sentence[line], (line, cause))
+
+    words = lines.words[~np.isin(lines.sentence[lines.words], list(faults))]
+    lengths = np.bincount(lines.sentence[words])
+    return Block(
+        data=lines.bytes,
+        line_starts=np.where(lines.is_blank, lines.ends + 1 - lines.ends_sentence, lines.starts),
+        line_ends=lines.ends + 1,
+        word_lines=words,
+        tabs=lines.marks[lines.first_mark[words, None] + np.arange(MISC)],
+        lengths=lengths[lengths > 0],
+        problems=[
+            InputError(chunk.source, chunk.first_line + int(line), cause)
+            for line, cause in faults.values()
+        ],
+    )
+
+
+class _Lines:
+    """The kind of each line of a chunk. Only unusual lines are looked at one by one."""
+
+    def __init__(self, data: bytes) -> None:
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n").removesuffix(b"\r")
+        self.data = data + b"\n\n"
+        self.bytes = np.frombuffer(self.data, np.uint8)
+        self.marks = np.flatnonzero(self.bytes - _TAB <= _NEWLINE - _TAB)  # Tabs and newlines.
+        last_mark = np.flatnonzero(self.bytes[self.marks] == _NEWLINE)
+        self.first_mark = np.concatenate([[0], last_mark[:-1] + 1])
+        self.columns = last_mark - self.first_mark + 1
+        self.ends = self.marks[last_mark]
+        self.starts = np.concatenate([[0], self.ends[:-1] + 1])
+        # Joining files with `cat` leaves byte-order marks on later lines too.
+        for line in np.flatnonzero(self.bytes[self.starts] == codecs.BOM_UTF8[0]):
+            self.starts[line] += len(codecs.BOM_UTF8) * self.text(line).startswith(codecs.BOM_UTF8)
+
+        first_byte = self.bytes[self.starts]
+        self.is_blank = self.starts == self.ends
+        for line in np.flatnonzero((first_byte <= _SPACE) & ~self.is_blank):
+            self.is_blank[line] = self.text(line).isspace()
+        is_token = ~self.is_blank & (first_byte != ord("#"))
+        blanks = np.flatnonzero(self.is_blank)
+        self.ends_sentence = np.zeros_like(self.is_blank)
+        self.ends_sentence[blanks] = np.diff(np.cumsum(is_token)[blanks], prepend=0) > 0
+        self.sentence = np.cumsum(self.ends_sentence) - self.ends_sentence
+
+        self.misshapen = np.flatnonzero(is_token & (self.columns != MISC + 1))
+        tokens = np.flatnonzero(is_token & (self.columns == MISC + 1))
+        ids, is_word = self._numeric_ids(tokens)
+        self.words, self.word_ids, self.other_tokens = (
+            tokens[is_word],
+            ids[is_word],
+            tokens[~is_word],
+        )
+
+    def text(self, line: int) -> bytes:
+        return self.data[self.starts[line] : self.ends[line]]
+
+    def faults(self, max_words: int | None) -> Iterator[tuple[int, str]]:
+        """Yield lines with their faults. Of two on one line, the more basic comes first."""
+        for line in np.flatnonzero(self.ends - self.starts > MAX_LINE_BYTES):
+            yield line, LONG_LINE
+        if not _is_utf8(self.data):
+            for line in np.unique(np.searchsorted(self.ends, np.flatnonzero(self.bytes > 127))):
+                if not _is_utf8(self.text(line)):
+                    yield line, "the text is not UTF-8; save the file as UTF-8"
+        for line in self.misshapen:
+            yield (
+                line,
+                f"found {self.columns[line]} of 10 columns; the columns need single tabs between them",
+            )
+        for line in self.other_tokens:
+            token_id = self.text(line).partition(b"\t")[0]
+            if not _RANGE_OR_EMPTY_NODE.fullmatch(token_id):
+                yield (
+                    line,
+                    f"the ID {token_id[:20].decode(errors='replace')!r} is not like 1, 1-2 or 1.1",
+                )
+
+        id_tab = self.first_mark[self.words]
+        for line in self.words[self.marks[id_tab + 1] == self.marks[id_tab] + 1]:
+            yield line, "the FORM column is empty"
+        sentence = self.sentence[self.words]
+        lengths = np.bincount(sentence, minlength=self.sentence[-1] + 1)
+        first_word = np.cumsum(lengths) - lengths
+        expected = np.arange(len(sentence)) - first_word[sentence] + 1
+        for word in np.flatnonzero(self.word_ids != expected):
+            hint = "; a blank line must come between sentences" if self.word_ids[word] == 1 else ""
+            yield (
+                self.words[word],
+                f"expected word {expected[word]}, found {self.word_ids[word]}{hint}",
+            )
+        for line in self.other_tokens[lengths[self.sentence[self.other_tokens]] == 0]:
+            yield line, "the sentence has no words"
+        if max_words is not None:
+            for long in np.flatnonzero(lengths > max_words):
+                yield self.words[first_word[long]], too_long(lengths[long], max_words)
+
+    def _numeric_ids(
+        self, lines: Int[np.ndarray, " tokens"]
+    ) -> tuple[Int[np.ndarray, " tokens"], Bool[np.ndarray, " tokens"]]:
+        """Read the first column as numbers, and tell which of them are numbers."""
+        starts = self.starts[lines]
+        widths = self.marks[self.first_mark[lines]] - starts
+        values, is_number = np.zeros(len(lines), np.intp), (widths > 0) & (widths <= _MAX_ID_DIGITS)
+        for place in range(min(widths.max(initial=0), _MAX_ID_DIGITS)):
+            digits, in_use = self.bytes[starts + place] - ord("0"), place < widths
+            values = np.where(in_use, values * 10 + digits, values)
+            is_number &= ~in_use | (digits <= 9)
+        return values, is_number
+
+
+def too_long(length: int, limit: int) -> str:
+    return f"the sentence has {length:,} words, and the limit is {limit:,}"
+
+
+def _is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True

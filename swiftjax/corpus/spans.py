@@ -1,0 +1,82 @@
+"""Many strings as slices of one array, so that NumPy can work on all of them at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from jaxtyping import Int, UInt32, UInt64
+
+_BASE = 0x9E3779B97F4A7C15  # Odd, so it has an inverse modulo 2**64.
+_INVERSE = pow(_BASE, -1, 2**64)
+
+
+def ranges(
+    starts: Int[np.ndarray, " n"], lengths: Int[np.ndarray, " n"]
+) -> Int[np.ndarray, " total"]:
+    """Concatenate arange(start, start + length) over all the pairs."""
+    used = np.flatnonzero(lengths)
+    starts, lengths = starts[used], lengths[used]
+    jumps = np.ones(lengths.sum(), np.intp)
+    previous_last = np.concatenate([[0], starts + lengths - 1])[:-1]
+    jumps[offsets(lengths)] = starts - previous_last
+    return np.cumsum(jumps, out=jumps)
+
+
+def offsets(lengths: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
+    """Return where each piece starts when pieces of these lengths are laid end to end."""
+    return np.cumsum(lengths) - lengths
+
+
+def code_points(text: str) -> UInt32[np.ndarray, " characters"]:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+
+
+@dataclass(frozen=True)
+class Spans:
+    """String i is codes[starts[i]:ends[i]]."""
+
+    codes: UInt32[np.ndarray, " characters"]
+    starts: Int[np.ndarray, " strings"]
+    ends: Int[np.ndarray, " strings"]
+
+    @classmethod
+    def of(cls, strings: Sequence[str]) -> Self:
+        lengths = np.fromiter(map(len, strings), np.intp, len(strings))
+        starts = offsets(lengths)
+        return cls(code_points("".join(strings)), starts, starts + lengths)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def strings(self) -> list[str]:
+        text = self.codes.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
+        return [text[a:b] for a, b in zip(self.starts.tolist(), self.ends.tolist(), strict=True)]
+
+    def prefixes(self, length: int) -> Self:
+        return replace(self, ends=np.minimum(self.ends, self.starts + length))
+
+    def suffixes(self, length: int) -> Self:
+        return replace(self, starts=np.maximum(self.starts, self.ends - length))
+
+    def keys(self) -> UInt64[np.ndarray, " strings"]:
+        """Hash each string to 64 bits, as a polynomial read off one running sum."""
+        size = len(self.codes) + 1
+        sums = np.zeros(size, np.uint64)
+        np.cumsum((self.codes + 1) * _powers(_BASE, size)[1:], out=sums[1:])
+        return (sums[self.ends] - sums[self.starts]) * _powers(_INVERSE, size)[self.starts]
+
+    def distinct(self) -> tuple["Spans", Int[np.ndarray, " strings"]]:
+        """Return the distinct strings, laid end to end, and each string's place among them."""
+        keys, places = np.unique(self.keys(), return_inverse=True)
+        examples = np.empty(len(keys), np.intp)
+        examples[places] = np.arange(len(self))
+        lengths = (self.ends - self.starts)[examples]
+        starts = offsets(lengths)
+        return Spans(
+            self.codes[ranges(self.starts[examples], lengths)], starts, starts + lengths
+        ), places
+
+
+def _powers(base: int, count: int) -> UInt64[np.ndarray, " count"]:
+    return np.cumprod(np.broadcast_to(np.uint64(base), count))

@@ -1,0 +1,80 @@
+"""Annotated sentences, for training and scoring."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from swiftjax.corpus.chunks import read_chunks
+from swiftjax.corpus.reader import DEPREL, FORM, HEAD, UPOS, XPOS, read_block
+from swiftjax.errors import InputError, SwiftjaxError
+
+
+@dataclass(frozen=True)
+class Sentence:
+    source: str
+    lines: Sequence[int]
+    forms: Sequence[str]
+    upos: Sequence[str]
+    xpos: Sequence[str]
+    heads: Sequence[int]
+    deprels: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.forms)
+
+
+def read_trees(path: Path, max_words: int | None = None) -> Iterator[Sentence]:
+    """Yield a file's sentences. Each word needs a head, and no heads may form a cycle."""
+    with path.open("rb") as stream:
+        for chunk in read_chunks(stream, str(path)):
+            block = read_block(chunk, max_words)
+            if block.problems:
+                raise block.problems[0]
+            columns = [
+                block.column(column).strings() for column in (FORM, UPOS, XPOS, HEAD, DEPREL)
+            ]
+            columns.append((block.word_lines + chunk.first_line).tolist())
+            end = 0
+            for length in block.lengths.tolist():
+                start, end = end, end + length
+                forms, upos, xpos, heads, deprels, lines = (column[start:end] for column in columns)
+                tree = _checked_heads(heads, chunk.source, lines)
+                yield Sentence(chunk.source, lines, forms, upos, xpos, tree, deprels)
+
+
+def _checked_heads(column: Sequence[str], source: str, lines: Sequence[int]) -> list[int]:
+    for text, line in zip(column, lines, strict=True):
+        if not (text.isdecimal() and len(text) < 10 and int(text) <= len(column)):
+            raise InputError(
+                source, line, f"HEAD is {text[:20]!r}, not a number from 0 to {len(column)}"
+            )
+    heads = [int(text) for text in column]
+    if cycle := find_cycle(heads):
+        path = " -> ".join(map(str, [*cycle, cycle[0]]))
+        raise InputError(source, lines[cycle[0] - 1], f"the heads form a cycle: {path}")
+    return heads
+
+
+def find_cycle(heads: Sequence[int]) -> list[int]:
+    """Return the words of one cycle, or an empty list."""
+    reaches_root = {0}
+    for word in range(1, len(heads) + 1):
+        path: dict[int, int] = {}
+        ancestor = word
+        while ancestor not in reaches_root:
+            if ancestor in path:
+                return list(path)[path[ancestor] :]
+            path[ancestor] = len(path)
+            ancestor = heads[ancestor - 1]
+        reaches_root.update(path)
+    return []
+
+
+def find_splits(folder: Path) -> tuple[list[Path], Path | None]:
+    """Return the training files and the dev file of a folder laid out as UD's are."""
+    train, dev = (sorted(folder.glob(f"*{split}*.conll[ux]")) for split in ("train", "dev"))
+    if not train:
+        raise SwiftjaxError(f"{folder}: found no file named like *train*.conllu or *train*.conllx")
+    if len(dev) > 1 or set(dev) & set(train):
+        raise SwiftjaxError(f"{folder}: cannot tell which is the dev file; use --train and --dev")
+    return train, dev[0] if dev else None

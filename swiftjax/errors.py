@@ -1,0 +1,16 @@
+"""Errors that a user can mend. The commands print them as one line, without a traceback."""
+
+
+class SwiftjaxError(ValueError):
+    """A bad setting, input or model."""
+
+
+class InputError(SwiftjaxError):
+    """A fault at a known line of a file."""
+
+    def __init__(self, source: str, line: int, cause: str) -> None:
+        super().__init__(source, line, cause)
+        self.source, self.line, self.cause = source, line, cause
+
+    def __str__(self) -> str:
+        return f"{self.source}:{self.line}: {self.cause}"

@@ -1,0 +1,68 @@
+"""Write files so that a failure leaves the old contents in place."""
+
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from swiftjax.errors import SwiftjaxError
+
+PARTIAL_FILES = ".*.partial"
+"""Matches the temporary files that a killed writer leaves behind."""
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """Open a temporary file that replaces `path` once the block ends without an error."""
+    if path.exists() and not path.is_file():  # Such as /dev/null, which must not be replaced.
+        with path.open("wb") as stream:
+            yield stream
+        return
+    target = path.resolve()
+    if not target.parent.is_dir():
+        raise SwiftjaxError(f"{path}: its folder does not exist")
+    partial = target.with_name(PARTIAL_FILES.replace("*", secrets.token_hex(8)))
+    try:
+        with partial.open("xb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        if target.exists():
+            shutil.copymode(target, partial)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    with atomic_write(path) as stream:
+        stream.write(data)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_bytes(path, (json.dumps(value, indent=2) + "\n").encode())
+
+
+def check_format(record: Any, path: Path, known_version: int) -> None:
+    """Refuse a saved record that this version cannot understand."""
+    version = record["format_version"]
+    if version > known_version:
+        raise SwiftjaxError(
+            f"{path}: format {version} is newer than this swiftjax reads; upgrade swiftjax"
+        )
+
+
+@contextmanager
+def reading(path: Path, *more_errors: type[Exception]) -> Iterator[None]:
+    """Report whatever goes wrong in making sense of something that we saved as damage to it."""
+    try:
+        yield
+    except SwiftjaxError:
+        raise
+    except (ValueError, LookupError, TypeError, *more_errors) as error:
+        cause = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise SwiftjaxError(f"{path}: it is damaged ({cause})") from None

@@ -1,0 +1,1 @@
+"""The Parser, batching and devices."""

@@ -1,0 +1,103 @@
+"""Run a model on words: features, batches and the compiled program, on every local device."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from itertools import cycle
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Int
+
+from swiftjax.corpus.features import Featurizer
+from swiftjax.corpus.spans import Spans
+from swiftjax.corpus.writer import Predictions
+from swiftjax.errors import SwiftjaxError
+from swiftjax.inference import batching
+from swiftjax.inference.program import LABEL_BITS, Batch, Search, parse_batch
+from swiftjax.model.storage import Model
+from swiftjax.runtime import core_count
+
+MAX_BEAM = 256
+MAX_BATCH_WORDS = 2**22
+BFLOAT16_TOLERANCE = 0.05
+"""The most dev LAS that bfloat16 may cost a model before `auto` stops choosing it."""
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Engine:
+    def __init__(
+        self,
+        model: Model,
+        batch_words: int | None = None,
+        precision: str = "auto",
+        devices: Sequence[Any] = (),
+    ) -> None:
+        if precision not in ("auto", "float32", "bfloat16"):
+            raise SwiftjaxError(
+                f"the precision must be auto, float32 or bfloat16, not {precision!r}"
+            )
+        if batch_words is not None and not 1 <= batch_words <= MAX_BATCH_WORDS:
+            raise SwiftjaxError(
+                f"a batch must have from 1 to {MAX_BATCH_WORDS:,} words, not {batch_words:,}"
+            )
+        devices = devices or jax.local_devices()
+        on_cpu = devices[0].platform == "cpu"
+        tuning = batching.CPU if on_cpu else batching.ACCELERATOR
+        is_harmless = model.measures.get("bfloat16_las_cost", np.inf) < BFLOAT16_TOLERANCE
+
+        self.model = model
+        self.tuning = replace(tuning, batch_words=batch_words or tuning.batch_words)
+        self.bfloat16 = precision == "bfloat16" or (
+            precision == "auto" and not on_cpu and is_harmless
+        )
+        self.streams = max(core_count(), len(devices))
+        self.featurize = Featurizer(model.vocabulary.features, model.vocabulary.pretrained)
+        self._graph, weights = nnx.split(model.network)
+        self._weights = cycle([jax.device_put(weights, device) for device in devices])
+
+    def search(self, beam: int = 1, length_normalize: bool = False) -> Search:
+        if not isinstance(beam, int | np.integer) or not 1 <= beam <= MAX_BEAM:
+            raise SwiftjaxError(
+                f"the beam width must be a whole number from 1 to {MAX_BEAM}, not {beam!r}"
+            )
+        return Search(int(beam), length_normalize and beam > 1, self.tuning.unroll, self.bfloat16)
+
+    def predict(
+        self, words: Spans, lengths: Int[np.ndarray, " sentences"], search: Search
+    ) -> Predictions:
+        """Parse sentences laid end to end. Safe to call from several threads."""
+        # Every batch is under way before the first is awaited, so the host packs while devices work.
+        batches = batching.make_batches(self.featurize(words), lengths, self.tuning, search.beam)
+        started = [(placed, self.launch(placed.batch, search)) for placed in batches]
+        found = np.empty((2, len(words)), np.int32)
+        for placed, result in started:
+            found[:, placed.words] = np.asarray(result).reshape(2, -1)[:, placed.slots]
+        tags, arcs = found
+        return Predictions(tags, heads=arcs >> LABEL_BITS, labels=arcs & (1 << LABEL_BITS) - 1)
+
+    def launch(self, batch: Batch, search: Search) -> Int[Array, "2 rows time"]:
+        """Start a batch on the next device."""
+        return parse_batch(self._graph, search, next(self._weights), batch)
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Work on one item per core, and yield the results in order. Memory stays bounded.
+
+        Threads are enough, since both NumPy and XLA release the interpreter's lock.
+        """
+        pool = ThreadPoolExecutor(self.streams)
+        running: deque[Future[Result]] = deque()
+        try:
+            for item in items:
+                running.append(pool.submit(function, item))
+                if len(running) > self.streams:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -1,0 +1,99 @@
+"""The Python interface: words in, trees out."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from pathlib import Path
+
+import numpy as np
+
+from swiftjax.corpus.reader import MAX_WORDS, too_long
+from swiftjax.corpus.spans import Spans, offsets
+from swiftjax.errors import SwiftjaxError
+from swiftjax.inference.engine import Engine
+from swiftjax.inference.program import Search
+from swiftjax.model.storage import BUNDLED, load_model
+
+_BATCHES_PER_WINDOW = 16
+
+
+@dataclass(frozen=True)
+class Tree:
+    """One entry per word. Heads count from 1, and 0 is ROOT."""
+
+    words: list[str]
+    upos: list[str]
+    heads: list[int]
+    deprels: list[str]
+
+
+class Parser:
+    """A trained tagger and parser. `load` makes one."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def parse(
+        self, sentences: Iterable[Sequence[str]], beam: int = 1, *, length_normalize: bool = False
+    ) -> list[Tree]:
+        """Parse sentences, each a list of words. Many in one call are far faster than one a call."""
+        engine = self._engine
+        search = engine.search(beam, length_normalize)
+        checked = [_checked(number, sentence) for number, sentence in enumerate(sentences, 1)]
+        # Each stream takes a window of sentences, which should fill some batches.
+        lengths = np.array([len(sentence) for sentence in checked], np.intp)
+        batch_words = engine.tuning.batch_words
+        window_words = np.clip(
+            lengths.sum() // engine.streams + 1, 2 * batch_words, _BATCHES_PER_WINDOW * batch_words
+        )
+        bounds = [*np.unique(offsets(lengths) // window_words, return_index=True)[1], len(checked)]
+        windows = (checked[start:end] for start, end in pairwise(bounds))
+        return list(
+            chain.from_iterable(
+                engine.map(lambda window: self._parse_window(window, search), windows)
+            )
+        )
+
+    def _parse_window(self, sentences: list[list[str]], search: Search) -> list[Tree]:
+        lengths = np.array([len(sentence) for sentence in sentences], np.intp)
+        try:
+            words = Spans.of(list(chain.from_iterable(sentences)))
+        except TypeError:
+            raise SwiftjaxError("every word must be a string") from None
+        found, vocabulary = (
+            self._engine.predict(words, lengths, search),
+            self._engine.model.vocabulary,
+        )
+        upos = np.array(vocabulary.tags["upos"], object)[found.tags].tolist()
+        deprels, heads = (
+            np.array(vocabulary.labels, object)[found.labels].tolist(),
+            found.heads.tolist(),
+        )
+        spans = zip(sentences, pairwise([0, *np.cumsum(lengths).tolist()]), strict=True)
+        return [Tree(sentence, upos[a:b], heads[a:b], deprels[a:b]) for sentence, (a, b) in spans]
+
+
+def _checked(number: int, sentence: Sequence[str]) -> list[str]:
+    if isinstance(sentence, str):
+        raise SwiftjaxError(f"sentence {number} is a string; give each sentence as a list of words")
+    words = list(sentence)
+    if len(words) > MAX_WORDS:
+        raise SwiftjaxError(f"sentence {number}: {too_long(len(words), MAX_WORDS)}")
+    return words
+
+
+def load(
+    model: str | os.PathLike[str] | None = None,
+    *,
+    batch_words: int | None = None,
+    precision: str = "auto",
+) -> Parser:
+    """Load a model folder, by default the bundled English one.
+
+    `batch_words` overrides the batch size that suits the back end. `precision` is `float32`,
+    `bfloat16` or `auto`: bfloat16 on an accelerator if it cost this model under 0.05 LAS on its dev set.
+    """
+    return Parser(
+        Engine(load_model(BUNDLED if model is None else Path(model)), batch_words, precision)
+    )

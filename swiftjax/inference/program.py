@@ -1,0 +1,87 @@
+"""The compiled program: packed features in, and a tag, head and label for each slot out."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Int
+
+from swiftjax import decoding
+from swiftjax.decoding.loop import Scores
+from swiftjax.model.network import Network
+from swiftjax.model.scorers import Locate, Tables, locator
+
+LABEL_BITS = 16
+"""An arc travels as one number: head << LABEL_BITS | label."""
+
+
+@dataclass(frozen=True)
+class Search:
+    beam: int = 1
+    length_normalize: bool = False
+    unroll: int = 1
+    bfloat16: bool = False
+
+
+class Batch(NamedTuple):
+    features: Int[ArrayLike, "rows time features"]
+    begins: Bool[ArrayLike, "rows time"]
+    first_slots: Int[ArrayLike, "groups lanes"]
+    lengths: Int[ArrayLike, "groups lanes"]
+    """Longest first, so that the sentences decoded together finish together. Then zeros."""
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def parse_batch(
+    graph: nnx.GraphDef[Network], search: Search, weights: Any, batch: Batch
+) -> Int[Array, "2 rows time"]:
+    """Return each slot's tag and arc."""
+    network = nnx.merge(graph, weights)
+    features, begins, first_slots, lengths = map(jnp.asarray, batch)
+    rows, time = begins.shape
+    positions = jnp.arange(time)
+
+    def decode_group(group: Int[Array, ""], arcs: Int[Array, " slots"]) -> Int[Array, " slots"]:
+        locate = locator(first_slots[group, :, None], time, rows)
+        heads, labels = _decode(network, search, tables, locate, lengths[group], time)
+        slots = jnp.where(
+            positions < lengths[group, :, None], first_slots[group, :, None] + positions, len(arcs)
+        )
+        return arcs.at[slots].set(heads << LABEL_BITS | labels, mode="drop")
+
+    # On recent GPUs the default would be TF32, which is neither of the two that we offer.
+    with jax.default_matmul_precision("BF16_BF16_F32" if search.bfloat16 else "highest"):
+        tables, tags = network.encode(features.swapaxes(0, 1), begins.T)
+        groups_in_use = jnp.count_nonzero(lengths[:, 0])
+        arcs = lax.fori_loop(0, groups_in_use, decode_group, jnp.zeros(rows * time, jnp.int32))
+    return jnp.stack([tags["upos"].argmax(-1).T, arcs.reshape(rows, time)])
+
+
+def _decode(
+    network: Network,
+    search: Search,
+    tables: Tables,
+    locate: Locate,
+    lengths: Int[Array, " lanes"],
+    capacity: int,
+) -> tuple[Int[Array, "lanes capacity"], Int[Array, "lanes capacity"]]:
+    def scorer(choices: decoding.Choices) -> Scores:
+        return network.score(tables, locate, choices.moves, choices.context)
+
+    if search.beam == 1:
+        trees = decoding.greedy(network.system, scorer, lengths, capacity, unroll=search.unroll)
+        return trees.heads, trees.labels
+    found = decoding.beam(
+        network.system,
+        scorer,
+        lengths,
+        capacity,
+        search.beam,
+        length_normalize=search.length_normalize,
+        unroll=search.unroll,
+    )
+    return found.heads[:, 0], found.labels[:, 0]

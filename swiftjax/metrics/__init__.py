@@ -1,0 +1,1 @@
+"""Scores of parses against gold trees."""

@@ -1,0 +1,1 @@
+"""Embeddings, encoders and scorers, and the folder that a model is saved in."""

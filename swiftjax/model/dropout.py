@@ -1,0 +1,43 @@
+"""Dropout whose masks depend on what is dropped, and not on where it lies in a batch."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
+
+_MAX_DRAWS = 256
+
+
+class Noise:
+    """Random masks for items with given identities, such as the words of the training set.
+
+    A word gets the same masks on any number of devices. The bits come from a short integer hash,
+    which XLA fuses into its neighbours, where `jax.random` would be a large part of a CPU step.
+    """
+
+    def __init__(self, key: PRNGKeyArray, identities: Int[Array, "*items"]) -> None:
+        self._seeds = jax.random.bits(key, (_MAX_DRAWS,), jnp.uint32)
+        self._identities = identities.astype(jnp.uint32)
+        self._draws = 0
+
+    def keep(self, rate: float, width: int) -> Bool[Array, "*items width"]:
+        """Draw a fresh mask that is False with probability `rate`."""
+        seed = self._seeds[self._draws % _MAX_DRAWS]
+        self._draws += 1
+        units = _mix(jnp.arange(width, dtype=jnp.uint32) + seed)
+        return _mix(_mix(self._identities ^ seed)[..., None] + units) >= jnp.uint32(rate * 2**32)
+
+
+def dropout(
+    x: Float[Array, "*items width"], rate: float, noise: Noise | None
+) -> Float[Array, "*items width"]:
+    """Drop units in training, which is when there is `noise`."""
+    if noise is None or not rate:
+        return x
+    return jnp.where(noise.keep(rate, x.shape[-1]), x / (1 - rate), 0)
+
+
+def _mix(bits: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
+    """Scramble bits with the constants of MurmurHash3's last stage."""
+    bits = (bits ^ (bits >> 16)) * jnp.uint32(0x85EBCA6B)
+    bits = (bits ^ (bits >> 13)) * jnp.uint32(0xC2B2AE35)
+    return bits ^ (bits >> 16)

@@ -1,0 +1,57 @@
+"""A word's vector: the sum of its features' embeddings."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float, Int
+
+from swiftjax.config import Config
+from swiftjax.corpus.features import UNKNOWN
+from swiftjax.corpus.vectors import Vectors
+from swiftjax.corpus.vocabulary import Vocabulary
+from swiftjax.model.dropout import Noise
+
+_INITIAL_SCALE = 0.1
+
+
+class Frozen(nnx.Variable[Array]):
+    """Saved with the model, but not trained."""
+
+
+class Embedding(nnx.Module):
+    def __init__(self, config: Config, vocabulary: Vocabulary, rngs: nnx.Rngs) -> None:
+        sizes = [1 + len(vocabulary.features[name]) for name in config.features]
+        self.first_rows = tuple(sum(sizes[:number]) for number in range(len(sizes)))
+        self.trained_words, self.word_dropout = sizes[0], config.word_dropout
+        shape = (sum(sizes), config.embedding_size)
+        self.table = nnx.Param(_INITIAL_SCALE * jax.random.normal(rngs.params(), shape))
+        # Words that training never sees get no gradient, so their vectors skip the optimizer.
+        unseen = len(vocabulary.pretrained or ())
+        self.pretrained = Frozen(jnp.zeros((unseen, config.embedding_size))) if unseen else None
+
+    def __call__(
+        self, features: Int[Array, "*words features"], noise: Noise | None
+    ) -> Float[Array, "*words size"]:
+        word = features[..., 0]
+        if noise is not None:
+            word = jnp.where(noise.keep(self.word_dropout, 1)[..., 0], word, UNKNOWN)
+        table = self.table[...]
+        total = table[word]
+        if self.pretrained is not None:
+            unseen = self.pretrained[...][word - self.trained_words]
+            total = jnp.where((word >= self.trained_words)[..., None], unseen, total)
+        rows = features[..., 1:] + np.array(self.first_rows[1:], np.int32)
+        return total + table[rows].sum(axis=-2)
+
+    def set_vectors(self, vectors: Vectors, words: list[str], unseen_words: list[str]) -> None:
+        """Start the trained `words` from their vectors, and keep those of the unseen ones."""
+        table = np.array(self.table[...])
+        for place, word in enumerate(words, UNKNOWN + 1):
+            if (row := vectors.row(word)) is not None:
+                table[place] = vectors.table[row]
+        self.table[...] = jnp.asarray(table)
+        if self.pretrained is not None:
+            self.pretrained[...] = jnp.asarray(
+                vectors.table[[vectors.rows[word] for word in unseen_words]]
+            )

@@ -1,0 +1,93 @@
+"""Encoders: word vectors in, a vector in context and tag scores for each word out."""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float
+
+from swiftjax.config import Config
+from swiftjax.model.dropout import Noise, dropout
+from swiftjax.model.layers import LSTM, SRU, Bidirectional, Boundaries, Convolution, Words
+
+TagScores = dict[str, Float[Array, "time rows tags"]]
+
+
+def _taggers(inputs: int, tag_counts: dict[str, int], rngs: nnx.Rngs) -> nnx.Dict:
+    return nnx.Dict(
+        {column: nnx.Linear(inputs, count, rngs=rngs) for column, count in tag_counts.items()}
+    )
+
+
+class StackedEncoder(nnx.Module):
+    """Layers of one kind, with the tags read off part of the way up."""
+
+    def __init__(self, config: Config, tag_counts: dict[str, int], rngs: nnx.Rngs) -> None:
+        self.dropout, self.tagger_layers = config.dropout, config.tagger_layers
+        width = 2 * config.hidden_size
+
+        def layer(inputs: int) -> nnx.Module:
+            if config.architecture == "cnn":
+                return Convolution(inputs, width, rngs)
+            cell = LSTM if config.architecture == "lstm" else SRU
+            return Bidirectional(cell, inputs, config.hidden_size, 1, rngs)
+
+        depth = config.tagger_layers + config.parser_layers
+        self.layers = nnx.List(
+            [layer(config.embedding_size)] + [layer(width) for _ in range(depth - 1)]
+        )
+        self.taggers = _taggers(width, tag_counts, rngs)
+
+    def __call__(
+        self, x: Words, begins: Boundaries, noise: Noise | None
+    ) -> tuple[Words, TagScores]:
+        outputs = [dropout(x, self.dropout, noise)]
+        for layer in self.layers:
+            outputs.append(dropout(layer(outputs[-1], begins), self.dropout, noise))
+        tags = {
+            column: tagger(outputs[self.tagger_layers]) for column, tagger in self.taggers.items()
+        }
+        return outputs[-1] + outputs[-2], tags
+
+
+class Bottleneck(nnx.Module):
+    """The paper's dense layers: a ReLU layer, then a small vector."""
+
+    def __init__(self, config: Config, rngs: nnx.Rngs) -> None:
+        self.dropout = config.dropout
+        self.hidden = nnx.Linear(2 * config.hidden_size, config.dense_size, rngs=rngs)
+        self.output = nnx.Linear(config.dense_size, config.pair_size, rngs=rngs)
+
+    def __call__(
+        self, x: Float[Array, "*words width"], noise: Noise | None
+    ) -> Float[Array, "*words pair"]:
+        hidden = dropout(jax.nn.relu(self.hidden(x)), self.dropout, noise)
+        return dropout(self.output(hidden), self.dropout, noise)
+
+
+class PaperEncoder(nnx.Module):
+    """Figure 5 of Qi and Manning (2017): a tagger BiLSTM, soft tag embeddings, a parser BiLSTM."""
+
+    TAG_EMBEDDING_SIZE = 32
+
+    def __init__(self, config: Config, tag_counts: dict[str, int], rngs: nnx.Rngs) -> None:
+        size = config.hidden_size
+        self.tagger_lstm = Bidirectional(
+            LSTM, config.embedding_size, size, config.tagger_layers, rngs
+        )
+        self.tag_features = Bottleneck(config, rngs)
+        self.taggers = _taggers(config.pair_size, tag_counts, rngs)
+        self.tag_embedding = nnx.Linear(
+            tag_counts["upos"], self.TAG_EMBEDDING_SIZE, use_bias=False, rngs=rngs
+        )
+        self.parser_lstm = Bidirectional(
+            LSTM, 2 * size + self.TAG_EMBEDDING_SIZE, size, config.parser_layers, rngs
+        )
+
+    def __call__(
+        self, x: Words, begins: Boundaries, noise: Noise | None
+    ) -> tuple[Words, TagScores]:
+        x = self.tagger_lstm(x, begins)
+        features = self.tag_features(x, noise)
+        tags = {column: tagger(features) for column, tagger in self.taggers.items()}
+        soft_tags = self.tag_embedding(jax.nn.softmax(tags["upos"]))
+        return self.parser_lstm(jnp.concatenate([x, soft_tags], axis=-1), begins), tags

@@ -1,0 +1,64 @@
+"""The whole network: embedding, encoder and scorer, for any transition system."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Bool, Int
+
+from swiftjax import systems
+from swiftjax.config import Config
+from swiftjax.corpus.vocabulary import NO_LABEL, Vocabulary
+from swiftjax.model.dropout import Noise
+from swiftjax.model.embedding import Embedding
+from swiftjax.model.encoders import PaperEncoder, StackedEncoder, TagScores
+from swiftjax.model.scorers import AdditiveScorer, BiaffineScorer, Locate, Scores, Tables
+from swiftjax.systems.base import ROOT, Move
+
+FORBIDDEN = -1e9
+"""Added to the score of a label that a move cannot carry. Finite, so that no NaN can follow."""
+
+
+class Network(nnx.Module):
+    def __init__(self, config: Config, vocabulary: Vocabulary, rngs: nnx.Rngs) -> None:
+        self.system = system = systems.get(config.system)
+        (context_size,) = jax.eval_shape(lambda: system.context(system.init(1, 1))).shape
+        labels = vocabulary.labels
+        self.label_masks = tuple(
+            tuple(0.0 if label in allowed else FORBIDDEN for label in labels)
+            for allowed in ([NO_LABEL], vocabulary.root_labels, vocabulary.word_labels)
+        )
+        self.embedding = Embedding(config, vocabulary, rngs)
+        encoder = PaperEncoder if config.architecture == "paper" else StackedEncoder
+        self.encoder = encoder(
+            config, {column: len(tags) for column, tags in vocabulary.tags.items()}, rngs
+        )
+        self.scorer = (
+            BiaffineScorer(config, context_size, len(labels), system.scores_pairs, rngs)
+            if config.scorer == "biaffine"
+            else AdditiveScorer(config, context_size, len(labels), rngs)
+        )
+
+    def encode(
+        self,
+        features: Int[Array, "time rows features"],
+        begins: Bool[Array, "time rows"],
+        noise: Noise | None = None,
+    ) -> tuple[Tables, TagScores]:
+        """Read packed rows of words. `begins` marks where a sentence or padding starts."""
+        words, tags = self.encoder(self.embedding(features, noise), begins, noise)
+        return self.scorer.prepare(words, noise), tags
+
+    def score(
+        self,
+        tables: Tables,
+        locate: Locate,
+        moves: Move,
+        context: Int[Array, "*states context"],
+        noise: Noise | None = None,
+    ) -> Scores:
+        """Score each label of each move. A label seen only on other kinds of arc is FORBIDDEN."""
+        no_arc, from_root, from_word = np.array(self.label_masks, np.float32)
+        masks = jnp.where((moves.head == ROOT)[..., None], from_root, from_word)
+        masks = jnp.where(moves.is_arc[..., None], masks, no_arc)
+        return self.scorer(tables, locate, moves, context, noise) + masks

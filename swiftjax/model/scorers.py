@@ -1,0 +1,169 @@
+"""Scorers of labelled moves. `prepare` does each word's share once, outside the decode loop."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from swiftjax.config import Config
+from swiftjax.model.dropout import Noise, dropout
+from swiftjax.model.encoders import Bottleneck
+from swiftjax.model.layers import Words
+from swiftjax.systems.base import KIND_NAMES, NO_WORD, ROOT, Move
+
+Tables = dict[str, Any]
+"""Arrays with a row for each slot of the batch, then one for ROOT and one for NO_WORD."""
+Locate = Callable[[Int[Array, "*states n"]], Int[Array, "*states n"]]
+"""Maps word numbers within each state's sentence to rows of the tables."""
+Scores = Float[Array, "*states moves labels"]
+
+
+def locator(first_slots: Int[Array, "*states"], time: int, rows: int) -> Locate:
+    """Locate words, given where each state's sentence starts: row * time + column."""
+    first_rows = (first_slots % time * rows + first_slots // time)[..., None]
+
+    def locate(words: Int[Array, "*states n"]) -> Int[Array, "*states n"]:
+        special = jnp.where(words == NO_WORD, time * rows + 1, time * rows)
+        return jnp.where(words > ROOT, first_rows + (words - 1) * rows, special)
+
+    return locate
+
+
+def _table(words: Words, root: Float[Array, " width"]) -> Float[Array, "entries width"]:
+    return jnp.concatenate([words.reshape(-1, len(root)), root[None], jnp.zeros_like(root)[None]])
+
+
+def _rows(
+    table: Float[Array, "entries width"], index: Int[Array, "*shape"]
+) -> Float[Array, "*shape width"]:
+    return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _small(rngs: nnx.Rngs, *shape: int) -> nnx.Param[Array]:
+    return nnx.Param(0.1 * jax.random.normal(rngs.params(), shape))
+
+
+class AdditiveScorer(nnx.Module):
+    """Labels from ReLU(head + dependent + context + geometry), plus a head-dependent dot product."""
+
+    _DISTANCES = 12
+    _KS = 5
+
+    def __init__(self, config: Config, context_size: int, label_count: int, rngs: nnx.Rngs) -> None:
+        width, size = 2 * config.hidden_size, config.dense_size
+        self.root = _small(rngs, width)
+        self.head, self.dependent = (
+            nnx.Linear(width, size, use_bias=False, rngs=rngs) for _ in range(2)
+        )
+        self.head_key, self.dependent_key = (
+            nnx.Linear(width, config.pair_size, use_bias=False, rngs=rngs) for _ in range(2)
+        )
+        self.context = nnx.List(
+            [nnx.Linear(width, size, use_bias=False, rngs=rngs) for _ in range(context_size)]
+        )
+        self.distance = _small(rngs, len(KIND_NAMES), self._DISTANCES, 1, size)
+        self.k = _small(rngs, len(KIND_NAMES), 1, self._KS, size)
+        self.labels = nnx.Linear(size, label_count, rngs=rngs)
+        self.any_label = _small(rngs, size, 1)
+
+    def prepare(self, words: Words, noise: Noise | None) -> Tables:
+        table = _table(words, self.root[...])
+        geometry = self.distance[...] + self.k[...]
+        return {
+            "head": self.head(table),
+            "dependent": self.dependent(table),
+            "head_key": self.head_key(table),
+            "dependent_key": self.dependent_key(table) / self.dependent_key.out_features**0.5,
+            "context": [project(table) for project in self.context],
+            "geometry": geometry.reshape(-1, geometry.shape[-1]),
+            "labels": self.labels.kernel[...] + self.any_label[...],
+        }
+
+    def __call__(
+        self,
+        tables: Tables,
+        locate: Locate,
+        moves: Move,
+        context: Int[Array, "*states context"],
+        noise: Noise | None,
+    ) -> Scores:
+        head, dependent, context = locate(moves.head), locate(moves.dependent), locate(context)
+        hidden = _rows(tables["head"], head) + _rows(tables["dependent"], dependent)
+        hidden += _rows(tables["geometry"], self._geometry(moves))
+        hidden += sum(
+            _rows(table, context[..., place, None]) for place, table in enumerate(tables["context"])
+        )
+        affinity = _rows(tables["head_key"], head) * _rows(tables["dependent_key"], dependent)
+        return (
+            jax.nn.relu(hidden) @ tables["labels"]
+            + self.labels.bias[...]
+            + affinity.sum(-1, keepdims=True)
+        )
+
+    def _geometry(self, moves: Move) -> Int[Array, "*states moves"]:
+        """Number each mix of kind, distance and k. Distances past 7 go by powers of two."""
+        distance = jnp.where(moves.head == ROOT, 0, jnp.abs(moves.head - moves.dependent))
+        bucket = jnp.minimum(jnp.minimum(distance, 36 - lax.clz(distance | 4)), self._DISTANCES - 1)
+        return (moves.kind * self._DISTANCES + bucket) * self._KS + jnp.minimum(
+            moves.k, self._KS - 1
+        )
+
+
+class BiaffineScorer(nnx.Module):
+    """Equation 1 of Qi and Manning (2017), over the context words or over each arc's two words."""
+
+    def __init__(
+        self,
+        config: Config,
+        context_size: int,
+        label_count: int,
+        scores_pairs: bool,
+        rngs: nnx.Rngs,
+    ) -> None:
+        size, self.dropout = config.pair_size, config.dropout
+        self.head, self.dependent = Bottleneck(config, rngs), Bottleneck(config, rngs)
+        self.root_head, self.root_dependent = _small(rngs, size), _small(rngs, size)
+        self.bilinear = nnx.Param(jax.random.normal(rngs.params(), (size, size, size)) / size)
+        self.linear = nnx.Linear(2 * size, size, rngs=rngs)
+        outputs = (len(KIND_NAMES), label_count)
+        self.from_context = nnx.LinearGeneral(context_size * size, outputs, rngs=rngs)
+        self.from_pair = nnx.LinearGeneral(size, outputs, rngs=rngs) if scores_pairs else None
+
+    def prepare(self, words: Words, noise: Noise | None) -> Tables:
+        head = _table(self.head(words, noise), self.root_head[...])
+        dependent = _table(self.dependent(words, noise), self.root_dependent[...])
+        return {"head": head, "dependent": dependent, "word": self.combine(head, dependent)}
+
+    def combine(
+        self, head: Float[Array, "*pairs size"], dependent: Float[Array, "*pairs size"]
+    ) -> Float[Array, "*pairs size"]:
+        half = jnp.einsum("...h,hid->...id", head, self.bilinear[...])
+        bilinear = (half * dependent[..., None, :]).sum(-1)
+        return jax.nn.relu(bilinear + self.linear(jnp.concatenate([head, dependent], axis=-1)))
+
+    def __call__(
+        self,
+        tables: Tables,
+        locate: Locate,
+        moves: Move,
+        context: Int[Array, "*states context"],
+        noise: Noise | None,
+    ) -> Scores:
+        features = _rows(tables["word"], locate(context)).reshape(*context.shape[:-1], 1, -1)
+        scores = self._of_kind(self.from_context(dropout(features, self.dropout, noise)), moves)
+        if self.from_pair is None:
+            return scores
+        pair = self.combine(
+            _rows(tables["head"], locate(moves.head)),
+            _rows(tables["dependent"], locate(moves.dependent)),
+        )
+        arc_scores = self._of_kind(self.from_pair(dropout(pair, self.dropout, noise)), moves)
+        return jnp.where(moves.is_arc[..., None], arc_scores, scores)
+
+    @staticmethod
+    def _of_kind(scores: Float[Array, "*states #moves kinds labels"], moves: Move) -> Scores:
+        return jnp.take_along_axis(scores, moves.kind[..., None, None], axis=-2)[..., 0, :]

@@ -1,0 +1,121 @@
+"""The stack and buffer that the systems of Qi and Manning (2017) share."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Int
+
+from swiftjax.systems.base import NO_WORD, ROOT, Flag, Move, Scalar, State
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class StackState(State):
+    """A stack with ROOT at the bottom, and a pointer into the sentence as the buffer."""
+
+    stack: Int[Array, " slots"]
+    depth: Scalar
+    """How many entries of `stack` are in use, ROOT included."""
+    pointer: Scalar
+    """The first word that has not left the buffer."""
+
+    @classmethod
+    def start(cls, length: ArrayLike, capacity: int, **more_fields: Array) -> Self:
+        zeros, one = jnp.zeros(capacity + 2, jnp.int32), jnp.asarray(1, jnp.int32)
+        return cls(
+            length=jnp.asarray(length, jnp.int32),
+            heads=zeros + NO_WORD,
+            labels=zeros,
+            stack=zeros + ROOT,
+            depth=one,
+            pointer=one,
+            **more_fields,
+        )
+
+    @property
+    def has_buffer(self) -> Flag:
+        return self.pointer <= self.length
+
+    @property
+    def front(self) -> Scalar:
+        return jnp.where(self.has_buffer, self.pointer, NO_WORD)
+
+    def peek(self, k: int | Scalar) -> Scalar:
+        """Return the k-th word from the top of the stack, counting from 1."""
+        return jnp.where(k <= self.depth, self.stack[self.depth - k], NO_WORD)
+
+    def window(self) -> Int[Array, " 4"]:
+        """Return the top three words of the stack and the front of the buffer."""
+        return jnp.stack([self.peek(3), self.peek(2), self.peek(1), self.front])
+
+    def pop(self, count: Scalar | Flag) -> Self:
+        return replace(self, depth=self.depth - count)
+
+    def shift(self, when: Flag) -> Self:
+        """Move the front of the buffer onto the stack, if `when` holds."""
+        return replace(
+            self,
+            stack=put(self.stack, self.depth, self.pointer, when),
+            depth=self.depth + when,
+            pointer=self.pointer + when,
+        )
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class EagerState(StackState):
+    """A stack on which words may already have heads, as in arc-eager and arc-swift."""
+
+    anchors: Int[Array, " slots"]
+    """For each stack position, the nearest position at or below it that holds a headless word."""
+
+    @classmethod
+    def start(cls, length: ArrayLike, capacity: int, **more_fields: Array) -> Self:
+        anchors = jnp.zeros(capacity + 2, jnp.int32)
+        return super().start(length, capacity, anchors=anchors, **more_fields)
+
+    @property
+    def headless_k(self) -> Scalar:
+        """The k of the topmost headless word on the stack, which may be ROOT."""
+        return self.depth - self.anchors[self.depth - 1]
+
+    @property
+    def may_shift(self) -> Flag:
+        """The last word may not be shifted: nothing would be left to give it a head."""
+        return self.pointer < self.length
+
+    @property
+    def front_may_attach(self) -> Flag:
+        """Attaching the last word ends the parse, so it waits for every word on the stack."""
+        only_root_is_headless = self.headless_k == self.depth
+        return self.may_shift | (self.has_buffer & only_root_is_headless)
+
+    def push(self, when: Flag, attached: Flag) -> Self:
+        """Shift if `when` holds, noting whether the shifted word has a head."""
+        anchor = jnp.where(attached, self.anchors[self.depth - 1], self.depth)
+        return replace(self, anchors=put(self.anchors, self.depth, anchor, when)).shift(when)
+
+
+def put(array: Int[Array, " slots"], index: Scalar, value: Scalar, when: Flag) -> Array:
+    """Set one entry if `when` holds, without a select over the whole array."""
+    return array.at[jnp.where(when, index, len(array))].set(value, mode="drop")
+
+
+def gold_arcs(moves: Move, gold: Int[Array, " slots"]) -> Bool[Array, " moves"]:
+    """Mark the legal moves that build a gold arc."""
+    return moves.is_arc & (gold[moves.dependent] == moves.head)
+
+
+def is_complete(state: State, gold: Int[Array, " slots"], word: Scalar) -> Flag:
+    """Tell whether a word has all its gold dependents."""
+    return ~jnp.any((gold == word) & (state.heads == NO_WORD))
+
+
+def first_of(*preferences: Bool[Array, " moves"]) -> Bool[Array, " moves"]:
+    """Return the first of the sets of moves that is not empty."""
+    chosen = preferences[-1]
+    for preferred in reversed(preferences[:-1]):
+        chosen = jnp.where(preferred.any(), preferred, chosen)
+    return chosen

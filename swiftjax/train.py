@@ -1,0 +1,101 @@
+"""Train a tagger and parser on a treebank."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from swiftjax.cli import ArgumentParser, add_cluster_flags, join_cluster, positive, reporting
+from swiftjax.config import PRESETS, Config, flag
+
+
+def _flags() -> ArgumentParser:
+    parser = ArgumentParser(prog="swiftjax train", description=__doc__)
+    add = parser.add_argument
+    add(
+        "--train",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="training trees (default: a tiny bundled sample)",
+    )
+    add(
+        "--dev",
+        type=Path,
+        metavar="FILE",
+        help="trees that choose the best epoch (default: held out of training)",
+    )
+    add(
+        "--treebank", type=Path, metavar="DIR", help="a folder with *train*.conllu and *dev*.conllu"
+    )
+    add("--vectors", type=Path, metavar="FILE", help="GloVe or word2vec text vectors")
+    add(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="a new or empty folder (default: a fresh runs/SYSTEM-N)",
+    )
+    add(
+        "--resume",
+        action="store_true",
+        help="go on with the run in --out, or else the latest in runs/",
+    )
+    add(
+        "--devices",
+        type=positive,
+        metavar="N",
+        help="local devices to train on; a CPU is split into N",
+    )
+    add("--preset", choices=PRESETS, help="the settings to start from (default: fast)")
+    group = parser.add_argument_group("settings, which override the preset")
+    for setting in fields(Config):
+        is_list = isinstance(setting.default, tuple)
+        default: Any = setting.default
+        group.add_argument(
+            flag(setting.name),
+            type=str if is_list else type(default),
+            nargs="+" if is_list else None,
+            choices=setting.metadata["choices"] or None,
+            metavar={int: "N", float: "X", tuple: "NAME"}.get(type(default)),
+            help=f"{setting.metadata['about']} (fast: {' '.join(default) if is_list else default})",
+        )
+    add_cluster_flags(parser)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = _flags()
+    arguments = parser.parse_args(argv)
+    if arguments.treebank and (arguments.train or arguments.dev):
+        parser.error("give either --treebank, or --train and --dev")
+    if arguments.dev and not arguments.train:
+        parser.error("--dev needs --train")
+    given = {setting.name: getattr(arguments, setting.name) for setting in fields(Config)}
+    with reporting(parser.prog):
+        from swiftjax import runtime
+        from swiftjax.corpus.treebank import find_splits
+        from swiftjax.training.request import Request
+        from swiftjax.training.trainer import train
+
+        train_files, dev = (
+            find_splits(arguments.treebank)
+            if arguments.treebank
+            else (arguments.train, arguments.dev)
+        )
+        request = Request(
+            preset=arguments.preset,
+            settings={name: value for name, value in given.items() if value is not None},
+            train=train_files,
+            dev=dev,
+            vectors=arguments.vectors,
+            devices=arguments.devices,
+        )
+        run = request.find_run(arguments.out, arguments.resume)
+        runtime.split_cpu(run.devices or runtime.default_cpu_devices())
+        join_cluster(arguments)
+        runtime.use_compile_cache()
+        print(train(run))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,139 @@
+"""Deal the training set into batches of packed rows, the same on any number of devices."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Int
+
+from swiftjax.config import Config
+from swiftjax.corpus.packing import pack, word_slots
+from swiftjax.corpus.spans import offsets, ranges
+from swiftjax.training.data import Examples, Options, Words
+
+_ROW_LENGTHS = np.array([64, 256, 2048])
+PADDING = -1
+
+
+class Shard(NamedTuple):
+    """One device's rows of a batch."""
+
+    words: Words
+    word_ids: Int[np.ndarray, "time rows"]
+    """Each word's place in the training set, or PADDING."""
+    begins: Bool[np.ndarray, "time rows"]
+    options: Options
+    option_ids: Int[np.ndarray, " options"]
+    first_slots: Int[np.ndarray, " options"]
+    """Where each option's sentence starts: row * time + column."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which sentences make up a batch, and where."""
+
+    sentences: Int[np.ndarray, " sentences"]
+    row: Int[np.ndarray, " sentences"]
+    column: Int[np.ndarray, " sentences"]
+    shape: tuple[int, int]
+    """Time and rows."""
+
+
+class Batches:
+    """Every epoch is planned at the start, which gives the number of steps and the array sizes."""
+
+    def __init__(self, examples: Examples, config: Config, shards: int) -> None:
+        self._examples, self._config, self._shards = examples, config, shards
+        self._first_words, self._first_options = (
+            offsets(examples.lengths),
+            offsets(examples.option_counts),
+        )
+        self._option_room: dict[tuple[int, int], int] = defaultdict(int)
+        self.steps: list[int] = []
+        for epoch in range(config.epochs):
+            layouts = self.plan(epoch)
+            self.steps.append(len(layouts))
+            for layout in layouts:
+                loads = np.bincount(layout.row % shards, examples.option_counts[layout.sentences])
+                self._option_room[layout.shape] = max(
+                    self._option_room[layout.shape], int(loads.max())
+                )
+
+    def plan(self, epoch: int) -> list[Layout]:
+        random = np.random.default_rng([self._config.seed, epoch])
+        lengths, layouts = self._examples.lengths, []
+        order = random.permutation(len(lengths))
+        classes = np.searchsorted(_ROW_LENGTHS, lengths[order])
+        for number in np.unique(classes):
+            sentences = order[classes == number]
+            time = int(_ROW_LENGTHS[0] if number == 0 else lengths[sentences].max())
+            if self._config.batch_unit == "words":
+                layouts += self._by_words(sentences, time, random)
+            else:
+                layouts += self._by_sentences(sentences, time)
+        return [layouts[number] for number in random.permutation(len(layouts))]
+
+    def _by_words(
+        self, sentences: Int[np.ndarray, " n"], time: int, random: np.random.Generator
+    ) -> list[Layout]:
+        packing = pack(self._examples.lengths[sentences], time)
+        rows = min(max(1, self._config.batch_size // time), packing.row_count)
+        # Dealing the rows out in turn leaves no nearly empty batch at the end.
+        row, batch = np.divmod(
+            random.permutation(packing.row_count)[packing.row], -(-packing.row_count // rows)
+        )
+        order = np.argsort(batch, kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(batch[order])) + 1)
+        return [
+            Layout(sentences[group], row[group], packing.column[group], (time, rows))
+            for group in groups
+        ]
+
+    def _by_sentences(self, sentences: Int[np.ndarray, " n"], time: int) -> list[Layout]:
+        layouts, size = [], self._config.batch_size
+        for start in range(0, len(sentences), size):
+            group = sentences[start : start + size]
+            packing = pack(self._examples.lengths[group], time)
+            # Each number of rows costs a compile, so only the top three bits of it may vary.
+            grain = 2 ** max(1, packing.row_count.bit_length() - 3)
+            layouts.append(
+                Layout(
+                    group,
+                    packing.row,
+                    packing.column,
+                    (time, -(-packing.row_count // grain) * grain),
+                )
+            )
+        return layouts
+
+    def build(self, layout: Layout, shards: range) -> Any:
+        """Return some shards of a batch, stacked along a new first axis."""
+        return jax.tree.map(
+            lambda *parts: np.stack(parts), *(self._shard(layout, shard) for shard in shards)
+        )
+
+    def _shard(self, layout: Layout, shard: int) -> Shard:
+        examples, time, rows = self._examples, layout.shape[0], -(-layout.shape[1] // self._shards)
+        is_mine = layout.row % self._shards == shard
+        sentences, starts = (
+            layout.sentences[is_mine],
+            (layout.row // self._shards * time + layout.column)[is_mine],
+        )
+
+        slots, begins = word_slots(starts, examples.lengths[sentences], rows * time)
+        word_ids = np.full(rows * time, PADDING, np.int32)
+        word_ids[slots] = ranges(self._first_words[sentences], examples.lengths[sentences])
+        word_ids = word_ids.reshape(rows, time).T
+
+        counts, room = examples.option_counts[sentences], self._option_room[layout.shape]
+        option_ids, first_slots = np.full(room, PADDING, np.int32), np.zeros(room, np.int32)
+        option_ids[: counts.sum()] = ranges(self._first_options[sentences], counts)
+        first_slots[: counts.sum()] = np.repeat(starts, counts)
+        # Padding copies the first word or option. It is valid in any row, and the loss masks it.
+        words = jax.tree.map(lambda array: array[word_ids.clip(0)], examples.words)
+        options = jax.tree.map(lambda array: array[option_ids.clip(0)], examples.options)
+        return Shard(
+            words, word_ids, begins.reshape(rows, time).T, options, option_ids, first_slots
+        )

@@ -1,0 +1,115 @@
+"""The weights under training, and the compiled data-parallel step that improves them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import nnx
+from jax import lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array, Float, Int
+
+from swiftjax.config import Config
+from swiftjax.model.network import Network
+from swiftjax.training.batches import Batches, Layout
+from swiftjax.training.objective import local_loss
+from swiftjax.training.optimizer import make_optimizer
+
+_AXIS = "rows"
+
+
+class Progress(NamedTuple):
+    """All that changes in a step."""
+
+    step: Int[Array, ""]
+    weights: Any
+    average: Any
+    """The moving average of the weights, or None."""
+    optimizer: Any
+
+
+class Learner:
+    """Every device holds all the weights and takes some rows of each batch."""
+
+    def __init__(
+        self, network: Network, config: Config, batches: Batches, devices: Sequence[Any]
+    ) -> None:
+        self._config, self._batches = config, batches
+        self._mesh = Mesh(np.array(devices), (_AXIS,))
+        mine = [
+            place
+            for place, device in enumerate(devices)
+            if device.process_index == jax.process_index()
+        ]
+        self._shards = range(mine[0], mine[-1] + 1)
+        self._graph, weights, frozen = nnx.split(network, nnx.Param, ...)
+        self._optimizer = make_optimizer(config, batches.steps)
+        average = weights if config.average_decay else None
+        self.restore(
+            Progress(jnp.asarray(0), weights, average, jax.jit(self._optimizer.init)(weights))
+        )
+        self._frozen = self._replicate(frozen)
+        whole, split = PartitionSpec(), PartitionSpec(_AXIS)
+        step = jax.shard_map(
+            self._step,
+            mesh=self._mesh,
+            in_specs=(whole, whole, split, whole),
+            out_specs=whole,
+            check_vma=False,
+        )
+        self._compiled_step = jax.jit(step, donate_argnums=0)
+
+    def learn(self, layout: Layout) -> Float[Array, ""]:
+        """Start one step, and return the batch's summed loss."""
+        shards = self._batches.build(layout, self._shards)
+        batch = jax.make_array_from_process_local_data(
+            NamedSharding(self._mesh, PartitionSpec(_AXIS)), shards
+        )
+        # A batch of words holds a varying number of sentences, and each should count the same.
+        divisor = (
+            len(layout.sentences)
+            if self._config.batch_unit == "sentences"
+            else self._config.batch_size
+        )
+        self._progress, loss = self._compiled_step(
+            self._progress, self._frozen, batch, np.float32(divisor)
+        )
+        return loss
+
+    def network(self) -> Network:
+        """Return a copy of the network as it would be saved now."""
+        weights = self._progress.average if self._config.average_decay else self._progress.weights
+        return nnx.merge(self._graph, *jax.tree.map(np.array, (weights, self._frozen)))
+
+    def snapshot(self) -> Progress:
+        return jax.tree.map(np.array, self._progress)
+
+    def restore(self, progress: Progress) -> None:
+        self._progress = self._replicate(progress)
+
+    def _replicate(self, tree: Any) -> Any:
+        copies = jax.tree.map(np.array, tree)
+        return jax.make_array_from_process_local_data(
+            NamedSharding(self._mesh, PartitionSpec()), copies
+        )
+
+    def _step(
+        self, old: Progress, frozen: Any, batch: Any, divisor: Float[Array, ""]
+    ) -> tuple[Progress, Float[Array, ""]]:
+        shard = jax.tree.map(lambda array: array[0], batch)
+        key = jax.random.fold_in(jax.random.key(self._config.seed), old.step)
+
+        def mean_loss(weights: Any) -> Float[Array, ""]:
+            return local_loss(nnx.merge(self._graph, weights, frozen), shard, key) / divisor
+
+        loss, gradients = lax.psum(jax.value_and_grad(mean_loss)(old.weights), _AXIS)
+        updates, optimizer = self._optimizer.update(gradients, old.optimizer, old.weights)
+        weights, average = optax.apply_updates(old.weights, updates), None
+        if old.average is not None:
+            # Early on the average follows faster, or it would still hold the random start.
+            rate = jnp.maximum(1 - self._config.average_decay, 9 / (10 + old.step))
+            average = optax.incremental_update(weights, old.average, rate)
+        return Progress(old.step + 1, weights, average, optimizer), loss * divisor

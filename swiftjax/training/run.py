@@ -1,0 +1,113 @@
+"""A run's folder: what was asked for, the checkpoints, the metrics log and the best model."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import filelock
+
+from swiftjax.config import Config
+from swiftjax.errors import SwiftjaxError
+from swiftjax.files import PARTIAL_FILES, check_format, reading, write_bytes, write_json
+
+FORMAT_VERSION = 1
+RECORD, METRICS, CHECKPOINTS, _LOCK = "run.json", "metrics.jsonl", "checkpoints", ".lock"
+
+
+@dataclass(frozen=True)
+class Data:
+    train: list[Path]
+    dev: Path | None
+    vectors: Path | None
+
+    def checksums(self) -> dict[str, list[str]]:
+        return {role: [_sha256(path) for path in paths] for role, paths in self.by_role().items()}
+
+    def by_role(self) -> dict[str, list[Path]]:
+        optional = {"dev": self.dev, "vectors": self.vectors}
+        return {"train": self.train} | {
+            role: [path] if path else [] for role, path in optional.items()
+        }
+
+
+def _sha256(path: Path) -> str:
+    if path.exists() and not path.is_file():
+        raise SwiftjaxError(f"{path}: not a regular file; for a treebank's folder, use --treebank")
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    config: Config
+    data: Data
+    checksums: dict[str, list[str]]
+    devices: int | None
+    """How many local devices share each batch. It affects rounding, so a resumed run keeps it."""
+    is_resumed: bool = False
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        with reading(folder / RECORD):
+            record = json.loads((folder / RECORD).read_bytes())
+            check_format(record, folder / RECORD, FORMAT_VERSION)
+            train, dev, vectors = (
+                [*map(Path, record["files"][role])] for role in ("train", "dev", "vectors")
+            )
+            data = Data(train, next(iter(dev), None), next(iter(vectors), None))
+            return cls(
+                folder,
+                Config(**record["config"]),
+                data,
+                record["sha256"],
+                record["devices"],
+                is_resumed=True,
+            )
+
+    @contextmanager
+    def claimed(self, devices: int) -> Iterator[None]:
+        """Make the folder this process's own, and record the run in it."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(self.folder / _LOCK).acquire(blocking=False)
+        except filelock.Timeout:
+            raise SwiftjaxError(f"{self.folder}: another process is training there") from None
+        with lock:
+            if not self.is_resumed:
+                check_unused(self.folder)
+            for leftover in self.folder.glob(PARTIAL_FILES):
+                leftover.unlink()
+            files = {
+                role: [str(path.resolve()) for path in paths]
+                for role, paths in self.data.by_role().items()
+            }
+            record = {
+                "config": asdict(self.config),
+                "files": files,
+                "sha256": self.checksums,
+                "devices": devices,
+            }
+            write_json(self.folder / RECORD, {"format_version": FORMAT_VERSION} | record)
+            yield
+
+    def write_metrics(self, history: list[dict[str, Any]]) -> None:
+        write_bytes(
+            self.folder / METRICS, "".join(json.dumps(epoch) + "\n" for epoch in history).encode()
+        )
+
+
+def check_unused(folder: Path) -> None:
+    if (folder / RECORD).exists():
+        raise SwiftjaxError(
+            f"{folder}: it already holds a run; add --resume, or choose another --out"
+        )
+    if folder.exists() and any(
+        path.name != _LOCK and not path.match(PARTIAL_FILES) for path in folder.iterdir()
+    ):
+        raise SwiftjaxError(f"{folder}: it is not empty; choose another --out")

@@ -1,0 +1,157 @@
+"""The training loop."""
+
+import logging
+import math
+import time
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import jax
+from flax import nnx
+from tqdm import tqdm
+
+from swiftjax import systems
+from swiftjax.config import Config
+from swiftjax.corpus.treebank import Sentence
+from swiftjax.corpus.vectors import Vectors, read_vectors
+from swiftjax.corpus.vocabulary import build_vocabulary
+from swiftjax.errors import SwiftjaxError
+from swiftjax.inference.engine import Engine
+from swiftjax.inference.parser import Parser
+from swiftjax.metrics.attachment import Scores, score
+from swiftjax.model.network import Network
+from swiftjax.model.storage import Model, load_model, save_model
+from swiftjax.runtime import wait_for_all
+from swiftjax.training import checkpoints
+from swiftjax.training.batches import Batches
+from swiftjax.training.data import make_examples, read_splits, usable_trees
+from swiftjax.training.learner import Learner
+from swiftjax.training.request import SAMPLE
+from swiftjax.training.run import CHECKPOINTS, Run
+
+log = logging.getLogger(__name__)
+
+
+def train(run: Run) -> Path:
+    """Train, or go on training, and return the folder with the best model."""
+    config, is_first = run.config, jax.process_index() == 0
+    local_count = run.devices or jax.local_device_count()
+    devices = _choose_devices(local_count)
+    if run.data.train == [SAMPLE]:
+        log.info(
+            "Using the tiny bundled sample. For a useful model, give a UD treebank: --treebank DIR"
+        )
+    trees, dev = read_splits(run.data.train, run.data.dev)
+    vectors = read_vectors(run.data.vectors, config.embedding_size) if run.data.vectors else None
+    trees, derivations = usable_trees(systems.get(config.system), trees)
+    model = new_model(config, trees, vectors)
+    examples = make_examples(trees, derivations, model.vocabulary)
+    del trees, derivations, vectors
+    batches = Batches(examples, config, len(devices))
+    learner = Learner(model.network, config, batches, devices)
+
+    history: checkpoints.History = []
+    wait_for_all("folder inspected")
+    with run.claimed(local_count) if is_first else nullcontext():
+        if saved := checkpoints.load_latest(run.folder / CHECKPOINTS, learner.snapshot()):
+            learner.restore(saved[0])
+            history = saved[1]
+            log.info(f"Resuming {run.folder} after epoch {len(history)}.")
+        for epoch in range(len(history), config.epochs):
+            started = time.perf_counter()
+            loss = _train_epoch(learner, batches, epoch) / examples.lengths.sum()
+            if is_first:
+                model = replace(model, network=learner.network())
+                scores = dev_scores(model, dev)
+                seconds = round(time.perf_counter() - started, 1)
+                history.append(
+                    {"epoch": epoch + 1, "loss": loss, **vars(scores), "seconds": seconds}
+                )
+                _keep(run, model, learner, history)
+        if is_first:
+            _finish(run, dev, history)
+    wait_for_all("training finished")
+    return run.folder
+
+
+def new_model(config: Config, trees: Sequence[Sentence], vectors: Vectors | None = None) -> Model:
+    vocabulary = build_vocabulary(
+        trees, config.features, config.tag_columns, config.min_count, vectors
+    )
+    # One compile is quicker than one for each initializer.
+    network = jax.jit(lambda key: Network(config, vocabulary, nnx.Rngs(key)))(
+        jax.random.key(config.seed)
+    )
+    if vectors is not None:
+        network.embedding.set_vectors(
+            vectors, vocabulary.features[config.features[0]], vocabulary.pretrained or []
+        )
+    return Model(config, vocabulary, network)
+
+
+def dev_scores(model: Model, dev: Sequence[Sentence], precision: str = "float32") -> Scores:
+    parser = Parser(Engine(model, precision=precision, devices=jax.local_devices()[:1]))
+    return score(zip(dev, parser.parse(tree.forms for tree in dev), strict=True))
+
+
+def _choose_devices(local_count: int) -> list[Any]:
+    if local_count > jax.local_device_count():
+        raise SwiftjaxError(
+            f"the run asks for {local_count} devices and there are {jax.local_device_count()}; set --devices"
+        )
+    return [
+        device
+        for process in range(jax.process_count())
+        for device in jax.local_devices(process)[:local_count]
+    ]
+
+
+def _train_epoch(learner: Learner, batches: Batches, epoch: int) -> float:
+    """Return the summed loss."""
+    total, pending = 0.0, 0.0
+    hide_bar = True if jax.process_index() else None
+    for layout in tqdm(
+        batches.plan(epoch), f"epoch {epoch + 1}", unit="batch", leave=False, disable=hide_bar
+    ):
+        # Reading the loss one step late lets the host build a batch while the devices work.
+        previous, pending = pending, learner.learn(layout)
+        total += float(previous)
+    total += float(pending)
+    if not math.isfinite(total):
+        raise SwiftjaxError(f"training diverged in epoch {epoch + 1}; try a lower --learning-rate")
+    return total
+
+
+def _keep(run: Run, model: Model, learner: Learner, history: checkpoints.History) -> None:
+    """Save an epoch. The checkpoint follows the model: a kill between them only repeats the epoch."""
+    latest = history[-1]
+    is_best = latest is max(history, key=lambda epoch: epoch["las"])
+    if is_best:
+        measures = {
+            "epoch": latest["epoch"],
+            "dev": {name: latest[name] for name in ("words", "uas", "las", "upos")},
+        }
+        save_model(replace(model, measures=measures), run.folder)
+    checkpoints.save(run.folder / CHECKPOINTS, learner.snapshot(), history)
+    run.write_metrics(history)
+    log.info(
+        "epoch {epoch:3}  loss {loss:6.3f}  dev UAS {uas:5.2f}  LAS {las:5.2f}  UPOS {upos:5.2f}  {seconds:.0f} s".format(
+            **latest
+        )
+        + "  (best)" * is_best
+    )
+
+
+def _finish(run: Run, dev: Sequence[Sentence], history: checkpoints.History) -> None:
+    """Measure what bfloat16 costs the best model, which decides whether accelerators use it."""
+    run.write_metrics(history)
+    best = load_model(run.folder)
+    las = best.measures["dev"]["las"]
+    cost = las - dev_scores(best, dev, "bfloat16").las
+    save_model(replace(best, measures=best.measures | {"bfloat16_las_cost": cost}), run.folder)
+    log.info(
+        f"Kept epoch {best.measures['epoch']}, dev LAS {las:.2f}. Use it with: swiftjax parse --model {run.folder} FILE"
+    )
