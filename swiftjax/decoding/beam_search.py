@@ -151,7 +151,7 @@ def _top(
 ) -> Int[Array, "sentences count"]:
     """Return the places of the best entries in order: by key, then tie-break, then lower place."""
     # A sort of everything is far slower than two `top_k`s and a sort of the winners.
-    cutoff = lax.top_k(keys, count)[0][:, -1:]
+    cutoff = lax.top_k(keys, count)[0].min(-1, keepdims=True)  # A slice would make it a sort.
     _, places = lax.top_k(
         jnp.where(keys > cutoff, jnp.inf, jnp.where(keys == cutoff, tie_break, -jnp.inf)), count
     )

@@ -5,11 +5,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
 Words = Float[Array, "time rows width"]
+Rows = Float[Array, "rows size"]
 Boundaries = Bool[Array, "time rows"]
 
 
@@ -31,46 +33,55 @@ class LSTM(nnx.Module):
         return _lstm(self.project(x), self.recurrent[...], resets[..., None], self.reverse)
 
 
-def _lstm_scan(
-    inputs: Words, recurrent: Float[Array, "size gates"], resets: Array, reverse: bool
-) -> Words:
-    def step(
-        carry: tuple[Array, Array], now: tuple[Array, Array]
-    ) -> tuple[tuple[Array, Array], Array]:
-        projected, reset = now
-        hidden, cell = (jnp.where(reset, 0, part) for part in carry)
-        write, forget, show, value = jnp.split(projected + hidden @ recurrent, 4, axis=-1)
-        cell = _sigmoid(forget + 1) * cell + _sigmoid(write) * jnp.tanh(value)
-        hidden = _sigmoid(show) * jnp.tanh(cell)
-        return (hidden, cell), hidden
-
-    zeros = jnp.zeros_like(inputs[0, :, : len(recurrent)])
-    return lax.scan(step, (zeros, zeros), (inputs, resets), reverse=reverse)[1]
+def _gate_scale(size: int) -> Float[np.ndarray, " gates"]:
+    """sigmoid(x) is (1 + tanh(x / 2)) / 2. XLA vectorises one tanh over all gates, but not four."""
+    return np.repeat(np.float32([0.5, 0.5, 0.5, 1]), size)
 
 
-def _sigmoid(x: Array) -> Array:
-    return 0.5 * jnp.tanh(0.5 * x) + 0.5
-
-
-# Autodiff would add to the recurrent weights' gradient at every time step. The gates are a sum, so
-# that gradient is also one large product of the hidden states and the inputs' gradient.
-_lstm = jax.custom_vjp(_lstm_scan, nondiff_argnums=(3,))
+def _update(gates: Float[Array, "rows gates"], cell: Rows) -> tuple[Rows, Rows]:
+    write, forget, show, value = jnp.split(gates, 4, axis=-1)
+    cell = (0.5 * forget + 0.5) * cell + (0.5 * write + 0.5) * value
+    return (0.5 * show + 0.5) * jnp.tanh(cell), cell
 
 
 def _lstm_forward(
     inputs: Words, recurrent: Array, resets: Array, reverse: bool
 ) -> tuple[Words, Any]:
-    hidden, pull_back = jax.vjp(
-        partial(_lstm_scan, recurrent=recurrent, resets=resets, reverse=reverse), inputs
-    )
-    return hidden, (pull_back, hidden, resets)
+    size = len(recurrent)
+    forget_bias = np.repeat(np.float32([0, 1, 0, 0]), size)
+
+    def step(carry: tuple[Rows, Rows], now: tuple[Array, Array]) -> tuple[tuple[Rows, Rows], Any]:
+        projected, reset = now
+        hidden, old_cell = (jnp.where(reset, 0, part) for part in carry)
+        gates = jnp.tanh((projected + hidden @ recurrent + forget_bias) * _gate_scale(size))
+        hidden, cell = _update(gates, old_cell)
+        return (hidden, cell), (hidden, gates, old_cell)
+
+    zeros = jnp.zeros_like(inputs[0, :, :size])
+    hidden, gates, old_cells = lax.scan(step, (zeros, zeros), (inputs, resets), reverse=reverse)[1]
+    return hidden, (hidden, gates, old_cells, recurrent, resets)
 
 
 def _lstm_backward(reverse: bool, saved: Any, gradient: Words) -> tuple[Words, Array, None]:
-    pull_back, hidden, resets = saved
-    (of_inputs,) = pull_back(gradient)
+    """Unlike autodiff, keep only three arrays, and get the weights' gradient in one large product."""
+    hidden, gates, old_cells, recurrent, resets = saved
+    transposed = recurrent.T
+
+    def step(carry: tuple[Rows, Rows], now: tuple[Array, ...]) -> tuple[Any, Array]:
+        of_output, gates, old_cell, reset = now
+        of_gates, of_cell = jax.vjp(_update, gates, old_cell)[1]((carry[0] + of_output, carry[1]))
+        of_input = of_gates * (1 - gates**2) * _gate_scale(len(recurrent))
+        return (jnp.where(reset, 0, of_input @ transposed), jnp.where(reset, 0, of_cell)), of_input
+
+    zeros, steps = jnp.zeros_like(hidden[0]), (gradient, gates, old_cells, resets)
+    of_inputs = lax.scan(step, (zeros, zeros), steps, reverse=not reverse)[1]
     previous = jnp.where(resets, 0, jnp.roll(hidden, -1 if reverse else 1, axis=0))
     return of_inputs, jnp.einsum("trh,trg->hg", previous, of_inputs), None
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(3,))
+def _lstm(inputs: Words, recurrent: Array, resets: Array, reverse: bool) -> Words:
+    return _lstm_forward(inputs, recurrent, resets, reverse)[0]
 
 
 _lstm.defvjp(_lstm_forward, _lstm_backward)
@@ -91,12 +102,12 @@ class SRU(nnx.Module):
         def step(cell: Array, now: tuple[Array, Array, Array]) -> tuple[Array, Array]:
             forget, value, reset = now
             cell = jnp.where(reset, 0, cell)
-            cell = value + _sigmoid(forget + peephole * cell) * (cell - value)
+            cell = value + jax.nn.sigmoid(forget + peephole * cell) * (cell - value)
             return cell, cell
 
         steps = (forget, value, resets[..., None])
         cells = lax.scan(step, jnp.zeros_like(value[0]), steps, reverse=self.reverse)[1]
-        return skip + _sigmoid(show) * (cells - skip)
+        return skip + jax.nn.sigmoid(show) * (cells - skip)
 
 
 class Bidirectional(nnx.Module):
