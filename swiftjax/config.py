@@ -31,7 +31,7 @@ def flag(name: str) -> str:
 class Config:
     """The defaults are the `fast` preset.
 
-    Saved models hold every setting of their day. A new setting's default must therefore keep the
+    A saved model lacks the settings that came after it. So a new setting's default must keep the
     old behaviour, and a preset turns it on.
     """
 
@@ -42,7 +42,7 @@ class Config:
         "word features: form or lower, then any of shape, prefixN and suffixN",
     )
     min_count: int = _setting(2, "occurrences that a feature needs for its own embedding", 1)
-    embedding_size: int = _setting(64, "size of the summed feature embeddings", 1)
+    embedding_size: int = _setting(96, "size of the summed feature embeddings", 1)
     architecture: str = _setting("lstm", "kind of encoder", choices=("lstm", "sru", "cnn", "paper"))
     hidden_size: int = _setting(64, "encoder units in each direction", 1)
     tagger_layers: int = _setting(1, "encoder layers below the tagger", 1)
@@ -52,7 +52,7 @@ class Config:
     )
     scorer: str = _setting("additive", "kind of move scorer", choices=("additive", "biaffine"))
     dense_size: int = _setting(64, "units in the scorer's ReLU layers", 1)
-    pair_size: int = _setting(32, "size of the head and dependent vectors", 1)
+    pair_size: int = _setting(32, "size of the paper's 32-dimensional vectors", 1)
 
     epochs: int = _setting(20, "passes over the training trees", 1)
     seed: int = _setting(0, "seed for weights, order and dropout", below=2**31)
@@ -67,7 +67,7 @@ class Config:
     schedule: str = _setting("linear", "how the learning rate falls", choices=("linear", "halving"))
     halve_after: int = _setting(15, "halving schedule: epochs at the full rate")
     halve_every: int = _setting(3, "halving schedule: epochs between halvings", 1)
-    dropout: float = _setting(0.2, "share of units dropped", below=1)
+    dropout: float = _setting(0.25, "share of units dropped", below=1)
     word_dropout: float = _setting(0.2, "share of words made unknown", below=1)
     average_decay: float = _setting(
         0.0, "decay of a moving average of the weights, or 0 for none", below=1

@@ -27,9 +27,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         if arguments.json:
             print(json.dumps(vars(scores)))
         else:
-            print(
-                f"words {scores.words}\nUAS   {scores.uas:.2f}\nLAS   {scores.las:.2f}\nUPOS  {scores.upos:.2f}"
-            )
+            print(f"words {scores.words}")
+            print(f"UAS   {scores.uas:.2f}\nLAS   {scores.las:.2f}\nUPOS  {scores.upos:.2f}")
 
 
 if __name__ == "__main__":

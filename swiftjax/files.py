@@ -59,10 +59,11 @@ def check_format(record: Any, path: Path, known_version: int) -> None:
 @contextmanager
 def reading(path: Path, *more_errors: type[Exception]) -> Iterator[None]:
     """Report whatever goes wrong in making sense of something that we saved as damage to it."""
+    errors: tuple[type[Exception], ...] = (ValueError, LookupError, TypeError, *more_errors)
     try:
         yield
     except SwiftjaxError:
         raise
-    except (ValueError, LookupError, TypeError, *more_errors) as error:
+    except errors as error:
         cause = f"{type(error).__name__}: {error}".splitlines()[0]
         raise SwiftjaxError(f"{path}: it is damaged ({cause})") from None

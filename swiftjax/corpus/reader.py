@@ -82,12 +82,12 @@ class _Lines:
         self.ends = self.marks[last_mark]
         self.starts = np.concatenate([[0], self.ends[:-1] + 1])
         # Joining files with `cat` leaves byte-order marks on later lines too.
-        for line in np.flatnonzero(self.bytes[self.starts] == codecs.BOM_UTF8[0]):
+        for line in np.flatnonzero(self.bytes[self.starts] == codecs.BOM_UTF8[0]).tolist():
             self.starts[line] += len(codecs.BOM_UTF8) * self.text(line).startswith(codecs.BOM_UTF8)
 
         first_byte = self.bytes[self.starts]
         self.is_blank = self.starts == self.ends
-        for line in np.flatnonzero((first_byte <= _SPACE) & ~self.is_blank):
+        for line in np.flatnonzero((first_byte <= _SPACE) & ~self.is_blank).tolist():
             self.is_blank[line] = self.text(line).isspace()
         is_token = ~self.is_blank & (first_byte != ord("#"))
         blanks = np.flatnonzero(self.is_blank)
@@ -109,13 +109,13 @@ class _Lines:
 
     def faults(self, max_words: int | None) -> Iterator[tuple[int, str]]:
         """Yield lines with their faults. Of two on one line, the more basic comes first."""
-        for line in np.flatnonzero(self.ends - self.starts > MAX_LINE_BYTES):
+        for line in np.flatnonzero(self.ends - self.starts > MAX_LINE_BYTES).tolist():
             yield line, LONG_LINE
         if not _is_utf8(self.data):
             for line in np.unique(np.searchsorted(self.ends, np.flatnonzero(self.bytes > 127))):
                 if not _is_utf8(self.text(line)):
                     yield line, "the text is not UTF-8; save the file as UTF-8"
-        for line in self.misshapen:
+        for line in self.misshapen.tolist():
             yield (
                 line,
                 f"found {self.columns[line]} of 10 columns; the columns need single tabs between them",

@@ -33,11 +33,12 @@ def read_trees(path: Path, max_words: int | None = None) -> Iterator[Sentence]:
             columns = [
                 block.column(column).strings() for column in (FORM, UPOS, XPOS, HEAD, DEPREL)
             ]
-            columns.append((block.word_lines + chunk.first_line).tolist())
+            word_lines = (block.word_lines + chunk.first_line).tolist()
             end = 0
             for length in block.lengths.tolist():
                 start, end = end, end + length
-                forms, upos, xpos, heads, deprels, lines = (column[start:end] for column in columns)
+                forms, upos, xpos, heads, deprels = (column[start:end] for column in columns)
+                lines = word_lines[start:end]
                 tree = _checked_heads(heads, chunk.source, lines)
                 yield Sentence(chunk.source, lines, forms, upos, xpos, tree, deprels)
 

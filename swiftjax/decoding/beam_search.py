@@ -6,26 +6,15 @@ step first picks those moves, and only then ranks labels, over a far shorter lis
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from swiftjax.decoding.loop import (
-    ILLEGAL,
-    Scorer,
-    Scores,
-    each_state,
-    fold_chunks,
-    repeat,
-    score,
-    start,
-)
+from swiftjax.decoding.loop import ILLEGAL, Scorer, Scores, Scoring, repeat, take
 from swiftjax.systems.base import State, System
-
-Tree = TypeVar("Tree")
 
 
 @jax.tree_util.register_dataclass
@@ -42,17 +31,19 @@ class Beam:
 
 
 class _Hypotheses(NamedTuple):
+    """`width` rows for each sentence."""
+
     states: State
-    totals: Float[Array, "sentences width"]
-    steps: Int[Array, "sentences width"]
+    totals: Float[Array, " states"]
+    steps: Int[Array, " states"]
 
 
 class _BestMoves(NamedTuple):
     """Each hypothesis's best moves, scored by their best labels."""
 
-    scores: Float[Array, "sentences width kept"]
-    indices: Int[Array, "sentences width kept"]
-    log_sum: Float[Array, "sentences width"]
+    scores: Float[Array, "states kept"]
+    indices: Int[Array, "states kept"]
+    log_sum: Float[Array, " states"]
     """The normalizer, over all the hypothesis's labelled moves."""
 
 
@@ -75,74 +66,77 @@ def beam(
     """
     if width < 1:
         raise ValueError(f"the beam width must be at least 1, not {width}")
+    scoring = Scoring(system, scorer, width)
+    states = scoring.start(lengths, capacity)
+    rows = jnp.arange(len(states.length))
 
     def ranking(totals: Array, steps: Array) -> Array:
         return totals / jnp.maximum(steps, 1) if length_normalize else totals
 
     def extend(
-        old: _Hypotheses, raw: Float[Array, "sentences width n"], log_sum: Array
+        old: _Hypotheses, raw: Float[Array, "states n"], log_sum: Array
     ) -> tuple[Array, ...]:
         """Pick the best extensions. Return their parents, places in `raw`, totals and lengths."""
         # A finished hypothesis keeps its slot through one move that does nothing and scores 0.
-        is_final = each_state(system.is_final)(old.states)[..., None]
-        gain = jnp.where(is_final, 0, raw - log_sum[..., None] if log_softmax else raw)
-        exists = jnp.where(is_final, jnp.arange(raw.shape[-1]) == 0, raw > ILLEGAL)
-        totals = jnp.where(exists, old.totals[..., None] + gain, -jnp.inf)
-        steps = old.steps[..., None] + ~is_final
+        is_final, count = jax.vmap(system.is_final)(old.states), raw.shape[1]
+        raw = jnp.where(is_final[:, None] & (jnp.arange(count) == 0), 0, _one_zero(raw))
+        gain = raw - jnp.where(is_final, 0, log_sum)[:, None] if log_softmax else raw
+        totals = jnp.where(raw > ILLEGAL, old.totals[:, None] + gain, -jnp.inf)
+        steps = old.steps + ~is_final
         # Normalizing can round two scores of one state together. A beam of one has only that state,
         # and its raw scores keep it in step with greedy search.
-        tie_break = raw if width == 1 else gain
-        chosen = _top(_flat(ranking(totals, steps)), _flat(tie_break), width)
-        parent, place = jnp.divmod(chosen, raw.shape[-1])
-        return parent, place, _take(_flat(totals), chosen), _take(steps[..., 0], parent)
+        keys, tie_break = ranking(totals, steps[:, None]), raw if width == 1 else gain
+        chosen = _top(
+            keys.reshape(-1, width * count), tie_break.reshape(-1, width * count), width
+        ).ravel()
+        parent, place = rows - rows % width + chosen // count, chosen % count
+        return parent, place, totals[parent, place], steps[parent]
 
     def step(old: _Hypotheses) -> _Hypotheses:
-        best = fold_chunks(
-            system, scorer, old.states, partial(_summarize, width), partial(_merge, width)
-        )
+        best = scoring.fold(old.states, partial(_summarize, width), _merge)
         parent, place, move_totals, _ = extend(old, best.scores, best.log_sum)
-        index = _take(_flat(best.indices), parent * best.indices.shape[-1] + place)
-        picked = _take(old, parent)
+        picked, index = take(old, parent), best.indices[parent, place]
         picked = picked._replace(totals=jnp.where(move_totals > -jnp.inf, picked.totals, -jnp.inf))
 
-        label_scores = score(system, scorer, picked.states, index[..., None])[..., 0, :]
-        pick, label, totals, steps = extend(picked, label_scores, _take(best.log_sum, parent))
-        states = each_state(system.step)(
-            _take(old.states, _take(parent, pick)), _take(index, pick), label
+        label_scores = scoring.score(picked.states, rows, index[:, None])[:, 0]
+        pick, label, totals, steps = extend(picked, label_scores, best.log_sum[parent])
+        return _Hypotheses(
+            jax.vmap(system.step)(take(old.states, parent[pick]), index[pick], label), totals, steps
         )
-        return _Hypotheses(states, totals, steps)
 
     def is_done(now: _Hypotheses) -> Array:
-        return (each_state(system.is_final)(now.states) | (now.totals == -jnp.inf)).all()
+        return (jax.vmap(system.is_final)(now.states) | (now.totals == -jnp.inf)).all()
 
-    states = start(system, lengths, capacity, width)
-    zeros = jnp.zeros_like(states.length)
     first = _Hypotheses(
-        states, jnp.where(jnp.arange(width) == zeros, jnp.float32(0), -jnp.inf), zeros
+        states, jnp.where(rows % width == 0, jnp.float32(0), -jnp.inf), jnp.zeros_like(rows)
     )
     last = repeat(step, is_done, first, system.step_limit(capacity), unroll)
-    return Beam(
-        last.states.heads[..., 1:-1],
-        last.states.labels[..., 1:-1],
-        ranking(last.totals, last.steps),
+    heads, labels = (
+        array[:, 1:-1].reshape(-1, width, capacity)
+        for array in (last.states.heads, last.states.labels)
     )
+    return Beam(heads, labels, ranking(last.totals, last.steps).reshape(-1, width))
 
 
-def _summarize(width: int, scores: Scores, first: Int[Array, ""]) -> _BestMoves:
-    by_move = scores.max(-1)
+def _one_zero(scores: Array) -> Array:
+    """`top_k` ranks -0.0 below 0.0, where `argmax` sees a tie."""
+    return jnp.where(scores == 0, 0, scores)
+
+
+def _summarize(width: int, scores: Scores, first: Int[Array, " states"]) -> _BestMoves:
+    by_move = _one_zero(scores.max(-1))
     peak = by_move.max(-1)
-    log_sum = peak + jnp.log(jnp.exp(scores - peak[..., None, None]).sum((-2, -1)))
+    log_sum = peak + jnp.log(jnp.exp(scores - peak[:, None, None]).sum((1, 2)))
     # Room for `width` moves, so that merging keeps the shape.
-    padding = ((0, 0), (0, 0), (0, max(0, width - by_move.shape[-1])))
-    by_move = jnp.pad(by_move, padding, constant_values=ILLEGAL)
-    return _BestMoves(
-        by_move, jnp.broadcast_to(first + jnp.arange(by_move.shape[-1]), by_move.shape), log_sum
+    by_move = jnp.pad(
+        by_move, ((0, 0), (0, max(0, width - by_move.shape[1]))), constant_values=ILLEGAL
     )
+    return _BestMoves(by_move, first[:, None] + jnp.arange(by_move.shape[1]), log_sum)
 
 
-def _merge(width: int, old: _BestMoves, new: _BestMoves) -> _BestMoves:
-    scores, places = lax.top_k(jnp.concatenate([old.scores, new.scores], -1), old.scores.shape[-1])
-    indices = jnp.take_along_axis(jnp.concatenate([old.indices, new.indices], -1), places, -1)
+def _merge(old: _BestMoves, new: _BestMoves) -> _BestMoves:
+    scores, places = lax.top_k(jnp.hstack([old.scores, new.scores]), old.scores.shape[1])
+    indices = jnp.take_along_axis(jnp.hstack([old.indices, new.indices]), places, 1)
     return _BestMoves(scores, indices, jnp.logaddexp(old.log_sum, new.log_sum))
 
 
@@ -150,23 +144,10 @@ def _top(
     keys: Float[Array, "sentences n"], tie_break: Float[Array, "sentences n"], count: int
 ) -> Int[Array, "sentences count"]:
     """Return the places of the best entries in order: by key, then tie-break, then lower place."""
-    # A sort of everything is far slower than two `top_k`s and a sort of the winners.
-    cutoff = lax.top_k(keys, count)[0].min(-1, keepdims=True)  # A slice would make it a sort.
-    _, places = lax.top_k(
-        jnp.where(keys > cutoff, jnp.inf, jnp.where(keys == cutoff, tie_break, -jnp.inf)), count
-    )
-    return lax.sort((-_take(keys, places), -_take(tie_break, places), places), num_keys=3)[2]
-
-
-def _flat(array: Array) -> Array:
-    return array.reshape(len(array), -1)
-
-
-def _take(tree: Tree, places: Int[Array, "sentences count"]) -> Tree:
-    """Pick along the second axis of every array, for each sentence."""
-    return jax.tree.map(
-        lambda array: jax.vmap(lambda row, at: row.at[at].get(mode="promise_in_bounds"))(
-            array, places
-        ),
-        tree,
-    )
+    # Two `top_k`s and a sort of the winners are far faster than a sort of everything. The cutoff
+    # comes from `min`, since XLA turns a `top_k` that is sliced into just such a sort.
+    cutoff = lax.top_k(keys, count)[0].min(1, keepdims=True)
+    contest = jnp.where(keys > cutoff, jnp.inf, jnp.where(keys == cutoff, tie_break, -jnp.inf))
+    _, places = lax.top_k(contest, count)
+    keys, tie_break = (jnp.take_along_axis(array, places, 1) for array in (keys, tie_break))
+    return lax.sort((-keys, -tie_break, places), num_keys=3)[2]

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from swiftjax.decoding.loop import Scorer, Scores, each_state, fold_chunks, repeat, start
+from swiftjax.decoding.loop import Scorer, Scores, Scoring, repeat
 from swiftjax.systems.base import State, System
 
 
@@ -20,9 +20,7 @@ class Trees:
     labels: Int[Array, "sentences capacity"]
 
 
-_Best = tuple[
-    Float[Array, "sentences 1"], Int[Array, "sentences 1"], Float[Array, "sentences 1 labels"]
-]
+_Best = tuple[Float[Array, " states"], Int[Array, " states"], Float[Array, "states labels"]]
 """The best move so far: its score, its index, and the scores of its labels."""
 
 
@@ -38,21 +36,22 @@ def greedy(
 
     `unroll` is the number of moves in each iteration of the loop. It changes only the speed.
     """
+    scoring = Scoring(system, scorer, width=1)
 
     def step(states: State) -> State:
-        _, index, label_scores = fold_chunks(system, scorer, states, _best_move, _better)
-        return each_state(system.step)(states, index, label_scores.argmax(-1))
+        _, index, label_scores = scoring.fold(states, _best_move, _better)
+        return jax.vmap(system.step)(states, index, label_scores.argmax(-1))
 
     def is_done(states: State) -> Array:
-        return each_state(system.is_final)(states).all()
+        return jax.vmap(system.is_final)(states).all()
 
     states = repeat(
-        step, is_done, start(system, lengths, capacity, 1), system.step_limit(capacity), unroll
+        step, is_done, scoring.start(lengths, capacity), system.step_limit(capacity), unroll
     )
-    return Trees(states.heads[:, 0, 1:-1], states.labels[:, 0, 1:-1])
+    return Trees(states.heads[:, 1:-1], states.labels[:, 1:-1])
 
 
-def _best_move(scores: Scores, first: Int[Array, ""]) -> _Best:
+def _best_move(scores: Scores, first: Int[Array, " states"]) -> _Best:
     # A plain maximum vectorises and argmax does not, so only the winner's labels get an argmax.
     by_move = scores.max(-1)
     winner = by_move.argmax(-1)

@@ -16,98 +16,119 @@ from swiftjax.systems.base import Move, State, System
 WORST = -1e20
 ILLEGAL = -1e30
 
-MOVES_PER_CHUNK = 4
+_MOVES_PER_CHUNK = 4
+_STATES_PER_DEEP_STATE = 4
 
-Carry = TypeVar("Carry")
+Tree = TypeVar("Tree")
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Choices:
-    """What a scorer is asked about. Every array starts with the axes [sentences, hypotheses]."""
+    """What a scorer is asked about: some moves of some states. Both numbers vary between calls."""
 
+    sentence: Int[Array, " states"]
+    """The sentence that each state belongs to, as an index into `lengths`."""
     state: State
-    context: Int[Array, "sentences hypotheses context"]
+    context: Int[Array, "states context"]
     moves: Move
-    """Some of each state's moves, along a third axis."""
+    """Arrays of shape [states, moves]."""
 
 
-Scores = Float[Array, "sentences hypotheses moves labels"]
+Scores = Float[Array, "states moves labels"]
 Scorer = Callable[[Choices], Scores]
 
 
-def each_state(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Map a function of one state over sentences and hypotheses."""
-    return jax.vmap(jax.vmap(function))
+@dataclass(frozen=True)
+class Scoring:
+    """A system with its scorer, for a batch of states that holds `width` of each sentence."""
 
+    system: System[Any]
+    scorer: Scorer
+    width: int
 
-def start(
-    system: System[Any], lengths: Int[ArrayLike, " sentences"], capacity: int, width: int
-) -> State:
-    lengths = jnp.repeat(jnp.asarray(lengths)[:, None], width, axis=1)
-    return each_state(lambda length: system.init(length, capacity))(lengths)
+    def start(self, lengths: Int[ArrayLike, " sentences"], capacity: int) -> State:
+        lengths = jnp.repeat(jnp.asarray(lengths), self.width)
+        return jax.vmap(lambda length: self.system.init(length, capacity))(lengths)
 
-
-def score(
-    system: System[Any],
-    scorer: Scorer,
-    states: State,
-    indices: Int[Array, "sentences hypotheses moves"],
-) -> Scores:
-    """Score the given moves. One that builds no arc has only label 0."""
-    moves = each_state(system.moves)(states, indices)
-    scores = scorer(Choices(states, each_state(system.context)(states), moves))
-    if scores.shape[:-1] != indices.shape:
-        raise ValueError(
-            f"the scorer gave the shape {scores.shape}, not {indices.shape} + (labels,)"
+    def score(
+        self, states: State, rows: Int[Array, " states"], indices: Int[Array, "states moves"]
+    ) -> Scores:
+        """Score moves of the states from these rows. A move that builds no arc has only label 0."""
+        moves, context = (
+            jax.vmap(self.system.moves)(states, indices),
+            jax.vmap(self.system.context)(states),
         )
-    scores = scores.astype(jnp.float32)
-    labels_allowed = jnp.where(moves.is_arc, scores.shape[-1], moves.legal)
-    allowed = jnp.arange(scores.shape[-1]) < labels_allowed[..., None]
-    return jnp.where(allowed, jnp.where(scores > WORST, scores, WORST), ILLEGAL)
+        scores = self.scorer(Choices(rows // self.width, states, context, moves))
+        if scores.shape[:-1] != indices.shape:
+            raise ValueError(
+                f"the scorer gave the shape {scores.shape}, not {indices.shape} + (labels,)"
+            )
+        scores = scores.astype(jnp.float32)
+        labels_allowed = jnp.where(moves.is_arc, scores.shape[-1], moves.legal)
+        allowed = jnp.arange(scores.shape[-1]) < labels_allowed[..., None]
+        return jnp.where(allowed, jnp.where(scores > WORST, scores, WORST), ILLEGAL)
+
+    def fold(
+        self,
+        states: State,
+        summarize: Callable[[Scores, Int[Array, " states"]], Tree],
+        merge: Callable[[Tree, Tree], Tree],
+    ) -> Tree:
+        """Summarize the scores of each chunk of moves, given its first index, and merge in order.
+
+        Arc-swift has a move for every word, but about three legal ones. So every state gets one
+        chunk, and an inner loop gives more to the few that need them, the deepest first.
+        """
+        count, every_row = self.system.move_count(states.capacity), jnp.arange(len(states.length))
+        size = min(count, _MOVES_PER_CHUNK)
+
+        def chunk(some: State, rows: Array, first: Array) -> Tree:
+            return summarize(self.score(some, rows, first[:, None] + jnp.arange(size)), first)
+
+        summary = chunk(states, every_row, jnp.zeros_like(every_row))
+        if count == size:
+            return summary
+        bounds = jnp.where(
+            jax.vmap(self.system.is_final)(states), 0, jax.vmap(self.system.move_bound)(states)
+        )
+
+        def deepen(loop: tuple[Array, Tree]) -> tuple[Array, Tree]:
+            scored, summary = loop
+            _, rows = lax.top_k(
+                (bounds - scored).astype(jnp.float32), -(-len(scored) // _STATES_PER_DEEP_STATE)
+            )
+            merged = merge(take(summary, rows), chunk(take(states, rows), rows, scored[rows]))
+            return jax.tree.map(
+                lambda old, new: old.at[rows].set(new, unique_indices=True),
+                loop,
+                (scored[rows] + size, merged),
+            )
+
+        return lax.while_loop(
+            lambda loop: (loop[0] < bounds).any(), deepen, (jnp.full_like(every_row, size), summary)
+        )[1]
 
 
-def fold_chunks(
-    system: System[Any],
-    scorer: Scorer,
-    states: State,
-    summarize: Callable[[Scores, Int[Array, ""]], Carry],
-    merge: Callable[[Carry, Carry], Carry],
-) -> Carry:
-    """Summarize the scores of each chunk of moves, given its first index, and merge in order.
-
-    Arc-swift has a move for every word but about three legal ones. So the inner loop stops at the
-    last legal move in the batch, which keeps decoding linear in practice.
-    """
-    count = system.move_count(states.capacity)
-    size = min(count, MOVES_PER_CHUNK)
-
-    def chunk(first: Int[Array, ""]) -> Carry:
-        indices = jnp.broadcast_to(first + jnp.arange(size), (*states.length.shape, size))
-        return summarize(score(system, scorer, states, indices), first)
-
-    summary = chunk(jnp.asarray(0))
-    if count == size:
-        return summary
-    bounds = jnp.where(
-        each_state(system.is_final)(states), 0, each_state(system.move_bound)(states)
+def take(tree: Tree, rows: Int[Array, " rows"]) -> Tree:
+    return jax.tree.map(
+        lambda array: array.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False),
+        tree,
     )
-    chunks = (bounds.max(initial=0) + size - 1) // size
-    return lax.fori_loop(1, chunks, lambda n, so_far: merge(so_far, chunk(n * size)), summary)
 
 
 def repeat(
-    step: Callable[[Carry], Carry],
-    is_done: Callable[[Carry], Array],
-    carry: Carry,
+    step: Callable[[Tree], Tree],
+    is_done: Callable[[Tree], Array],
+    carry: Tree,
     limit: int,
     unroll: int,
-) -> Carry:
+) -> Tree:
     """Step until done, `unroll` steps to an iteration. A step must leave a finished search alone."""
     if unroll < 1:
         raise ValueError(f"unroll must be at least 1, not {unroll}")
 
-    def iterate(loop: tuple[Array, Carry]) -> tuple[Array, Carry]:
+    def iterate(loop: tuple[Array, Tree]) -> tuple[Array, Tree]:
         steps, carry = loop
         for _ in range(unroll):
             carry = step(carry)

@@ -68,7 +68,8 @@ def _open_output(path: Path | None) -> AbstractContextManager[BinaryIO]:
 
 def _report(problems: Iterable[InputError]) -> None:
     count = 0
-    for count, problem in enumerate(problems, 1):
+    for problem in problems:
+        count += 1
         log.warning(f"{problem}")
     if count:
         log.warning(f"Sentences passed through unparsed: {count:,}")

@@ -11,9 +11,9 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Int
 
 from swiftjax import decoding
-from swiftjax.decoding.loop import Scores
+from swiftjax.decoding.loop import Scorer, Scores
 from swiftjax.model.network import Network
-from swiftjax.model.scorers import Locate, Tables, locator
+from swiftjax.model.scorers import locator
 
 LABEL_BITS = 16
 """An arc travels as one number: head << LABEL_BITS | label."""
@@ -46,8 +46,11 @@ def parse_batch(
     positions = jnp.arange(time)
 
     def decode_group(group: Int[Array, ""], arcs: Int[Array, " slots"]) -> Int[Array, " slots"]:
-        locate = locator(first_slots[group, :, None], time, rows)
-        heads, labels = _decode(network, search, tables, locate, lengths[group], time)
+        def scorer(choices: decoding.Choices) -> Scores:
+            locate = locator(first_slots[group][choices.sentence], time, rows)
+            return network.score(tables, locate, choices.moves, choices.context)
+
+        heads, labels = _decode(network, search, scorer, lengths[group], time)
         slots = jnp.where(
             positions < lengths[group, :, None], first_slots[group, :, None] + positions, len(arcs)
         )
@@ -64,14 +67,10 @@ def parse_batch(
 def _decode(
     network: Network,
     search: Search,
-    tables: Tables,
-    locate: Locate,
+    scorer: Scorer,
     lengths: Int[Array, " lanes"],
     capacity: int,
 ) -> tuple[Int[Array, "lanes capacity"], Int[Array, "lanes capacity"]]:
-    def scorer(choices: decoding.Choices) -> Scores:
-        return network.score(tables, locate, choices.moves, choices.context)
-
     if search.beam == 1:
         trees = decoding.greedy(network.system, scorer, lengths, capacity, unroll=search.unroll)
         return trees.heads, trees.labels

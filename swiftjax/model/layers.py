@@ -35,7 +35,7 @@ class LSTM(nnx.Module):
 
 def _gate_scale(size: int) -> Float[np.ndarray, " gates"]:
     """sigmoid(x) is (1 + tanh(x / 2)) / 2. XLA vectorises one tanh over all gates, but not four."""
-    return np.repeat(np.float32([0.5, 0.5, 0.5, 1]), size)
+    return np.repeat(np.array([0.5, 0.5, 0.5, 1], np.float32), size)
 
 
 def _update(gates: Float[Array, "rows gates"], cell: Rows) -> tuple[Rows, Rows]:
@@ -48,7 +48,7 @@ def _lstm_forward(
     inputs: Words, recurrent: Array, resets: Array, reverse: bool
 ) -> tuple[Words, Any]:
     size = len(recurrent)
-    forget_bias = np.repeat(np.float32([0, 1, 0, 0]), size)
+    forget_bias = np.repeat(np.array([0, 1, 0, 0], np.float32), size)
 
     def step(carry: tuple[Rows, Rows], now: tuple[Array, Array]) -> tuple[tuple[Rows, Rows], Any]:
         projected, reset = now

@@ -1,6 +1,7 @@
 """Scorers of labelled moves. `prepare` does each word's share once, outside the decode loop."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -48,27 +49,25 @@ def _small(rngs: nnx.Rngs, *shape: int) -> nnx.Param[Array]:
 
 
 class AdditiveScorer(nnx.Module):
-    """Labels from ReLU(head + dependent + context + geometry), plus a head-dependent dot product."""
+    """Labels from ReLU(head + dependent + context + geometry) + head * dependent / 2.
+
+    The product lets the two words interact at no cost but a multiplication for each unit.
+    """
 
     _DISTANCES = 12
     _KS = 5
 
     def __init__(self, config: Config, context_size: int, label_count: int, rngs: nnx.Rngs) -> None:
         width, size = 2 * config.hidden_size, config.dense_size
+        projection = partial(nnx.Linear, width, size, use_bias=False, rngs=rngs)
         self.root = _small(rngs, width)
-        self.head, self.dependent = (
-            nnx.Linear(width, size, use_bias=False, rngs=rngs) for _ in range(2)
-        )
-        self.head_key, self.dependent_key = (
-            nnx.Linear(width, config.pair_size, use_bias=False, rngs=rngs) for _ in range(2)
-        )
-        self.context = nnx.List(
-            [nnx.Linear(width, size, use_bias=False, rngs=rngs) for _ in range(context_size)]
-        )
+        self.head, self.dependent = projection(), projection()
+        self.context = nnx.List([projection() for _ in range(context_size)])
         self.distance = _small(rngs, len(KIND_NAMES), self._DISTANCES, 1, size)
         self.k = _small(rngs, len(KIND_NAMES), 1, self._KS, size)
-        self.labels = nnx.Linear(size, label_count, rngs=rngs)
-        self.any_label = _small(rngs, size, 1)
+        # What all labels share is learnt on its own, so that rare labels gain from common ones.
+        self.each_label, self.any_label = _small(rngs, size, label_count), _small(rngs, size, 1)
+        self.bias = nnx.Param(jnp.zeros(label_count))
 
     def prepare(self, words: Words, noise: Noise | None) -> Tables:
         table = _table(words, self.root[...])
@@ -76,11 +75,9 @@ class AdditiveScorer(nnx.Module):
         return {
             "head": self.head(table),
             "dependent": self.dependent(table),
-            "head_key": self.head_key(table),
-            "dependent_key": self.dependent_key(table) / self.dependent_key.out_features**0.5,
             "context": [project(table) for project in self.context],
             "geometry": geometry.reshape(-1, geometry.shape[-1]),
-            "labels": self.labels.kernel[...] + self.any_label[...],
+            "labels": self.each_label[...] + self.any_label[...],
         }
 
     def __call__(
@@ -91,18 +88,16 @@ class AdditiveScorer(nnx.Module):
         context: Int[Array, "*states context"],
         noise: Noise | None,
     ) -> Scores:
-        head, dependent, context = locate(moves.head), locate(moves.dependent), locate(context)
-        hidden = _rows(tables["head"], head) + _rows(tables["dependent"], dependent)
-        hidden += _rows(tables["geometry"], self._geometry(moves))
+        head, dependent = (
+            _rows(tables["head"], locate(moves.head)),
+            _rows(tables["dependent"], locate(moves.dependent)),
+        )
+        context = locate(context)
+        hidden = head + dependent + _rows(tables["geometry"], self._geometry(moves))
         hidden += sum(
             _rows(table, context[..., place, None]) for place, table in enumerate(tables["context"])
         )
-        affinity = _rows(tables["head_key"], head) * _rows(tables["dependent_key"], dependent)
-        return (
-            jax.nn.relu(hidden) @ tables["labels"]
-            + self.labels.bias[...]
-            + affinity.sum(-1, keepdims=True)
-        )
+        return (jax.nn.relu(hidden) + 0.5 * head * dependent) @ tables["labels"] + self.bias[...]
 
     def _geometry(self, moves: Move) -> Int[Array, "*states moves"]:
         """Number each mix of kind, distance and k. Distances past 7 go by powers of two."""

@@ -73,11 +73,9 @@ def _derive_batch(
     for step in range(system.step_limit(capacity)):
         states, seen = _follow_oracle(system, states, gold)
         moves, correct, context = jax.device_get(seen)
-        row, index = np.nonzero(moves.legal)
-        legal_moves = _take(moves, (row, index))
-        records.append(
-            (row, legal_moves, np.full(len(row), step), correct[row, index], context[row])
-        )
+        legal = np.nonzero(moves.legal)
+        steps = np.full(len(legal[0]), step)
+        records.append((legal[0], _take(moves, legal), steps, correct[legal], context[legal[0]]))
         if not correct.any():
             break
 

@@ -123,9 +123,9 @@ class Batches:
         )
 
         slots, begins = word_slots(starts, examples.lengths[sentences], rows * time)
-        word_ids = np.full(rows * time, PADDING, np.int32)
-        word_ids[slots] = ranges(self._first_words[sentences], examples.lengths[sentences])
-        word_ids = word_ids.reshape(rows, time).T
+        by_slot = np.full(rows * time, PADDING, np.int32)
+        by_slot[slots] = ranges(self._first_words[sentences], examples.lengths[sentences])
+        word_ids = by_slot.reshape(rows, time).T
 
         counts, room = examples.option_counts[sentences], self._option_room[layout.shape]
         option_ids, first_slots = np.full(room, PADDING, np.int32), np.zeros(room, np.int32)

@@ -45,10 +45,11 @@ class Learner:
             if device.process_index == jax.process_index()
         ]
         self._shards = range(mine[0], mine[-1] + 1)
-        self._graph, weights, frozen = nnx.split(network, nnx.Param, ...)
+        self._graph = nnx.graphdef(network)
+        weights, frozen = nnx.state(network, nnx.Param), nnx.state(network, nnx.Not(nnx.Param))
         self._optimizer = make_optimizer(config, batches.steps)
         average = weights if config.average_decay else None
-        self.restore(
+        self._progress: Progress = self._replicate(
             Progress(jnp.asarray(0), weights, average, jax.jit(self._optimizer.init)(weights))
         )
         self._frozen = self._replicate(frozen)

@@ -12,8 +12,8 @@ from swiftjax.training.run import RECORD, Data, Run, check_unused
 
 SAMPLE = Path(__file__).parents[1] / "data" / "sample.conllu"
 _RUNS = Path("runs")
-# A full batch is a third of the sample, which would leave too few steps to learn in.
-_FOR_THE_SAMPLE = {"batch_size": 256, "epochs": 30}
+# A full batch is half of the sample, which would leave too few steps to learn in.
+_FOR_THE_SAMPLE: dict[str, Any] = {"batch_size": 256, "epochs": 30}
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,12 @@ class Request:
         if not resume:
             return self._new(out)
         folder = out or self._latest()
-        # A run killed before it wrote its record has nothing to lose, but only the flags can say what it was.
-        if not (folder / RECORD).exists():
-            if not self.train and not folder.is_dir():
-                raise SwiftjaxError(f"{folder}: there is no run to resume")
-            return self._new(folder)
-        return self._resumed(Run.open(folder))
+        if folder and (folder / RECORD).exists():
+            return self._resumed(Run.open(folder))
+        # A run killed before it wrote its record lost nothing, but only flags can say what it was.
+        if not (self.train or self.preset or self.settings):
+            raise SwiftjaxError(f"{folder or _RUNS}: there is no run to resume")
+        return self._new(folder)
 
     def _settings(self) -> dict[str, Any]:
         system = (
@@ -54,12 +54,10 @@ class Request:
         data = Data(self.train or [SAMPLE], self.dev, self.vectors)
         return Run(folder, config, data, data.checksums(), self.devices)
 
-    def _latest(self) -> Path:
-        system = self._settings().get("system", "*")
-        records = list(_RUNS.glob(f"{system}-*/{RECORD}"))
-        if not records:
-            raise SwiftjaxError(f"{_RUNS}: there is no run to resume; name its folder with --out")
-        return max(records, key=lambda record: record.stat().st_mtime_ns).parent
+    def _latest(self) -> Path | None:
+        records = _RUNS.glob(f"{self._settings().get('system', '*')}-*/{RECORD}")
+        latest = max(records, key=lambda record: record.stat().st_mtime_ns, default=None)
+        return latest.parent if latest else None
 
     def _resumed(self, run: Run) -> Run:
         asked = replace(run.config, **self._settings())

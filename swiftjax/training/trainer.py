@@ -111,7 +111,8 @@ def _choose_devices(local_count: int) -> list[Any]:
 
 def _train_epoch(learner: Learner, batches: Batches, epoch: int) -> float:
     """Return the summed loss."""
-    total, pending = 0.0, 0.0
+    total = 0.0
+    pending: Any = 0.0
     hide_bar = True if jax.process_index() else None
     for layout in tqdm(
         batches.plan(epoch), f"epoch {epoch + 1}", unit="batch", leave=False, disable=hide_bar
@@ -137,12 +138,8 @@ def _keep(run: Run, model: Model, learner: Learner, history: checkpoints.History
         save_model(replace(model, measures=measures), run.folder)
     checkpoints.save(run.folder / CHECKPOINTS, learner.snapshot(), history)
     run.write_metrics(history)
-    log.info(
-        "epoch {epoch:3}  loss {loss:6.3f}  dev UAS {uas:5.2f}  LAS {las:5.2f}  UPOS {upos:5.2f}  {seconds:.0f} s".format(
-            **latest
-        )
-        + "  (best)" * is_best
-    )
+    line = "epoch {epoch:3}  loss {loss:6.3f}  dev UAS {uas:5.2f}  LAS {las:5.2f}  UPOS {upos:5.2f}"
+    log.info(f"{line.format(**latest)}  {latest['seconds']:.0f} s" + "  (best)" * is_best)
 
 
 def _finish(run: Run, dev: Sequence[Sentence], history: checkpoints.History) -> None:
@@ -152,6 +149,5 @@ def _finish(run: Run, dev: Sequence[Sentence], history: checkpoints.History) -> 
     las = best.measures["dev"]["las"]
     cost = las - dev_scores(best, dev, "bfloat16").las
     save_model(replace(best, measures=best.measures | {"bfloat16_las_cost": cost}), run.folder)
-    log.info(
-        f"Kept epoch {best.measures['epoch']}, dev LAS {las:.2f}. Use it with: swiftjax parse --model {run.folder} FILE"
-    )
+    log.info(f"Kept epoch {best.measures['epoch']}, with dev LAS {las:.2f}.")
+    log.info(f"Use it with: swiftjax parse --model {run.folder} FILE")

@@ -1,0 +1,1 @@
+"""Benchmarks and studies. Each runs from the checkout as `python -m experiments.NAME`."""

@@ -1,0 +1,1 @@
+"""swiftjax beside spaCy and UDPipe, on the same sentences and cores."""

@@ -1,0 +1,37 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import SAMPLE, TINY, run
+
+SHARED = Path(os.environ.get("SWIFTJAX_SHARED", Path(__file__).parents[2] / "shared"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_compile_cache(tmp_path_factory):
+    """Let the commands share compiled programs, without touching the user's own cache."""
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(base / "cache"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not (SHARED / "treebanks").is_dir():
+        pytest.skip("needs the UD treebanks in ../shared/treebanks, or under $SWIFTJAX_SHARED")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def ewt(shared):
+    return lambda split: shared / "treebanks" / "en_ewt" / f"en_ewt-ud-{split}.conllu"
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tmp_path_factory):
+    """A finished run of a very small model on the sample, on two CPU devices."""
+    folder = tmp_path_factory.mktemp("runs") / "tiny"
+    return folder, run("train", "--train", SAMPLE, "--out", folder, *TINY, "--devices", 2)

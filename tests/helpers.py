@@ -1,0 +1,117 @@
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import conllu
+import pytest
+
+from swiftjax.training.request import SAMPLE
+
+__all__ = ["SAMPLE"]
+
+ROOT = Path(__file__).parents[1]
+DATA = ROOT / "tests" / "data"
+TINY = ["--hidden-size", 16, "--embedding-size", 16, "--dense-size", 16]
+TINY += ["--batch-size", 256, "--epochs", 4, "--average-decay", 0.9]
+
+
+def command(name, *arguments):
+    return [sys.executable, "-m", f"swiftjax.{name}", *map(str, arguments)]
+
+
+def run(name, *arguments, check=True, **options):
+    """Run a command in its own process, as a user does."""
+    result = subprocess.run(command(name, *arguments), capture_output=True, timeout=300, **options)
+    assert b"Traceback" not in result.stderr, result.stderr.decode()
+    assert (result.returncode == 0) == check, result.stderr.decode()
+    return result
+
+
+def refusal(module, *arguments):
+    """Call a command in this process, and return the one line that it fails with."""
+    with pytest.raises(SystemExit) as stopped:
+        module.main([*map(str, arguments)])
+    assert isinstance(stopped.value.code, str)
+    assert "\n" not in stopped.value.code
+    return stopped.value.code
+
+
+def kill_when(is_time, name, *arguments):
+    with subprocess.Popen(command(name, *arguments), stderr=subprocess.DEVNULL) as process:
+        while not is_time():
+            assert process.poll() is None, "the command ended before it could be killed"
+            time.sleep(0.002)
+        process.kill()
+
+
+def run_two_processes(name, *arguments):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    cluster = ["--coordinator", address, "--processes", 2, "--process-id"]
+    processes = [
+        subprocess.Popen(command(name, *arguments, *cluster, n), stderr=subprocess.PIPE)
+        for n in range(2)
+    ]
+    try:
+        errors = [process.communicate(timeout=300)[1].decode() for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    assert [process.returncode for process in processes] == [0, 0], errors
+    return errors
+
+
+def tool(name):
+    """A program that is installed beside this Python."""
+    return Path(sys.executable).with_name(name)
+
+
+def as_conllu(*sentences):
+    """Sentences of forms, or of (form, upos, head, deprel), as text."""
+    lines = []
+    for sentence in sentences:
+        for number, word in enumerate(sentence, 1):
+            form, upos, head, deprel = (word, "_", "_", "_") if isinstance(word, str) else word
+            lines.append(f"{number}\t{form}\t_\t{upos}\t_\t_\t{head}\t{deprel}\t_\t_\n")
+        lines.append("\n")
+    return "".join(lines)
+
+
+def words_of(text):
+    """The words of each sentence, as the conllu library reads them."""
+    return [
+        [token for token in tree if isinstance(token["id"], int)] for tree in conllu.parse(text)
+    ]
+
+
+def is_tree(heads):
+    def reaches_root(word):
+        for _ in heads:
+            word = heads[word - 1] if word > 0 else word
+        return word == 0
+
+    return list(heads).count(0) == 1 and all(map(reaches_root, range(1, len(heads) + 1)))
+
+
+def is_projective(heads):
+    spans = [sorted((head, word)) for word, head in enumerate(heads, 1)]
+    return not any(a < c < b < d for a, b in spans for c, d in spans)
+
+
+def random_projective_tree(random, length):
+    heads = [0] * length
+
+    def attach(first, last, head, one_child=False):
+        while first <= last:
+            end = last if one_child else random.randint(first, last)
+            child = random.randint(first, end)
+            heads[child - 1] = head
+            attach(first, child - 1, child)
+            attach(child + 1, end, child)
+            first = end + 1
+
+    attach(1, length, 0, one_child=True)
+    return heads

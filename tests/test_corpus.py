@@ -1,0 +1,204 @@
+import io
+import random
+import re
+from itertools import groupby
+
+import numpy as np
+import pytest
+
+from swiftjax.corpus.chunks import Chunk, read_chunks
+from swiftjax.corpus.features import Featurizer, feature_values
+from swiftjax.corpus.packing import pack
+from swiftjax.corpus.parts import split_file
+from swiftjax.corpus.reader import FORM, read_block
+from swiftjax.corpus.spans import Spans
+from swiftjax.corpus.treebank import read_trees
+from swiftjax.corpus.vectors import read_vectors
+from swiftjax.corpus.writer import BlockWriter, Predictions
+from swiftjax.errors import InputError
+from tests.helpers import DATA, as_conllu, words_of
+
+CLEAN = b"".join(
+    (DATA / f"{name}.conllu").read_bytes()
+    for name in ("keep-every-line", "odd-forms", "gold-cycle")
+)
+
+
+def rewrite(data, size=2**20):
+    """Run bytes through the reader and writer, with made-up predictions."""
+    writer, output, problems = BlockWriter(["TAG"], ["étiquette"]), b"", []
+    for chunk in read_chunks(io.BytesIO(data), "in", size):
+        block = read_block(chunk, max_words=9)
+        zeros = np.zeros(len(block.column(FORM)), int)
+        output += writer.write(block, Predictions(zeros, zeros + 12, zeros))
+        problems += map(str, block.problems)
+    return output, problems
+
+
+def test_only_the_predicted_columns_change():
+    expected = []
+    for line in CLEAN.decode().split("\n"):
+        columns = line.split("\t")
+        if columns[0].isdigit():
+            columns[3], columns[6], columns[7] = "TAG", "12", "étiquette"
+        expected.append("\t".join(columns))
+    assert rewrite(CLEAN) == ("\n".join(expected).encode(), [])
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN,
+        b"\xef\xbb\xbf" + CLEAN,
+        CLEAN.replace(b"\n", b"\r\n"),
+        CLEAN.replace(b"\n\n", b"\n\n\xef\xbb\xbf"),
+        b"\n\n" + CLEAN.replace(b"\n\n", b"\n \n\t\n\n"),
+        CLEAN.replace(b"# newdoc\n", b"# newdoc\n\n"),
+        CLEAN.rstrip(),
+    ],
+    ids=[
+        "clean",
+        "BOM",
+        "CRLF",
+        "joined BOMs",
+        "stray blanks",
+        "blank after comment",
+        "no last newline",
+    ],
+)
+@pytest.mark.parametrize("size", [1, 100, 2**20])
+def test_a_file_reads_the_same_however_it_was_saved_and_cut(saved, size):
+    assert rewrite(saved, size) == rewrite(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        (b"1 a _ _ _ _ _ _ _ _\n", "in:3: found 1 of 10 columns.*tabs"),
+        (b"1\ta" + b"\t_" * 9 + b"\n", "in:3: found 11 of 10 columns"),
+        (b"x\ta" + b"\t_" * 8 + b"\n", "in:3: the ID 'x'"),
+        (b"1\t" + b"\t_" * 8 + b"\n", "in:3: the FORM column is empty"),
+        (b"1-2\ta" + b"\t_" * 8 + b"\n", "in:3: the sentence has no words"),
+        (as_conllu("ab").encode()[:-1] * 2, "in:5: expected word 3, found 1; a blank line"),
+        (as_conllu("aé").encode("latin-1")[:-1], "in:4: the text is not UTF-8"),
+        (as_conllu("a" * 10).encode()[:-1], "in:3: the sentence has 10 words, and the limit is 9"),
+        (as_conllu(["a" * 100_001]).encode()[:-1], "in:3: the line is longer than the limit"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_sentence_is_named_and_left_as_it_was(bad, message):
+    good = as_conllu("a").encode()
+    output, (problem,) = rewrite(good + bad + b"\n" + good, size=50)
+    assert re.match(message, problem)
+    assert output == rewrite(good)[0] + bad + b"\n" + rewrite(good)[0]
+
+
+def test_input_without_end_is_refused():
+    class Endless:
+        def read(self, size):
+            return b"a" * size
+
+    with pytest.raises(InputError, match="in:1: the line is longer"):
+        list(read_chunks(Endless(), "in"))
+
+
+def test_damaged_bytes_never_crash_the_reader():
+    rng = random.Random(0)
+    for _ in range(400):
+        data = bytearray(CLEAN)
+        for _ in range(rng.randint(1, 6)):
+            at = rng.randrange(len(data))
+            data[at : at + rng.randint(0, 9)] = rng.choices(
+                b"\t\n\r #0-.\xef\xbb\xbf\0", k=rng.randint(0, 3)
+            )
+        output, problems = rewrite(bytes(data), size=300)
+        assert problems or rewrite(output) == (output, [])
+
+
+@pytest.mark.parametrize(
+    "name", ["en_ewt/en_ewt-ud-dev", "tr_imst/tr_imst-ud-dev", "vi_vtb/vi_vtb-ud-test"]
+)
+def test_the_reader_agrees_with_the_conllu_library(shared, name):
+    path = shared / "treebanks" / f"{name}.conllu"
+    ours = [list(zip(t.forms, t.upos, t.heads, t.deprels, strict=True)) for t in read_trees(path)]
+    theirs = words_of(path.read_text(encoding="utf-8"))
+    assert ours == [
+        [(w["form"], w["upos"], w["head"], w["deprel"]) for w in tree] for tree in theirs
+    ]
+
+
+def test_blank_lines_of_every_kind_part_sentences():
+    assert read_block(Chunk((DATA / "blank-lines.conllu").read_bytes(), "")).lengths.tolist() == [
+        4,
+        3,
+        2,
+    ]
+
+
+@pytest.mark.parametrize("part_bytes", [1, 200, 10**6])
+def test_parts_cover_a_file_and_end_between_sentences(tmp_path, part_bytes):
+    path = tmp_path / "in.conllu"
+    path.write_bytes(CLEAN.replace(b"\n", b"\r\n"))
+    parts = [
+        b"".join(chunk.data for chunk in part.read(64)) for part in split_file(path, part_bytes)
+    ]
+    assert b"".join(parts) == path.read_bytes()
+    assert all(part.endswith(b"\r\n\r\n") for part in parts)
+
+
+def test_features_match_plain_string_operations():
+    rng = random.Random(0)
+    words = ["".join(rng.choices("aAbÉé1٣-.中🙂 ", k=rng.randint(0, 7))) for _ in range(500)]
+
+    def shape(word):
+        classes = (
+            "X" if c.isupper() else "x" if c.isalpha() else "d" if c.isdigit() else c for c in word
+        )
+        return "".join(key for key, _ in groupby(classes))
+
+    rules = {
+        "lower": str.lower,
+        "prefix2": lambda w: w.lower()[:2],
+        "suffix3": lambda w: w.lower()[-3:],
+        "shape": shape,
+    }
+    known = {name: sorted(set(map(rule, words[:100]))) for name, rule in rules.items()}
+    rows = Featurizer(known, None)(Spans.of(words))
+    for column, (name, rule) in enumerate(rules.items()):
+        assert feature_values(name, words) == list(map(rule, words))
+        places = {value: place for place, value in enumerate(known[name], 1)}
+        assert rows[:, column].tolist() == [places.get(rule(word), 0) for word in words]
+
+
+def test_packing_fills_rows_without_overlap():
+    lengths = np.random.default_rng(0).geometric(0.08, 3000).clip(1, 64)
+    packing = pack(lengths, 64)
+    used = np.zeros((packing.row_count, 64), int)
+    for row, column, length in zip(packing.row, packing.column, lengths, strict=True):
+        used[row, column : column + length] += 1
+    assert (used.max(), used.sum()) == (1, lengths.sum())
+    assert used.mean() > 0.98
+
+
+@pytest.mark.parametrize("start", ["", "3 2\n", "\ufeff3 2\r\n\r\n"])
+def test_vectors_in_both_text_formats(tmp_path, start):
+    path = tmp_path / "vectors.txt"
+    path.write_bytes(f"{start}cat 1 2 \r\nnew york 3 4\ncat 9 9\nà\xa0b 5e-1 -6".encode())
+    vectors = read_vectors(path, 2)
+    assert list(vectors.rows) == ["cat", "new york", "à\xa0b"]
+    assert vectors.table.tolist() == [[1, 2], [3, 4], [0.5, -6]]
+    assert (vectors.row("Cat"), vectors.row("dog")) == (0, None)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a 1 2 3\n", ":1: .*found 3; --embedding-size"),
+        ("a 1 2\nb 1\n", ":2: .*found 1"),
+        ("a 1 nan\n", ":1: .*finite"),
+    ],
+)
+def test_bad_vectors_are_refused(tmp_path, text, message):
+    (tmp_path / "v").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_vectors(tmp_path / "v", 2)

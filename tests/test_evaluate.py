@@ -1,0 +1,97 @@
+import json
+import subprocess
+
+import pytest
+
+from swiftjax import evaluate, parse
+from tests.helpers import DATA, as_conllu, refusal, tool
+
+GOLD = [
+    ("Gulls", "NOUN", 2, "nsubj:pass"),
+    ("fly", "VERB", 0, "root"),
+    ("up", "ADP", 2, "advmod"),
+    (".", "PUNCT", 2, "punct"),
+]
+
+
+@pytest.fixture
+def scores(capsys):
+    def call(*arguments):
+        evaluate.main([*map(str, arguments), "--json"])
+        return json.loads(capsys.readouterr().out)
+
+    return call
+
+
+@pytest.fixture
+def files(tmp_path):
+    def write(gold, predicted):
+        (tmp_path / "gold").write_text(as_conllu(*gold))
+        (tmp_path / "predicted").write_text(as_conllu(*predicted))
+        return tmp_path / "gold", tmp_path / "predicted"
+
+    return write
+
+
+def test_scores_ignore_subtypes_and_keep_several_roots(scores, files):
+    predicted = [
+        ("Gulls", "PUNCT", 2, "nsubj"),
+        GOLD[1],
+        ("up", "ADP", 2, "obl"),
+        (".", "PUNCT", 0, "punct"),
+    ]
+    paths = files([GOLD], [predicted])
+    assert scores(*paths) == {"words": 4, "uas": 75, "las": 50, "upos": 75}
+    assert scores(*paths, "--no-punct") == pytest.approx(
+        {"words": 3, "uas": 100, "las": 200 / 3, "upos": 200 / 3}
+    )
+
+
+def test_penn_punctuation_and_crossing_arcs(scores):
+    assert scores(*[DATA / "penn-style.conllx"] * 2, "--no-punct")["words"] == 4
+    assert scores(*[DATA / "gold-crossing.conllu"] * 2)["words"] == 6
+
+
+@pytest.mark.parametrize(
+    ("predicted", "message"),
+    [
+        (
+            [[GOLD[0], ("fry", "VERB", 0, "root")]],
+            "predicted:2: found 'fry' where {}/gold:2 has 'fly'",
+        ),
+        ([GOLD[:3]], "predicted:4: found the end of the sentence where {}/gold:4 has '.'"),
+        ([GOLD, GOLD], "predicted:6: {}/gold ends before this sentence"),
+        ([], "gold:1: {}/predicted ends before this sentence"),
+        ([["Gulls"]], "predicted:1: HEAD is '_', not a number from 0 to 1"),
+    ],
+)
+def test_files_that_differ_get_the_place(files, tmp_path, predicted, message):
+    assert refusal(evaluate, *files([GOLD], predicted)).endswith(message.format(tmp_path))
+
+
+def test_a_cycle_is_named():
+    message = refusal(evaluate, *[DATA / "gold-cycle.conllu"] * 2)
+    assert message.endswith("gold-cycle.conllu:6: the heads form a cycle: 1 -> 2 -> 1")
+
+
+def test_the_official_scorer_agrees_on_real_output(ewt, scores, tmp_path):
+    parse.main([str(ewt("dev")), "-o", str(tmp_path / "out")])
+    ours = scores(ewt("dev"), tmp_path / "out")
+    table = subprocess.check_output(
+        [tool("udeval"), "--counts", ewt("dev"), tmp_path / "out"], text=True
+    )
+    rows = {
+        cells[0].strip(): cells[1:] for cells in (line.split("|") for line in table.splitlines())
+    }
+    for name in ("uas", "las", "upos"):
+        correct, gold = map(int, rows[name.upper()][:2])
+        assert (ours[name], ours["words"]) == (pytest.approx(100 * correct / gold), gold)
+    assert ours["las"] >= 83.5
+
+
+def test_the_official_validator_accepts_the_output(ewt, tmp_path):
+    parse.main([str(ewt("test")), "-o", str(tmp_path / "out")])
+    result = subprocess.run(
+        [tool("udvalidate"), "--lang", "en", "--level", "2", tmp_path / "out"], capture_output=True
+    )
+    assert result.returncode == 0, result.stderr.decode()

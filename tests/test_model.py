@@ -1,0 +1,144 @@
+import json
+import shutil
+from dataclasses import replace
+from itertools import islice
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import nnx
+
+import swiftjax
+from swiftjax.config import PRESETS, Config
+from swiftjax.corpus.spans import Spans
+from swiftjax.corpus.treebank import read_trees
+from swiftjax.corpus.vectors import Vectors
+from swiftjax.corpus.vocabulary import build_vocabulary
+from swiftjax.inference.engine import Engine
+from swiftjax.model.dropout import Noise
+from swiftjax.model.layers import LSTM, SRU, Convolution
+from swiftjax.model.network import Network
+from swiftjax.model.scorers import BiaffineScorer
+from swiftjax.model.storage import BUNDLED, load_model, save_model
+from swiftjax.training.trainer import new_model
+from tests.helpers import SAMPLE
+
+TREES = list(islice(read_trees(SAMPLE), 40))
+X = np.random.default_rng(0).normal(size=(7, 1, 3)).astype("f")
+BEGINS = np.array([[1], [0], [0], [1], [1], [0], [0]], bool)
+SENTENCES = [slice(0, 3), slice(3, 4), slice(4, 7)]
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_the_lstm_and_its_gradient_match_the_textbook(reverse):
+    def textbook(layer, x):
+        outputs = [None] * len(x)
+        for sentence in SENTENCES:
+            hidden = cell = jnp.zeros((1, 4))
+            for t in range(len(x))[sentence][:: -1 if reverse else 1]:
+                i, f, o, g = jnp.split(
+                    layer.project(x[t]) + hidden @ layer.recurrent[...], 4, axis=1
+                )
+                cell = jax.nn.sigmoid(f + 1) * cell + jax.nn.sigmoid(i) * jnp.tanh(g)
+                outputs[t] = hidden = jax.nn.sigmoid(o) * jnp.tanh(cell)
+        return jnp.stack(outputs)
+
+    def value_and_gradient(function):
+        weights = np.random.default_rng(1).normal(size=(7, 1, 4))
+        return jax.value_and_grad(lambda *a: (function(*a) * weights).sum(), (0, 1))(
+            LSTM(3, 4, reverse, nnx.Rngs(0)), X
+        )
+
+    ours, expected = (
+        value_and_gradient(lambda layer, x: layer(x, BEGINS)),
+        value_and_gradient(textbook),
+    )
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), ours, expected)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda rngs: SRU(3, 4, True, rngs), lambda rngs: Convolution(3, 3, rngs)]
+)
+def test_other_layers_stop_at_sentence_boundaries(make):
+    layer = make(nnx.Rngs(0))
+    apart = np.concatenate([layer(X[sentence], BEGINS[sentence]) for sentence in SENTENCES])
+    np.testing.assert_allclose(layer(X, BEGINS), apart, atol=1e-5)
+
+
+def test_the_biaffine_features_are_equation_1():
+    scorer = BiaffineScorer(Config(pair_size=3), 1, 2, True, nnx.Rngs(0))
+    scorer.linear.bias[...] = d = jnp.array([0.5, -0.1, 2])
+    w, (b, c) = np.asarray(scorer.bilinear[...]), np.split(np.asarray(scorer.linear.kernel[...]), 2)
+    head, dependent = X[0, 0], X[1, 0]
+    expected = [
+        max(0, head @ w[:, i] @ dependent + b[:, i] @ head + c[:, i] @ dependent + d[i])
+        for i in range(3)
+    ]
+    np.testing.assert_allclose(scorer.combine(head, dependent), expected, atol=1e-5)
+
+
+def test_the_paper_preset_has_the_sizes_of_appendix_a():
+    config = Config(**PRESETS["paper"])
+    vocabulary = build_vocabulary(TREES, config.features, config.tag_columns, config.min_count)
+    network = nnx.eval_shape(lambda: Network(config, vocabulary, nnx.Rngs(0)))
+    for block, inputs in ((network.encoder.tagger_lstm, 100), (network.encoder.parser_lstm, 832)):
+        for stack in (block.forward, block.backward):
+            assert [layer.project.kernel.shape for layer in stack] == [(inputs, 1600), (400, 1600)]
+    assert (network.scorer.head.hidden.kernel.shape, network.scorer.bilinear.shape) == (
+        (800, 100),
+        (32, 32, 32),
+    )
+
+
+def test_dropout_masks_have_the_rate_and_follow_the_item():
+    noise = Noise(jax.random.key(0), jnp.arange(2000))
+    first, second = np.asarray(noise.keep(0.3, 50)), np.asarray(noise.keep(0.3, 50))
+    assert first.mean() == pytest.approx(0.7, abs=0.01)
+    for a, b in ((first, second), (first[1:], first[:-1]), (first[:, 1:], first[:, :-1])):
+        assert (a & b).mean() == pytest.approx(0.49, abs=0.01)
+    np.testing.assert_array_equal(
+        Noise(jax.random.key(0), jnp.array([9, 4])).keep(0.3, 50), first[[9, 4]]
+    )
+
+
+def test_pretrained_vectors_serve_seen_unseen_and_capitalised_words(tmp_path):
+    config = Config(**PRESETS["paper"] | {"embedding_size": 2, "hidden_size": 4})
+    tree = replace(TREES[0], forms=["Gulls", *["common"] * 3, "rare"])
+    vectors = Vectors({"gulls": 0, "zebra": 1}, np.float32([[1, 2], [3, 4]]))
+    save_model(new_model(config, [tree], vectors), tmp_path)
+    model = load_model(tmp_path)
+    assert model.vocabulary.features == {"form": ["Gulls", "common"]}
+    features = Engine(model).featurize(Spans.of(["Gulls", "zebra", "Zebra", "rare", "never"]))
+    found = jax.device_put(model.network).embedding(jnp.asarray(features), None).tolist()
+    assert found[:3] == [[1, 2], [3, 4], [3, 4]]
+    assert found[3] == found[4] != found[2]
+
+
+def flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[-100] ^= 1
+    path.write_bytes(data)
+
+
+def newer_format(path):
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | {"format_version": 99}))
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        ("weights.safetensors", lambda path: path.unlink(), "weights.safetensors is missing"),
+        ("weights.safetensors", lambda path: path.write_bytes(path.read_bytes()[:9999]), "damaged"),
+        ("weights.safetensors", flip_a_bit, "damaged"),
+        ("model.json", lambda path: path.write_text("[]"), "damaged"),
+        ("model.json", lambda path: path.write_bytes(b"\xff{"), "damaged"),
+        ("model.json", newer_format, "format 99 is newer"),
+    ],
+)
+def test_a_damaged_model_gets_one_line(tmp_path, name, damage, message):
+    folder = shutil.copytree(BUNDLED, tmp_path / "model")
+    damage(folder / name)
+    with pytest.raises(swiftjax.SwiftjaxError, match=message) as error:
+        swiftjax.load(folder)
+    assert "\n" not in str(error.value)

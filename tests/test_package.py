@@ -1,0 +1,88 @@
+"""The product as a user meets it: the wheel, the docs' examples and the make targets."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from experiments import gpu_check
+from tests.helpers import ROOT, tool
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = [
+    pytest.param(code, id=f"{page.name}-{number}")
+    for page in PAGES
+    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+]
+
+
+@pytest.mark.parametrize("code", EXAMPLES)
+def test_the_examples_in_the_docs_run(code):
+    assert "assert " in code
+    exec(code, {})
+
+
+def test_links_in_the_docs_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_the_wheel_holds_the_model_and_parses_outside_the_checkout(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
+        cwd=ROOT,
+        check=True,
+    )
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    data = tmp_path / "site/swiftjax/data"
+    assert (data / "sample.conllu").is_file()
+    assert sum(path.stat().st_size for path in (data / "en_ewt").iterdir()) <= 10_000_000
+    script = "import swiftjax; print(swiftjax.__file__, swiftjax.load().parse([['Gulls', 'are', 'loud']])[0].heads)"
+    output = subprocess.check_output(
+        [sys.executable, "-c", script],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": "site"},
+        text=True,
+    )
+    assert output.strip() == f"{tmp_path}/site/swiftjax/__init__.py [3, 3, 0]"
+
+
+@pytest.mark.parametrize("arguments", [[], ["train"], ["parse"], ["evaluate"], ["oracle"]])
+def test_help_does_not_wait_for_jax(arguments):
+    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    result = subprocess.run(
+        [tool("swiftjax"), *arguments, "--help"],
+        capture_output=True,
+        text=True,
+        env=environment,
+        check=True,
+    )
+    assert result.stdout.startswith("usage: swiftjax")
+    assert not re.search(r"\| +(jax|numpy)$", result.stderr, re.MULTILINE)
+
+
+def test_a_mistyped_flag_gets_one_line():
+    result = subprocess.run(
+        [tool("swiftjax"), "parse", "--beam", "0"], capture_output=True, text=True
+    )
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+
+
+def test_the_gpu_check_runs_small_on_a_cpu(tmp_path):
+    gpu_check.main(["--small", "--systems", "ah", "--out", str(tmp_path / "out.json")])
+    agreement, *speeds = json.loads((tmp_path / "out.json").read_text())["results"]
+    assert agreement["greedy_agreement"] == agreement["beam_agreement"] == 100
+    assert agreement["greedy_uas"] > 25
+    assert {row["measure"] for row in speeds} == {"decoding_speed", "file_speed", "training_speed"}
+    assert all(row["words_per_second"] > 0 for row in speeds)
+
+
+def test_the_gpu_check_fails_when_it_compared_nothing(tmp_path):
+    with pytest.raises(SystemExit, match="not shown to agree"):
+        gpu_check.main(["--small", "--seconds", "0", "--out", str(tmp_path / "out.json")])

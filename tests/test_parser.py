@@ -1,0 +1,214 @@
+import os
+import random
+import subprocess
+
+import jax
+import numpy as np
+import pytest
+
+import swiftjax
+from swiftjax import parse
+from swiftjax.corpus.treebank import read_trees
+from swiftjax.inference import batching
+from swiftjax.inference.engine import Engine
+from swiftjax.inference.program import parse_batch
+from swiftjax.model.storage import BUNDLED, load_model
+from tests.helpers import (
+    DATA,
+    SAMPLE,
+    as_conllu,
+    command,
+    is_tree,
+    kill_when,
+    refusal,
+    run,
+    run_two_processes,
+    words_of,
+)
+
+SENTENCES = [tree.forms for tree in read_trees(SAMPLE)]
+BAD = (DATA / "spaces-for-tabs.conllu").read_text()
+
+
+@pytest.fixture(scope="module")
+def parser():
+    return swiftjax.load()
+
+
+@pytest.fixture
+def parsed(capsysbinary):
+    def call(*arguments):
+        parse.main([*map(str, arguments)])
+        return [text.decode() for text in capsysbinary.readouterr()]
+
+    return call
+
+
+def test_a_plain_sentence(parser):
+    empty, tree = parser.parse([[], ["I", "ate", "fish"]])
+    assert (tree.heads, tree.deprels, tree.upos) == (
+        [2, 0, 2],
+        ["nsubj", "root", "obj"],
+        ["PRON", "VERB", "NOUN"],
+    )
+    assert empty.heads == parser.parse([[]])[0].heads == parser.parse([]) == []
+
+
+@pytest.mark.parametrize("beam", [1, 4])
+def test_a_parse_does_not_depend_on_its_neighbours(parser, beam):
+    rng, words = random.Random(0), [word for sentence in SENTENCES for word in sentence]
+    # Word salad has close decisions, which any leak or change in rounding would flip.
+    salad = [rng.choices(words, k=rng.randint(1, 60)) for _ in range(300)]
+    together = parser.parse(salad, beam)
+    assert parser.parse(salad[::-1], beam) == together[::-1]
+    assert [parser.parse([sentence], beam)[0] for sentence in salad[:10]] == together[:10]
+    for tree in together:
+        assert is_tree(tree.heads)
+        assert [label == "root" for label in tree.deprels] == [head == 0 for head in tree.heads]
+        assert all(tree.deprels)
+
+
+def test_sentences_up_to_the_limit_parse_among_short_ones(parser):
+    words = [word for sentence in SENTENCES for word in sentence] * 2
+    sentences = [words[:length] for length in (5, 2000, 128, 129, 512, 513, 1)]
+    for sentence, tree in zip(sentences, parser.parse(sentences), strict=True):
+        assert len(tree.heads) == len(sentence)
+        assert is_tree(tree.heads)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((["I", "ate"],), "sentence 1 is a string"),
+        (([["a"], ["a"] * 2001],), "sentence 2: .*2,001 words"),
+        (([[1]],), "must be a string"),
+        (([["a"]], 0), "beam width"),
+    ],
+)
+def test_bad_arguments_are_refused(parser, arguments, message):
+    with pytest.raises(swiftjax.SwiftjaxError, match=message):
+        parser.parse(*arguments)
+
+
+def test_a_new_parser_and_new_lengths_need_no_new_compile(parser):
+    parser.parse([["a"]])
+    compiled = parse_batch._cache_size()
+    swiftjax.load().parse([["a"] * length for length in range(1, 129)])
+    assert parse_batch._cache_size() == compiled
+
+
+@pytest.mark.parametrize("beam", [1, 4])
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_the_program_lowers_for_accelerators_with_no_callback(platform, beam):
+    engine = Engine(load_model(BUNDLED), precision="bfloat16")
+    features = np.zeros((3, len(engine.model.config.features)), int)
+    (placed,) = batching.make_batches(features, np.array([3]), batching.ACCELERATOR, beam)
+    program = jax.jit(
+        lambda batch: parse_batch(engine._graph, engine.search(beam), next(engine._weights), batch)
+    )
+    text = program.trace(placed.batch).lower(lowering_platforms=(platform,)).as_text()
+    assert "stablehlo.while" in text
+    assert not any(word in text for word in ("callback", "infeed", "outfeed", "stablehlo.send"))
+
+
+def test_the_command_agrees_with_the_library_and_ignores_gold(parser, parsed, tmp_path):
+    (tmp_path / "bare").write_text(as_conllu(*SENTENCES))
+    expected = [
+        list(zip(tree.upos, tree.heads, tree.deprels, strict=True))
+        for tree in parser.parse(SENTENCES)
+    ]
+    trees = words_of(parsed(SAMPLE, tmp_path / "bare")[0])
+    assert [
+        [(word["upos"], word["head"], word["deprel"]) for word in tree] for tree in trees
+    ] == expected * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "lengths"),
+    [
+        ("two-fragments.conllu", [7]),
+        ("blank-lines.conllu", [4, 3, 2]),
+        ("keep-every-line.conllu", [4]),
+        ("odd-forms.conllu", [8]),
+        ("gold-cycle.conllu", [2, 3]),
+        ("penn-style.conllx", [5]),
+    ],
+)
+def test_awkward_files_give_trees(parsed, tmp_path, name, lengths):
+    (tmp_path / "out").write_bytes(parsed(DATA / name)[0].encode())
+    trees = list(read_trees(tmp_path / "out"))
+    assert [len(tree) for tree in trees] == lengths
+    assert all(is_tree(tree.heads) and tree.deprels.count("root") == 1 for tree in trees)
+
+
+def test_pipes_empty_input_and_a_closed_pipe(parsed):
+    assert run("parse", input=SAMPLE.read_bytes()).stdout.decode() == parsed(SAMPLE)[0]
+    assert run("parse", input=b"").stdout == b""
+    with subprocess.Popen(
+        command("parse", *[SAMPLE] * 5), stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+def test_a_failure_keeps_the_old_output(tmp_path):
+    (tmp_path / "out").write_text("precious")
+    message = refusal(parse, SAMPLE, DATA / "spaces-for-tabs.conllu", "-o", tmp_path / "out")
+    assert "spaces-for-tabs.conllu:1: " in message
+    assert "need single tabs" in message
+    assert "not a model folder" in refusal(
+        parse, SAMPLE, "--model", tmp_path, "-o", tmp_path / "out"
+    )
+    assert "No such file" in refusal(parse, tmp_path / "missing", "-o", tmp_path / "out")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]
+
+
+def test_an_over_long_sentence_stops_or_passes_through(parsed, tmp_path):
+    path, long = tmp_path / "in", as_conllu(["a"] * 2001)
+    path.write_text(as_conllu(["Hi"]) + long)
+    assert "in:3: the sentence has 2,001 words, and the limit is 2,000 (--on-error skip" in refusal(
+        parse, path
+    )
+    output, notices = parsed(path, "--on-error", "skip")
+    assert output == as_conllu([("Hi", "INTJ", 0, "root")]) + long
+    assert "in:3: " in notices
+    assert notices.endswith("unparsed: 1\n")
+
+
+@pytest.fixture
+def job(tmp_path):
+    """A corpus with one bad sentence deep in it, and the flags that parse it in parts."""
+    (tmp_path / "in").write_text(SAMPLE.read_text() * 3 + BAD + SAMPLE.read_text())
+    inputs = [tmp_path / "in", SAMPLE, "--on-error", "skip"]
+    return inputs, ["-o", tmp_path / "out", "--work-dir", tmp_path / "work", "--part-bytes", 20_000]
+
+
+def test_a_killed_job_restarts_from_its_finished_parts(parsed, job, tmp_path):
+    inputs, in_parts = job
+    expected, notices = parsed(*inputs)
+    kill_when((tmp_path / "work/part-000002.conllu").exists, "parse", *inputs, *in_parts)
+    assert not (tmp_path / "out").exists()
+    finished = {path: path.stat().st_ino for path in tmp_path.glob("work/*.conllu")}
+    assert parsed(*inputs, *in_parts)[1].endswith(notices)
+    assert (tmp_path / "out").read_text() == expected
+    assert finished == {path: path.stat().st_ino for path in finished}
+    assert "differs in its search" in refusal(parse, *inputs, *in_parts, "--beam", 2)
+    assert "differs in its inputs" in refusal(parse, *inputs[1:], *in_parts)
+
+
+def test_a_job_in_parts_stops_at_the_right_line(job):
+    inputs, in_parts = job
+    assert refusal(parse, inputs[0], *in_parts) == refusal(parse, inputs[0], *in_parts[:2])
+
+
+def test_two_processes_write_the_same_file(parsed, job, tmp_path):
+    inputs, in_parts = job
+    expected, notices = parsed(*inputs)
+    assert notices in run_two_processes("parse", *inputs, *in_parts)[0]
+    assert (tmp_path / "out").read_text() == expected
+
+
+def test_two_devices_write_the_same_file(parsed):
+    result = run("parse", SAMPLE, SAMPLE, env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"})
+    assert result.stdout.decode() == parsed(SAMPLE, SAMPLE)[0]
