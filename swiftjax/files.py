@@ -15,16 +15,25 @@ PARTIAL_FILES = ".*.partial"
 """Matches the temporary files that a killed writer leaves behind."""
 
 
+def check_writable(path: Path) -> None:
+    if path.is_dir():
+        raise SwiftjaxError(f"{path}: it is a folder, not a file")
+    folder = path.resolve().parent
+    if (path.is_file() or not path.exists()) and not (
+        folder.is_dir() and os.access(folder, os.W_OK)
+    ):
+        raise SwiftjaxError(f"{path}: its folder is missing or read-only")
+
+
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Open a temporary file that replaces `path` once the block ends without an error."""
+    check_writable(path)
     if path.exists() and not path.is_file():  # Such as /dev/null, which must not be replaced.
         with path.open("wb") as stream:
             yield stream
         return
     target = path.resolve()
-    if not target.parent.is_dir():
-        raise SwiftjaxError(f"{path}: its folder does not exist")
     partial = target.with_name(PARTIAL_FILES.replace("*", secrets.token_hex(8)))
     try:
         with partial.open("xb") as stream:

@@ -1,12 +1,15 @@
 """Process-wide JAX settings. The commands make them; importing the library changes none."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import jax
 import platformdirs
-from jax.experimental import multihost_utils
 
 from swiftjax.errors import SwiftjaxError
+
+_LONGEST_WAIT_MS = 7 * 24 * 3600 * 1000
 
 
 def core_count() -> int:
@@ -38,10 +41,23 @@ def join(coordinator: str | None, processes: int | None, process_id: int | None)
         raise SwiftjaxError(f"could not join the other processes: {cause}") from None
 
 
-def wait_for_all(name: str) -> None:
-    """Return once every process has come to this point."""
+@contextmanager
+def together(name: str) -> Iterator[None]:
+    """Leave the block only when every process has, even after an error, so that none is stranded."""
+    try:
+        yield
+    except Exception:
+        _wait_for_all(name)
+        raise
+    _wait_for_all(name)
+
+
+def _wait_for_all(name: str) -> None:
     if jax.process_count() > 1:
-        multihost_utils.sync_global_devices(name)
+        # The coordinator's barrier, unlike a collective, waits as long as the slowest share takes.
+        from orbax.checkpoint.multihost import get_barrier_sync_fn
+
+        get_barrier_sync_fn()(key=name, timeout_ms=_LONGEST_WAIT_MS)
 
 
 def default_cpu_devices() -> int:

@@ -46,7 +46,7 @@ def kill_when(is_time, name, *arguments):
         process.kill()
 
 
-def run_two_processes(name, *arguments):
+def run_two_processes(name, *arguments, status=0):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
@@ -60,7 +60,7 @@ def run_two_processes(name, *arguments):
     finally:
         for process in processes:
             process.kill()
-    assert [process.returncode for process in processes] == [0, 0], errors
+    assert [process.returncode for process in processes] == [status] * 2, errors
     return errors
 
 

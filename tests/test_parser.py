@@ -209,6 +209,12 @@ def test_two_processes_write_the_same_file(parsed, job, tmp_path):
     assert (tmp_path / "out").read_text() == expected
 
 
+def test_a_fault_in_one_process_stops_both(job):
+    inputs, in_parts = job
+    errors = "".join(run_two_processes("parse", inputs[0], *in_parts, status=1))
+    assert errors.count("need single tabs") == errors.count("another process failed") == 1
+
+
 def test_two_devices_write_the_same_file(parsed):
     result = run("parse", SAMPLE, SAMPLE, env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"})
     assert result.stdout.decode() == parsed(SAMPLE, SAMPLE)[0]

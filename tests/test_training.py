@@ -184,6 +184,7 @@ def test_one_device_and_two_processes_match_two_devices(tiny_run, tmp_path):
     flags = ["--train", SAMPLE, *TINY, "--devices", 1, "--out"]
     run("train", *flags, tmp_path / "one")
     run_two_processes("train", *flags, tmp_path / "two")
+    assert "after epoch 4" in run_two_processes("train", *flags, tmp_path / "two", "--resume")[1]
     for other in ("one", "two"):
         jax.tree.map(
             lambda a, b: np.testing.assert_allclose(a, b, atol=2e-4),

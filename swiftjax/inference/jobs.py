@@ -14,10 +14,10 @@ from tqdm import tqdm
 
 from swiftjax.corpus.parts import Part, split_file
 from swiftjax.errors import InputError, SwiftjaxError
-from swiftjax.files import atomic_write, check_format, reading, write_json
+from swiftjax.files import atomic_write, check_format, check_writable, reading, write_json
 from swiftjax.inference.pipeline import STANDARD_INPUT, Pipeline
 from swiftjax.model.storage import fingerprint
-from swiftjax.runtime import wait_for_all
+from swiftjax.runtime import together
 
 FORMAT_VERSION = 1
 _MANIFEST = "job.json"
@@ -46,20 +46,31 @@ def parse_in_parts(
             )
     parts = [part for path in inputs for part in split_file(path, part_bytes)]
     files = [folder / f"part-{number:06}.conllu" for number in range(len(parts))]
-    is_first = jax.process_index() == 0
-    with _open_output(output) if is_first else nullcontext(sys.stdout.buffer) as stream:
+    job, is_first = _describe(pipeline, inputs, part_bytes), jax.process_index() == 0
+    # An output that cannot be written should fail now, and not after the parsing.
+    if output is not None:
+        check_writable(output)
+    with together("joining"):
+        with together("parsing"):
+            with together("claiming"):
+                if is_first:
+                    _claim(folder, job)
+            _check_job(folder, job)
+            _parse_share(pipeline, list(zip(parts, files, strict=True)))
+        if missing := sum(not file.exists() for file in files):
+            raise SwiftjaxError(f"another process failed, and left {missing:,} of the parts undone")
         if is_first:
-            _claim(folder, _describe(pipeline, inputs, part_bytes))
-        wait_for_all("job claimed")
-        share = list(zip(parts, files, strict=True))[jax.process_index() :: jax.process_count()]
-        waiting = [(part, file) for part, file in share if not file.exists()]
-        if len(waiting) < len(share):
-            log.info(f"Parts already finished: {len(share) - len(waiting):,} of {len(share):,}")
-        for part, file in tqdm(waiting, unit="part", disable=None, leave=False):
-            _parse_part(pipeline, part, file)
-        wait_for_all("parts parsed")
-        if is_first:
-            _report(_join(parts, files, stream))
+            with _open_output(output) as stream:
+                _report(_join(parts, files, stream))
+
+
+def _parse_share(pipeline: Pipeline, parts: Sequence[tuple[Part, Path]]) -> None:
+    share = parts[jax.process_index() :: jax.process_count()]
+    waiting = [(part, file) for part, file in share if not file.exists()]
+    if len(waiting) < len(share):
+        log.info(f"Parts already finished: {len(share) - len(waiting):,} of {len(share):,}")
+    for part, file in tqdm(waiting, unit="part", disable=None, leave=False):
+        _parse_part(pipeline, part, file)
 
 
 def _open_output(path: Path | None) -> AbstractContextManager[BinaryIO]:
@@ -90,7 +101,6 @@ def _describe(pipeline: Pipeline, inputs: Sequence[Path], part_bytes: int) -> di
 
 
 def _claim(folder: Path, job: dict[str, Any]) -> None:
-    """Make sure that the folder holds this job's parts and no other's."""
     folder.mkdir(parents=True, exist_ok=True)
     manifest = folder / _MANIFEST
     if not manifest.exists():
@@ -99,6 +109,11 @@ def _claim(folder: Path, job: dict[str, Any]) -> None:
                 f"{folder}: it holds parts of an unknown job; choose another --work-dir"
             )
         write_json(manifest, job)
+
+
+def _check_job(folder: Path, job: dict[str, Any]) -> None:
+    """Make sure that the folder holds this job's parts and no other's."""
+    manifest = folder / _MANIFEST
     with reading(manifest):
         saved = json.loads(manifest.read_bytes())
         check_format(saved, manifest, FORMAT_VERSION)

@@ -1,6 +1,7 @@
 """Orbax checkpoints, one for each finished epoch. Only the newest is kept."""
 
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import jax
 from orbax.checkpoint import v1 as ocp
 
 from swiftjax.files import check_format, reading
+from swiftjax.runtime import together
 from swiftjax.training.learner import Progress
 
 FORMAT_VERSION = 1
@@ -15,19 +17,25 @@ History = list[dict[str, Any]]
 
 
 def save(folder: Path, progress: Progress, history: History) -> None:
-    """Write a new checkpoint, and only then remove the others. Call it from process 0 alone."""
-    folder.mkdir(exist_ok=True)
+    """Write a new checkpoint, and only then remove the others. Every process must call this."""
     # Orbax renames too, but our own rename is the one mark of a whole checkpoint on any file system.
     unfinished, finished = folder.resolve() / "unfinished", folder / f"epoch-{len(history)}"
-    for leftover in folder.glob("unfinished*"):
-        shutil.rmtree(leftover)
-    with _alone():
-        notes = {"format_version": FORMAT_VERSION, "history": history}
-        ocp.save(unfinished, _by_name(progress), custom_metadata=notes)
-    unfinished.rename(finished)
-    for older in folder.glob("epoch-*"):
-        if older != finished:
-            shutil.rmtree(older)
+    is_first = jax.process_index() == 0
+    with together(f"before {finished.name}"):
+        if is_first:
+            folder.mkdir(exist_ok=True)
+            _remove(folder.glob("unfinished*"))
+    notes: Any = {"format_version": FORMAT_VERSION, "history": history}
+    ocp.save(unfinished, _by_name(progress), custom_metadata=notes)
+    with together(f"after {finished.name}"):
+        if is_first:
+            unfinished.rename(finished)
+            _remove(set(folder.glob("epoch-*")) - {finished})
+
+
+def _remove(folders: Iterable[Path]) -> None:
+    for folder in list(folders):
+        shutil.rmtree(folder)
 
 
 def load_latest(folder: Path, like: Progress) -> tuple[Progress, History] | None:
@@ -40,7 +48,7 @@ def load_latest(folder: Path, like: Progress) -> tuple[Progress, History] | None
     if not paths:
         return None
     path = max(paths, key=lambda path: int(path.name.removeprefix("epoch-")))
-    with reading(path, Exception), _alone():
+    with reading(path, Exception):
         notes: Any = ocp.metadata(path).custom_metadata
         check_format(notes, path, FORMAT_VERSION)
         template = _by_name(like)
@@ -53,12 +61,3 @@ def load_latest(folder: Path, like: Progress) -> tuple[Progress, History] | None
 def _by_name(progress: Progress) -> dict[str, Any]:
     leaves = jax.tree.leaves_with_path(progress)
     return {jax.tree_util.keystr(path, simple=True, separator="-"): array for path, array in leaves}
-
-
-def _alone() -> ocp.Context:
-    """Keep Orbax from waiting for other processes: each holds all the weights."""
-    context = ocp.Context()
-    context.multiprocessing.primary_host = jax.process_index()
-    context.multiprocessing.active_processes = {jax.process_index()}
-    context.multiprocessing.barrier_sync_key_prefix = f"process-{jax.process_index()}"
-    return context

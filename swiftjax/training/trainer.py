@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 from flax import nnx
+from jax.experimental import multihost_utils
 from tqdm import tqdm
 
 from swiftjax import systems
@@ -24,7 +25,7 @@ from swiftjax.inference.parser import Parser
 from swiftjax.metrics.attachment import Scores, score
 from swiftjax.model.network import Network
 from swiftjax.model.storage import Model, load_model, save_model
-from swiftjax.runtime import wait_for_all
+from swiftjax.runtime import together
 from swiftjax.training import checkpoints
 from swiftjax.training.batches import Batches
 from swiftjax.training.data import make_examples, read_splits, usable_trees
@@ -54,7 +55,9 @@ def train(run: Run) -> Path:
     learner = Learner(model.network, config, batches, devices)
 
     history: checkpoints.History = []
-    wait_for_all("folder inspected")
+    if jax.process_count() > 1:
+        # All have now inspected the folder. This also connects them, before compiles set them apart.
+        multihost_utils.sync_global_devices("ready")
     with run.claimed(local_count) if is_first else nullcontext():
         if saved := checkpoints.load_latest(run.folder / CHECKPOINTS, learner.snapshot()):
             learner.restore(saved[0])
@@ -63,17 +66,17 @@ def train(run: Run) -> Path:
         for epoch in range(len(history), config.epochs):
             started = time.perf_counter()
             loss = _train_epoch(learner, batches, epoch) / examples.lengths.sum()
+            model = replace(model, network=learner.network())
+            scores = dev_scores(model, dev)
+            seconds = round(time.perf_counter() - started, 1)
+            history.append({"epoch": epoch + 1, "loss": loss, **vars(scores), "seconds": seconds})
+            # The checkpoint follows the model, so a kill between the two only repeats the epoch.
             if is_first:
-                model = replace(model, network=learner.network())
-                scores = dev_scores(model, dev)
-                seconds = round(time.perf_counter() - started, 1)
-                history.append(
-                    {"epoch": epoch + 1, "loss": loss, **vars(scores), "seconds": seconds}
-                )
-                _keep(run, model, learner, history)
-        if is_first:
-            _finish(run, dev, history)
-    wait_for_all("training finished")
+                _report_epoch(run, model, history)
+            checkpoints.save(run.folder / CHECKPOINTS, learner.snapshot(), history)
+        with together("finishing"):
+            if is_first:
+                _finish(run, dev)
     return run.folder
 
 
@@ -126,8 +129,8 @@ def _train_epoch(learner: Learner, batches: Batches, epoch: int) -> float:
     return total
 
 
-def _keep(run: Run, model: Model, learner: Learner, history: checkpoints.History) -> None:
-    """Save an epoch. The checkpoint follows the model: a kill between them only repeats the epoch."""
+def _report_epoch(run: Run, model: Model, history: checkpoints.History) -> None:
+    """Log the latest epoch, and save its model if it is the best so far."""
     latest = history[-1]
     is_best = latest is max(history, key=lambda epoch: epoch["las"])
     if is_best:
@@ -136,15 +139,13 @@ def _keep(run: Run, model: Model, learner: Learner, history: checkpoints.History
             "dev": {name: latest[name] for name in ("words", "uas", "las", "upos")},
         }
         save_model(replace(model, measures=measures), run.folder)
-    checkpoints.save(run.folder / CHECKPOINTS, learner.snapshot(), history)
     run.write_metrics(history)
     line = "epoch {epoch:3}  loss {loss:6.3f}  dev UAS {uas:5.2f}  LAS {las:5.2f}  UPOS {upos:5.2f}"
     log.info(f"{line.format(**latest)}  {latest['seconds']:.0f} s" + "  (best)" * is_best)
 
 
-def _finish(run: Run, dev: Sequence[Sentence], history: checkpoints.History) -> None:
+def _finish(run: Run, dev: Sequence[Sentence]) -> None:
     """Measure what bfloat16 costs the best model, which decides whether accelerators use it."""
-    run.write_metrics(history)
     best = load_model(run.folder)
     las = best.measures["dev"]["las"]
     cost = las - dev_scores(best, dev, "bfloat16").las
