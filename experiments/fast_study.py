@@ -19,7 +19,8 @@ VARIANTS = {
     "lstm-3x56": "--hidden-size 56 --parser-layers 2",
     "sru-3x64": "--architecture sru --parser-layers 2",
     "cnn-4x128": "--architecture cnn --tagger-layers 2 --parser-layers 2 --dropout 0.1",
-    "teacher": "--hidden-size 128 --parser-layers 2 --dense-size 128 --embedding-size 128 --dropout 0.33 --learning-rate 0.004",
+    "teacher": "--hidden-size 128 --parser-layers 2 --dense-size 128 "
+    "--embedding-size 128 --dropout 0.33 --learning-rate 0.004",
     "student": "--epochs 12",
 }
 

@@ -64,6 +64,10 @@ def reporting(command: str) -> Iterator[None]:
     log.setLevel(logging.INFO)
     log.propagate = False
     log.addHandler(handler)
+    # Orbax logs hundreds of lines about a failure that we report in one.
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    # Unwinding on `kill` removes half-written temporary files.
+    old_handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         yield
         sys.stdout.flush()
@@ -79,4 +83,5 @@ def reporting(command: str) -> Iterator[None]:
         place = f"{error.filename}: " if error.filename else ""
         sys.exit(f"{command}: {place}{error.strerror or error}")
     finally:
+        signal.signal(signal.SIGTERM, old_handler)
         log.removeHandler(handler)

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 from swiftjax.errors import SwiftjaxError
 
-PARTIAL_FILES = ".*.partial"
+PARTIAL_FILES = ".swiftjax-*.partial"
 """Matches the temporary files that a killed writer leaves behind."""
 
 
@@ -45,6 +45,11 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    for leftover in folder.glob(PARTIAL_FILES):
+        leftover.unlink()
 
 
 def write_bytes(path: Path, data: bytes) -> None:

@@ -14,7 +14,7 @@ __all__ = ["SAMPLE"]
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
 TINY = ["--hidden-size", 16, "--embedding-size", 16, "--dense-size", 16]
-TINY += ["--batch-size", 256, "--epochs", 4, "--average-decay", 0.9]
+TINY += ["--batch-size", 128, "--epochs", 4, "--learning-rate", 0.03, "--average-decay", 0.9]
 
 
 def command(name, *arguments):

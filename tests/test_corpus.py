@@ -13,7 +13,7 @@ from swiftjax.corpus.parts import split_file
 from swiftjax.corpus.reader import FORM, read_block
 from swiftjax.corpus.spans import Spans
 from swiftjax.corpus.treebank import read_trees
-from swiftjax.corpus.vectors import read_vectors
+from swiftjax.corpus.vectors import Vectors, read_vectors
 from swiftjax.corpus.writer import BlockWriter, Predictions
 from swiftjax.errors import InputError
 from tests.helpers import DATA, as_conllu, words_of
@@ -76,6 +76,10 @@ def test_a_file_reads_the_same_however_it_was_saved_and_cut(saved, size):
     [
         (b"1 a _ _ _ _ _ _ _ _\n", "in:3: found 1 of 10 columns.*tabs"),
         (b"1\ta" + b"\t_" * 9 + b"\n", "in:3: found 11 of 10 columns"),
+        (
+            b"# a\r1\ta" + b"\t_" * 8 + b"\r2\tb\n" + as_conllu("a").encode()[:-1],
+            "in:3: found a lone CR",
+        ),
         (b"x\ta" + b"\t_" * 8 + b"\n", "in:3: the ID 'x'"),
         (b"1\t" + b"\t_" * 8 + b"\n", "in:3: the FORM column is empty"),
         (b"1-2\ta" + b"\t_" * 8 + b"\n", "in:3: the sentence has no words"),
@@ -202,3 +206,9 @@ def test_bad_vectors_are_refused(tmp_path, text, message):
     (tmp_path / "v").write_text(text)
     with pytest.raises(InputError, match=message):
         read_vectors(tmp_path / "v", 2)
+
+
+def test_cased_vectors_serve_a_lower_casing_model():
+    vectors = Vectors({"Apple": 0, "apple": 1, "Oslo": 2, "OSLO": 3}, np.zeros((4, 1)))
+    assert vectors.keyed_by("lower").rows == {"apple": 1, "oslo": 2}
+    assert vectors.keyed_by("form").rows == vectors.rows

@@ -148,6 +148,7 @@ def test_rows_are_independent_and_any_scores_give_trees(width):
     table, lengths = random_table(3, 14, 14), np.arange(1, 15)[::-1]
     before = search("asw", table, lengths, width)
     table[1:5], table[5:9], table[9:12] = -np.inf, np.nan, np.inf
+    table[12:][table[12:] > 1] = np.inf
     lengths = np.array([14, *range(1, 14)])
     after = search("asw", table, lengths, width)
     jax.tree.map(lambda a, b: np.testing.assert_array_equal(a[0], b[0]), before, after)

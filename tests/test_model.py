@@ -19,6 +19,7 @@ from swiftjax.inference.engine import Engine
 from swiftjax.model.dropout import Noise
 from swiftjax.model.layers import LSTM, SRU, Convolution
 from swiftjax.model.network import Network
+from swiftjax.model.products import matmul, precision
 from swiftjax.model.scorers import BiaffineScorer
 from swiftjax.model.storage import BUNDLED, load_model, save_model
 from swiftjax.training.trainer import new_model
@@ -142,3 +143,10 @@ def test_a_damaged_model_gets_one_line(tmp_path, name, damage, message):
     with pytest.raises(swiftjax.SwiftjaxError, match=message) as error:
         swiftjax.load(folder)
     assert "\n" not in str(error.value)
+
+
+def test_bfloat16_really_rounds_the_operands_but_not_the_sums():
+    a, b = jnp.array([[1 + 2**-10, 2**-12]]), jnp.ones((2, 1))
+    for bfloat16, expected in ((False, 1 + 2**-10 + 2**-12), (True, 1 + 2**-12)):
+        with precision(bfloat16):
+            assert jax.jit(matmul)(a, b).item() == expected

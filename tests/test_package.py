@@ -43,7 +43,7 @@ def test_the_wheel_holds_the_model_and_parses_outside_the_checkout(tmp_path):
     data = tmp_path / "site/swiftjax/data"
     assert (data / "sample.conllu").is_file()
     assert sum(path.stat().st_size for path in (data / "en_ewt").iterdir()) <= 10_000_000
-    script = "import swiftjax; print(swiftjax.__file__, swiftjax.load().parse([['Gulls', 'are', 'loud']])[0].heads)"
+    script = "import swiftjax as s; print(s.__file__, s.load().parse([['Gulls', 'are', 'loud']])[0].heads)"
     output = subprocess.check_output(
         [sys.executable, "-c", script],
         cwd=tmp_path,

@@ -79,7 +79,7 @@ def test_sentences_up_to_the_limit_parse_among_short_ones(parser):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ((["I", "ate"],), "sentence 1 is a string"),
+        ((["I", "ate"],), "sentence 1 is not a list"),
         (([["a"], ["a"] * 2001],), "sentence 2: .*2,001 words"),
         (([[1]],), "must be a string"),
         (([["a"]], 0), "beam width"),
@@ -218,3 +218,12 @@ def test_a_fault_in_one_process_stops_both(job):
 def test_two_devices_write_the_same_file(parsed):
     result = run("parse", SAMPLE, SAMPLE, env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"})
     assert result.stdout.decode() == parsed(SAMPLE, SAMPLE)[0]
+
+
+def test_writing_to_dev_stdout_keeps_what_the_file_held(tmp_path):
+    (tmp_path / "all").write_text("earlier\n")
+    with (tmp_path / "all").open("ab") as stream:
+        subprocess.run(
+            command("parse", "-o", "/dev/stdout"), input=b"# later\n", stdout=stream, check=True
+        )
+    assert (tmp_path / "all").read_text() == "earlier\n# later\n"

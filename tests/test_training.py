@@ -20,6 +20,8 @@ from swiftjax.training.data import make_examples, usable_trees
 from swiftjax.training.learner import Learner
 from swiftjax.training.objective import local_loss
 from swiftjax.training.optimizer import make_schedule
+from swiftjax.training.request import Request
+from swiftjax.training.run import Run
 from swiftjax.training.trainer import dev_scores, new_model
 from tests.helpers import DATA, SAMPLE, TINY, kill_when, refusal, run, run_two_processes, words_of
 
@@ -153,6 +155,8 @@ def test_a_run_logs_its_epochs_and_keeps_the_best(tiny_run):
     folder, result = tiny_run
     history = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
     assert [epoch["epoch"] for epoch in history] == [1, 2, 3, 4]
+    # The tests of resuming compare the best weights, which say little if they are early ones.
+    assert history[-1]["las"] > max(epoch["las"] for epoch in history[:-1])
     assert history[-1]["loss"] < history[0]["loss"]
     assert swiftjax.load(folder)._engine.model.measures["dev"]["las"] == max(
         epoch["las"] for epoch in history
@@ -163,6 +167,7 @@ def test_a_run_logs_its_epochs_and_keeps_the_best(tiny_run):
 
 
 def test_kills_at_awkward_moments_change_nothing(tiny_run, tmp_path):
+    tmp_path /= "run [é]"
     flags = ["--train", SAMPLE, "--out", tmp_path, *TINY, "--devices", 2]
     kill_when((tmp_path / "weights.safetensors").exists, "train", *flags)  # No checkpoint yet.
     kill_when(
@@ -237,3 +242,25 @@ def test_a_cycle_in_the_training_data_leaves_no_folder(tmp_path):
         "gold-cycle.conllu:6: the heads form a cycle: 1 -> 2 -> 1\n"
     )
     assert not (tmp_path / "run").exists()
+
+
+def test_resume_without_the_checkpoint_spares_the_model(tiny_run, tmp_path):
+    folder = shutil.copytree(
+        tiny_run[0], tmp_path / "run", ignore=shutil.ignore_patterns("checkpoints")
+    )
+    assert b"checkpoint is gone" in run("train", "--out", folder, "--resume", check=False).stderr
+
+
+def test_resume_without_a_folder_finds_the_run_that_fits(tiny_run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings = vars(Run.open(shutil.copytree(tiny_run[0], tmp_path / "runs/asw-1")).config)
+
+    def found(settings, train=None, preset=None):
+        return (
+            Request(preset, settings, train, None, None, None)
+            .find_run(None, resume=True)
+            .folder.name
+        )
+
+    assert found({}) == found({"system": "arc-swift"}) == found(settings, [SAMPLE]) == "asw-1"
+    assert found({}, [SAMPLE]) == found({}, preset="fast") == "asw-2"

@@ -112,9 +112,13 @@ class _Lines:
         for line in np.flatnonzero(self.ends - self.starts > MAX_LINE_BYTES).tolist():
             yield line, LONG_LINE
         if not _is_utf8(self.data):
-            for line in np.unique(np.searchsorted(self.ends, np.flatnonzero(self.bytes > 127))):
+            for line in self._lines_with(self.bytes > 127):
                 if not _is_utf8(self.text(line)):
                     yield line, "the text is not UTF-8; save the file as UTF-8"
+        if b"\r" in self.data:
+            for line in self._lines_with(self.bytes == ord("\r")):
+                if not self.is_blank[line]:
+                    yield line, "found a lone CR; save the file with LF or CRLF line ends"
         for line in self.misshapen.tolist():
             yield (
                 line,
@@ -146,6 +150,9 @@ class _Lines:
         if max_words is not None:
             for long in np.flatnonzero(lengths > max_words):
                 yield self.words[first_word[long]], too_long(lengths[long], max_words)
+
+    def _lines_with(self, marked: Bool[np.ndarray, " bytes"]) -> list[int]:
+        return np.unique(np.searchsorted(self.ends, np.flatnonzero(marked))).tolist()
 
     def _numeric_ids(
         self, lines: Int[np.ndarray, " tokens"]

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float32
 
+from swiftjax.corpus.features import feature_values
 from swiftjax.errors import InputError, SwiftjaxError
 
 
@@ -18,6 +19,15 @@ class Vectors:
     def row(self, word: str) -> int | None:
         """Return the row of a word or, failing that, of its lower-case form."""
         return self.rows.get(word, self.rows.get(word.lower()))
+
+    def keyed_by(self, feature: str) -> "Vectors":
+        """Key the vectors by a feature, such as `lower`. An exact entry wins, then the first."""
+        rows: dict[str, int] = {}
+        for key, row in zip(
+            feature_values(feature, list(self.rows)), self.rows.values(), strict=True
+        ):
+            rows.setdefault(key, self.rows.get(key, row))
+        return Vectors(rows, self.table)
 
 
 def read_vectors(path: Path, size: int) -> Vectors:

@@ -11,8 +11,8 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from swiftjax.systems.base import Move, State, System
 
-# Both are finite, since argmax and softmax misbehave on infinities. A legal move never scores
-# below WORST, whatever the scorer says, so it always beats an ILLEGAL one.
+# Both are finite, since argmax and softmax misbehave on infinities. A legal move's score is
+# held within ±WORST, whatever the scorer says, so it always beats an ILLEGAL one.
 WORST = -1e20
 ILLEGAL = -1e30
 
@@ -67,7 +67,9 @@ class Scoring:
         scores = scores.astype(jnp.float32)
         labels_allowed = jnp.where(moves.is_arc, scores.shape[-1], moves.legal)
         allowed = jnp.arange(scores.shape[-1]) < labels_allowed[..., None]
-        return jnp.where(allowed, jnp.where(scores > WORST, scores, WORST), ILLEGAL)
+        return jnp.where(
+            allowed, jnp.where(scores > WORST, jnp.minimum(scores, -WORST), WORST), ILLEGAL
+        )
 
     def fold(
         self,

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +15,14 @@ from tqdm import tqdm
 
 from swiftjax.corpus.parts import Part, split_file
 from swiftjax.errors import InputError, SwiftjaxError
-from swiftjax.files import atomic_write, check_format, check_writable, reading, write_json
+from swiftjax.files import (
+    atomic_write,
+    check_format,
+    check_writable,
+    reading,
+    remove_partial_files,
+    write_json,
+)
 from swiftjax.inference.pipeline import STANDARD_INPUT, Pipeline
 from swiftjax.model.storage import fingerprint
 from swiftjax.runtime import together
@@ -74,7 +82,12 @@ def _parse_share(pipeline: Pipeline, parts: Sequence[tuple[Part, Path]]) -> None
 
 
 def _open_output(path: Path | None) -> AbstractContextManager[BinaryIO]:
-    return nullcontext(sys.stdout.buffer) if path in (None, STANDARD_INPUT) else atomic_write(path)
+    # Replacing /dev/stdout would lose what a file that it appends to already holds.
+    if path in (None, STANDARD_INPUT) or (
+        path.exists() and os.path.samestat(path.stat(), os.fstat(1))
+    ):
+        return nullcontext(sys.stdout.buffer)
+    return atomic_write(path)
 
 
 def _report(problems: Iterable[InputError]) -> None:
@@ -109,6 +122,8 @@ def _claim(folder: Path, job: dict[str, Any]) -> None:
                 f"{folder}: it holds parts of an unknown job; choose another --work-dir"
             )
         write_json(manifest, job)
+    _check_job(folder, job)
+    remove_partial_files(folder)
 
 
 def _check_job(folder: Path, job: dict[str, Any]) -> None:

@@ -75,8 +75,8 @@ class Parser:
 
 
 def _checked(number: int, sentence: Sequence[str]) -> list[str]:
-    if isinstance(sentence, str):
-        raise SwiftjaxError(f"sentence {number} is a string; give each sentence as a list of words")
+    if isinstance(sentence, str) or not isinstance(sentence, Iterable):
+        raise SwiftjaxError(f"sentence {number} is not a list of words")
     words = list(sentence)
     if len(words) > MAX_WORDS:
         raise SwiftjaxError(f"sentence {number}: {too_long(len(words), MAX_WORDS)}")

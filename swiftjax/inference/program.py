@@ -13,6 +13,7 @@ from jaxtyping import Array, ArrayLike, Bool, Int
 from swiftjax import decoding
 from swiftjax.decoding.loop import Scorer, Scores
 from swiftjax.model.network import Network
+from swiftjax.model.products import precision
 from swiftjax.model.scorers import locator
 
 LABEL_BITS = 16
@@ -56,8 +57,7 @@ def parse_batch(
         )
         return arcs.at[slots].set(heads << LABEL_BITS | labels, mode="drop")
 
-    # On recent GPUs the default would be TF32, which is neither of the two that we offer.
-    with jax.default_matmul_precision("BF16_BF16_F32" if search.bfloat16 else "highest"):
+    with precision(search.bfloat16):
         tables, tags = network.encode(features.swapaxes(0, 1), begins.T)
         groups_in_use = jnp.count_nonzero(lengths[:, 0])
         arcs = lax.fori_loop(0, groups_in_use, decode_group, jnp.zeros(rows * time, jnp.int32))

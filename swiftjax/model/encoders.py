@@ -8,13 +8,14 @@ from jaxtyping import Array, Float
 from swiftjax.config import Config
 from swiftjax.model.dropout import Noise, dropout
 from swiftjax.model.layers import LSTM, SRU, Bidirectional, Boundaries, Convolution, Words
+from swiftjax.model.products import linear
 
 TagScores = dict[str, Float[Array, "time rows tags"]]
 
 
 def _taggers(inputs: int, tag_counts: dict[str, int], rngs: nnx.Rngs) -> nnx.Dict:
     return nnx.Dict(
-        {column: nnx.Linear(inputs, count, rngs=rngs) for column, count in tag_counts.items()}
+        {column: linear(inputs, count, rngs=rngs) for column, count in tag_counts.items()}
     )
 
 
@@ -54,8 +55,8 @@ class Bottleneck(nnx.Module):
 
     def __init__(self, config: Config, rngs: nnx.Rngs) -> None:
         self.dropout = config.dropout
-        self.hidden = nnx.Linear(2 * config.hidden_size, config.dense_size, rngs=rngs)
-        self.output = nnx.Linear(config.dense_size, config.pair_size, rngs=rngs)
+        self.hidden = linear(2 * config.hidden_size, config.dense_size, rngs=rngs)
+        self.output = linear(config.dense_size, config.pair_size, rngs=rngs)
 
     def __call__(
         self, x: Float[Array, "*words width"], noise: Noise | None
@@ -76,7 +77,7 @@ class PaperEncoder(nnx.Module):
         )
         self.tag_features = Bottleneck(config, rngs)
         self.taggers = _taggers(config.pair_size, tag_counts, rngs)
-        self.tag_embedding = nnx.Linear(
+        self.tag_embedding = linear(
             tag_counts["upos"], self.TAG_EMBEDDING_SIZE, use_bias=False, rngs=rngs
         )
         self.parser_lstm = Bidirectional(

@@ -10,6 +10,8 @@ from flax import nnx
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from swiftjax.model.products import linear, matmul
+
 Words = Float[Array, "time rows width"]
 Rows = Float[Array, "rows size"]
 Boundaries = Bool[Array, "time rows"]
@@ -25,7 +27,7 @@ class LSTM(nnx.Module):
 
     def __init__(self, inputs: int, size: int, reverse: bool, rngs: nnx.Rngs) -> None:
         self.reverse = reverse
-        self.project = nnx.Linear(inputs, 4 * size, rngs=rngs)
+        self.project = linear(inputs, 4 * size, rngs=rngs)
         self.recurrent = nnx.Param(nnx.initializers.lecun_normal()(rngs.params(), (size, 4 * size)))
 
     def __call__(self, x: Words, begins: Boundaries) -> Words:
@@ -53,7 +55,7 @@ def _lstm_forward(
     def step(carry: tuple[Rows, Rows], now: tuple[Array, Array]) -> tuple[tuple[Rows, Rows], Any]:
         projected, reset = now
         hidden, old_cell = (jnp.where(reset, 0, part) for part in carry)
-        gates = jnp.tanh((projected + hidden @ recurrent + forget_bias) * _gate_scale(size))
+        gates = jnp.tanh((projected + matmul(hidden, recurrent) + forget_bias) * _gate_scale(size))
         hidden, cell = _update(gates, old_cell)
         return (hidden, cell), (hidden, gates, old_cell)
 
@@ -92,7 +94,7 @@ class SRU(nnx.Module):
 
     def __init__(self, inputs: int, size: int, reverse: bool, rngs: nnx.Rngs) -> None:
         self.reverse = reverse
-        self.project = nnx.Linear(inputs, 4 * size, rngs=rngs)
+        self.project = linear(inputs, 4 * size, rngs=rngs)
         self.peephole = nnx.Param(jnp.zeros(size))
 
     def __call__(self, x: Words, begins: Boundaries) -> Words:
@@ -131,7 +133,7 @@ class Convolution(nnx.Module):
     """A window of three words, with a residual connection where the widths agree."""
 
     def __init__(self, inputs: int, size: int, rngs: nnx.Rngs) -> None:
-        self.mix = nnx.Linear(3 * inputs, size, rngs=rngs)
+        self.mix = linear(3 * inputs, size, rngs=rngs)
         self.norm = nnx.LayerNorm(size, rngs=rngs)
 
     def __call__(self, x: Words, begins: Boundaries) -> Words:

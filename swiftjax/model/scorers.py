@@ -14,6 +14,7 @@ from swiftjax.config import Config
 from swiftjax.model.dropout import Noise, dropout
 from swiftjax.model.encoders import Bottleneck
 from swiftjax.model.layers import Words
+from swiftjax.model.products import dot_general, linear, matmul
 from swiftjax.systems.base import KIND_NAMES, NO_WORD, ROOT, Move
 
 Tables = dict[str, Any]
@@ -59,7 +60,7 @@ class AdditiveScorer(nnx.Module):
 
     def __init__(self, config: Config, context_size: int, label_count: int, rngs: nnx.Rngs) -> None:
         width, size = 2 * config.hidden_size, config.dense_size
-        projection = partial(nnx.Linear, width, size, use_bias=False, rngs=rngs)
+        projection = partial(linear, width, size, use_bias=False, rngs=rngs)
         self.root = _small(rngs, width)
         self.head, self.dependent = projection(), projection()
         self.context = nnx.List([projection() for _ in range(context_size)])
@@ -97,7 +98,9 @@ class AdditiveScorer(nnx.Module):
         hidden += sum(
             _rows(table, context[..., place, None]) for place, table in enumerate(tables["context"])
         )
-        return (jax.nn.relu(hidden) + 0.5 * head * dependent) @ tables["labels"] + self.bias[...]
+        return (
+            matmul(jax.nn.relu(hidden) + 0.5 * head * dependent, tables["labels"]) + self.bias[...]
+        )
 
     def _geometry(self, moves: Move) -> Int[Array, "*states moves"]:
         """Number each mix of kind, distance and k. Distances past 7 go by powers of two."""
@@ -123,10 +126,16 @@ class BiaffineScorer(nnx.Module):
         self.head, self.dependent = Bottleneck(config, rngs), Bottleneck(config, rngs)
         self.root_head, self.root_dependent = _small(rngs, size), _small(rngs, size)
         self.bilinear = nnx.Param(jax.random.normal(rngs.params(), (size, size, size)) / size)
-        self.linear = nnx.Linear(2 * size, size, rngs=rngs)
+        self.linear = linear(2 * size, size, rngs=rngs)
         outputs = (len(KIND_NAMES), label_count)
-        self.from_context = nnx.LinearGeneral(context_size * size, outputs, rngs=rngs)
-        self.from_pair = nnx.LinearGeneral(size, outputs, rngs=rngs) if scores_pairs else None
+        self.from_context = nnx.LinearGeneral(
+            context_size * size, outputs, dot_general=dot_general, rngs=rngs
+        )
+        self.from_pair = (
+            nnx.LinearGeneral(size, outputs, dot_general=dot_general, rngs=rngs)
+            if scores_pairs
+            else None
+        )
 
     def prepare(self, words: Words, noise: Noise | None) -> Tables:
         head = _table(self.head(words, noise), self.root_head[...])
@@ -136,7 +145,7 @@ class BiaffineScorer(nnx.Module):
     def combine(
         self, head: Float[Array, "*pairs size"], dependent: Float[Array, "*pairs size"]
     ) -> Float[Array, "*pairs size"]:
-        half = jnp.einsum("...h,hid->...id", head, self.bilinear[...])
+        half = matmul(head, self.bilinear[...])
         bilinear = (half * dependent[..., None, :]).sum(-1)
         return jax.nn.relu(bilinear + self.linear(jnp.concatenate([head, dependent], axis=-1)))
 

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 from orbax.checkpoint import v1 as ocp
 
+from swiftjax.errors import SwiftjaxError
 from swiftjax.files import check_format, reading
 from swiftjax.runtime import together
 from swiftjax.training.learner import Progress
@@ -26,7 +27,14 @@ def save(folder: Path, progress: Progress, history: History) -> None:
             folder.mkdir(exist_ok=True)
             _remove(folder.glob("unfinished*"))
     notes: Any = {"format_version": FORMAT_VERSION, "history": history}
-    ocp.save(unfinished, _by_name(progress), custom_metadata=notes)
+    context = ocp.Context()
+    context.array.saving.use_ocdbt = False  # It reads brackets in a folder's name as a pattern.
+    try:
+        with context:
+            ocp.save(unfinished, _by_name(progress), custom_metadata=notes)
+    except ValueError as error:
+        cause = str(error).splitlines()[0][:200]
+        raise SwiftjaxError(f"{folder}: could not write a checkpoint ({cause})") from None
     with together(f"after {finished.name}"):
         if is_first:
             unfinished.rename(finished)

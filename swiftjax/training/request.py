@@ -1,5 +1,6 @@
 """From what a user asked for to a new run, or to the earlier run that they mean."""
 
+import logging
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +15,8 @@ SAMPLE = Path(__file__).parents[1] / "data" / "sample.conllu"
 _RUNS = Path("runs")
 # A full batch is half of the sample, which would leave too few steps to learn in.
 _FOR_THE_SAMPLE: dict[str, Any] = {"batch_size": 256, "epochs": 30}
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -30,49 +33,69 @@ class Request:
     def find_run(self, out: Path | None, resume: bool) -> Run:
         if not resume:
             return self._new(out)
-        folder = out or self._latest()
-        if folder and (folder / RECORD).exists():
-            return self._resumed(Run.open(folder))
+        if out is None:
+            records = sorted(
+                _RUNS.glob(f"*/{RECORD}"), key=lambda record: -record.stat().st_mtime_ns
+            )
+            for run in (Run.open(record.parent) for record in records):
+                # With no --out, flags that name data are the whole command again, defaults and all.
+                if not self._conflict(run) and (
+                    not self.train or run.config == self._config(False)
+                ):
+                    return self._resumed(run)
+        elif (out / RECORD).exists():
+            run = Run.open(out)
+            if conflict := self._conflict(run):
+                raise SwiftjaxError(f"{out}: the run {conflict}, and --resume cannot change that")
+            return self._resumed(run)
         # A run killed before it wrote its record lost nothing, but only flags can say what it was.
         if not (self.train or self.preset or self.settings):
-            raise SwiftjaxError(f"{folder or _RUNS}: there is no run to resume")
-        return self._new(folder)
+            raise SwiftjaxError(f"{out or _RUNS}: there is no run to resume")
+        run = self._new(out)
+        log.info(f"Found no such run to resume, so starting {run.folder}.")
+        return run
 
-    def _settings(self) -> dict[str, Any]:
-        system = (
-            {"system": short_name(self.settings["system"])} if "system" in self.settings else {}
-        )
-        return PRESETS[self.preset or "fast"] | self.settings | system
+    def _given(self) -> dict[str, Any]:
+        settings = dict(self.settings)
+        if "system" in settings:
+            settings["system"] = short_name(settings["system"])
+        return settings
+
+    def _config(self, on_sample: bool) -> Config:
+        settings = PRESETS[self.preset or "fast"] | self._given()
+        is_bare = on_sample and "batch_unit" not in settings
+        return Config(**(_FOR_THE_SAMPLE if is_bare else {}) | settings)
 
     def _new(self, folder: Path | None) -> Run:
-        is_bare = (
-            not self.train and self.preset in (None, "fast") and "batch_unit" not in self.settings
-        )
-        config = Config(**(_FOR_THE_SAMPLE if is_bare else {}) | self._settings())
+        config = self._config(on_sample=not self.train)
         folder = folder or _RUNS / f"{config.system}-{max(_numbered(config.system), default=0) + 1}"
         check_unused(folder)
         data = Data(self.train or [SAMPLE], self.dev, self.vectors)
         return Run(folder, config, data, data.checksums(), self.devices)
 
-    def _latest(self) -> Path | None:
-        records = _RUNS.glob(f"{self._settings().get('system', '*')}-*/{RECORD}")
-        latest = max(records, key=lambda record: record.stat().st_mtime_ns, default=None)
-        return latest.parent if latest else None
-
-    def _resumed(self, run: Run) -> Run:
-        asked = replace(run.config, **self._settings())
+    def _conflict(self, run: Run) -> str | None:
+        """Say how a run differs from what was given, if it does."""
+        base = run.config
+        if self.preset:
+            base = replace(
+                self._config(not self.train and run.data.train == [SAMPLE]), system=base.system
+            )
+        asked = replace(base, **self._given())
         for name, value in vars(run.config).items():
             if getattr(asked, name) != value:
-                raise SwiftjaxError(
-                    f"{run.folder}: the run has {flag(name)} {value}, and --resume cannot change it"
-                )
-        data = Data(
+                return f"has {flag(name)} {value}"
+        for role, checksums in self._data(run).checksums().items():
+            if checksums != run.checksums[role]:
+                return f"began with other --{role} data"
+        return None
+
+    def _data(self, run: Run) -> Data:
+        return Data(
             self.train or run.data.train, self.dev or run.data.dev, self.vectors or run.data.vectors
         )
-        for role, checksums in data.checksums().items():
-            if checksums != run.checksums[role]:
-                raise SwiftjaxError(f"{run.folder}: the run began with other --{role} data")
-        return replace(run, data=data, devices=self.devices or run.devices)
+
+    def _resumed(self, run: Run) -> Run:
+        return replace(run, data=self._data(run), devices=self.devices or run.devices)
 
 
 def _numbered(system: str) -> list[int]:

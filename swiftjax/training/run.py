@@ -12,7 +12,14 @@ import filelock
 
 from swiftjax.config import Config
 from swiftjax.errors import SwiftjaxError
-from swiftjax.files import PARTIAL_FILES, check_format, reading, write_bytes, write_json
+from swiftjax.files import (
+    PARTIAL_FILES,
+    check_format,
+    reading,
+    remove_partial_files,
+    write_bytes,
+    write_json,
+)
 
 FORMAT_VERSION = 1
 RECORD, METRICS, CHECKPOINTS, _LOCK = "run.json", "metrics.jsonl", "checkpoints", ".lock"
@@ -80,8 +87,7 @@ class Run:
         with lock:
             if not self.is_resumed:
                 check_unused(self.folder)
-            for leftover in self.folder.glob(PARTIAL_FILES):
-                leftover.unlink()
+            remove_partial_files(self.folder)
             files = {
                 role: [str(path.resolve()) for path in paths]
                 for role, paths in self.data.by_role().items()

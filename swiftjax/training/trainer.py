@@ -24,7 +24,7 @@ from swiftjax.inference.engine import Engine
 from swiftjax.inference.parser import Parser
 from swiftjax.metrics.attachment import Scores, score
 from swiftjax.model.network import Network
-from swiftjax.model.storage import Model, load_model, save_model
+from swiftjax.model.storage import WEIGHTS, Model, load_model, save_model
 from swiftjax.runtime import together
 from swiftjax.training import checkpoints
 from swiftjax.training.batches import Batches
@@ -63,6 +63,10 @@ def train(run: Run) -> Path:
             learner.restore(saved[0])
             history = saved[1]
             log.info(f"Resuming {run.folder} after epoch {len(history)}.")
+        elif (run.folder / WEIGHTS).exists() and load_model(run.folder).measures["epoch"] > 1:
+            raise SwiftjaxError(
+                f"{run.folder}: its checkpoint is gone; starting over would lose its model"
+            )
         for epoch in range(len(history), config.epochs):
             started = time.perf_counter()
             loss = _train_epoch(learner, batches, epoch) / examples.lengths.sum()
@@ -81,6 +85,8 @@ def train(run: Run) -> Path:
 
 
 def new_model(config: Config, trees: Sequence[Sentence], vectors: Vectors | None = None) -> Model:
+    if vectors is not None:
+        vectors = vectors.keyed_by(config.features[0])
     vocabulary = build_vocabulary(
         trees, config.features, config.tag_columns, config.min_count, vectors
     )
@@ -103,7 +109,7 @@ def dev_scores(model: Model, dev: Sequence[Sentence], precision: str = "float32"
 def _choose_devices(local_count: int) -> list[Any]:
     if local_count > jax.local_device_count():
         raise SwiftjaxError(
-            f"the run asks for {local_count} devices and there are {jax.local_device_count()}; set --devices"
+            f"{local_count} devices are wanted, of {jax.local_device_count()}; set --devices"
         )
     return [
         device
@@ -125,7 +131,9 @@ def _train_epoch(learner: Learner, batches: Batches, epoch: int) -> float:
         total += float(previous)
     total += float(pending)
     if not math.isfinite(total):
-        raise SwiftjaxError(f"training diverged in epoch {epoch + 1}; try a lower --learning-rate")
+        raise SwiftjaxError(
+            f"training diverged in epoch {epoch + 1}; try a new run with a lower --learning-rate"
+        )
     return total
 
 
