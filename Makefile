@@ -24,6 +24,11 @@ bench: .venv-bench/installed-peers
 gpu-check:
 	$(if $(wildcard $(VENV)/installed*),$(BIN)/python,$(PYTHON)) -m experiments.gpu_check $(FLAGS)
 
+# Rebuilds the bundled model: a teacher, its parses of altered training sentences, then a student.
+model: $(VENV)/installed
+	$(BIN)/python -m experiments.fast_study --treebank $(EWT) --train-only teacher student
+	cp build/fast-study/student/model.json build/fast-study/student/weights.safetensors swiftjax/data/en_ewt/
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 

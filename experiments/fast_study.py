@@ -11,17 +11,19 @@ from experiments.bench.timing import Worker
 from swiftjax.corpus.treebank import find_splits, read_trees
 from swiftjax.files import write_json
 
+_TWO_LAYERS = "--hidden-size 64 --parser-layers 1"
 VARIANTS = {
     "fast": "",
-    "seed-1": "--seed 1",
-    "averaged": "--average-decay 0.998",
-    "lstm-3x48": "--hidden-size 48 --parser-layers 2",
-    "lstm-3x56": "--hidden-size 56 --parser-layers 2",
-    "sru-3x64": "--architecture sru --parser-layers 2",
-    "cnn-4x128": "--architecture cnn --tagger-layers 2 --parser-layers 2 --dropout 0.1",
-    "teacher": "--hidden-size 128 --parser-layers 2 --dense-size 128 "
-    "--embedding-size 128 --dropout 0.33 --learning-rate 0.004",
-    "student": "--epochs 12",
+    "fast-seed-1": "--seed 1",
+    "lstm-3x56": "--hidden-size 56",
+    "lstm-2x64": _TWO_LAYERS,
+    "lstm-2x64-averaged": f"{_TWO_LAYERS} --average-decay 0.998",
+    "sru-3x64": "--architecture sru --hidden-size 64",
+    "cnn-4x128": "--architecture cnn --hidden-size 64 --tagger-layers 2 --dropout 0.1",
+    "teacher": "--hidden-size 128 --dense-size 128 --embedding-size 128 --dropout 0.33 --learning-rate 0.004",
+    # Students also train on the teacher's parses. The last is the bundled model.
+    "student-2x64": f"{_TWO_LAYERS} --epochs 12",
+    "student": "--min-count 5 --epochs 14 --dropout 0.2 --average-decay 0.999",
 }
 
 
@@ -31,7 +33,7 @@ def run(*arguments: object) -> None:
 
 def train(name: str, gold: list[Path], dev: Path | None, work: Path) -> None:
     files = gold
-    if name == "student":
+    if name.startswith("student"):
         files = [*gold, work / "silver.conllu"]
         if not files[-1].exists():
             run("experiments.distil", work / "teacher", gold[0], files[-1])
@@ -46,6 +48,23 @@ def train(name: str, gold: list[Path], dev: Path | None, work: Path) -> None:
         "--resume",
         *VARIANTS[name].split(),
     )
+
+
+def measure(dev: Path, work: Path, out: Path) -> None:
+    words, results = sum(map(len, read_trees(dev))), {}
+    with Worker(1) as worker:
+        rounds = [
+            {name: worker.seconds("parse", work / name, dev) for name in VARIANTS} for _ in range(7)
+        ]
+        for name, flags in VARIANTS.items():
+            rate = words / median(seconds[name] for seconds in rounds)
+            results[name] = {
+                "flags": flags,
+                **worker.call("facts", work / name, dev),
+                "words_per_second": rate,
+            }
+            print(name, json.dumps(results[name]))
+    write_json(out, results)
 
 
 def main() -> None:
@@ -65,27 +84,9 @@ def main() -> None:
     if dev is None:
         parser.error("the treebank has no dev set")
     for name in arguments.train_only or VARIANTS:
-        if not (arguments.work / name / "done").exists():
-            train(name, gold, dev, arguments.work)
-            (arguments.work / name / "done").touch()
-    if arguments.train_only:
-        return
-
-    words, results = sum(map(len, read_trees(dev))), {}
-    with Worker(1) as worker:
-        rounds = [
-            {name: worker.seconds("parse", arguments.work / name, dev) for name in VARIANTS}
-            for _ in range(7)
-        ]
-        for name, flags in VARIANTS.items():
-            rate = words / median(seconds[name] for seconds in rounds)
-            results[name] = {
-                "flags": flags,
-                **worker.call("facts", arguments.work / name, dev),
-                "words_per_second": rate,
-            }
-            print(name, json.dumps(results[name]))
-    write_json(arguments.out, results)
+        train(name, gold, dev, arguments.work)
+    if not arguments.train_only:
+        measure(dev, arguments.work, arguments.out)
 
 
 if __name__ == "__main__":

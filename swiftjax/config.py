@@ -44,9 +44,9 @@ class Config:
     min_count: int = _setting(2, "occurrences that a feature needs for its own embedding", 1)
     embedding_size: int = _setting(96, "size of the summed feature embeddings", 1)
     architecture: str = _setting("lstm", "kind of encoder", choices=("lstm", "sru", "cnn", "paper"))
-    hidden_size: int = _setting(64, "encoder units in each direction", 1)
+    hidden_size: int = _setting(48, "encoder units in each direction", 1)
     tagger_layers: int = _setting(1, "encoder layers below the tagger", 1)
-    parser_layers: int = _setting(1, "encoder layers above the tagger", 1)
+    parser_layers: int = _setting(2, "encoder layers above the tagger", 1)
     tag_columns: tuple[str, ...] = _setting(
         ("upos", "xpos"), "tags to learn: upos, and xpos as a side task"
     )

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from swiftjax import runtime
 from tests.helpers import SAMPLE, TINY, run
 
 SHARED = Path(os.environ.get("SWIFTJAX_SHARED", Path(__file__).parents[2] / "shared"))
@@ -10,11 +11,12 @@ SHARED = Path(os.environ.get("SWIFTJAX_SHARED", Path(__file__).parents[2] / "sha
 
 @pytest.fixture(scope="session", autouse=True)
 def private_compile_cache(tmp_path_factory):
-    """Let the commands share compiled programs, without touching the user's own cache."""
+    """Let all tests share compiled programs, without touching the user's own cache."""
     base = tmp_path_factory.getbasetemp()
     base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(base / "cache"))
+        runtime.use_compile_cache()
         yield
 
 
