@@ -102,8 +102,9 @@ def decoding_speed(
     words, lengths = as_arrays(repeated(trees, 4 * batch_words))
     batches = jax.device_put(
         [
-            placed.batch
+            batch
             for placed in make_batches(engine.featurize(words), lengths, engine.tuning, beam)
+            for batch in placed.batches
         ]
     )
     search = replace(engine.search(beam), unroll=unroll)

@@ -66,6 +66,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         from swiftjax.inference.pipeline import STANDARD_INPUT, Pipeline
         from swiftjax.model.storage import BUNDLED, load_model
 
+        runtime.use_every_core()
         join_cluster(arguments)
         runtime.use_compile_cache()
         engine = Engine(

@@ -1,8 +1,8 @@
-"""Process-wide JAX settings. The commands make them; importing the library changes none."""
+"""Process-wide JAX settings. Importing the library changes none."""
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import jax
 import platformdirs
@@ -27,6 +27,19 @@ def use_compile_cache() -> None:
 def split_cpu(devices: int) -> None:
     """Make the CPU count as several devices. This must come before any computation."""
     jax.config.update("jax_num_cpu_devices", devices)
+
+
+def use_every_core() -> None:
+    """Give each core a device, since one device runs one batch at a time.
+
+    JAX is left as it is if the user has chosen a number of devices, or if it has already started.
+    """
+    is_chosen = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.getenv(
+        "XLA_FLAGS", ""
+    )
+    if not is_chosen:
+        with suppress(RuntimeError):
+            split_cpu(core_count())
 
 
 def join(coordinator: str | None, processes: int | None, process_id: int | None) -> None:

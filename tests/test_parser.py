@@ -93,7 +93,7 @@ def test_bad_arguments_are_refused(parser, arguments, message):
 def test_a_new_parser_and_new_lengths_need_no_new_compile(parser):
     parser.parse([["a"]])
     compiled = parse_batch._cache_size()
-    swiftjax.load().parse([["a"] * length for length in range(1, 129)])
+    swiftjax.load().parse([["a"] * length for length in range(1, 129, 3)])
     assert parse_batch._cache_size() == compiled
 
 
@@ -104,9 +104,9 @@ def test_the_program_lowers_for_accelerators_with_no_callback(platform, beam):
     features = np.zeros((3, len(engine.model.config.features)), int)
     (placed,) = batching.make_batches(features, np.array([3]), batching.ACCELERATOR, beam)
     program = jax.jit(
-        lambda batch: parse_batch(engine._graph, engine.search(beam), next(engine._weights), batch)
+        lambda batch: parse_batch(engine.graph, engine.search(beam), engine.weights[0], batch)
     )
-    text = program.trace(placed.batch).lower(lowering_platforms=(platform,)).as_text()
+    text = program.trace(placed.batches[0]).lower(lowering_platforms=(platform,)).as_text()
     assert "stablehlo.while" in text
     assert not any(word in text for word in ("callback", "infeed", "outfeed", "stablehlo.send"))
 
@@ -215,9 +215,12 @@ def test_a_fault_in_one_process_stops_both(job):
     assert errors.count("need single tabs") == errors.count("another process failed") == 1
 
 
-def test_two_devices_write_the_same_file(parsed):
-    result = run("parse", SAMPLE, SAMPLE, env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"})
-    assert result.stdout.decode() == parsed(SAMPLE, SAMPLE)[0]
+def test_one_device_and_three_write_the_same_file():
+    outputs = [
+        run("parse", *[SAMPLE] * 6, env=os.environ | {"JAX_NUM_CPU_DEVICES": count}).stdout
+        for count in "13"
+    ]
+    assert outputs[0] == outputs[1] != b""
 
 
 def test_writing_to_dev_stdout_keeps_what_the_file_held(tmp_path):

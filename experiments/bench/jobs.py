@@ -38,7 +38,7 @@ def long_sentences(model: Path, path: Path, length: int, count: int, ordinary: b
 
 
 class _HostOnly(Engine):
-    def launch(self, batch: Batch, search: Search) -> Any:
+    def launch(self, batch: Batch, search: Search, device: int = 0) -> Any:
         return np.zeros((2, *np.shape(batch.begins)), np.int32)
 
 
@@ -67,8 +67,9 @@ def _stages(model: Path, path: Path) -> dict[str, Job]:
 
     def features() -> list[Batch]:
         return [
-            placed.batch
+            batch
             for placed in make_batches(engine.featurize(words), block.lengths, engine.tuning, 1)
+            for batch in placed.batches
         ]
 
     def on_device(batches: list[Batch]) -> Job:

@@ -78,7 +78,7 @@ def train_udpipe(treebank: Path, model: Path) -> None:
     reader.setText(treebank.read_text(encoding="utf-8"))
     while reader.nextSentence(sentence := udpipe.Sentence()):
         sentences.push_back(sentence)
-    options = ("none", "iterations=1", "iterations=1")
+    options = ("none", "iterations=1", "iterations=1;structured_interval=0")
     model.write_bytes(
         udpipe.Trainer.train("morphodita_parsito", sentences, udpipe.Sentences(), *options)
     )

@@ -32,9 +32,9 @@ ACCELERATOR = Tuning(batch_words=65536, words_per_lane=16, unroll=4, chunk_bytes
 
 @dataclass(frozen=True)
 class Placed:
-    """A batch, and which slot holds each of its words."""
+    """Batches of one shape, and which slot, counted through them all, holds each word."""
 
-    batch: Batch
+    batches: list[Batch]
     words: Int[np.ndarray, " words"]
     slots: Int[np.ndarray, " words"]
 
@@ -53,20 +53,22 @@ def make_batches(
         rows = max(-(-tuning.batch_words // time), _MIN_LONG_ROWS if shorter else 1)
         lanes = max(1, rows * time // max(tuning.words_per_lane * min(beam, 4), 2 * shorter))
         groups = -(-rows * (time // (shorter + 1)) // lanes)
-        packing = pack(lengths[sentences], time)
-        batch_numbers, first_slots = np.divmod(packing.row * time + packing.column, rows * time)
-        order = np.lexsort((-lengths[sentences], batch_numbers))
-        for members in np.split(order, np.flatnonzero(np.diff(batch_numbers[order])) + 1):
-            sizes, starts = lengths[sentences[members]], first_slots[members]
-            words = ranges(first_words[sentences[members]], sizes)
-            slots, begins = word_slots(starts, sizes, rows * time)
-            packed = np.zeros((rows * time, features.shape[1]), np.int32)
-            packed[slots] = features[words]
-            places = np.zeros((2, groups * lanes), np.int32)
-            places[:, : len(members)] = starts, sizes
-            batch = Batch(
-                packed.reshape(rows, time, -1),
-                begins.reshape(rows, time),
-                *places.reshape(2, groups, lanes),
-            )
-            yield Placed(batch, words, slots)
+        sizes = lengths[sentences]
+        packing = pack(sizes, time)
+        count, starts = -(-packing.row_count // rows), packing.row * time + packing.column
+        words = ranges(first_words[sentences], sizes)
+        slots, begins = word_slots(starts, sizes, count * rows * time)
+        word_of_slot = np.zeros(len(begins), np.intp)  # Padding copies a word, and is never read.
+        word_of_slot[slots] = words
+
+        batch, first_slots = np.divmod(starts, rows * time)
+        order = np.lexsort((-sizes, batch))
+        rank = np.arange(len(order)) - offsets(np.bincount(batch))[batch[order]]
+        places = np.zeros((2, count, groups * lanes), np.int32)
+        places[:, batch[order], rank] = first_slots[order], sizes[order]
+        arrays = (
+            features.take(word_of_slot, axis=0).reshape(count, rows, time, -1),
+            begins.reshape(count, rows, time),
+            *places.reshape(2, count, groups, lanes),
+        )
+        yield Placed(list(map(Batch, *arrays)), words, slots)

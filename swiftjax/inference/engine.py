@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from itertools import cycle
+from queue import LifoQueue
 from typing import Any, TypeVar
 
 import jax
@@ -58,8 +58,12 @@ class Engine:
         )
         self.streams = max(core_count(), len(devices))
         self.featurize = Featurizer(model.vocabulary.features, model.vocabulary.pretrained)
-        self._graph, weights = nnx.split(model.network)
-        self._weights = cycle([jax.device_put(weights, device) for device in devices])
+        self.graph, weights = nnx.split(model.network)
+        self.weights = [jax.device_put(weights, device) for device in devices]
+        # Each stream borrows a device. Last in, first out, so that small jobs compile for only one.
+        self._idle: LifoQueue[int] = LifoQueue()
+        for stream in reversed(range(self.streams)):
+            self._idle.put(stream % len(devices))
 
     def search(self, beam: int = 1, length_normalize: bool = False) -> Search:
         if not isinstance(beam, int | np.integer) or not 1 <= beam <= MAX_BEAM:
@@ -72,18 +76,27 @@ class Engine:
         self, words: Spans, lengths: Int[np.ndarray, " sentences"], search: Search
     ) -> Predictions:
         """Parse sentences laid end to end. Safe to call from several threads."""
-        # Every batch is under way before the first is awaited, so the host packs while devices work.
-        batches = batching.make_batches(self.featurize(words), lengths, self.tuning, search.beam)
-        started = [(placed, self.launch(placed.batch, search)) for placed in batches]
-        found = np.empty((2, len(words)), np.int32)
-        for placed, result in started:
-            found[:, placed.words] = np.asarray(result).reshape(2, -1)[:, placed.slots]
+        layouts = list(
+            batching.make_batches(self.featurize(words), lengths, self.tuning, search.beam)
+        )
+        found, device = np.empty((2, len(words)), np.int32), self._idle.get()
+        try:
+            for placed in layouts:
+                # Every batch is under way before the first is awaited.
+                results = jax.device_get(
+                    [self.launch(batch, search, device) for batch in placed.batches]
+                )
+                found[:, placed.words] = (
+                    np.hstack(results).reshape(2, -1).take(placed.slots, axis=1)
+                )
+        finally:
+            self._idle.put(device)
         tags, arcs = found
         return Predictions(tags, heads=arcs >> LABEL_BITS, labels=arcs & (1 << LABEL_BITS) - 1)
 
-    def launch(self, batch: Batch, search: Search) -> Int[Array, "2 rows time"]:
-        """Start a batch on the next device."""
-        return parse_batch(self._graph, search, next(self._weights), batch)
+    def launch(self, batch: Batch, search: Search, device: int = 0) -> Int[Array, "2 rows time"]:
+        """Start a batch on one of the devices."""
+        return parse_batch(self.graph, search, self.weights[device], batch)
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Work on one item per core, and yield the results in order. Memory stays bounded.

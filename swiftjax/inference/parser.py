@@ -14,6 +14,7 @@ from swiftjax.errors import SwiftjaxError
 from swiftjax.inference.engine import Engine
 from swiftjax.inference.program import Search
 from swiftjax.model.storage import BUNDLED, load_model
+from swiftjax.runtime import use_every_core
 
 _BATCHES_PER_WINDOW = 16
 
@@ -94,6 +95,7 @@ def load(
     `batch_words` overrides the batch size that suits the back end. `precision` is `float32`,
     `bfloat16` or `auto`: bfloat16 on an accelerator if it cost this model under 0.05 LAS on its dev set.
     """
+    use_every_core()
     return Parser(
         Engine(load_model(BUNDLED if model is None else Path(model)), batch_words, precision)
     )
