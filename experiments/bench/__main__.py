@@ -39,7 +39,10 @@ class Bench:
             rounds,
         )
         self.peer_models = {"spacy": spacy_model, "udpipe": work / "udpipe.model"}
-        self.dev_words = sum(len(peers.words(sentence)) for sentence in peers.read(self.dev))
+        self.dev_words, self.train_words = (
+            sum(len(peers.words(sentence)) for sentence in peers.read(path))
+            for path in (self.dev, self.train)
+        )
         self.spacy_batch = SPACY_BATCHES[0]
 
     def prepare(self) -> None:
@@ -90,7 +93,9 @@ class Bench:
             jobs: dict[str, tuple[Worker, int, tuple[Any, ...]]] = {
                 "spacy": (peer, words, (*spacy, self.spacy_batch)),
                 "greedy": (one, words, ("parse", model, dev)),
-                "two_cores": (two, words, ("parse", model, dev)),
+                # The dev set is over too soon to show how two cores share the work.
+                "one_core": (one, self.train_words, ("parse", model, self.train)),
+                "two_cores": (two, self.train_words, ("parse", model, self.train)),
                 "beam_8": (one, words, ("parse", model, dev, 8)),
                 "udpipe": (peer, words, ("udpipe", self.peer_models["udpipe"], dev, 0)),
                 "arc_swift": (one, words, ("parse", self.work / "asw", dev)),
@@ -175,7 +180,7 @@ def main() -> None:
     parser.add_argument("--spacy-model", default="en_core_web_sm", help="a name or a folder")
     parser.add_argument("--work", type=Path, default=Path("build/bench"), help="needs about 2 GB")
     parser.add_argument("--out", type=Path, default=Path("experiments/results"))
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     bench = Bench(
         arguments.treebank, arguments.model, arguments.spacy_model, arguments.work, arguments.rounds

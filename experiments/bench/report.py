@@ -33,7 +33,7 @@ def table(results: dict[str, Any]) -> str:
         "File to file against spaCy, UDPipe": ", ".join(
             f"{run['seconds'] / files[0]['seconds']:.1f}×" for run in files[1:]
         ),
-        "Two cores against one, warm": f"{rates['two_cores'] / rates['greedy']:.2f}×",
+        "Two cores against one, warm": f"{rates['two_cores'] / rates['one_core']:.2f}×",
         "Two cores against one, file to file": f"{files[0]['seconds'] / two_cores['seconds']:.2f}×",
         "Host work alone": f"{rates['host']:,.0f} words/s, {rates['host'] / rates['spacy']:.0f}× spaCy",
         "Host work alone, two cores against one": f"{rates['host_two_cores'] / rates['host']:.2f}×",

@@ -42,14 +42,7 @@ class Parser:
         engine = self._engine
         search = engine.search(beam, length_normalize)
         checked = [_checked(number, sentence) for number, sentence in enumerate(sentences, 1)]
-        # Each stream takes a window of sentences, which should fill some batches.
-        lengths = np.array([len(sentence) for sentence in checked], np.intp)
-        batch_words = engine.tuning.batch_words
-        window_words = np.clip(
-            lengths.sum() // engine.streams + 1, 2 * batch_words, _BATCHES_PER_WINDOW * batch_words
-        )
-        bounds = [*np.unique(offsets(lengths) // window_words, return_index=True)[1], len(checked)]
-        windows = (checked[start:end] for start, end in pairwise(bounds))
+        windows = _windows(checked, engine.tuning.batch_words, engine.streams)
         return list(
             chain.from_iterable(
                 engine.map(lambda window: self._parse_window(window, search), windows)
@@ -73,6 +66,16 @@ class Parser:
         )
         spans = zip(sentences, pairwise([0, *np.cumsum(lengths).tolist()]), strict=True)
         return [Tree(sentence, upos[a:b], heads[a:b], deprels[a:b]) for sentence, (a, b) in spans]
+
+
+def _windows(sentences: list[list[str]], batch_words: int, streams: int) -> list[list[list[str]]]:
+    """Cut into equal runs of sentences that each fill some batches, as many for each stream."""
+    lengths = np.array([len(sentence) for sentence in sentences], np.intp)
+    batches = int(lengths.sum()) // batch_words
+    rounds = batches // (streams * _BATCHES_PER_WINDOW) + 1
+    count = max(1, min(rounds * streams, batches // 2))
+    _, starts = np.unique(offsets(lengths) * count // (lengths.sum() + 1), return_index=True)
+    return [sentences[start:end] for start, end in pairwise([*starts, len(sentences)])]
 
 
 def _checked(number: int, sentence: Sequence[str]) -> list[str]:
