@@ -14,7 +14,6 @@ from swiftjax.files import write_json
 _TWO_LAYERS = "--hidden-size 64 --parser-layers 1"
 VARIANTS = {
     "fast": "",
-    "fast-seed-1": "--seed 1",
     "lstm-3x56": "--hidden-size 56",
     "lstm-2x64": _TWO_LAYERS,
     "lstm-2x64-averaged": f"{_TWO_LAYERS} --average-decay 0.998",
