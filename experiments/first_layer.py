@@ -3,6 +3,7 @@
 import argparse
 import timeit
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from jaxtyping import Array, Float, Int
 from swiftjax.corpus.spans import Spans
 from swiftjax.corpus.treebank import read_trees
 from swiftjax.inference.engine import Engine
+from swiftjax.model.network import build_network
 from swiftjax.model.storage import BUNDLED, load_model
 
 
@@ -19,12 +21,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trees", type=Path)
     engine = Engine(load_model(BUNDLED))
-    network = jax.device_put(engine.model.network)
+    model = engine.model
+    network = build_network(model.config, model.vocabulary, jax.device_put(model.weights))
     forms = [form for tree in read_trees(parser.parse_args().trees) for form in tree.forms]
     size = engine.tuning.batch_words
     # Batches hold sentences of like length from all over a chunk, so a random draw stands for one.
     features = np.random.default_rng(0).permutation(engine.featurize(Spans.of(forms)))
-    first = network.encoder.layers[0]
+    encoder: Any = network.encoder
+    first = encoder.layers[0]
 
     def project(rows: Int[Array, "words features"]) -> list[Float[Array, "words gates"]]:
         x = network.embedding(rows, None)

@@ -59,7 +59,7 @@ def start_training(config: Config, trees: Sequence[Sentence]) -> tuple[Model, Ba
     )
     model = new_model(config, trees)
     batches = Batches(make_examples(trees, derivations, model.vocabulary), config, shards=1)
-    return model, batches, Learner(model.network, config, batches, jax.devices()[:1])
+    return model, batches, Learner(model, batches, jax.devices()[:1])
 
 
 def agreement(trees: Sequence[Sentence], system: str, epochs: int) -> Row:
@@ -68,7 +68,7 @@ def agreement(trees: Sequence[Sentence], system: str, epochs: int) -> Row:
     model, batches, learner = start_training(Config(system=system, epochs=epochs), trees)
     for layout in chain.from_iterable(map(batches.plan, range(epochs))):
         learner.learn(layout).block_until_ready()
-    model, row = replace(model, network=learner.network()), {}
+    model, row = replace(model, weights=learner.weights()), {}
     engines = [
         Engine(model, 2048, "float32", devices[:1])
         for devices in (jax.devices(), jax.devices("cpu"))

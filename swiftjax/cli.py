@@ -1,6 +1,7 @@
 """What the commands share: flags that fail in one line, notices, and quiet exits."""
 
 import argparse
+import gc
 import logging
 import os
 import signal
@@ -55,6 +56,17 @@ def join_cluster(arguments: argparse.Namespace) -> None:
     from swiftjax.runtime import join
 
     join(*by_hand)
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Hide what is imported from the garbage collector, which would spend 0.4 s looking through it."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

@@ -3,7 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from swiftjax.cli import ArgumentParser, add_cluster_flags, join_cluster, positive, reporting
+from swiftjax.cli import (
+    ArgumentParser,
+    add_cluster_flags,
+    importing,
+    join_cluster,
+    positive,
+    reporting,
+)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -60,11 +67,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     add_cluster_flags(parser)
     arguments = parser.parse_intermixed_args(argv)
     with reporting(parser.prog):
-        from swiftjax import runtime
-        from swiftjax.inference import jobs
-        from swiftjax.inference.engine import Engine
-        from swiftjax.inference.pipeline import STANDARD_INPUT, Pipeline
-        from swiftjax.model.storage import BUNDLED, load_model
+        with importing():
+            from swiftjax import runtime
+            from swiftjax.inference import jobs
+            from swiftjax.inference.engine import Engine
+            from swiftjax.inference.pipeline import STANDARD_INPUT, Pipeline
+            from swiftjax.model.storage import BUNDLED, load_model
 
         runtime.use_every_core()
         join_cluster(arguments)

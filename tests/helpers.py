@@ -5,8 +5,10 @@ import time
 from pathlib import Path
 
 import conllu
+import jax
 import pytest
 
+from swiftjax.model.network import build_network
 from swiftjax.training.request import SAMPLE
 
 __all__ = ["SAMPLE"]
@@ -62,6 +64,10 @@ def run_two_processes(name, *arguments, status=0):
             process.kill()
     assert [process.returncode for process in processes] == [status] * 2, errors
     return errors
+
+
+def network_of(model):
+    return build_network(model.config, model.vocabulary, jax.device_put(model.weights))
 
 
 def tool(name):

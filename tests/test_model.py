@@ -22,8 +22,9 @@ from swiftjax.model.network import Network
 from swiftjax.model.products import matmul, precision
 from swiftjax.model.scorers import BiaffineScorer
 from swiftjax.model.storage import BUNDLED, load_model, save_model
+from swiftjax.systems import LEFT_ARC, REDUCE, RIGHT_ARC, SHIFT, Move
 from swiftjax.training.trainer import new_model
-from tests.helpers import SAMPLE
+from tests.helpers import SAMPLE, network_of
 
 TREES = list(islice(read_trees(SAMPLE), 40))
 X = np.random.default_rng(0).normal(size=(7, 1, 3)).astype("f")
@@ -67,16 +68,29 @@ def test_other_layers_stop_at_sentence_boundaries(make):
     np.testing.assert_allclose(layer(X, BEGINS), apart, atol=1e-5)
 
 
-def test_the_biaffine_features_are_equation_1():
-    scorer = BiaffineScorer(Config(pair_size=3), 1, 2, True, nnx.Rngs(0))
-    scorer.linear.bias[...] = d = jnp.array([0.5, -0.1, 2])
+@pytest.mark.parametrize("scores_pairs", [False, True])
+def test_the_biaffine_scorer_is_equation_1(scores_pairs):
+    scorer = BiaffineScorer(Config(hidden_size=2, pair_size=3), 2, 4, scores_pairs, nnx.Rngs(0))
+    random = np.random.default_rng(0)
+    for _, variable in nnx.to_flat_state(nnx.state(scorer)):
+        variable[...] = jnp.asarray(random.normal(size=variable.shape), jnp.float32)
+    tables = scorer.prepare(jnp.asarray(random.normal(size=(5, 1, 4)), jnp.float32), None)
     w, (b, c) = np.asarray(scorer.bilinear[...]), np.split(np.asarray(scorer.linear.kernel[...]), 2)
-    head, dependent = X[0, 0], X[1, 0]
-    expected = [
-        max(0, head @ w[:, i] @ dependent + b[:, i] @ head + c[:, i] @ dependent + d[i])
-        for i in range(3)
-    ]
-    np.testing.assert_allclose(scorer.combine(head, dependent), expected, atol=1e-5)
+
+    def features(head, dependent):
+        h, d = np.asarray(tables["head"][head]), np.asarray(tables["dependent"][dependent])
+        bias = scorer.linear.bias[...]
+        return [max(0, h @ w[:, i] @ d + b[:, i] @ h + c[:, i] @ d + bias[i]) for i in range(3)]
+
+    for kind in (SHIFT, LEFT_ARC, RIGHT_ARC, REDUCE):
+        move = jax.tree.map(lambda field: field[None], Move.of(kind, True, head=1, dependent=3))
+        (found,) = scorer(tables, lambda words: words, move, jnp.array([4, 2]), None)
+        if scores_pairs and move.is_arc:
+            expected = scorer.from_pair(jnp.array(features(1, 3)))[kind]
+        else:
+            expected = scorer.from_context(jnp.array(features(4, 4) + features(2, 2)))[kind]
+        labels = slice(None if move.is_arc else 1)
+        np.testing.assert_allclose(found[labels], expected[labels], rtol=1e-4)
 
 
 def test_the_paper_preset_has_the_sizes_of_appendix_a():
@@ -111,7 +125,7 @@ def test_pretrained_vectors_serve_seen_unseen_and_capitalised_words(tmp_path):
     model = load_model(tmp_path)
     assert model.vocabulary.features == {"form": ["Gulls", "common"]}
     features = Engine(model).featurize(Spans.of(["Gulls", "zebra", "Zebra", "rare", "never"]))
-    found = jax.device_put(model.network).embedding(jnp.asarray(features), None).tolist()
+    found = network_of(model).embedding(jnp.asarray(features), None).tolist()
     assert found[:3] == [[1, 2], [3, 4], [3, 4]]
     assert found[3] == found[4] != found[2]
 

@@ -1,17 +1,17 @@
 import os
 import random
+import re
 import subprocess
+import zlib
 
-import jax
 import numpy as np
 import pytest
 
 import swiftjax
 from swiftjax import parse
 from swiftjax.corpus.treebank import read_trees
-from swiftjax.inference import batching
+from swiftjax.inference import batching, program_cache
 from swiftjax.inference.engine import Engine
-from swiftjax.inference.program import parse_batch
 from swiftjax.model.storage import BUNDLED, load_model
 from tests.helpers import (
     DATA,
@@ -91,10 +91,32 @@ def test_bad_arguments_are_refused(parser, arguments, message):
 
 
 def test_a_new_parser_and_new_lengths_need_no_new_compile(parser):
+    def compiles():
+        return sum(program._cache_size() for program in program_cache._programs.values())
+
     parser.parse([["a"]])
-    compiled = parse_batch._cache_size()
+    before = compiles()
     swiftjax.load().parse([["a"] * length for length in range(1, 129, 3)])
-    assert parse_batch._cache_size() == compiled
+    assert compiles() == before > 0
+
+
+def test_a_cached_trace_spares_flax_and_a_damaged_one_is_replaced(parsed, tmp_path):
+    environment = os.environ | {
+        "JAX_COMPILATION_CACHE_DIR": tmp_path,
+        "PYTHONPROFILEIMPORTTIME": "1",
+    }
+
+    def imports_flax():
+        result = run("parse", SAMPLE, env=environment)
+        assert result.stdout.decode() == parsed(SAMPLE)[0]
+        return b"flax.nnx" in result.stderr
+
+    assert [imports_flax(), imports_flax()] == [True, False]
+    (trace,) = tmp_path.glob("trace-*")
+    whole = trace.read_bytes()
+    trace.write_bytes(whole[:-10] + bytes(10))
+    assert imports_flax()
+    assert zlib.decompress(trace.read_bytes())
 
 
 @pytest.mark.parametrize("beam", [1, 4])
@@ -103,12 +125,10 @@ def test_the_program_lowers_for_accelerators_with_no_callback(platform, beam):
     engine = Engine(load_model(BUNDLED), precision="bfloat16")
     features = np.zeros((3, len(engine.model.config.features)), int)
     (placed,) = batching.make_batches(features, np.array([3]), batching.ACCELERATOR, beam)
-    program = jax.jit(
-        lambda batch: parse_batch(engine.graph, engine.search(beam), engine.weights[0], batch)
-    )
-    text = program.trace(placed.batches[0]).lower(lowering_platforms=(platform,)).as_text()
+    program = program_cache.export(engine.model, engine.search(beam), placed.batches[0], platform)
+    text = program.mlir_module()
     assert "stablehlo.while" in text
-    assert not any(word in text for word in ("callback", "infeed", "outfeed", "stablehlo.send"))
+    assert not re.search(r"custom_call @\w*callback|stablehlo\.(infeed|outfeed|send)", text)
 
 
 def test_the_command_agrees_with_the_library_and_ignores_gold(parser, parsed, tmp_path):

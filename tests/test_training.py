@@ -23,7 +23,17 @@ from swiftjax.training.optimizer import make_schedule
 from swiftjax.training.request import Request
 from swiftjax.training.run import Run
 from swiftjax.training.trainer import dev_scores, new_model
-from tests.helpers import DATA, SAMPLE, TINY, kill_when, refusal, run, run_two_processes, words_of
+from tests.helpers import (
+    DATA,
+    SAMPLE,
+    TINY,
+    kill_when,
+    network_of,
+    refusal,
+    run,
+    run_two_processes,
+    words_of,
+)
 
 TREES = list(islice(read_trees(SAMPLE), 6))
 SMALL = {"hidden_size": 24, "embedding_size": 24, "dense_size": 24, "pair_size": 12, "min_count": 1}
@@ -59,11 +69,11 @@ def weights(folder):
 def test_each_system_and_architecture_learns_a_few_trees_by_heart(system, preset, architecture):
     config = Config(**PRESETS[preset] | SMALL | {"system": system, "architecture": architecture})
     model, batches = prepare(config)
-    learner = Learner(model.network, config, batches, jax.devices()[:1])
+    learner = Learner(model, batches, jax.devices()[:1])
     for epoch in range(config.epochs):
         for layout in batches.plan(epoch):
             learner.learn(layout).block_until_ready()
-    scores = dev_scores(replace(model, network=learner.network()), TREES)
+    scores = dev_scores(replace(model, weights=learner.weights()), TREES)
     assert (scores.las, scores.upos) == (100, 100)
 
 
@@ -72,7 +82,7 @@ def test_the_loss_is_the_likelihood_of_a_step_by_step_parse():
     model, batches = prepare(config)
     (layout,) = batches.plan(0)
     shard = jax.tree.map(lambda array: array[0], batches.build(layout, range(1)))
-    network, system, labels = model.network, systems.get("asw"), model.vocabulary.labels
+    network, system, labels = network_of(model), systems.get("asw"), model.vocabulary.labels
     tables, tags = jax.jit(network.encode.__func__)(network, shard.words.features, shard.begins)
 
     @jax.jit

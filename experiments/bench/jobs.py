@@ -7,17 +7,16 @@ from typing import Any
 
 import jax
 import numpy as np
-from flax import nnx
 
 import swiftjax
 from swiftjax.corpus.chunks import Chunk
 from swiftjax.corpus.reader import FORM, read_block
 from swiftjax.corpus.treebank import read_trees
 from swiftjax.corpus.writer import BlockWriter
-from swiftjax.inference.batching import make_batches
+from swiftjax.inference.batching import Batch, make_batches
 from swiftjax.inference.engine import Engine
 from swiftjax.inference.pipeline import Pipeline
-from swiftjax.inference.program import Batch, Search
+from swiftjax.inference.search import Search
 from swiftjax.metrics.attachment import score
 from swiftjax.model.storage import load_model
 
@@ -103,8 +102,8 @@ def facts(model: Path, path: Path) -> dict[str, Any]:
         for beam in (1, 8)
     }
     matrices = [
-        variable.size
-        for names, variable in nnx.to_flat_state(nnx.state(load_model(model).network))
-        if names[-1] in ("kernel", "recurrent") and "xpos" not in names
+        array.size
+        for name, array in load_model(model).weights.items()
+        if name.endswith((".kernel", ".recurrent")) and ".xpos." not in name
     ]
     return {"las": las[1], "las_beam_8": las[8], "multiply_adds": sum(matrices)}

@@ -2,17 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import ArrayLike, Bool, Int
 
 from swiftjax.corpus.packing import pack, word_slots
 from swiftjax.corpus.spans import offsets, ranges
-from swiftjax.inference.program import Batch
 
 ROW_LENGTHS = (128, 512, 2048)
 """A sentence goes in the shortest row that holds it, so its neighbours never change its shape."""
 _MIN_LONG_ROWS = 4
+LABEL_BITS = 16
+"""An arc comes back as one number: head << LABEL_BITS | label."""
+
+
+class Batch(NamedTuple):
+    features: Int[ArrayLike, "rows time features"]
+    begins: Bool[ArrayLike, "rows time"]
+    first_slots: Int[ArrayLike, "groups lanes"]
+    lengths: Int[ArrayLike, "groups lanes"]
+    """Longest first, so that the sentences decoded together finish together. Then zeros."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
-from flax import nnx
 from jaxtyping import Array, Int
 
 from swiftjax.corpus.features import Featurizer
@@ -17,11 +16,12 @@ from swiftjax.corpus.spans import Spans
 from swiftjax.corpus.writer import Predictions
 from swiftjax.errors import SwiftjaxError
 from swiftjax.inference import batching
-from swiftjax.inference.program import LABEL_BITS, Batch, Search, parse_batch
+from swiftjax.inference.batching import LABEL_BITS, Batch
+from swiftjax.inference.program_cache import get_program
+from swiftjax.inference.search import MAX_BEAM, Search
 from swiftjax.model.storage import Model
 from swiftjax.runtime import core_count
 
-MAX_BEAM = 256
 MAX_BATCH_WORDS = 2**22
 BFLOAT16_TOLERANCE = 0.05
 """The most dev LAS that bfloat16 may cost a model before `auto` stops choosing it."""
@@ -58,8 +58,10 @@ class Engine:
         )
         self.streams = max(core_count(), len(devices))
         self.featurize = Featurizer(model.vocabulary.features, model.vocabulary.pretrained)
-        self.graph, weights = nnx.split(model.network)
-        self.weights = [jax.device_put(weights, device) for device in devices]
+        self._devices = devices
+        # A device calls itself `gpu`, where `jax.export` wants to know which kind.
+        self._platform = "cpu" if on_cpu else jax.export.default_export_platform()
+        self._weights: dict[int, dict[str, Array]] = {}
         # Each stream borrows a device. Last in, first out, so that small jobs compile for only one.
         self._idle: LifoQueue[int] = LifoQueue()
         for stream in reversed(range(self.streams)):
@@ -96,7 +98,10 @@ class Engine:
 
     def launch(self, batch: Batch, search: Search, device: int = 0) -> Int[Array, "2 rows time"]:
         """Start a batch on one of the devices."""
-        return parse_batch(self.graph, search, self.weights[device], batch)
+        if device not in self._weights:
+            self._weights[device] = jax.device_put(self.model.weights, self._devices[device])
+        program = get_program(self.model, search, batch, self._platform)
+        return program(self._weights[device], *batch)
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Work on one item per core, and yield the results in order. Memory stays bounded.

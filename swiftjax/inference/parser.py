@@ -12,7 +12,7 @@ from swiftjax.corpus.reader import MAX_WORDS, too_long
 from swiftjax.corpus.spans import Spans, offsets
 from swiftjax.errors import SwiftjaxError
 from swiftjax.inference.engine import Engine
-from swiftjax.inference.program import Search
+from swiftjax.inference.search import Search
 from swiftjax.model.storage import BUNDLED, load_model
 from swiftjax.runtime import use_every_core
 

@@ -10,7 +10,7 @@ from swiftjax.corpus.reader import FORM, MAX_WORDS, read_block
 from swiftjax.corpus.writer import BlockWriter
 from swiftjax.errors import InputError
 from swiftjax.inference.engine import Engine
-from swiftjax.inference.program import Search
+from swiftjax.inference.search import Search
 
 STANDARD_INPUT = Path("-")
 

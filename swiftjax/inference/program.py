@@ -1,47 +1,20 @@
 """The compiled program: packed features in, and a tag, head and label for each slot out."""
 
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
-
-import jax
 import jax.numpy as jnp
-from flax import nnx
 from jax import lax
-from jaxtyping import Array, ArrayLike, Bool, Int
+from jaxtyping import Array, Int
 
 from swiftjax import decoding
 from swiftjax.decoding.loop import Scorer, Scores
+from swiftjax.inference.batching import LABEL_BITS, Batch
+from swiftjax.inference.search import Search
 from swiftjax.model.network import Network
 from swiftjax.model.products import precision
 from swiftjax.model.scorers import locator
 
-LABEL_BITS = 16
-"""An arc travels as one number: head << LABEL_BITS | label."""
 
-
-@dataclass(frozen=True)
-class Search:
-    beam: int = 1
-    length_normalize: bool = False
-    unroll: int = 1
-    bfloat16: bool = False
-
-
-class Batch(NamedTuple):
-    features: Int[ArrayLike, "rows time features"]
-    begins: Bool[ArrayLike, "rows time"]
-    first_slots: Int[ArrayLike, "groups lanes"]
-    lengths: Int[ArrayLike, "groups lanes"]
-    """Longest first, so that the sentences decoded together finish together. Then zeros."""
-
-
-@partial(jax.jit, static_argnums=(0, 1))
-def parse_batch(
-    graph: nnx.GraphDef[Network], search: Search, weights: Any, batch: Batch
-) -> Int[Array, "2 rows time"]:
+def parse_batch(network: Network, search: Search, batch: Batch) -> Int[Array, "2 rows time"]:
     """Return each slot's tag and arc."""
-    network = nnx.merge(graph, weights)
     features, begins, first_slots, lengths = map(jnp.asarray, batch)
     rows, time = begins.shape
     positions = jnp.arange(time)

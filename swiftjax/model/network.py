@@ -1,10 +1,13 @@
 """The whole network: embedding, encoder and scorer, for any transition system."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array, ArrayLike, Bool, Int
 
 from swiftjax import systems
 from swiftjax.config import Config
@@ -62,3 +65,25 @@ class Network(nnx.Module):
         masks = jnp.where((moves.head == ROOT)[..., None], from_root, from_word)
         masks = jnp.where(moves.is_arc[..., None], masks, no_arc)
         return self.scorer(tables, locate, moves, context, noise) + masks
+
+
+def weights_of(network: Network) -> dict[str, np.ndarray]:
+    """Copy a network's arrays to the host, under the names that they are saved by."""
+    return {name: np.array(variable.get_value()) for name, variable in _variables(network).items()}
+
+
+def build_network(
+    config: Config, vocabulary: Vocabulary, weights: Mapping[str, ArrayLike]
+) -> Network:
+    network = nnx.eval_shape(lambda: Network(config, vocabulary, nnx.Rngs(0)))
+    for name, variable in _variables(network).items():
+        variable.set_value(weights[name])
+    return network
+
+
+def _variables(network: Network) -> dict[str, nnx.Variable[Any]]:
+    return {
+        ".".join(map(str, path)): node
+        for path, node in nnx.iter_graph(network)
+        if isinstance(node, nnx.Variable)
+    }

@@ -15,7 +15,7 @@ from swiftjax.model.dropout import Noise, dropout
 from swiftjax.model.encoders import Bottleneck
 from swiftjax.model.layers import Words
 from swiftjax.model.products import dot_general, linear, matmul
-from swiftjax.systems.base import KIND_NAMES, NO_WORD, ROOT, Move
+from swiftjax.systems.base import KIND_NAMES, LEFT_ARC, NO_WORD, RIGHT_ARC, ROOT, Move
 
 Tables = dict[str, Any]
 """Arrays with a row for each slot of the batch, then one for ROOT and one for NO_WORD."""
@@ -140,13 +140,20 @@ class BiaffineScorer(nnx.Module):
     def prepare(self, words: Words, noise: Noise | None) -> Tables:
         head = _table(self.head(words, noise), self.root_head[...])
         dependent = _table(self.dependent(words, noise), self.root_dependent[...])
-        return {"head": head, "dependent": dependent, "word": self.combine(head, dependent)}
+        # A head's share of the bilinear form is nearly all the work of combining it with a word.
+        half = matmul(head, self.bilinear[...].swapaxes(1, 2).reshape(head.shape[1], -1))
+        word = self._combine(half, head, dependent)
+        return {"head": head, "half": half, "dependent": dependent, "word": word}
 
-    def combine(
-        self, head: Float[Array, "*pairs size"], dependent: Float[Array, "*pairs size"]
+    def _combine(
+        self,
+        half: Float[Array, "*pairs size*size"],
+        head: Float[Array, "*pairs size"],
+        dependent: Float[Array, "*pairs size"],
     ) -> Float[Array, "*pairs size"]:
-        half = matmul(head, self.bilinear[...])
-        bilinear = (half * dependent[..., None, :]).sum(-1)
+        bilinear = jnp.einsum(
+            "...di,...d->...i", half.reshape(*head.shape, -1), dependent, precision="highest"
+        )
         return jax.nn.relu(bilinear + self.linear(jnp.concatenate([head, dependent], axis=-1)))
 
     def __call__(
@@ -158,16 +165,29 @@ class BiaffineScorer(nnx.Module):
         noise: Noise | None,
     ) -> Scores:
         features = _rows(tables["word"], locate(context)).reshape(*context.shape[:-1], 1, -1)
-        scores = self._of_kind(self.from_context(dropout(features, self.dropout, noise)), moves)
-        if self.from_pair is None:
-            return scores
-        pair = self.combine(
-            _rows(tables["head"], locate(moves.head)),
-            _rows(tables["dependent"], locate(moves.dependent)),
+        features = dropout(features, self.dropout, noise)
+        # A move that builds no arc has only label 0, so the other columns are not computed.
+        by_kind = _project(self.from_context, features, slice(None), 0)
+        is_kind = moves.kind[..., None] == jnp.arange(len(KIND_NAMES))
+        no_arc = jnp.where(is_kind, by_kind, 0).sum(-1, keepdims=True)
+        layer = self.from_context
+        if self.from_pair is not None:
+            head, dependent = locate(moves.head), locate(moves.dependent)
+            pair = self._combine(
+                _rows(tables["half"], head),
+                _rows(tables["head"], head),
+                _rows(tables["dependent"], dependent),
+            )
+            layer, features = self.from_pair, dropout(pair, self.dropout, noise)
+        left, right = (
+            _project(layer, features, kind, slice(None)) for kind in (LEFT_ARC, RIGHT_ARC)
         )
-        arc_scores = self._of_kind(self.from_pair(dropout(pair, self.dropout, noise)), moves)
-        return jnp.where(moves.is_arc[..., None], arc_scores, scores)
+        arc = jnp.where((moves.kind == LEFT_ARC)[..., None], left, right)
+        return jnp.where(moves.is_arc[..., None], arc, no_arc)
 
-    @staticmethod
-    def _of_kind(scores: Float[Array, "*states #moves kinds labels"], moves: Move) -> Scores:
-        return jnp.take_along_axis(scores, moves.kind[..., None, None], axis=-2)[..., 0, :]
+
+def _project(
+    layer: Any, x: Float[Array, "*rows inputs"], kind: int | slice, label: int | slice
+) -> Float[Array, "*rows outputs"]:
+    """Apply the part of an output layer that scores one kind of move, or one label."""
+    return matmul(x, layer.kernel[:, kind, label]) + layer.bias[kind, label]

@@ -1,21 +1,21 @@
 """A model and its folder: `model.json` and `weights.safetensors`. Loading runs no code from it."""
 
+import hashlib
 import json
 import zlib
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
-from flax import nnx
 
 from swiftjax.config import Config
 from swiftjax.corpus.vocabulary import Vocabulary
 from swiftjax.errors import SwiftjaxError
 from swiftjax.files import check_format, reading, write_bytes
-from swiftjax.model.network import Network
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
@@ -24,16 +24,31 @@ BUNDLED = Path(__file__).parents[1] / "data" / "en_ewt"
 
 @dataclass(frozen=True)
 class Model:
+    """Plain data, so that parsing with a cached program need not wait for Flax to import."""
+
     config: Config
     vocabulary: Vocabulary
-    network: Network
+    weights: dict[str, np.ndarray]
     measures: dict[str, Any] = field(default_factory=dict)
     """What training measured for these weights, such as their dev scores."""
+
+    @property
+    def description(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "config": asdict(self.config),
+            "vocabulary": vars(self.vocabulary),
+        }
+
+    @cached_property
+    def structure(self) -> str:
+        """A digest of everything but the weights and the measures."""
+        return hashlib.sha256(json.dumps(self.description).encode()).hexdigest()
 
 
 def save_model(model: Model, folder: Path) -> None:
     """Write a model. Within a run only the weights change, so each save is one atomic step."""
-    description, weights = _contents(model)
+    description, weights = model.description, model.weights
     notes = {"checksum": _checksum(description, weights), "measures": model.measures}
     write_bytes(folder / DESCRIPTION, json.dumps(description, ensure_ascii=False).encode() + b"\n")
     write_bytes(folder / WEIGHTS, safetensors.numpy.save(weights, {"swiftjax": json.dumps(notes)}))
@@ -56,35 +71,12 @@ def load_model(folder: Path) -> Model:
             Config(**description["config"]),
             Vocabulary(**description["vocabulary"]),
         )
-        network = nnx.eval_shape(lambda: Network(config, vocabulary, nnx.Rngs(0)))
-        for name, variable in _variables(network).items():
-            variable.set_value(weights[name].reshape(variable.shape))
-    return Model(config, vocabulary, network, notes["measures"])
+    return Model(config, vocabulary, weights, notes["measures"])
 
 
 def fingerprint(model: Model) -> int:
     """Return a number that tells models apart."""
-    return _checksum(*_contents(model))
-
-
-def _contents(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    description = {
-        "format_version": FORMAT_VERSION,
-        "config": asdict(model.config),
-        "vocabulary": vars(model.vocabulary),
-    }
-    return description, {
-        name: np.asarray(variable.get_value())
-        for name, variable in _variables(model.network).items()
-    }
-
-
-def _variables(network: Network) -> dict[str, nnx.Variable[Any]]:
-    return {
-        ".".join(map(str, path)): node
-        for path, node in nnx.iter_graph(network)
-        if isinstance(node, nnx.Variable)
-    }
+    return _checksum(model.description, model.weights)
 
 
 def _checksum(description: dict[str, Any], weights: dict[str, np.ndarray]) -> int:

@@ -1,7 +1,8 @@
 """Deal the training set into batches of packed rows, the same on any number of devices."""
 
-from collections import defaultdict
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +16,11 @@ from swiftjax.training.data import Examples, Options, Words
 
 _ROW_LENGTHS = np.array([64, 256, 2048])
 PADDING = -1
+_SLOTS_PER_COMPILE = 50_000
+"""About how much padding takes as long to train on as one more shape takes to compile."""
+
+Shape = tuple[int, int]
+"""Time and rows."""
 
 
 class Shard(NamedTuple):
@@ -37,8 +43,18 @@ class Layout:
     sentences: Int[np.ndarray, " sentences"]
     row: Int[np.ndarray, " sentences"]
     column: Int[np.ndarray, " sentences"]
-    shape: tuple[int, int]
-    """Time and rows."""
+    shape: Shape
+
+
+def _fewer_shapes(counts: Counter[Shape]) -> dict[Shape, Shape]:
+    """Map each shape to itself or, where padding costs less than a compile, to one with more rows."""
+    padded: dict[Shape, Shape] = {}
+    kept = (0, 0)
+    for time, rows in sorted(counts, reverse=True):
+        if time != kept[0] or counts[time, rows] * time * (kept[1] - rows) > _SLOTS_PER_COMPILE:
+            kept = (time, rows)
+        padded[time, rows] = kept
+    return padded
 
 
 class Batches:
@@ -50,18 +66,19 @@ class Batches:
             offsets(examples.lengths),
             offsets(examples.option_counts),
         )
-        self._option_room: dict[tuple[int, int], int] = defaultdict(int)
-        self.steps: list[int] = []
-        for epoch in range(config.epochs):
-            layouts = self.plan(epoch)
-            self.steps.append(len(layouts))
-            for layout in layouts:
-                loads = np.bincount(layout.row % shards, examples.option_counts[layout.sentences])
-                self._option_room[layout.shape] = max(
-                    self._option_room[layout.shape], int(loads.max())
-                )
+        plans = [self._deal(epoch) for epoch in range(config.epochs)]
+        self.steps = [len(layouts) for layouts in plans]
+        self._shapes = _fewer_shapes(Counter(layout.shape for plan in plans for layout in plan))
+        self._option_room: dict[Shape, int] = defaultdict(int)
+        for layout in chain.from_iterable(plans):
+            shape = self._shapes[layout.shape]
+            loads = np.bincount(layout.row % shards, examples.option_counts[layout.sentences])
+            self._option_room[shape] = max(self._option_room[shape], int(loads.max()))
 
     def plan(self, epoch: int) -> list[Layout]:
+        return [replace(layout, shape=self._shapes[layout.shape]) for layout in self._deal(epoch)]
+
+    def _deal(self, epoch: int) -> list[Layout]:
         random = np.random.default_rng([self._config.seed, epoch])
         lengths, layouts = self._examples.lengths, []
         order = random.permutation(len(lengths))

@@ -12,8 +12,8 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float, Int
 
-from swiftjax.config import Config
-from swiftjax.model.network import Network
+from swiftjax.model.network import build_network, weights_of
+from swiftjax.model.storage import Model
 from swiftjax.training.batches import Batches, Layout
 from swiftjax.training.objective import local_loss
 from swiftjax.training.optimizer import make_optimizer
@@ -34,9 +34,9 @@ class Progress(NamedTuple):
 class Learner:
     """Every device holds all the weights and takes some rows of each batch."""
 
-    def __init__(
-        self, network: Network, config: Config, batches: Batches, devices: Sequence[Any]
-    ) -> None:
+    def __init__(self, model: Model, batches: Batches, devices: Sequence[Any]) -> None:
+        config = model.config
+        network = build_network(config, model.vocabulary, model.weights)
         self._config, self._batches = config, batches
         self._mesh = Mesh(np.array(devices), (_AXIS,))
         mine = [
@@ -80,10 +80,10 @@ class Learner:
         )
         return loss
 
-    def network(self) -> Network:
-        """Return a copy of the network as it would be saved now."""
+    def weights(self) -> dict[str, np.ndarray]:
+        """Return a copy of the weights as they would be saved now."""
         weights = self._progress.average if self._config.average_decay else self._progress.weights
-        return nnx.merge(self._graph, *jax.tree.map(np.array, (weights, self._frozen)))
+        return weights_of(nnx.merge(self._graph, weights, self._frozen))
 
     def snapshot(self) -> Progress:
         return jax.tree.map(np.array, self._progress)
@@ -106,7 +106,9 @@ class Learner:
         def mean_loss(weights: Any) -> Float[Array, ""]:
             return local_loss(nnx.merge(self._graph, weights, frozen), shard, key) / divisor
 
-        loss, gradients = lax.psum(jax.value_and_grad(mean_loss)(old.weights), _AXIS)
+        loss, gradients = jax.value_and_grad(mean_loss)(old.weights)
+        if self._mesh.size > 1:  # XLA would copy every gradient even to sum over one device.
+            loss, gradients = lax.psum((loss, gradients), _AXIS)
         updates, optimizer = self._optimizer.update(gradients, old.optimizer, old.weights)
         weights, average = optax.apply_updates(old.weights, updates), None
         if old.average is not None:

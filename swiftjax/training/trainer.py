@@ -23,7 +23,7 @@ from swiftjax.errors import SwiftjaxError
 from swiftjax.inference.engine import Engine
 from swiftjax.inference.parser import Parser
 from swiftjax.metrics.attachment import Scores, score
-from swiftjax.model.network import Network
+from swiftjax.model.network import Network, weights_of
 from swiftjax.model.storage import WEIGHTS, Model, load_model, save_model
 from swiftjax.runtime import together
 from swiftjax.training import checkpoints
@@ -52,7 +52,7 @@ def train(run: Run) -> Path:
     examples = make_examples(trees, derivations, model.vocabulary)
     del trees, derivations, vectors
     batches = Batches(examples, config, len(devices))
-    learner = Learner(model.network, config, batches, devices)
+    learner = Learner(model, batches, devices)
 
     history: checkpoints.History = []
     if jax.process_count() > 1:
@@ -70,7 +70,7 @@ def train(run: Run) -> Path:
         for epoch in range(len(history), config.epochs):
             started = time.perf_counter()
             loss = _train_epoch(learner, batches, epoch) / examples.lengths.sum()
-            model = replace(model, network=learner.network())
+            model = replace(model, weights=learner.weights())
             scores = dev_scores(model, dev)
             seconds = round(time.perf_counter() - started, 1)
             history.append({"epoch": epoch + 1, "loss": loss, **vars(scores), "seconds": seconds})
@@ -98,7 +98,7 @@ def new_model(config: Config, trees: Sequence[Sentence], vectors: Vectors | None
         network.embedding.set_vectors(
             vectors, vocabulary.features[config.features[0]], vocabulary.pretrained or []
         )
-    return Model(config, vocabulary, network)
+    return Model(config, vocabulary, weights_of(network))
 
 
 def dev_scores(model: Model, dev: Sequence[Sentence], precision: str = "float32") -> Scores:
