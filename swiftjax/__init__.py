@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from swiftjax import decoding, systems
     from swiftjax.inference.parser import Parser, Tree, load
 
+__version__ = "0.1.0"
 __all__ = ["Parser", "SwiftjaxError", "Tree", "decoding", "load", "systems"]
 
 

@@ -1,5 +1,6 @@
-"""Write files so that a failure leaves the old contents in place."""
+"""Write files so that a failure leaves the old contents in place, and check them when read."""
 
+import hashlib
 import json
 import os
 import secrets
@@ -59,6 +60,13 @@ def write_bytes(path: Path, data: bytes) -> None:
 
 def write_json(path: Path, value: Any) -> None:
     write_bytes(path, (json.dumps(value, indent=2) + "\n").encode())
+
+
+def sha256(path: Path) -> str:
+    if path.exists() and not path.is_file():
+        raise SwiftjaxError(f"{path}: not a regular file; for a treebank's folder, use --treebank")
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def check_format(record: Any, path: Path, known_version: int) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from swiftjax.corpus.chunks import read_chunks
 from swiftjax.corpus.reader import DEPREL, FORM, HEAD, UPOS, XPOS, read_block
@@ -21,6 +22,28 @@ class Sentence:
 
     def __len__(self) -> int:
         return len(self.forms)
+
+
+class Parse(Protocol):
+    @property
+    def upos(self) -> Sequence[str]: ...
+    @property
+    def heads(self) -> Sequence[int]: ...
+    @property
+    def deprels(self) -> Sequence[str]: ...
+
+
+def as_conllu(sentences: Sequence[Sentence], parses: Sequence[Parse]) -> bytes:
+    """Write the sentences' words and XPOS, with the parses' tags and trees."""
+    lines = []
+    for sentence, parse in zip(sentences, parses, strict=True):
+        words = zip(
+            sentence.forms, parse.upos, sentence.xpos, parse.heads, parse.deprels, strict=True
+        )
+        for number, (form, upos, xpos, head, label) in enumerate(words, 1):
+            lines.append(f"{number}\t{form}\t_\t{upos}\t{xpos}\t_\t{head}\t{label}\t_\t_\n")
+        lines.append("\n")
+    return "".join(lines).encode()
 
 
 def read_trees(path: Path, max_words: int | None = None) -> Iterator[Sentence]:
@@ -79,3 +102,11 @@ def find_splits(folder: Path) -> tuple[list[Path], Path | None]:
     if len(dev) > 1 or set(dev) & set(train):
         raise SwiftjaxError(f"{folder}: cannot tell which is the dev file; use --train and --dev")
     return train, dev[0] if dev else None
+
+
+def find_test(folder: Path) -> Path:
+    train, dev = find_splits(folder)
+    files = [path for path in folder.glob("*test*.conll[ux]") if path not in (*train, dev)]
+    if len(files) != 1:
+        raise SwiftjaxError(f"{folder}: cannot tell which is the test file; use --test")
+    return files[0]

@@ -9,25 +9,27 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Array, Float, Int
 
 from swiftjax.corpus.features import Featurizer
-from swiftjax.corpus.spans import Spans
+from swiftjax.corpus.spans import Spans, offsets
 from swiftjax.corpus.writer import Predictions
-from swiftjax.errors import SwiftjaxError
 from swiftjax.inference import batching
 from swiftjax.inference.batching import LABEL_BITS, Batch
 from swiftjax.inference.program_cache import get_program
-from swiftjax.inference.search import MAX_BEAM, Search
+from swiftjax.inference.search import Search, check_settings
 from swiftjax.model.storage import Model
 from swiftjax.runtime import core_count
 
-MAX_BATCH_WORDS = 2**22
 BFLOAT16_TOLERANCE = 0.05
 """The most dev LAS that bfloat16 may cost a model before `auto` stops choosing it."""
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+def _unpacked(tags: Int[np.ndarray, " words"], arcs: Int[np.ndarray, " words"]) -> Predictions:
+    return Predictions(tags, heads=arcs >> LABEL_BITS, labels=arcs & (1 << LABEL_BITS) - 1)
 
 
 class Engine:
@@ -38,14 +40,7 @@ class Engine:
         precision: str = "auto",
         devices: Sequence[Any] = (),
     ) -> None:
-        if precision not in ("auto", "float32", "bfloat16"):
-            raise SwiftjaxError(
-                f"the precision must be auto, float32 or bfloat16, not {precision!r}"
-            )
-        if batch_words is not None and not 1 <= batch_words <= MAX_BATCH_WORDS:
-            raise SwiftjaxError(
-                f"a batch must have from 1 to {MAX_BATCH_WORDS:,} words, not {batch_words:,}"
-            )
+        check_settings(precision=precision, batch_words=batch_words)
         devices = devices or jax.local_devices()
         on_cpu = devices[0].platform == "cpu"
         tuning = batching.CPU if on_cpu else batching.ACCELERATOR
@@ -68,20 +63,31 @@ class Engine:
             self._idle.put(stream % len(devices))
 
     def search(self, beam: int = 1, length_normalize: bool = False) -> Search:
-        if not isinstance(beam, int | np.integer) or not 1 <= beam <= MAX_BEAM:
-            raise SwiftjaxError(
-                f"the beam width must be a whole number from 1 to {MAX_BEAM}, not {beam!r}"
-            )
+        check_settings(beam=beam)
         return Search(int(beam), length_normalize and beam > 1, self.tuning.unroll, self.bfloat16)
 
     def predict(
         self, words: Spans, lengths: Int[np.ndarray, " sentences"], search: Search
     ) -> Predictions:
         """Parse sentences laid end to end. Safe to call from several threads."""
+        return _unpacked(*self._run(words, lengths, search))
+
+    def predict_beam(
+        self, words: Spans, lengths: Int[np.ndarray, " sentences"], search: Search
+    ) -> tuple[list[Predictions], Float[np.ndarray, "width sentences"]]:
+        """Return every tree in the beam, best first, and their scores: -inf where there is no tree."""
+        tags, *planes = self._run(words, lengths, replace(search, keep_beam=True))
+        scores = np.stack(planes[search.beam :])[:, offsets(lengths)].view(np.float32)
+        return [_unpacked(tags, arcs) for arcs in planes[: search.beam]], scores
+
+    def _run(
+        self, words: Spans, lengths: Int[np.ndarray, " sentences"], search: Search
+    ) -> Int[np.ndarray, "planes words"]:
         layouts = list(
             batching.make_batches(self.featurize(words), lengths, self.tuning, search.beam)
         )
-        found, device = np.empty((2, len(words)), np.int32), self._idle.get()
+        planes = 1 + 2 * search.beam if search.keep_beam else 2
+        found, device = np.empty((planes, len(words)), np.int32), self._idle.get()
         try:
             for placed in layouts:
                 # Every batch is under way before the first is awaited.
@@ -89,14 +95,15 @@ class Engine:
                     [self.launch(batch, search, device) for batch in placed.batches]
                 )
                 found[:, placed.words] = (
-                    np.hstack(results).reshape(2, -1).take(placed.slots, axis=1)
+                    np.hstack(results).reshape(planes, -1).take(placed.slots, axis=1)
                 )
         finally:
             self._idle.put(device)
-        tags, arcs = found
-        return Predictions(tags, heads=arcs >> LABEL_BITS, labels=arcs & (1 << LABEL_BITS) - 1)
+        return found
 
-    def launch(self, batch: Batch, search: Search, device: int = 0) -> Int[Array, "2 rows time"]:
+    def launch(
+        self, batch: Batch, search: Search, device: int = 0
+    ) -> Int[Array, "planes rows time"]:
         """Start a batch on one of the devices."""
         if device not in self._weights:
             self._weights[device] = jax.device_put(self.model.weights, self._devices[device])

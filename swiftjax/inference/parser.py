@@ -3,13 +3,15 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 
 import numpy as np
 
 from swiftjax.corpus.reader import MAX_WORDS, too_long
 from swiftjax.corpus.spans import Spans, offsets
+from swiftjax.corpus.vocabulary import Vocabulary
+from swiftjax.corpus.writer import Predictions
 from swiftjax.errors import SwiftjaxError
 from swiftjax.inference.engine import Engine
 from swiftjax.inference.search import Search
@@ -55,17 +57,16 @@ class Parser:
             words = Spans.of(list(chain.from_iterable(sentences)))
         except TypeError:
             raise SwiftjaxError("every word must be a string") from None
-        found, vocabulary = (
-            self._engine.predict(words, lengths, search),
-            self._engine.model.vocabulary,
-        )
-        upos = np.array(vocabulary.tags["upos"], object)[found.tags].tolist()
-        deprels, heads = (
-            np.array(vocabulary.labels, object)[found.labels].tolist(),
-            found.heads.tolist(),
-        )
-        spans = zip(sentences, pairwise([0, *np.cumsum(lengths).tolist()]), strict=True)
-        return [Tree(sentence, upos[a:b], heads[a:b], deprels[a:b]) for sentence, (a, b) in spans]
+        found = self._engine.predict(words, lengths, search)
+        return as_trees(sentences, found, self._engine.model.vocabulary)
+
+
+def as_trees(sentences: list[list[str]], found: Predictions, vocabulary: Vocabulary) -> list[Tree]:
+    upos = np.array(vocabulary.tags["upos"], object)[found.tags].tolist()
+    deprels = np.array(vocabulary.labels, object)[found.labels].tolist()
+    heads = found.heads.tolist()
+    spans = zip(sentences, pairwise(accumulate(map(len, sentences), initial=0)), strict=True)
+    return [Tree(sentence, upos[a:b], heads[a:b], deprels[a:b]) for sentence, (a, b) in spans]
 
 
 def _windows(sentences: list[list[str]], batch_words: int, streams: int) -> list[list[list[str]]]:

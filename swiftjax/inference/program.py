@@ -13,28 +13,30 @@ from swiftjax.model.products import precision
 from swiftjax.model.scorers import locator
 
 
-def parse_batch(network: Network, search: Search, batch: Batch) -> Int[Array, "2 rows time"]:
-    """Return each slot's tag and arc."""
+def parse_batch(network: Network, search: Search, batch: Batch) -> Int[Array, "planes rows time"]:
+    """Return each slot's tag and arc. A kept beam gives a plane of arcs for each tree, then of scores."""
     features, begins, first_slots, lengths = map(jnp.asarray, batch)
     rows, time = begins.shape
     positions = jnp.arange(time)
 
-    def decode_group(group: Int[Array, ""], arcs: Int[Array, " slots"]) -> Int[Array, " slots"]:
+    def decode_group(
+        group: Int[Array, ""], found: Int[Array, "slots planes"]
+    ) -> Int[Array, "slots planes"]:
         def scorer(choices: decoding.Choices) -> Scores:
             locate = locator(first_slots[group][choices.sentence], time, rows)
             return network.score(tables, locate, choices.moves, choices.context)
 
-        heads, labels = _decode(network, search, scorer, lengths[group], time)
+        planes = _decode(network, search, scorer, lengths[group], time)
         slots = jnp.where(
-            positions < lengths[group, :, None], first_slots[group, :, None] + positions, len(arcs)
+            positions < lengths[group, :, None], first_slots[group, :, None] + positions, len(found)
         )
-        return arcs.at[slots].set(heads << LABEL_BITS | labels, mode="drop")
+        return found.at[slots].set(planes.swapaxes(1, 2), mode="drop")
 
+    found = jnp.zeros((rows * time, 2 * search.beam if search.keep_beam else 1), jnp.int32)
     with precision(search.bfloat16):
         tables, tags = network.encode(features.swapaxes(0, 1), begins.T)
-        groups_in_use = jnp.count_nonzero(lengths[:, 0])
-        arcs = lax.fori_loop(0, groups_in_use, decode_group, jnp.zeros(rows * time, jnp.int32))
-    return jnp.stack([tags["upos"].argmax(-1).T, arcs.reshape(rows, time)])
+        found = lax.fori_loop(0, jnp.count_nonzero(lengths[:, 0]), decode_group, found)
+    return jnp.concatenate([tags["upos"].argmax(-1).T[None], found.T.reshape(-1, rows, time)])
 
 
 def _decode(
@@ -43,10 +45,10 @@ def _decode(
     scorer: Scorer,
     lengths: Int[Array, " lanes"],
     capacity: int,
-) -> tuple[Int[Array, "lanes capacity"], Int[Array, "lanes capacity"]]:
-    if search.beam == 1:
+) -> Int[Array, "lanes planes capacity"]:
+    if search.beam == 1 and not search.keep_beam:
         trees = decoding.greedy(network.system, scorer, lengths, capacity, unroll=search.unroll)
-        return trees.heads, trees.labels
+        return (trees.heads << LABEL_BITS | trees.labels)[:, None]
     found = decoding.beam(
         network.system,
         scorer,
@@ -56,4 +58,9 @@ def _decode(
         length_normalize=search.length_normalize,
         unroll=search.unroll,
     )
-    return found.heads[:, 0], found.labels[:, 0]
+    arcs = found.heads << LABEL_BITS | found.labels
+    if not search.keep_beam:
+        return arcs[:, :1]
+    # A tree's score travels beside each of its words, as the bits of an integer.
+    scores = lax.bitcast_convert_type(found.scores, jnp.int32)
+    return jnp.concatenate([arcs, jnp.broadcast_to(scores[..., None], arcs.shape)], axis=1)

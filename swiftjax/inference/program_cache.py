@@ -24,7 +24,7 @@ from swiftjax.inference.batching import Batch
 from swiftjax.inference.search import Search
 from swiftjax.model.storage import Model
 
-Program = Callable[..., Int[Array, "2 rows time"]]
+Program = Callable[..., Int[Array, "planes rows time"]]
 """Takes the weights, then the arrays of a `Batch`."""
 
 _programs: dict[tuple[Any, ...], Program] = {}

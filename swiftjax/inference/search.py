@@ -1,8 +1,12 @@
 """The settings of a search. Each mix of them is a compiled program of its own."""
 
 from dataclasses import dataclass
+from numbers import Integral
+
+from swiftjax.errors import SwiftjaxError
 
 MAX_BEAM = 256
+MAX_BATCH_WORDS = 2**22
 
 
 @dataclass(frozen=True)
@@ -11,3 +15,18 @@ class Search:
     length_normalize: bool = False
     unroll: int = 1
     bfloat16: bool = False
+    keep_beam: bool = False
+    """Whether every tree in the beam comes back, with its score, and not only the best."""
+
+
+def check_settings(beam: int = 1, precision: str = "auto", batch_words: int | None = None) -> None:
+    if not isinstance(beam, Integral) or not 1 <= beam <= MAX_BEAM:
+        raise SwiftjaxError(
+            f"the beam width must be a whole number from 1 to {MAX_BEAM}, not {beam!r}"
+        )
+    if precision not in ("auto", "float32", "bfloat16"):
+        raise SwiftjaxError(f"the precision must be auto, float32 or bfloat16, not {precision!r}")
+    if batch_words is not None and not 1 <= batch_words <= MAX_BATCH_WORDS:
+        raise SwiftjaxError(
+            f"a batch must have from 1 to {MAX_BATCH_WORDS:,} words, not {batch_words:,}"
+        )

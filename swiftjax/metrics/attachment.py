@@ -1,24 +1,22 @@
 """UAS, LAS and UPOS accuracy as the CoNLL 2018 shared task defines them, on gold words."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import chain, starmap, zip_longest
 from pathlib import Path
-from typing import Protocol
 
-from swiftjax.corpus.treebank import Sentence, read_trees
+import numpy as np
+from jaxtyping import Bool, UInt8
+
+from swiftjax.corpus.treebank import Parse, Sentence, read_trees
 from swiftjax.errors import InputError, SwiftjaxError
 
 PUNCTUATION_TAGS = frozenset({"PUNCT", "``", "''", ",", ".", ":", "-LRB-", "-RRB-", "(", ")"})
 
-
-class Parse(Protocol):
-    @property
-    def upos(self) -> Sequence[str]: ...
-    @property
-    def heads(self) -> Sequence[int]: ...
-    @property
-    def deprels(self) -> Sequence[str]: ...
+# Sweep results hold these bits, so their values are part of that format.
+WRONG_HEAD, WRONG_ARC, WRONG_TAG, PUNCTUATION, FIRST_WORD = 1, 2, 4, 8, 16
+Outcomes = UInt8[np.ndarray, " words"]
+"""All that scores and significance tests need to know of a parsed file."""
 
 
 @dataclass(frozen=True)
@@ -31,37 +29,58 @@ class Scores:
     upos: float
 
 
-def score(pairs: Iterable[tuple[Sentence, Parse]], punctuation: bool = True) -> Scores:
-    """Score (gold, predicted) pairs. Label subtypes are ignored."""
-    words = heads = labels = tags = 0
-    for gold, predicted in pairs:
-        for word in range(len(gold)):
-            if not punctuation and _is_punctuation(gold, word):
-                continue
-            words += 1
-            tags += gold.upos[word] == predicted.upos[word]
-            if gold.heads[word] == predicted.heads[word]:
-                heads += 1
-                labels += (
-                    gold.deprels[word].partition(":")[0]
-                    == predicted.deprels[word].partition(":")[0]
-                )
-    if not words:
+def base_label(label: str) -> str:
+    """Drop a subtype, which no measure looks at."""
+    return label.partition(":")[0]
+
+
+def judge(gold: Sentence, predicted: Parse) -> Iterator[int]:
+    """Yield each word's outcome: a sum of the bits above."""
+    for word in range(len(gold)):
+        wrong_head = gold.heads[word] != predicted.heads[word]
+        wrong_label = base_label(gold.deprels[word]) != base_label(predicted.deprels[word])
+        # Some Penn conversions fill only the fine-grained column.
+        tag = gold.xpos[word] if gold.upos[word] == "_" else gold.upos[word]
+        yield (
+            WRONG_HEAD * wrong_head
+            + WRONG_ARC * (wrong_head or wrong_label)
+            + WRONG_TAG * (gold.upos[word] != predicted.upos[word])
+            + PUNCTUATION * (tag in PUNCTUATION_TAGS)
+            + FIRST_WORD * (word == 0)
+        )
+
+
+def outcomes_of(pairs: Iterable[tuple[Sentence, Parse]]) -> Outcomes:
+    """Judge (gold, predicted) pairs."""
+    return np.fromiter(chain.from_iterable(starmap(judge, pairs)), np.uint8)
+
+
+def is_scored(outcomes: Outcomes, punctuation: bool) -> Bool[np.ndarray, " words"]:
+    scored = punctuation | (outcomes & PUNCTUATION == 0)
+    if not scored.any():
         raise SwiftjaxError("there are no words to score")
-    return Scores(words, 100 * heads / words, 100 * labels / words, 100 * tags / words)
+    return scored
+
+
+def summarize(outcomes: Outcomes, punctuation: bool = True) -> Scores:
+    scored = outcomes[is_scored(outcomes, punctuation)]
+    right = (int(np.count_nonzero(scored & bit == 0)) for bit in (WRONG_HEAD, WRONG_ARC, WRONG_TAG))
+    return Scores(len(scored), *(100 * count / len(scored) for count in right))
+
+
+def score(pairs: Iterable[tuple[Sentence, Parse]], punctuation: bool = True) -> Scores:
+    return summarize(outcomes_of(pairs), punctuation)
 
 
 def score_files(gold: Path, predicted: Path, punctuation: bool = True) -> Scores:
-    return score(_aligned(gold, predicted), punctuation)
+    return score(aligned(read_trees(gold), gold, predicted), punctuation)
 
 
-def _is_punctuation(gold: Sentence, word: int) -> bool:
-    # Some Penn conversions fill only the fine-grained column.
-    return (gold.xpos[word] if gold.upos[word] == "_" else gold.upos[word]) in PUNCTUATION_TAGS
-
-
-def _aligned(gold_path: Path, predicted_path: Path) -> Iterator[tuple[Sentence, Sentence]]:
-    for gold, predicted in zip_longest(read_trees(gold_path), read_trees(predicted_path)):
+def aligned(
+    gold_trees: Iterable[Sentence], gold_path: Path, predicted_path: Path
+) -> Iterator[tuple[Sentence, Sentence]]:
+    """Pair the trees of a gold file with those of a parsed one, which must have the same words."""
+    for gold, predicted in zip_longest(gold_trees, read_trees(predicted_path)):
         if gold is None or predicted is None:
             extra, shorter = (gold, predicted_path) if gold else (predicted, gold_path)
             raise InputError(extra.source, extra.lines[0], f"{shorter} ends before this sentence")

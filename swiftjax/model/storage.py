@@ -3,7 +3,7 @@
 import hashlib
 import json
 import zlib
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -42,8 +42,9 @@ class Model:
 
     @cached_property
     def structure(self) -> str:
-        """A digest of everything but the weights and the measures."""
-        return hashlib.sha256(json.dumps(self.description).encode()).hexdigest()
+        """A digest of all that shapes the network. Models of different seeds share it."""
+        shaping = replace(self, config=replace(self.config, seed=0)).description
+        return hashlib.sha256(json.dumps(shaping).encode()).hexdigest()
 
 
 def save_model(model: Model, folder: Path) -> None:

@@ -128,10 +128,10 @@ class Batches:
     def build(self, layout: Layout, shards: range) -> Any:
         """Return some shards of a batch, stacked along a new first axis."""
         return jax.tree.map(
-            lambda *parts: np.stack(parts), *(self._shard(layout, shard) for shard in shards)
+            lambda *parts: np.stack(parts), *(self.shard(layout, shard) for shard in shards)
         )
 
-    def _shard(self, layout: Layout, shard: int) -> Shard:
+    def shard(self, layout: Layout, shard: int) -> Shard:
         examples, time, rows = self._examples, layout.shape[0], -(-layout.shape[1] // self._shards)
         is_mine = layout.row % self._shards == shard
         sentences, starts = (

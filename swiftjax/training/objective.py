@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from swiftjax.model.dropout import Noise
 from swiftjax.model.network import FORBIDDEN, Network
-from swiftjax.model.scorers import locator
+from swiftjax.model.scorers import Tables, locator
 from swiftjax.training.batches import PADDING, Shard
 
 
@@ -32,10 +32,19 @@ def local_loss(network: Network, shard: Shard, key: PRNGKeyArray | None) -> Floa
         for column, scores in tag_scores.items()
     )
 
+    tag_loss = jnp.where(shard.word_ids != PADDING, tag_losses, 0).sum()
+    return tag_loss + move_losses(network, tables, shard, option_noise).sum()
+
+
+def move_losses(
+    network: Network, tables: Tables, shard: Shard, noise: Noise | None
+) -> Float[Array, " options"]:
+    """Return each state's loss at the place of its first option, and 0 elsewhere."""
+    shard = jax.tree.map(jnp.asarray, shard)
     options, is_real = shard.options, shard.option_ids != PADDING
     moves = jax.tree.map(lambda array: array[:, None], options.moves)
     locate = locator(shard.first_slots, *shard.begins.shape)
-    scores = network.score(tables, locate, moves, options.context, option_noise)[:, 0]
+    scores = network.score(tables, locate, moves, options.context, noise)[:, 0]
 
     opens_state = options.opens_state | ~is_real
     state, count = jnp.cumsum(opens_state) - 1, len(scores)
@@ -45,7 +54,4 @@ def local_loss(network: Network, shard: Shard, key: PRNGKeyArray | None) -> Floa
     # Where several moves are correct, the model's own favourite among them is the target.
     gold = jnp.take_along_axis(scores, options.label[:, None], axis=1)[:, 0]
     target = jax.ops.segment_max(jnp.where(options.is_correct, gold, FORBIDDEN), state, count)
-    move_losses = jnp.log(total[state]) - target[state]
-
-    tag_loss = jnp.where(shard.word_ids != PADDING, tag_losses, 0).sum()
-    return tag_loss + jnp.where(opens_state & is_real, move_losses, 0).sum()
+    return jnp.where(opens_state & is_real, jnp.log(total[state]) - target[state], 0)

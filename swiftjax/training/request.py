@@ -39,9 +39,7 @@ class Request:
             )
             for run in (Run.open(record.parent) for record in records):
                 # With no --out, flags that name data are the whole command again, defaults and all.
-                if not self._conflict(run) and (
-                    not self.train or run.config == self._config(False)
-                ):
+                if not self._conflict(run) and (not self.train or run.config == self.config(False)):
                     return self._resumed(run)
         elif (out / RECORD).exists():
             run = Run.open(out)
@@ -61,13 +59,13 @@ class Request:
             settings["system"] = short_name(settings["system"])
         return settings
 
-    def _config(self, on_sample: bool) -> Config:
+    def config(self, on_sample: bool) -> Config:
         settings = PRESETS[self.preset or "fast"] | self._given()
         is_bare = on_sample and "batch_unit" not in settings
         return Config(**(_FOR_THE_SAMPLE if is_bare else {}) | settings)
 
     def _new(self, folder: Path | None) -> Run:
-        config = self._config(on_sample=not self.train)
+        config = self.config(on_sample=not self.train)
         folder = folder or _RUNS / f"{config.system}-{max(_numbered(config.system), default=0) + 1}"
         check_unused(folder)
         data = Data(self.train or [SAMPLE], self.dev, self.vectors)
@@ -78,7 +76,7 @@ class Request:
         base = run.config
         if self.preset:
             base = replace(
-                self._config(not self.train and run.data.train == [SAMPLE]), system=base.system
+                self.config(not self.train and run.data.train == [SAMPLE]), system=base.system
             )
         asked = replace(base, **self._given())
         for name, value in vars(run.config).items():

@@ -1,6 +1,5 @@
 """A run's folder: what was asked for, the checkpoints, the metrics log and the best model."""
 
-import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ from swiftjax.files import (
     check_format,
     reading,
     remove_partial_files,
+    sha256,
     write_bytes,
     write_json,
 )
@@ -32,20 +32,13 @@ class Data:
     vectors: Path | None
 
     def checksums(self) -> dict[str, list[str]]:
-        return {role: [_sha256(path) for path in paths] for role, paths in self.by_role().items()}
+        return {role: [sha256(path) for path in paths] for role, paths in self.by_role().items()}
 
     def by_role(self) -> dict[str, list[Path]]:
         optional = {"dev": self.dev, "vectors": self.vectors}
         return {"train": self.train} | {
             role: [path] if path else [] for role, path in optional.items()
         }
-
-
-def _sha256(path: Path) -> str:
-    if path.exists() and not path.is_file():
-        raise SwiftjaxError(f"{path}: not a regular file; for a treebank's folder, use --treebank")
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 @dataclass(frozen=True)

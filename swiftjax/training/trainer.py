@@ -84,16 +84,23 @@ def train(run: Run) -> Path:
     return run.folder
 
 
+def is_finished(folder: Path) -> bool:
+    """Tell whether a run got as far as its last step, `_finish`."""
+    return (folder / WEIGHTS).exists() and "bfloat16_las_cost" in load_model(folder).measures
+
+
 def new_model(config: Config, trees: Sequence[Sentence], vectors: Vectors | None = None) -> Model:
     if vectors is not None:
         vectors = vectors.keyed_by(config.features[0])
     vocabulary = build_vocabulary(
         trees, config.features, config.tag_columns, config.min_count, vectors
     )
-    # One compile is quicker than one for each initializer.
-    network = jax.jit(lambda key: Network(config, vocabulary, nnx.Rngs(key)))(
-        jax.random.key(config.seed)
+    # One compile is quicker than one for each initializer, and code that runs once needs no tuning.
+    initialize = jax.jit(
+        lambda key: Network(config, vocabulary, nnx.Rngs(key)),
+        compiler_options={"xla_backend_optimization_level": 0},
     )
+    network = initialize(jax.random.key(config.seed))
     if vectors is not None:
         network.embedding.set_vectors(
             vectors, vocabulary.features[config.features[0]], vocabulary.pretrained or []

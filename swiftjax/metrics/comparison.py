@@ -1,0 +1,65 @@
+"""Compare systems, each with one parse of the same sentences for every seed."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean, stdev
+
+import numpy as np
+from jaxtyping import Float
+
+from swiftjax.metrics.attachment import FIRST_WORD, WRONG_ARC, WRONG_HEAD, Outcomes, is_scored
+from swiftjax.metrics.significance import SAMPLES, holm, paired_bootstrap
+
+_FEW = 25
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The first system's scores less the second's. `p_uas` and `p_las` are corrected by Holm."""
+
+    uas_difference: float
+    las_difference: float
+    p_uas: float
+    p_las: float
+    p_uas_uncorrected: float
+    p_las_uncorrected: float
+
+
+def mean_and_spread(values: Iterable[float]) -> tuple[float, float | None]:
+    """The spread is the sample standard deviation, which one value does not have."""
+    values = list(values)
+    return fmean(values), stdev(values) if len(values) > 1 else None
+
+
+def compare(
+    pairs: Sequence[tuple[Sequence[Outcomes], Sequence[Outcomes]]],
+    punctuation: bool = True,
+    resample: str = "sentences",
+    samples: int = SAMPLES,
+    seed: int = 0,
+) -> list[Difference]:
+    """Test pairs of systems. The UAS tests are one family for Holm, and the LAS tests another."""
+    gold = pairs[0][0][0]
+    scored = is_scored(gold, punctuation)
+    places = np.cumsum(gold & FIRST_WORD != 0) if resample == "sentences" else np.arange(len(gold))
+    _, unit, sizes = np.unique(places[scored], return_inverse=True, return_counts=True)
+    if len(sizes) < _FEW:
+        log.warning(f"With only {len(sizes)} {resample} to resample, p is not to be trusted.")
+
+    def errors(seeds: Sequence[Outcomes], bit: int) -> Float[np.ndarray, " units"]:
+        return np.mean([np.bincount(unit, one[scored] & bit != 0) for one in seeds], axis=0)
+
+    differences = np.column_stack(
+        [
+            errors(second, bit) - errors(first, bit)
+            for bit in (WRONG_HEAD, WRONG_ARC)
+            for first, second in pairs
+        ]
+    )
+    points = (100 * differences.sum(0) / sizes.sum()).reshape(2, -1)
+    p_values = paired_bootstrap(differences, sizes, samples, seed).reshape(2, -1)
+    columns = np.vstack([points, *map(holm, p_values), p_values])
+    return [Difference(*row) for row in columns.T.tolist()]

@@ -1,0 +1,41 @@
+"""The paired bootstrap, and the Bonferroni-Holm correction."""
+
+import numpy as np
+from jaxtyping import Float, Int
+
+SAMPLES = 10_000
+_NUMBERS_AT_ONCE = 10**7
+
+
+def paired_bootstrap(
+    differences: Float[np.ndarray, "units tests"],
+    sizes: Int[np.ndarray, " units"],
+    samples: int = SAMPLES,
+    seed: int = 0,
+) -> Float[np.ndarray, " tests"]:
+    """Return the two-sided p-value of each difference in errors per word.
+
+    A unit is what is resampled: a sentence or a word. `differences` says by how many errors two
+    systems differ in it, and `sizes` how many words it has. A sample counts against a difference
+    if it strays from it as far as the difference lies from zero.
+    """
+    if len(sizes) == 1:  # Every sample would be the same, which says nothing of the spread.
+        return np.ones(differences.shape[1])
+    # Drawing how often each kind of unit comes up is the same as drawing units, and far quicker.
+    kinds, counts = np.unique(np.column_stack([sizes, differences]), axis=0, return_counts=True)
+    observed = differences.sum(0) / sizes.sum()
+    random, extreme = np.random.default_rng(seed), np.zeros(len(observed))
+    at_once = max(1, _NUMBERS_AT_ONCE // max(kinds.shape))
+    for start in range(0, samples, at_once):
+        draws = random.multinomial(len(sizes), counts / len(sizes), min(at_once, samples - start))
+        totals = draws @ kinds
+        strayed = np.abs(totals[:, 1:] / totals[:, :1] - observed)
+        extreme += (strayed >= np.abs(observed) - 1e-12).sum(0)  # Rounding must not break a tie.
+    return (extreme + 1) / (samples + 1)
+
+
+def holm(p_values: Float[np.ndarray, " tests"]) -> Float[np.ndarray, " tests"]:
+    """Adjust p-values, so that a level holds for the whole family of tests."""
+    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1)

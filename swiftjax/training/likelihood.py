@@ -1,0 +1,58 @@
+"""What a model thinks of gold trees: the log-probability of the oracle's moves."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from swiftjax.corpus.spans import offsets
+from swiftjax.corpus.treebank import Sentence
+from swiftjax.model.network import build_network
+from swiftjax.model.products import precision
+from swiftjax.model.storage import Model
+from swiftjax.systems.derivation import Derivation
+from swiftjax.training.batches import PADDING, Batches, Shard
+from swiftjax.training.data import make_examples
+from swiftjax.training.objective import move_losses
+
+
+def gold_scores(
+    model: Model,
+    trees: Sequence[Sentence],
+    derivations: Sequence[Derivation | None],
+    bfloat16: bool = False,
+) -> Float[np.ndarray, " sentences"]:
+    """A tree that the model cannot build, for its shape or an unknown label, scores -inf."""
+    vocabulary, scores = model.vocabulary, np.full(len(trees), -np.inf)
+    known = {
+        number: derivation
+        for number, derivation in enumerate(derivations)
+        if derivation and set(trees[number].deprels) <= set(vocabulary.labels)
+    }
+    if not known:
+        return scores
+    # Tags play no part in the score, and the model may not know them all.
+    examples = make_examples(
+        [trees[number] for number in known], list(known.values()), replace(vocabulary, tags={})
+    )
+    batches = Batches(
+        examples, replace(model.config, epochs=1, batch_unit="words", batch_size=2048), shards=1
+    )
+
+    @jax.jit
+    def losses_of(weights: dict[str, Array], shard: Shard) -> Float[Array, " options"]:
+        network = build_network(model.config, vocabulary, weights)
+        with precision(bfloat16):
+            tables, _ = network.encode(jnp.asarray(shard.words.features), jnp.asarray(shard.begins))
+            return move_losses(network, tables, shard, None)
+
+    weights, losses = jax.device_put(model.weights), np.zeros(examples.option_counts.sum())
+    for layout in batches.plan(0):
+        shard = batches.shard(layout, 0)
+        is_real = shard.option_ids != PADDING
+        losses[shard.option_ids[is_real]] = np.asarray(losses_of(weights, shard))[is_real]
+    scores[list(known)] = -np.add.reduceat(losses, offsets(examples.option_counts))
+    return scores
