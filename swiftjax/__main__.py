@@ -6,7 +6,7 @@ from importlib import import_module
 
 from swiftjax.cli import ArgumentParser
 
-COMMANDS = ("train", "parse", "evaluate", "oracle")
+COMMANDS = ("train", "parse", "evaluate", "oracle", "compare", "sweep", "report")
 
 
 def main() -> None:

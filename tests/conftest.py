@@ -1,12 +1,31 @@
 import os
 from pathlib import Path
 
+import jax
 import pytest
 
 from swiftjax import runtime
 from tests.helpers import SAMPLE, TINY, run
 
 SHARED = Path(os.environ.get("SWIFTJAX_SHARED", Path(__file__).parents[2] / "shared"))
+
+
+def pytest_collection_modifyitems(items):
+    """Start the longest files first, so that neither worker is left running one alone."""
+    first = ["test_training.py", "test_sweep.py", "test_parser.py"]
+    items.sort(
+        key=lambda item: first.index(item.path.name) if item.path.name in first else len(first)
+    )
+
+
+@pytest.fixture(scope="module")
+def quick_compiles():
+    """For modules whose time goes into compiling tiny programs, and that compare no exact bits."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+        jax.config.update("jax_disable_most_optimizations", True)
+        yield
+        jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -10,6 +10,7 @@ import zipfile
 import pytest
 
 from experiments import gpu_check
+from swiftjax.__main__ import COMMANDS
 from tests.helpers import ROOT, tool
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -54,7 +55,7 @@ def test_the_wheel_holds_the_model_and_parses_outside_the_checkout(tmp_path):
     assert output.strip() == f"{tmp_path}/site/swiftjax/__init__.py [3, 3, 0]"
 
 
-@pytest.mark.parametrize("arguments", [[], ["train"], ["parse"], ["evaluate"], ["oracle"]])
+@pytest.mark.parametrize("arguments", [[], *([name] for name in COMMANDS)])
 def test_help_does_not_wait_for_jax(arguments):
     environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
     result = subprocess.run(

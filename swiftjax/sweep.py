@@ -1,0 +1,103 @@
+"""Train and decode over a grid of settings, and write a report."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from swiftjax.cli import ArgumentParser, positive, reporting
+from swiftjax.config import flag
+from swiftjax.errors import SwiftjaxError
+from swiftjax.sweeps.settings import DATA, DECODING, SETTINGS, TRAINING, read_settings
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.split(","))
+
+
+def _truth(text: str) -> bool:
+    if text not in ("true", "false"):
+        raise argparse.ArgumentTypeError(f"{text!r} is not true or false")
+    return text == "true"
+
+
+_READERS: dict[type, Callable[[str], Any]] = {tuple: _names, bool: _truth}
+_METAVARS = {int: "N", float: "X", tuple: "A,B", bool: "BOOL", Path: "PATH", str: "NAME"}
+
+
+def _flags() -> ArgumentParser:
+    parser = ArgumentParser(prog="swiftjax sweep", description=__doc__)
+    add = parser.add_argument
+    add("config", nargs="?", type=Path, metavar="CONFIG", help="a TOML file, which flags override")
+    add(
+        "--out",
+        type=Path,
+        default=Path("runs/sweep"),
+        metavar="DIR",
+        help="for results and the report; a sweep there goes on (default: runs/sweep)",
+    )
+    add(
+        "--work-dir",
+        type=Path,
+        metavar="DIR",
+        help="for models, parses and logs, which sweeps may share (default: work in --out)",
+    )
+    add("--launcher", choices=("local", "slurm"), default="local")
+    add("--jobs", type=positive, metavar="N", help="models at a time (default: 1, or on Slurm all)")
+    for title, settings in (
+        ("data", DATA),
+        ("training: every mix of the values is a model", TRAINING),
+        ("decoding: each model is decoded with every mix of the values", DECODING),
+    ):
+        group = parser.add_argument_group(title)
+        for name, setting in settings.items():
+            group.add_argument(
+                flag(name),
+                type=_READERS.get(setting.kind, setting.kind),
+                nargs="+" if setting.takes_many else None,
+                metavar=_METAVARS[setting.kind],
+                help=setting.about,
+            )
+    return parser
+
+
+def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    saved = read_settings(arguments.config) if arguments.config else {}
+    given = {name: value for name in SETTINGS if (value := getattr(arguments, name)) is not None}
+    # The two ways to name the data exclude each other, so either flag replaces the other's keys.
+    for name, replaced in (("treebank", ("train", "dev", "test")), ("train", ("treebank",))):
+        if name in given:
+            saved = {key: value for key, value in saved.items() if key not in replaced}
+    return saved | given
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = _flags()
+    arguments = parser.parse_args(argv)
+    with reporting(parser.prog):
+        settings = _settings(arguments)
+        from swiftjax.sweeps import launchers
+        from swiftjax.sweeps.grid import plan
+        from swiftjax.sweeps.page import write_report
+        from swiftjax.sweeps.runner import run_sweep
+
+        jobs, out = plan(settings), arguments.out
+        work = arguments.work_dir or out / "work"
+        if arguments.launcher == "slurm":
+            limit = {"array_parallelism": arguments.jobs} if arguments.jobs else {}
+            options = settings.get("slurm", {}) | limit
+            launch = partial(launchers.run_on_slurm, folder=work / "slurm", options=options)
+        else:
+            launch = partial(launchers.run_locally, at_once=min(arguments.jobs or 1, len(jobs)))
+        failures = run_sweep(jobs, settings.get("published", {}), out, work, launch)
+        if failures < len(jobs):
+            print(write_report(out))
+        if failures:
+            raise SwiftjaxError(
+                f"{failures:,} of the {len(jobs):,} models failed; the same command tries them again"
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+"""A sweep's saved results, gathered over seeds."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import getitem
+from pathlib import Path
+
+from swiftjax.errors import SwiftjaxError
+from swiftjax.metrics.attachment import Outcomes
+from swiftjax.metrics.comparison import mean_and_spread
+from swiftjax.sweeps.results import MANIFEST, Record, read_record, result_path, unpack
+
+WITH, WITHOUT = "with_punctuation", "without_punctuation"
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One variant at one beam width on one split."""
+
+    split: str
+    variant: str
+    beam: int
+    seeds: Sequence[Record]
+
+    def mean(self, *keys: str) -> float:
+        return self.mean_and_spread(*keys)[0]
+
+    def mean_and_spread(self, *keys: str) -> tuple[float, float | None]:
+        return mean_and_spread(reduce(getitem, keys, seed) for seed in self.seeds)  # type: ignore[misc]
+
+    @cached_property
+    def outcomes(self) -> list[Outcomes]:
+        return [unpack(seed["outcomes"]) for seed in self.seeds]
+
+    @property
+    def words_per_second(self) -> float:
+        return self.mean(WITH, "words") / self.mean("warm_seconds")
+
+    def error_rate(self, length: str) -> float | None:
+        words, errors = (self.mean("errors_by_length", length, key) for key in ("words", "errors"))
+        return 100 * errors / words if words else None
+
+
+@dataclass(frozen=True)
+class Study:
+    cells: list[Cell]
+    """In the order of the grid."""
+    models: list[Record]
+    unfinished: int
+    """How many models lack some of their results."""
+    published: Record
+
+
+def gather(folder: Path) -> Study:
+    """Read the results of the folder's present grid. Those of an earlier one are left out."""
+    manifest = read_record(folder / MANIFEST)
+    if manifest is None:
+        raise SwiftjaxError(f"{folder}: not a sweep's folder: {MANIFEST} is missing")
+    seeds: dict[tuple[str, str, int], list[Record]] = defaultdict(list)
+    models, unfinished = [], 0
+    for model in manifest["models"]:
+        record = read_record(result_path(folder, model["name"]))
+        saved = record["decodings"] if record else {}
+        done = [one for one in manifest["decodings"] if one["name"] in saved]
+        unfinished += len(done) < len(manifest["decodings"])
+        models += [record] if record else []
+        for one in done:
+            variant = f"{model['variant']} {one['variant']}".strip()
+            seeds[one["split"], variant, one["beam"]].append(saved[one["name"]])
+    if not seeds:
+        raise SwiftjaxError(f"{folder}: it holds no results yet")
+    cells = [Cell(*key, records) for key, records in seeds.items()]
+    return Study(cells, models, unfinished, manifest["published"])

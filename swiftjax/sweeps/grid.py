@@ -1,0 +1,153 @@
+"""From a sweep's settings to its jobs: one for each model, with every way to decode it.
+
+A folder or result is named by a digest of all that decides it, so a changed setting or file can never
+find a stale one. Only settings that differ from their defaults count. A release that adds a setting
+therefore still finds the results of an earlier one.
+"""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from swiftjax.config import PRESETS, Config
+from swiftjax.corpus.treebank import find_splits, find_test
+from swiftjax.errors import SwiftjaxError
+from swiftjax.files import sha256
+from swiftjax.inference.search import check_settings
+from swiftjax.sweeps.settings import DECODING, NO_VECTORS, TRAINING
+from swiftjax.systems.registry import short_name
+from swiftjax.training.request import SAMPLE, Request
+from swiftjax.training.run import Data
+
+MAX_MODELS = MAX_DECODINGS = 1000
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to decode."""
+
+    beam: int = 1
+    length_normalize: bool = False
+    precision: str = "float32"
+    batch_words: int | None = None
+
+
+@dataclass(frozen=True)
+class Decoding:
+    name: str
+    variant: str
+    """The options that tell it from the others, apart from the beam."""
+    split: str
+    options: Options
+
+
+@dataclass(frozen=True)
+class Job:
+    group: str
+    """Names all the training settings and data but the seed."""
+    variant: str
+    """The settings that tell its group from the others, for people to read."""
+    config: Config
+    data: Data
+    test: Path | None
+    checksums: dict[str, list[str]]
+    decodings: list[Decoding]
+
+    @property
+    def name(self) -> str:
+        return f"{self.group}-seed{self.config.seed}"
+
+
+def plan(settings: Mapping[str, Any]) -> list[Job]:
+    """Check the whole grid, and return its jobs, one seed after another."""
+    train, dev, test, splits = _data(settings)
+    checksum = cache(sha256)
+    decodings = _decodings(settings, splits, checksum(test) if test else None)
+    axes = {name: settings[name] for name in TRAINING if name in settings}
+    axes["system"] = [*map(short_name, axes.get("system", [Config.system]))]
+    jobs: dict[str, Job] = {}
+    for point in _points(axes, MAX_MODELS, "models"):
+        given = {name: value for name, value in point.items() if name not in ("preset", "vectors")}
+        if (preset := point.get("preset", "fast")) not in PRESETS:
+            raise SwiftjaxError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
+        config = Request(preset, given, train, dev, None, None).config(on_sample=not train)
+        vectors = point.get("vectors", NO_VECTORS)
+        data = Data(train or [SAMPLE], dev, None if vectors == NO_VECTORS else vectors)
+        checksums = {role: [*map(checksum, paths)] for role, paths in data.by_role().items()}
+        group = f"{config.system}-{_digest(replace(config, seed=Config.seed), checksums)}"
+        variant = " ".join([config.system, *_varying(point, axes, but=("system", "seed"))])
+        checksums["test"] = [checksum(test)] if test else []
+        job = Job(group, variant, config, data, test, checksums, decodings)
+        jobs.setdefault(job.name, job)
+    # A sweep that is cut short then has every variant at its first seeds.
+    return sorted(jobs.values(), key=lambda job: axes.get("seed", [0]).index(job.config.seed))
+
+
+def _data(settings: Mapping[str, Any]) -> tuple[list[Path], Path | None, Path | None, list[str]]:
+    train, dev, test = settings.get("train", []), settings.get("dev"), settings.get("test")
+    splits = list(dict.fromkeys(settings.get("splits", ["dev", "test"] if test else ["dev"])))
+    if not set(splits) <= {"dev", "test"}:
+        raise SwiftjaxError("splits takes dev, test or both")
+    if treebank := settings.get("treebank"):
+        if train or dev:
+            raise SwiftjaxError("give either a treebank, or train and dev")
+        train, dev = find_splits(treebank)
+    elif dev and not train:
+        raise SwiftjaxError("dev needs train")
+    if "test" not in splits:
+        return train, dev, None, splits
+    if not (test or treebank):
+        raise SwiftjaxError("the test split needs --test or --treebank")
+    return train, dev, test or find_test(settings["treebank"]), splits
+
+
+def _decodings(
+    settings: Mapping[str, Any], splits: Sequence[str], test: str | None
+) -> list[Decoding]:
+    axes = {name: settings[name] for name in DECODING if name in settings}
+    decodings = []
+    for point in _points(axes, MAX_DECODINGS, "ways to decode"):
+        options = Options(**point)
+        check_settings(options.beam, options.precision, options.batch_words)
+        if options.precision == "auto":
+            raise SwiftjaxError("a sweep's precision must be float32 or bfloat16")
+        variant = " ".join(_varying(point, axes, but=("beam",)))
+        for split in splits:
+            # The dev set is already part of the model's name.
+            digest = _digest(options, test if split == "test" else None)
+            decodings.append(
+                Decoding(f"{split}-beam{options.beam}-{digest}", variant, split, options)
+            )
+    return decodings
+
+
+def _points(axes: Mapping[str, Sequence[Any]], limit: int, what: str) -> Iterator[dict[str, Any]]:
+    values = [dict.fromkeys(axis) for axis in axes.values()]
+    if (count := math.prod(map(len, values))) > limit:
+        raise SwiftjaxError(f"the grid has {count:,} {what}, and the limit is {limit:,}")
+    return (dict(zip(axes, point, strict=True)) for point in product(*values))
+
+
+def _varying(
+    point: Mapping[str, Any], axes: Mapping[str, Sequence[Any]], but: Sequence[str]
+) -> Iterator[str]:
+    for name, value in point.items():
+        if name in but or len(set(axes[name])) == 1:
+            continue
+        if isinstance(value, Path) and len({path.name for path in axes[name]}) == len(
+            set(axes[name])
+        ):
+            value = value.name
+        yield f"{name}={','.join(value) if isinstance(value, tuple) else value}"
+
+
+def _digest(settings: Config | Options, data: Any) -> str:
+    defaults = vars(type(settings)())
+    changed = {name: value for name, value in vars(settings).items() if value != defaults[name]}
+    return hashlib.sha256(json.dumps([changed, data], sort_keys=True).encode()).hexdigest()[:12]

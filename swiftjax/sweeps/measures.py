@@ -1,0 +1,124 @@
+"""Decode a model on a split, and measure all that a result records."""
+
+import os
+import platform
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from importlib.metadata import version
+from typing import Any
+
+import jax
+import numpy as np
+
+from swiftjax import __version__, systems
+from swiftjax.corpus.spans import Spans, offsets
+from swiftjax.corpus.treebank import Sentence
+from swiftjax.inference.batching import ROW_LENGTHS
+from swiftjax.inference.engine import Engine
+from swiftjax.inference.parser import Tree, as_trees
+from swiftjax.metrics.attachment import PUNCTUATION, WRONG_ARC, outcomes_of, summarize
+from swiftjax.metrics.error_kinds import errors_by_construction, errors_by_length
+from swiftjax.model.storage import Model
+from swiftjax.runtime import core_count, processor_name
+from swiftjax.sweeps.grid import Options
+from swiftjax.sweeps.results import Record, pack
+from swiftjax.systems.derivation import derive
+from swiftjax.training.likelihood import gold_scores
+
+_ROUNDING = 1e-3
+"""Two ways of summing the same log-probabilities agree more closely than this."""
+_PASSES, _SECONDS_OF_PASSES = 5, 2.0
+
+
+class Split:
+    """A model on a dev or test set, with what every way of decoding it shares."""
+
+    def __init__(self, model: Model, trees: Sequence[Sentence]) -> None:
+        self._model, self._trees = model, trees
+        self._forms = [list(tree.forms) for tree in trees]
+        self._lengths = np.array([len(tree) for tree in trees])
+        derivations = derive(systems.get(model.config.system), [tree.heads for tree in trees])
+        self._gold_scores = cache(partial(gold_scores, model, trees, derivations))
+        self._gold_steps = np.array([one.step[-1] + 1 if one else 1 for one in derivations])
+        derived = [one for one in derivations if one]
+        self._oracle = {
+            "sentences": len(derived),
+            "moves": sum(int(one.step[-1]) + 1 for one in derived),
+            "candidates": sum(len(one.step) for one in derived),
+            "arc_candidates": sum(int(one.moves.is_arc.sum()) for one in derived),
+        }
+
+    def decode(self, options: Options) -> tuple[list[Tree], Record]:
+        engine = Engine(
+            self._model, options.batch_words, options.precision, jax.local_devices()[:1]
+        )
+        search = engine.search(options.beam, options.length_normalize)
+        # Greedy search is a program of its own, which is the one to time, but it keeps no scores.
+        if options.beam == 1:
+            seconds, _ = self._timed(partial(engine.predict, search=search))
+            search = replace(search, length_normalize=options.length_normalize)
+            found, scores = engine.predict_beam(*_arrays(self._forms), search)
+        else:
+            seconds, (found, scores) = self._timed(partial(engine.predict_beam, search=search))
+        beam = [as_trees(self._forms, one, self._model.vocabulary) for one in found]
+        judged = np.stack([outcomes_of(zip(self._trees, trees, strict=True)) for trees in beam])
+        pairs = list(zip(self._trees, beam[0], strict=True))
+        gold = self._gold_scores(search.bfloat16) / (
+            self._gold_steps if search.length_normalize else 1
+        )
+        is_wrong = [(a.heads, a.deprels) != (b.heads, b.deprels) for a, b in pairs]
+
+        def scores_of(punctuation: bool) -> Record:
+            scored = summarize(judged[0], punctuation)
+            right = (judged & WRONG_ARC == 0) & (punctuation | (judged & PUNCTUATION == 0))
+            by_sentence = np.add.reduceat(right, offsets(self._lengths), axis=1, dtype=int)
+            best = np.where(np.isfinite(scores), by_sentence, 0).max(0).sum()
+            return vars(scored) | {"best_las_in_beam": 100 * int(best) / scored.words}
+
+        return beam[0], {
+            "options": vars(options),
+            "sentences": len(pairs),
+            "with_punctuation": scores_of(True),
+            "without_punctuation": scores_of(False),
+            "mean_model_score": float(scores[0].mean(dtype=np.float64)),
+            "search_errors": int(((gold > scores[0] + _ROUNDING) & is_wrong).sum()),
+            "warm_seconds": seconds,
+            "environment": environment(),
+            "oracle": self._oracle,
+            "errors_by_length": errors_by_length(pairs),
+            "errors_by_construction": errors_by_construction(pairs),
+            "outcomes": pack(judged[0]),
+        }
+
+    def _timed(self, predict: Callable[..., Any]) -> tuple[float, Any]:
+        """Return the quickest of a few passes, and what they found."""
+        _, one_of_each_shape = np.unique(
+            np.searchsorted(ROW_LENGTHS, self._lengths), return_index=True
+        )
+        predict(*_arrays([self._forms[number] for number in one_of_each_shape]))
+        arrays = _arrays(self._forms)
+        passes: list[float] = []
+        while len(passes) < _PASSES and sum(passes) < _SECONDS_OF_PASSES:
+            started = time.perf_counter()
+            found = predict(*arrays)
+            passes.append(time.perf_counter() - started)
+        return min(passes), found
+
+
+def _arrays(sentences: Sequence[Sequence[str]]) -> tuple[Spans, np.ndarray]:
+    words = Spans.of([word for sentence in sentences for word in sentence])
+    return words, np.array([len(sentence) for sentence in sentences])
+
+
+def environment() -> Record:
+    versions = {"swiftjax": __version__, "python": platform.python_version()}
+    versions |= {name: version(name) for name in ("jax", "jaxlib", "flax", "optax", "numpy")}
+    return {
+        "versions": versions,
+        "device": jax.local_devices()[0].device_kind,
+        "processor": processor_name(),
+        "cores": core_count(),
+        "xla_flags": os.getenv("XLA_FLAGS", ""),
+    }

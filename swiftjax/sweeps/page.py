@@ -1,0 +1,155 @@
+"""A sweep's report: a Markdown page with its plots, and each table as CSV and LaTeX."""
+
+import zlib
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from swiftjax.files import reading, write_bytes
+from swiftjax.sweeps import plots, summaries
+from swiftjax.sweeps.cells import WITHOUT, Cell, Study, gather
+from swiftjax.sweeps.results import Record
+from swiftjax.tables import Table, markdown_text
+
+PAGE = "README.md"
+_MOST_VARIANTS = 10
+"""Pairs grow with the square of the variants, and a plot has only so many colours."""
+
+
+class _Page:
+    def __init__(self) -> None:
+        self.blocks: list[str] = []
+        self.files: dict[str, bytes] = {}
+
+    def say(self, *blocks: str) -> None:
+        self.blocks += blocks
+
+    def table(self, name: str, table: Table) -> None:
+        self.files |= {f"{name}.csv": table.csv().encode(), f"{name}.tex": table.latex().encode()}
+        self.say(table.markdown(), f"[CSV]({name}.csv), [LaTeX]({name}.tex)")
+
+    def plot(self, name: str, about: str, image: bytes) -> None:
+        self.files[f"{name}.png"] = image
+        self.say(f"![{about}]({name}.png)")
+
+
+def write_report(folder: Path) -> Path:
+    """Write the report into the sweep's folder, and return the path of its page."""
+    page, report = _Page(), folder / "report"
+    with reading(folder, zlib.error):
+        study = gather(folder)
+        _introduce(page, study)
+        for split in ("dev", "test"):
+            if cells := [cell for cell in study.cells if cell.split == split]:
+                _add_split(page, split, cells, study.published.get(split, {}))
+    report.mkdir(exist_ok=True)
+    old_page = ""
+    with suppress(FileNotFoundError):
+        old_page = (report / PAGE).read_text(encoding="utf-8", errors="replace")
+    for name, data in (page.files | {PAGE: ("\n\n".join(page.blocks) + "\n").encode()}).items():
+        write_bytes(report / name, data)
+    # A table of an earlier grid would pass for one of this grid's.
+    for path in [*report.glob("dev-*"), *report.glob("test-*")]:
+        if path.name not in page.files and f"]({path.name})" in old_page:
+            path.unlink()
+    return report / PAGE
+
+
+def _introduce(page: _Page, study: Study) -> None:
+    def listed(values: Iterable[str]) -> str:
+        return markdown_text("; ".join(dict.fromkeys(values)))
+
+    page.say("# Sweep report")
+    if study.unfinished:
+        page.say(
+            f"**Unfinished models: {study.unfinished:,}.** Each row says how many seeds it has."
+        )
+    files = (
+        f"{role} {file['name']}"
+        for model in study.models
+        for role, files in model["data"].items()
+        for file in files
+    )
+    places = [seed["environment"] for cell in study.cells for seed in cell.seeds]
+    machines = (
+        f"{one['processor']}, device {one['device']}, cores {one['cores']}" for one in places
+    )
+    versions = (
+        ", ".join(f"{name} {one['versions'][name]}" for name in ("swiftjax", "jax"))
+        for one in places
+    )
+    page.say(
+        f"- Data: {listed(files)}.\n- Decoded on: {listed(machines)}.\n- Versions: {listed(versions)}.",
+        "Figures are means over seeds, and sd is the standard deviation between seeds. Punctuation is "
+        "left out unless a table says otherwise, and label subtypes are ignored. Each p is two-sided, "
+        "from a paired bootstrap of 10,000 samples of sentences, with errors averaged over seeds. It "
+        "is corrected by Bonferroni-Holm within its column, so with n rows it cannot fall below n in 10,000.",
+    )
+
+
+def _add_split(page: _Page, split: str, cells: Sequence[Cell], published: Record) -> None:
+    variants = list(dict.fromkeys(cell.variant for cell in cells))
+    cells = sorted(cells, key=lambda cell: (variants.index(cell.variant), cell.beam))
+    width = min(cell.beam for cell in cells)
+    narrowest = [cell for cell in cells if cell.beam == width]
+    best = sorted(narrowest, key=lambda cell: -cell.mean(WITHOUT, "las"))[:_MOST_VARIANTS]
+    shown = {cell.variant for cell in best}
+
+    page.say(f"## The {split} set, " + ("greedy" if width == 1 else f"beam {width}"))
+    if split == "dev":
+        page.say("This set also chose each model's best epoch.")
+    page.table(f"{split}-scores", summaries.scores(narrowest, published))
+    if unmatched := [name for name in published if name not in variants]:
+        page.say(f"Published figures match no variant here: {markdown_text(', '.join(unmatched))}.")
+    if len(shown) < len(narrowest):
+        page.say(
+            f"Plots and significance tests cover the {_MOST_VARIANTS} variants with the best LAS."
+        )
+    if len(shown) > 1:
+        _add_significance(page, split, best)
+    _add_analysis(page, split, narrowest, shown)
+    if len(narrowest) < len(cells):
+        _add_beams(page, split, cells, shown)
+
+
+def _add_significance(page: _Page, split: str, cells: Sequence[Cell]) -> None:
+    for punctuation, words in ((False, "without"), (True, "with")):
+        stars, numbers = summaries.significance(cells, punctuation)
+        page.say(
+            f"### Significance {words} punctuation",
+            r"Whether the row beats the column in UAS/LAS: \* is p < 0.05, \*\* p < 0.01, "
+            r"\*\*\* p < 0.001, and ns is none of these.",
+        )
+        page.table(f"{split}-significance-{words}-punctuation", stars)
+        page.table(f"{split}-differences-{words}-punctuation", numbers)
+
+
+def _add_analysis(page: _Page, split: str, cells: Sequence[Cell], shown: set[str]) -> None:
+    page.say(
+        "### Errors by dependency length", "Wrong heads, in per cent, by the gold arc's length."
+    )
+    image = plots.errors_by_length([cell for cell in cells if cell.variant in shown])
+    page.plot(f"{split}-lengths", "Wrong heads by the length of the gold arc", image)
+    page.table(f"{split}-lengths", summaries.lengths(cells))
+    page.say("### Errors by construction", "Words with a wrong head or label, each counted once.")
+    page.table(f"{split}-constructions", summaries.constructions(cells))
+    page.say(
+        "### Sequences and candidates",
+        "On the oracle's path through the trees that the system can derive. A candidate is a legal "
+        "move, whatever its label.",
+    )
+    page.table(f"{split}-sequences", summaries.sequences(cells))
+
+
+def _add_beams(page: _Page, split: str, cells: Sequence[Cell], shown: set[str]) -> None:
+    some = [cell for cell in cells if cell.variant in shown]
+    page.say(f"## The {split} set, by beam width")
+    page.plot(f"{split}-beams", "LAS against beam width and against speed", plots.beams(some))
+    page.say(
+        "The model score is a sentence's mean. A search error is a wrongly parsed sentence whose "
+        "gold derivation scores higher than the one found."
+    )
+    page.table(f"{split}-beams", summaries.beams(cells))
+    if len(some) > 1:
+        page.say(f"### Against {markdown_text(some[0].variant)} at beam {some[0].beam}")
+        page.table(f"{split}-against-first", summaries.against_first(some))

@@ -1,0 +1,71 @@
+"""Record a sweep's grid, and launch the jobs whose results are not yet whole."""
+
+import hashlib
+import json
+import logging
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from swiftjax.errors import SwiftjaxError
+from swiftjax.files import PARTIAL_FILES, reading, write_bytes
+from swiftjax.sweeps.grid import Job
+from swiftjax.sweeps.launchers import Finished, Task
+from swiftjax.sweeps.results import MANIFEST, read_record, result_path, write_record
+
+log = logging.getLogger(__name__)
+
+
+def run_sweep(
+    jobs: Sequence[Job],
+    published: Mapping[str, Any],
+    out: Path,
+    work: Path,
+    launch: Callable[[Sequence[Task]], Iterator[Finished]],
+) -> int:
+    """Return how many jobs failed."""
+    if read_record(out / MANIFEST) is None and not all(
+        path.match(PARTIAL_FILES) for path in out.glob("*")
+    ):
+        raise SwiftjaxError(f"{out}: it is not empty, and holds no sweep; choose another --out")
+    manifest = {
+        "models": [{"name": job.name, "variant": job.variant} for job in jobs],
+        "decodings": [
+            {"name": one.name, "variant": one.variant, "split": one.split, "beam": one.options.beam}
+            for one in jobs[0].decodings
+        ],
+        "published": published,
+    }
+    write_record(out / MANIFEST, manifest)
+    waiting = [job for job in jobs if not _is_done(job, out)]
+    log.info(f"Models: {len(jobs):,}, of which {len(jobs) - len(waiting):,} are done.")
+    if not waiting:
+        return 0
+    log.info(f"Each logs its progress under {work}.")
+    failures = 0
+    tasks = [_task(job, out, work) for job in waiting]
+    for count, (number, fault) in enumerate(launch(tasks), 1):
+        job, failures = waiting[number], failures + bool(fault)
+        state = f"failed: {fault}" if fault else "done"
+        log.info(f"[{count}/{len(waiting)}] {job.variant}, seed {job.config.seed}: {state}")
+    return failures
+
+
+def _is_done(job: Job, out: Path) -> bool:
+    path = result_path(out, job.name)
+    record = read_record(path)
+    with reading(path):
+        return record is not None and all(one.name in record["decodings"] for one in job.decodings)
+
+
+def _task(job: Job, out: Path, work: Path) -> Task:
+    text = json.dumps(asdict(job), default=lambda path: str(path.resolve())).encode()
+    # Sweeps that share a model may ask different things of it, so each request has its own file.
+    job_file = work / job.group / "jobs" / f"{hashlib.sha256(text).hexdigest()[:12]}.json"
+    job_file.parent.mkdir(parents=True, exist_ok=True)
+    write_bytes(job_file, text)
+    paths = (str(path.resolve()) for path in (job_file, out, work))
+    command = [sys.executable, "-m", "swiftjax.sweeps.worker", *paths]
+    return Task(command, work / job.group / f"seed{job.config.seed}.log")

@@ -1,0 +1,109 @@
+"""What a sweep can be told, and reading it from a TOML file."""
+
+import tomllib
+from dataclasses import dataclass, fields
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from swiftjax.config import Config
+from swiftjax.errors import SwiftjaxError
+
+
+@dataclass(frozen=True)
+class Setting:
+    kind: type
+    """Of one value. `tuple` is a list of names."""
+    about: str
+    takes_many: bool = True
+
+
+DATA = {
+    "treebank": Setting(Path, "a folder with *train*, *dev* and *test* files", takes_many=False),
+    "train": Setting(Path, "training trees (default: a tiny bundled sample)"),
+    "dev": Setting(Path, "trees that choose the best epoch (default: held out)", takes_many=False),
+    "test": Setting(Path, "test trees", takes_many=False),
+    "splits": Setting(str, "what to score: dev, test or both (default: dev, and test if --test)"),
+}
+TRAINING = {
+    "preset": Setting(str, "the settings to start from (default: fast)"),
+    **{one.name: Setting(type(one.default), one.metadata["about"]) for one in fields(Config)},
+    "vectors": Setting(Path, "GloVe or word2vec text vectors, or none"),
+}
+DECODING = {
+    "beam": Setting(int, "beam widths (default: 1, greedy)"),
+    "length_normalize": Setting(bool, "rank the beam by score per move: true or false"),
+    "precision": Setting(str, "of matrix products: float32 (the default) or bfloat16"),
+    "batch_words": Setting(int, "words in a decoding batch"),
+}
+SETTINGS = DATA | TRAINING | DECODING
+NO_VECTORS = Path("none")
+
+_KIND_NAMES = {
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    tuple: "a list of names",
+}
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """Return a list for each setting that takes many values, and the tables `slurm` and `published`."""
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return {
+            key.replace("-", "_"): _checked(key.replace("-", "_"), value, path.parent)
+            for key, value in table.items()
+        }
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise SwiftjaxError(f"{path}:{line}: it is not UTF-8") from None
+    except ValueError as error:
+        raise SwiftjaxError(f"{path}: {error}") from None
+
+
+def _checked(name: str, value: Any, folder: Path) -> Any:
+    if name == "published":
+        return _published(value)
+    if name == "slurm":
+        if not isinstance(value, dict):
+            raise SwiftjaxError("slurm must be a table")
+        if misplaced := value.keys() & SETTINGS:
+            raise SwiftjaxError(f"{min(misplaced)} belongs above [slurm]")
+        return value
+    if name not in SETTINGS:
+        hints = "".join(f"; did you mean {one}?" for one in get_close_matches(name, SETTINGS, 1))
+        raise SwiftjaxError(f"{name!r} is not a setting{hints}")
+    setting = SETTINGS[name]
+    if not setting.takes_many:
+        return _one(name, value, folder)
+    if value == []:
+        raise SwiftjaxError(f"{name} has no values")
+    is_many = isinstance(value, list) and (setting.kind is not tuple or isinstance(value[0], list))
+    return [_one(name, one, folder) for one in (value if is_many else [value])]
+
+
+def _one(name: str, value: Any, folder: Path) -> Any:
+    kind: Any = SETTINGS[name].kind
+    if kind is Path and isinstance(value, str):
+        return NO_VECTORS if (name, Path(value)) == ("vectors", NO_VECTORS) else folder / value
+    if kind is tuple and isinstance(value, list) and all(isinstance(one, str) for one in value):
+        return tuple(value)
+    if type(value) is kind or (kind is float and type(value) is int):
+        return kind(value)
+    raise SwiftjaxError(f"{name} must be {_KIND_NAMES.get(kind, 'a string')}, not {value!r}")
+
+
+def _published(value: Any) -> dict[str, dict[str, dict[str, float]]]:
+    try:
+        return {
+            split: {
+                name: {measure: float(scores[measure]) for measure in ("uas", "las")}
+                for name, scores in rows.items()
+            }
+            for split, rows in value.items()
+        }
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise SwiftjaxError(
+            "expected lines like asw = { uas = 86.1, las = 82.2 } under [published.test]"
+        ) from None

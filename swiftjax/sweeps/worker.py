@@ -1,0 +1,147 @@
+"""The process that does one job of a sweep: train if need be, then decode what is missing."""
+
+import json
+import logging
+import os
+import sys
+import threading
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import filelock
+import jax
+
+from swiftjax import runtime
+from swiftjax.cli import reporting
+from swiftjax.config import Config
+from swiftjax.corpus.reader import MAX_WORDS
+from swiftjax.corpus.treebank import as_conllu, read_trees
+from swiftjax.errors import SwiftjaxError
+from swiftjax.files import sha256, write_bytes, write_json
+from swiftjax.model.storage import Model, fingerprint, load_model
+from swiftjax.sweeps.grid import Decoding, Job, Options
+from swiftjax.sweeps.measures import Split, environment
+from swiftjax.sweeps.results import Record, read_record, result_path, write_record
+from swiftjax.training.data import read_splits
+from swiftjax.training.request import Request
+from swiftjax.training.run import METRICS, Data
+from swiftjax.training.trainer import is_finished, train
+
+log = logging.getLogger("swiftjax")
+
+
+def do_job(job: Job, out: Path, work: Path) -> None:
+    for role, paths in (job.data.by_role() | {"test": [job.test] if job.test else []}).items():
+        if [*map(sha256, paths)] != job.checksums[role]:
+            raise SwiftjaxError(f"the {role} data has changed since the sweep began")
+    # Read now, so that neither a fault in them nor an edit to them shows only after the training.
+    trees = {"test": list(read_trees(job.test, MAX_WORDS))} if job.test else {}
+    if trees.get("test") == []:
+        raise SwiftjaxError(f"{job.test}: there are no trees to score")
+    trees["dev"] = read_splits(job.data.train, job.data.dev)[1]
+    run_folder = work / job.group / f"seed{job.config.seed}"
+    model = _trained(job, run_folder)
+    if job.data.dev is None:
+        write_bytes(work / job.group / "held-out.conllu", as_conllu(trees["dev"], trees["dev"]))
+
+    path = result_path(out, job.name)
+    record = read_record(path)
+    # Weights that were lost and trained again may differ, and a result describes only one model.
+    if record is None or record["model"]["fingerprint"] != fingerprint(model):
+        record = _describe(job, model, run_folder)
+    splits: dict[str, Split] = {}
+    for decoding in job.decodings:
+        if decoding.name in record["decodings"]:
+            continue
+        gold = trees[decoding.split]
+        if decoding.split not in splits:
+            splits[decoding.split] = Split(model, gold)
+        parsed, measured = splits[decoding.split].decode(decoding.options)
+        folder = work / job.group / decoding.name
+        folder.mkdir(exist_ok=True)
+        write_bytes(folder / f"seed{job.config.seed}.conllu", as_conllu(gold, parsed))
+        source = {"split": decoding.split, "sha256": job.checksums[decoding.split]}
+        record["decodings"][decoding.name] = source | measured
+        write_record(path, record)
+        log.info(f"{decoding.name}: LAS {measured['with_punctuation']['las']:.2f}")
+
+
+def _trained(job: Job, folder: Path) -> Model:
+    data = job.data
+    if is_finished(folder):
+        runtime.split_cpu(1)
+    else:
+        request = Request(None, vars(job.config), data.train, data.dev, data.vectors, None)
+        run = request.find_run(folder, resume=True)
+        runtime.split_cpu(run.devices or runtime.default_cpu_devices())
+        if run.devices:  # It may have begun on a machine with more of them.
+            run = replace(run, devices=min(run.devices, jax.local_device_count()))
+        write_json(_trained_on(folder), environment())
+        train(run)
+    return load_model(folder)
+
+
+def _trained_on(folder: Path) -> Path:
+    return folder.with_suffix(".environment.json")
+
+
+def _describe(job: Job, model: Model, folder: Path) -> Record:
+    epochs = [json.loads(line) for line in (folder / METRICS).read_text().splitlines()]
+    return {
+        "seed": job.config.seed,
+        "config": asdict(job.config),
+        "data": {
+            role: [
+                {"name": path.name, "sha256": digest}
+                for path, digest in zip(paths, job.checksums[role], strict=True)
+            ]
+            for role, paths in job.data.by_role().items()
+        },
+        "model": {
+            "fingerprint": fingerprint(model),
+            "best_epoch": model.measures["epoch"],
+            "dev_las_by_epoch": [round(epoch["las"], 2) for epoch in epochs],
+            "training_seconds": round(sum(epoch["seconds"] for epoch in epochs)),
+        },
+        "environment": json.loads(_trained_on(folder).read_bytes()),
+        "decodings": {},
+    }
+
+
+def _job_from(given: Record) -> Job:
+    data = given["data"]
+    dev, vectors, test = (
+        name and Path(name) for name in (data["dev"], data["vectors"], given["test"])
+    )
+    rebuilt: Record = {
+        "config": Config(**given["config"]),
+        "data": Data([*map(Path, data["train"])], dev, vectors),
+        "test": test,
+        "decodings": [
+            Decoding(**one | {"options": Options(**one["options"])}) for one in given["decodings"]
+        ],
+    }
+    return Job(**given | rebuilt)
+
+
+def _end_with_the_launcher() -> None:
+    os.read(sys.stdin.fileno(), 1)  # The launcher never writes, so this returns when it is gone.
+    os._exit(1)
+
+
+def main(job_file: str, out: str, work: str, cores: str | None = None) -> None:
+    """A local launcher gives the `cores` to use, and holds standard input open while it lives."""
+    if cores is not None:
+        threading.Thread(target=_end_with_the_launcher, daemon=True).start()
+        if cores:
+            os.sched_setaffinity(0, map(int, cores.split(",")))
+    with reporting("swiftjax sweep"):
+        job = _job_from(json.loads(Path(job_file).read_bytes()))
+        runtime.use_compile_cache()
+        # Another sweep may share this model, or an earlier one may have left its job running.
+        with filelock.FileLock(Path(work, job.group, f"seed{job.config.seed}.lock")):
+            do_job(job, Path(out), Path(work))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
