@@ -1,29 +1,16 @@
 """Process-wide JAX settings. Importing the library changes none."""
 
 import os
-import platform
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import jax
 import platformdirs
 
 from swiftjax.errors import SwiftjaxError
+from swiftjax.machine import core_count
 
 _LONGEST_WAIT_MS = 7 * 24 * 3600 * 1000
-
-
-def core_count() -> int:
-    """Return how many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def processor_name() -> str:
-    info = Path("/proc/cpuinfo")  # On Linux, `platform` knows only the architecture.
-    name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return name[1] if name else platform.processor() or platform.machine()
 
 
 def use_compile_cache() -> None:

@@ -67,6 +67,10 @@ def test_the_bootstrap_agrees_with_scipys():
     assert paired_bootstrap(differences[:, None], sizes)[0] == pytest.approx(expected, abs=0.02)
 
 
+def test_one_sentence_proves_nothing():
+    assert paired_bootstrap(np.array([[3.0]]), np.array([5])) == [1]
+
+
 def test_holm_agrees_with_statsmodels():
     random = np.random.default_rng(0)
     for count in (1, 2, 10, 30):

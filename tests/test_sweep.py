@@ -5,6 +5,7 @@ import shutil
 import sys
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 
 import filelock
 import numpy as np
@@ -123,6 +124,26 @@ def test_gold_scores_are_the_decoders_scores_and_count_search_errors(swept):
     assert against_wider["with_punctuation"]["las"] == score(zip(wider, greedy, strict=True)).las
 
 
+def test_flags_replace_only_the_data_that_they_clash_with(tmp_path):
+    (tmp_path / "grid.toml").write_text('train = "a"\ndev = "b"\ntest = "c"\nseed = [1, 2]')
+
+    def settings(*flags):
+        return sweep._settings(sweep._flags().parse_args([str(tmp_path / "grid.toml"), *flags]))
+
+    assert settings("--train", "x", "--seed", "3") == {
+        "train": [Path("x")],
+        "dev": tmp_path / "b",
+        "test": tmp_path / "c",
+        "seed": [3],
+    }
+    assert settings("--treebank", "x") == {"treebank": Path("x"), "seed": [1, 2]}
+
+
+def test_a_training_file_is_never_taken_for_the_test_set(tmp_path):
+    shutil.copy(SAMPLE, tmp_path / "latest-train.conllu")
+    assert "which is the test file" in refusal(sweep, "--treebank", tmp_path, "--splits", "test")
+
+
 def names(**settings):
     return [(job.name, *(one.name for one in job.decodings)) for job in plan(settings)]
 
@@ -212,15 +233,17 @@ def test_the_saved_studies_give_their_saved_tables(manifest, tmp_path):
 
 
 FAKE_SLURM = {
-    # Runs each task of the array in turn, as its node would.
+    # Runs each task of the array in turn, as its node would, once the submission has returned.
     "sbatch": """
         last=$(sed -n 's/^#SBATCH --array=0-\\([0-9]*\\).*/\\1/p' "$1")
-        for task in $(seq 0 "$last"); do
-          SLURM_JOB_ID=$((8 + task)) SLURM_ARRAY_JOB_ID=7 SLURM_ARRAY_TASK_ID=$task bash "$1" >&2
-        done
+        (for task in $(seq 0 "$last"); do
+          SLURM_JOB_ID=$((8 + task)) SLURM_ARRAY_JOB_ID=7 SLURM_ARRAY_TASK_ID=$task bash "$1" || true
+        done; touch "$0.ended") >/dev/null 2>&1 &
         echo Submitted batch job 7""",
     "srun": 'while [ "$1" != "$PYTHON" ]; do shift; done; exec "$@"',
-    "sacct": "echo 'JobID|State|NodeList'",
+    "sacct": """
+        echo 'JobID|State|NodeList'
+        [ ! -e "$(dirname "$0")/sbatch.ended" ] || echo '7_[0-1]|COMPLETED|node'""",
 }
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import platform
-import re
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -18,6 +17,7 @@ from experiments.bench import peers, report
 from experiments.bench.timing import Worker, whole_process
 from swiftjax.corpus.treebank import find_splits
 from swiftjax.files import write_json
+from swiftjax.machine import processor_name
 
 SWIFTJAX = [sys.executable, "-m", "swiftjax"]
 BUNDLED = Path(__file__).parents[2] / "swiftjax" / "data" / "en_ewt"
@@ -164,10 +164,9 @@ class Bench:
 
 
 def machine() -> dict[str, str]:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     packages = {name: version(name) for name in ("jax", "spacy", "ufal.udpipe")}
     return {
-        "cpu": model[1] if model else platform.machine(),
+        "cpu": processor_name(),
         "python": platform.python_version(),
         **packages,
     }

@@ -11,19 +11,18 @@ from pathlib import Path
 from typing import Any
 
 from experiments.bench import peers
+from swiftjax.machine import allowed_cores
 
 _prepared: dict[tuple[Any, ...], Callable[[], object]] = {}
-
-
-def cores(count: int) -> list[int]:
-    return sorted(os.sched_getaffinity(0))[:count]
 
 
 class Worker(ProcessPoolExecutor):
     """A process that stays warm between its turns."""
 
     def __init__(self, core_count: int) -> None:
-        super().__init__(1, get_context("spawn"), os.sched_setaffinity, (0, cores(core_count)))
+        super().__init__(
+            1, get_context("spawn"), os.sched_setaffinity, (0, allowed_cores()[:core_count])
+        )
 
     def seconds(self, *job: Any) -> float:
         """Time a peer, or a function of `jobs`. The first call also prepares it and warms it up."""
@@ -51,7 +50,12 @@ def _time(job: tuple[Any, ...]) -> float:
 
 def whole_process(command: Sequence[str | int | Path], core_count: int) -> dict[str, float]:
     """Return a command's seconds and peak memory."""
-    pinned = ["taskset", "--cpu-list", ",".join(map(str, cores(core_count))), *map(str, command)]
+    pinned = [
+        "taskset",
+        "--cpu-list",
+        ",".join(map(str, allowed_cores()[:core_count])),
+        *map(str, command),
+    ]
     started = time.perf_counter()
     with subprocess.Popen(pinned, stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)

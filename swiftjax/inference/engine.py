@@ -18,8 +18,8 @@ from swiftjax.inference import batching
 from swiftjax.inference.batching import LABEL_BITS, Batch
 from swiftjax.inference.program_cache import get_program
 from swiftjax.inference.search import Search, check_settings
+from swiftjax.machine import core_count
 from swiftjax.model.storage import Model
-from swiftjax.runtime import core_count
 
 BFLOAT16_TOLERANCE = 0.05
 """The most dev LAS that bfloat16 may cost a model before `auto` stops choosing it."""

@@ -11,6 +11,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from swiftjax.errors import SwiftjaxError
+from swiftjax.machine import allowed_cores
 
 _ENVIRONMENT = {
     # XLA frees its scratch memory after each step. These keep glibc from handing it back to the
@@ -36,7 +37,7 @@ Finished = tuple[int, str | None]
 def run_locally(tasks: Sequence[Task], at_once: int) -> Iterator[Finished]:
     """Give each running task its share of the cores, as a last argument."""
     shares: SimpleQueue[str] = SimpleQueue()
-    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    cores = allowed_cores()
     for slot in range(at_once):
         shares.put(",".join(map(str, cores[slot::at_once])) if len(cores) >= at_once else "")
     # The tasks watch this pipe, and end when it closes, however this process does.

@@ -18,10 +18,10 @@ from swiftjax.corpus.treebank import Sentence
 from swiftjax.inference.batching import ROW_LENGTHS
 from swiftjax.inference.engine import Engine
 from swiftjax.inference.parser import Tree, as_trees
+from swiftjax.machine import core_count, processor_name
 from swiftjax.metrics.attachment import PUNCTUATION, WRONG_ARC, outcomes_of, summarize
 from swiftjax.metrics.error_kinds import errors_by_construction, errors_by_length
 from swiftjax.model.storage import Model
-from swiftjax.runtime import core_count, processor_name
 from swiftjax.sweeps.grid import Options
 from swiftjax.sweeps.results import Record, pack
 from swiftjax.systems.derivation import derive
