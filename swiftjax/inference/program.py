@@ -58,9 +58,9 @@ def _decode(
         length_normalize=search.length_normalize,
         unroll=search.unroll,
     )
-    arcs = found.heads << LABEL_BITS | found.labels
     if not search.keep_beam:
-        return arcs[:, :1]
+        return found.heads[:, :1] << LABEL_BITS | found.labels[:, :1]
+    arcs = found.heads << LABEL_BITS | found.labels
     # A tree's score travels beside each of its words, as the bits of an integer.
     scores = lax.bitcast_convert_type(found.scores, jnp.int32)
     return jnp.concatenate([arcs, jnp.broadcast_to(scores[..., None], arcs.shape)], axis=1)
