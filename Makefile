@@ -1,16 +1,18 @@
 PYTHON ?= python3
 VENV ?= .venv
-# The folder of UD English EWT, for `bench` and `model`.
+# The folder of UD English EWT, for `bench`, `model` and the studies of `fast`.
 EWT ?= ../shared/treebanks/en_ewt
 # The same at release 1.3, for the replication.
 EWT13 ?= ../shared/treebanks/en_ewt-1.3
+# UD Latin Perseus, for the study of non-projective parsing.
+LATIN ?= ../shared/treebanks/la_perseus
 BIN := $(VENV)/bin
 
 # For what must work with no network: this installs nothing.
 READY_PYTHON := $(if $(wildcard $(VENV)/installed*),$(BIN)/python,$(PYTHON))
 SWEEP = -m swiftjax.sweep experiments/studies/$@.toml --work-dir build/studies
 
-.PHONY: demo test lint bench gpu-check model table1 beam full-size ptb
+.PHONY: demo test lint bench gpu-check model table1 beam vectors full-size ptb capacity lifting objectives latin
 
 demo: $(VENV)/installed
 	$(BIN)/swiftjax parse docs/example.conllu
@@ -29,7 +31,7 @@ bench: .venv-bench/installed-peers
 gpu-check:
 	$(READY_PYTHON) -m experiments.gpu_check $(FLAGS)
 
-table1 beam: $(VENV)/installed build/vectors-100.txt
+table1 beam vectors: $(VENV)/installed build/vectors-100.txt
 	$(BIN)/python $(SWEEP) --treebank $(EWT13) --out experiments/results/$@ $(FLAGS)
 
 full-size: build/vectors-100.txt
@@ -37,6 +39,18 @@ full-size: build/vectors-100.txt
 
 ptb: $(VENV)/installed
 	$(BIN)/python $(SWEEP) --out build/ptb/sweep $(FLAGS)
+
+capacity lifting objectives: $(VENV)/installed
+	$(BIN)/python $(SWEEP) --treebank $(EWT) --out experiments/results/$@ $(FLAGS)
+
+objectives: build/local-model/weights.safetensors
+
+latin: $(VENV)/installed
+	$(BIN)/python $(SWEEP) --treebank $(LATIN) --out experiments/results/$@ $(FLAGS)
+
+build/local-model/weights.safetensors: | $(VENV)/installed
+	$(BIN)/swiftjax train --treebank $(EWT) --no-pseudo-projective --devices 1 --out $(@D).partial --resume
+	mv $(@D).partial $(@D)
 
 # Rebuilds the bundled model: a teacher, its parses of altered training sentences, then a student.
 model: $(VENV)/installed

@@ -45,6 +45,7 @@ def train(name: str, gold: list[Path], dev: Path | None, work: Path) -> None:
         "--out",
         work / name,
         "--resume",
+        "--no-pseudo-projective",
         *VARIANTS[name].split(),
     )
 

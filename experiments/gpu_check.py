@@ -14,7 +14,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from swiftjax import systems
 from swiftjax.config import Config
 from swiftjax.corpus.spans import Spans
 from swiftjax.corpus.treebank import Sentence, read_trees
@@ -27,7 +26,7 @@ from swiftjax.training.batches import Batches
 from swiftjax.training.data import make_examples, usable_trees
 from swiftjax.training.learner import Learner
 from swiftjax.training.request import SAMPLE
-from swiftjax.training.trainer import new_model
+from swiftjax.training.start import new_model
 
 LEAST_AGREEMENT = 99.5
 """Per cent of words. Rounding differs between devices, so a few close decisions may flip."""
@@ -54,9 +53,7 @@ def warm_seconds(job: Callable[[], object]) -> float:
 
 def start_training(config: Config, trees: Sequence[Sentence]) -> tuple[Model, Batches, Learner]:
     # One row length means one compile.
-    trees, derivations = usable_trees(
-        systems.get(config.system), [tree for tree in trees if len(tree) <= 64]
-    )
+    trees, derivations = usable_trees(config, [tree for tree in trees if len(tree) <= 64])
     model = new_model(config, trees)
     batches = Batches(make_examples(trees, derivations, model.vocabulary), config, shards=1)
     return model, batches, Learner(model, batches, jax.devices()[:1])
@@ -165,7 +162,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         default=SAMPLE,
         help="the sample's sentences are short; prefer a real dev set",
     )
-    parser.add_argument("--systems", nargs="+", default=systems.names())
+    parser.add_argument(
+        "--systems", nargs="+", default=["asw", "asd", "aeS", "ah", "easy-first", "attardi"]
+    )
     parser.add_argument("--small", action="store_true", help="use sizes that suit a CPU")
     parser.add_argument(
         "--seconds", type=float, default=400, help="start no measurement after this long"

@@ -8,8 +8,10 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import Field
 from typing import Any, NoReturn
 
+from swiftjax.config import PRESETS, flag
 from swiftjax.errors import SwiftjaxError
 
 
@@ -26,6 +28,21 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
+
+
+def add_setting(group: Any, setting: Field[Any], **options: Any) -> None:
+    """Add the flag for a field of `Config`."""
+    fast: Any = PRESETS["fast"].get(setting.name, setting.default)
+    shown = fast
+    if isinstance(fast, bool):
+        options["action"], shown = argparse.BooleanOptionalAction, "on" if fast else "off"
+    elif isinstance(fast, tuple):
+        options, shown = options | {"nargs": "+", "metavar": "NAME"}, " ".join(fast)
+    else:
+        options["type"], options["choices"] = type(fast), setting.metadata["choices"] or None
+        options["metavar"] = {int: "N", float: "X"}.get(type(fast))
+    about = f"{setting.metadata['about']} (default: {shown})"
+    group.add_argument(flag(setting.name), help=about, **options)
 
 
 def add_cluster_flags(parser: argparse.ArgumentParser) -> None:

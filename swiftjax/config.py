@@ -8,6 +8,8 @@ from typing import Any
 from swiftjax.errors import SwiftjaxError
 
 _FEATURE = re.compile(r"form|lower|shape|(prefix|suffix)[1-9]")
+MAX_REACH = 2002
+"""The largest K or D. It takes in ROOT, the longest sentence and an END marker."""
 
 
 def _setting(
@@ -16,11 +18,11 @@ def _setting(
     least: float = 0,
     below: float = math.inf,
     choices: tuple[str, ...] = (),
+    since: int = 1,
 ) -> Any:
-    return field(
-        default=default,
-        metadata={"about": about, "least": least, "below": below, "choices": choices},
-    )
+    """`since` is the format version that added it."""
+    limits = {"least": least, "below": below, "choices": choices}
+    return field(default=default, metadata={"about": about, "since": since, **limits})
 
 
 def flag(name: str) -> str:
@@ -29,13 +31,25 @@ def flag(name: str) -> str:
 
 @dataclass(frozen=True)
 class Config:
-    """The defaults are the `fast` preset.
+    """The defaults are the `fast` preset, except where `PRESETS` says otherwise.
 
     A saved model lacks the settings that came after it. So a new setting's default must keep the
     old behaviour, and a preset turns it on.
     """
 
-    system: str = _setting("asw", "transition system: asw, asd, aeS, aeR or ah")
+    system: str = _setting(
+        "asw", "transition system: asw, asd, aeS, aeR, ah, easy-first, attardi, or a .toml file"
+    )
+    capacity: int = _setting(
+        0, "easy-first: active words K, or 0 for all", below=MAX_REACH + 1, since=2
+    )
+    distance: int = _setting(
+        0, "longest arc D, or 0 for easy-first's 1 and attardi's 2", below=MAX_REACH + 1, since=2
+    )
+    moves: tuple[str, ...] = _setting((), "a user's own system, which has no flag", since=2)
+    pseudo_projective: bool = _setting(
+        False, "with a projective system, lift crossing arcs and restore them in parses", since=2
+    )
 
     features: tuple[str, ...] = _setting(
         ("lower", "prefix1", "prefix3", "suffix1", "suffix2", "suffix3", "suffix4", "shape"),
@@ -53,6 +67,22 @@ class Config:
     scorer: str = _setting("additive", "kind of move scorer", choices=("additive", "biaffine"))
     dense_size: int = _setting(64, "units in the scorer's ReLU layers", 1)
     pair_size: int = _setting(32, "size of the paper's 32-dimensional vectors", 1)
+
+    objective: str = _setting(
+        "local", "what training minimises", choices=("local", "perceptron", "global"), since=2
+    )
+    train_beam: int = _setting(
+        8, "perceptron and global: beam width in training", 1, below=257, since=2
+    )
+    local_weight: float = _setting(
+        1.0, "perceptron and global: weight of the local loss that is added", since=2
+    )
+    explore: bool = _setting(
+        False, "local: follow the model's mistakes, with a dynamic oracle", since=2
+    )
+    explore_rate: float = _setting(
+        0.9, "share of moves left to the model when exploring", below=1, since=2
+    )
 
     epochs: int = _setting(20, "passes over the training trees", 1)
     seed: int = _setting(0, "seed for weights, order and dropout", below=2**31)
@@ -89,6 +119,42 @@ class Config:
             )
         if self.tag_columns not in (("upos",), ("upos", "xpos")):
             raise SwiftjaxError("--tag-columns takes upos, or upos and xpos")
+        if self.explore and self.objective != "local":
+            raise SwiftjaxError("--explore goes only with --objective local")
+
+    @property
+    def share_of_local_loss(self) -> float:
+        return 1.0 if self.objective == "local" else self.local_weight
+
+    @property
+    def own_beam(self) -> int:
+        """The width that the model is trained for."""
+        return 1 if self.objective == "local" else self.train_beam
+
+    @property
+    def saved(self) -> dict[str, Any]:
+        """Leave out later settings that are not in use, so that an older model's files never change."""
+        return {
+            one.name: getattr(self, one.name)
+            for one in fields(self)
+            if one.metadata["since"] == 1 or getattr(self, one.name) != one.default
+        }
+
+    @property
+    def format_version(self) -> int:
+        """The oldest format that can hold these settings."""
+        saved = self.saved
+        return max(int(one.metadata["since"]) for one in fields(self) if one.name in saved)
+
+
+FLAGS = [setting for setting in fields(Config) if setting.name != "moves"]
+SYSTEM_SETTINGS = ("system", "capacity", "distance", "moves")
+NETWORK_SETTINGS = (
+    *SYSTEM_SETTINGS,
+    *("features", "min_count", "embedding_size", "architecture", "hidden_size", "tagger_layers"),
+    *("parser_layers", "tag_columns", "scorer", "dense_size", "pair_size"),
+)
+"""Those that trained weights depend on."""
 
 
 def _check(setting: Field[Any], value: Any) -> None:
@@ -131,7 +197,7 @@ _PAPER: dict[str, Any] = {
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "fast": {},
+    "fast": {"pseudo_projective": True},
     "paper": _PAPER,
     "paper-ptb": _PAPER | {"epochs": 10, "halve_after": 5, "halve_every": 1},
 }

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from swiftjax.cli import ArgumentParser, reporting
 
@@ -17,18 +18,36 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument(
         "--json", action="store_true", help="print words, uas, las and upos as JSON"
     )
+    parser.add_argument(
+        "--non-projective",
+        action="store_true",
+        help="add precision and recall on non-projective arcs",
+    )
     arguments = parser.parse_args(argv)
     with reporting(parser.prog):
-        from swiftjax.metrics.attachment import score_files
+        from swiftjax.corpus.treebank import read_trees
+        from swiftjax.metrics.attachment import aligned, score
+        from swiftjax.metrics.non_projective import non_projective_scores
 
-        scores = score_files(
-            arguments.gold, arguments.predicted, punctuation=not arguments.no_punct
-        )
-        if arguments.json:
-            print(json.dumps(vars(scores)))
-        else:
-            print(f"words {scores.words}")
-            print(f"UAS   {scores.uas:.2f}\nLAS   {scores.las:.2f}\nUPOS  {scores.upos:.2f}")
+        punctuation = not arguments.no_punct
+        pairs: Any = aligned(read_trees(arguments.gold), arguments.gold, arguments.predicted)
+        if arguments.non_projective:
+            pairs = list(pairs)  # Either file may be a pipe, which cannot be read twice.
+        found = vars(score(pairs, punctuation))
+        if arguments.non_projective:
+            found["non_projective"] = non_projective_scores(pairs, punctuation)
+        print(json.dumps(found) if arguments.json else _as_text(found))
+
+
+def _as_text(found: dict[str, Any]) -> str:
+    text = "words {words}\nUAS   {uas:.2f}\nLAS   {las:.2f}\nUPOS  {upos:.2f}".format(**found)
+    if arcs := found.get("non_projective"):
+        text += f"\nnon-projective arcs: {arcs['gold']} gold, {arcs['predicted']} predicted"
+        for name in ("precision", "recall", "labelled_precision", "labelled_recall"):
+            text += f"\n{name.replace('_', ' '):19}" + (
+                "-" if arcs[name] is None else f"{arcs[name]:.2f}"
+            )
+    return text
 
 
 if __name__ == "__main__":

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
-from swiftjax.cli import ArgumentParser, reporting
+from swiftjax.cli import ArgumentParser, add_setting, reporting
+from swiftjax.config import FLAGS, SYSTEM_SETTINGS
 
 _TREES_AT_ONCE = 10_000
 
@@ -14,19 +15,25 @@ _TREES_AT_ONCE = 10_000
 def main(argv: Sequence[str] | None = None) -> None:
     parser = ArgumentParser(prog="swiftjax oracle", description=__doc__)
     parser.add_argument("file", type=Path, metavar="FILE")
-    parser.add_argument("--system", default="asw", help="asw (the default), asd, aeS, aeR or ah")
+    for setting in FLAGS:
+        if setting.name in SYSTEM_SETTINGS:
+            add_setting(parser, setting)
+    parser.set_defaults(system="asw")
     arguments = parser.parse_args(argv)
     with reporting(parser.prog):
-        _print_derivations(arguments.file, arguments.system)
+        _print_derivations(arguments.file, arguments.system, arguments.capacity, arguments.distance)
 
 
-def _print_derivations(path: Path, system_name: str) -> None:
+def _print_derivations(
+    path: Path, system_name: str, capacity: int | None, distance: int | None
+) -> None:
     from swiftjax import systems
     from swiftjax.corpus.reader import MAX_WORDS
     from swiftjax.corpus.treebank import read_trees
     from swiftjax.systems.derivation import derive
 
-    system, trees, left_out = systems.get(system_name), read_trees(path, MAX_WORDS), 0
+    system = systems.get(system_name, capacity=capacity, distance=distance)
+    trees, left_out = read_trees(path, MAX_WORDS), 0
     while some := list(islice(trees, _TREES_AT_ONCE)):
         for tree, derivation in zip(
             some, derive(system, [tree.heads for tree in some]), strict=True
@@ -34,7 +41,9 @@ def _print_derivations(path: Path, system_name: str) -> None:
             if derivation is None:
                 left_out += 1
             else:
-                sys.stdout.buffer.write(" ".join(derivation.names(tree.deprels)).encode() + b"\n")
+                sys.stdout.buffer.write(
+                    " ".join(derivation.names(system, tree.deprels)).encode() + b"\n"
+                )
     if left_out:
         logging.getLogger("swiftjax").info(
             f"Trees left out because {system_name} cannot derive them: {left_out:,}"

@@ -69,7 +69,11 @@ def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
     for name, replaced in (("treebank", ("train", "dev", "test")), ("train", ("treebank",))):
         if name in given:
             saved = {key: value for key, value in saved.items() if key not in replaced}
-    return saved | given
+    grids = [
+        {name: values for name, values in grid.items() if name not in given}
+        for grid in saved.get("grid", [])
+    ]
+    return saved | given | ({"grid": grids} if grids else {})
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -80,9 +84,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         from swiftjax.sweeps import launchers
         from swiftjax.sweeps.grid import plan
         from swiftjax.sweeps.page import write_report
+        from swiftjax.sweeps.results import predates_lifting
         from swiftjax.sweeps.runner import run_sweep
 
-        jobs, out = plan(settings), arguments.out
+        out = arguments.out
+        jobs = plan(({"pseudo_projective": [False]} if predates_lifting(out) else {}) | settings)
         work = arguments.work_dir or out / "work"
         if arguments.launcher == "slurm":
             limit = {"array_parallelism": arguments.jobs} if arguments.jobs else {}

@@ -1,12 +1,18 @@
 """Train a tagger and parser on a treebank."""
 
 from collections.abc import Sequence
-from dataclasses import fields
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from swiftjax.cli import ArgumentParser, add_cluster_flags, join_cluster, positive, reporting
-from swiftjax.config import PRESETS, Config, flag
+from swiftjax.cli import (
+    ArgumentParser,
+    add_cluster_flags,
+    add_setting,
+    join_cluster,
+    positive,
+    reporting,
+)
+from swiftjax.config import FLAGS, PRESETS
 
 
 def _flags() -> ArgumentParser:
@@ -29,6 +35,7 @@ def _flags() -> ArgumentParser:
         "--treebank", type=Path, metavar="DIR", help="a folder with *train*.conllu and *dev*.conllu"
     )
     add("--vectors", type=Path, metavar="FILE", help="GloVe or word2vec text vectors")
+    add("--init", type=Path, metavar="DIR", help="a model to start from, with its settings")
     add(
         "--out",
         type=Path,
@@ -47,18 +54,11 @@ def _flags() -> ArgumentParser:
         help="local devices to train on; a CPU is split into N",
     )
     add("--preset", choices=PRESETS, help="the settings to start from (default: fast)")
-    group = parser.add_argument_group("settings, which override the preset")
-    for setting in fields(Config):
-        is_list = isinstance(setting.default, tuple)
-        default: Any = setting.default
-        group.add_argument(
-            flag(setting.name),
-            type=str if is_list else type(default),
-            nargs="+" if is_list else None,
-            choices=setting.metadata["choices"] or None,
-            metavar={int: "N", float: "X", tuple: "NAME"}.get(type(default)),
-            help=f"{setting.metadata['about']} (fast: {' '.join(default) if is_list else default})",
-        )
+    group = parser.add_argument_group(
+        "settings, which override the preset; defaults are those of fast"
+    )
+    for setting in FLAGS:
+        add_setting(group, setting)
     add_cluster_flags(parser)
     return parser
 
@@ -70,7 +70,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error("give either --treebank, or --train and --dev")
     if arguments.dev and not arguments.train:
         parser.error("--dev needs --train")
-    given = {setting.name: getattr(arguments, setting.name) for setting in fields(Config)}
+    given = {setting.name: getattr(arguments, setting.name) for setting in FLAGS}
     with reporting(parser.prog):
         from swiftjax import runtime
         from swiftjax.corpus.treebank import find_splits
@@ -89,9 +89,12 @@ def main(argv: Sequence[str] | None = None) -> None:
             dev=dev,
             vectors=arguments.vectors,
             devices=arguments.devices,
+            init=arguments.init,
         )
         run = request.find_run(arguments.out, arguments.resume)
-        runtime.split_cpu(run.devices or runtime.default_cpu_devices())
+        # A Python program that calls this may have started JAX, which fixes the devices.
+        with suppress(RuntimeError):
+            runtime.split_cpu(run.devices or runtime.default_cpu_devices())
         join_cluster(arguments)
         runtime.use_compile_cache()
         print(train(run))

@@ -12,7 +12,7 @@ SHARED = Path(os.environ.get("SWIFTJAX_SHARED", Path(__file__).parents[2] / "sha
 
 def pytest_collection_modifyitems(items):
     """Start the longest files first, so that neither worker is left running one alone."""
-    first = ["test_training.py", "test_sweep.py", "test_parser.py"]
+    first = ["test_training.py", "test_sweep.py", "test_parser.py", "test_systems.py"]
     items.sort(
         key=lambda item: first.index(item.path.name) if item.path.name in first else len(first)
     )
@@ -49,6 +49,11 @@ def shared():
 @pytest.fixture(scope="session")
 def ewt(shared):
     return lambda split: shared / "treebanks" / "en_ewt" / f"en_ewt-ud-{split}.conllu"
+
+
+@pytest.fixture(scope="session")
+def latin(shared):
+    return shared / "treebanks" / "la_perseus" / "la_perseus-ud-train.conllu"
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """Figure 2 of the paper and our single-root rules in plain Python, sharing nothing with the package."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 
@@ -9,7 +10,9 @@ class State(NamedTuple):
     arcs: dict  # From dependent to head.
 
 
-def start(length):
+def start(length, system=None):
+    if system == "easy-first":
+        return State(tuple(range(length + 1)), (), {})
     return State((0,), tuple(range(1, length + 1)), {})
 
 
@@ -22,6 +25,13 @@ def successors(system, state):
         is_arc = head is not None
         new_arcs = arcs | {dependent: head} if is_arc else arcs
         found[index] = State(stack, buffer, new_arcs), (head, dependent) if is_arc else None
+
+    if system == "easy-first":  # From the left, with indices of no meaning.
+        for left, right in pairwise(stack):
+            for head, word in ((right, left), (left, right)):
+                if word and (head or len(stack) == 2):
+                    add(len(found), tuple(one for one in stack if one != word), (), head, word)
+        return found
 
     if system in ("asd", "ah"):
         if buffer:
@@ -54,3 +64,9 @@ def successors(system, state):
 
 def heads(state, length):
     return [state.arcs.get(word, -1) for word in range(1, length + 1)]
+
+
+def most_gold_arcs(system, state, gold):
+    """By brute force, the most arcs of the gold tree that a parse from this state ends with."""
+    ahead = [most_gold_arcs(system, after, gold) for after, _ in successors(system, state).values()]
+    return max(ahead, default=sum(gold[word - 1] == head for word, head in state.arcs.items()))

@@ -11,6 +11,7 @@ from swiftjax.decoding import beam, greedy
 from tests import reference
 from tests.helpers import is_tree
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
 LABELS = 2
 every_system = pytest.mark.parametrize("name", ["asw", "asd", "aeS", "ah"])
 

@@ -95,3 +95,24 @@ def test_the_official_validator_accepts_the_output(ewt, tmp_path):
         [tool("udvalidate"), "--lang", "en", "--level", "2", tmp_path / "out"], capture_output=True
     )
     assert result.returncode == 0, result.stderr.decode()
+
+
+def test_precision_and_recall_on_non_projective_arcs(tmp_path, capsys):
+    def write(name, *trees):
+        words = ([("w", "X", abs(head), "ab"[head < 0]) for head in heads] for heads in trees)
+        (tmp_path / name).write_text(as_conllu(*words))
+        return str(tmp_path / name)
+
+    # Only word 4's arc can cross. A minus sign gives a word the wrong label.
+    gold = write("gold", *[[2, 0, 2, 1]] * 4, [2, 0, 2, 2])
+    parsed = write("parsed", [2, 0, 2, 1], [2, 0, 2, -1], [2, 0, 2, 2], [2, 0, 2, 3], [2, 0, 2, 1])
+    evaluate.main([gold, parsed, "--non-projective", "--json"])
+    assert json.loads(capsys.readouterr().out)["non_projective"] == pytest.approx(
+        {"gold": 4, "predicted": 3, "precision": 200 / 3, "recall": 50}
+        | {"labelled_precision": 100 / 3, "labelled_recall": 25}
+    )
+    evaluate.main([gold, write("flat", *[[2, 0, 2, 2]] * 5), "--non-projective"])
+    assert (
+        "4 gold, 0 predicted\nprecision          -\nrecall             0.00"
+        in capsys.readouterr().out
+    )

@@ -23,7 +23,7 @@ from swiftjax.model.products import matmul, precision
 from swiftjax.model.scorers import BiaffineScorer
 from swiftjax.model.storage import BUNDLED, load_model, save_model
 from swiftjax.systems import LEFT_ARC, REDUCE, RIGHT_ARC, SHIFT, Move
-from swiftjax.training.trainer import new_model
+from swiftjax.training.start import new_model
 from tests.helpers import SAMPLE, network_of
 
 TREES = list(islice(read_trees(SAMPLE), 40))

@@ -11,8 +11,10 @@ import pytest
 
 from experiments import gpu_check
 from swiftjax.__main__ import COMMANDS
+from swiftjax.systems import registry
 from tests.helpers import ROOT, tool
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = [
     pytest.param(code, id=f"{page.name}-{number}")
@@ -22,9 +24,10 @@ EXAMPLES = [
 
 
 @pytest.mark.parametrize("code", EXAMPLES)
-def test_the_examples_in_the_docs_run(code):
+def test_the_examples_in_the_docs_run(code, monkeypatch):
     assert "assert " in code
-    exec(code, {})
+    monkeypatch.setattr(registry, "_SYSTEMS", dict(registry._SYSTEMS))
+    exec(code, {"__name__": "__main__"})
 
 
 def test_links_in_the_docs_lead_somewhere():

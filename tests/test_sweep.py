@@ -13,8 +13,8 @@ import pytest
 
 from swiftjax import report, sweep, systems
 from swiftjax.corpus.treebank import read_trees
-from swiftjax.metrics.attachment import score, score_files
-from swiftjax.model.storage import load_model
+from swiftjax.metrics.attachment import aligned, score
+from swiftjax.model.storage import BUNDLED, load_model
 from swiftjax.sweeps import launchers
 from swiftjax.sweeps.grid import Options, plan
 from swiftjax.sweeps.measures import Split
@@ -45,6 +45,10 @@ def swept(tmp_path_factory, quick_compiles):
     with filelock.FileLock(lock, timeout=10):  # The job has ended with its launcher.
         assert not any(folder.glob("out/results/*"))
     return folder / "out", flags, run("sweep", *flags, check=False)
+
+
+def score_files(gold, predicted, punctuation=True):
+    return score(aligned(read_trees(gold), gold, predicted), punctuation)
 
 
 def results(out):
@@ -168,6 +172,7 @@ def test_any_change_gets_a_new_name_and_nothing_else_does(tmp_path):
         ("\nseed = 1 2", "line 2"),
         ("seed = [1, true]", "seed must be a whole number, not True"),
         ("[slurm]\ntime = 5\nseed = 1", "seed belongs above [slurm]"),
+        ("[[grid]]\nbeam = 2", "beam belongs above [[grid]]"),
         ("seed = []", "seed has no values"),
         ("dropout = [0.5, 1]", "--dropout must be at least 0 and below 1"),
         ('features = [["lower"], ["colour"]]', "--features takes"),
@@ -209,9 +214,41 @@ def test_the_studies_are_valid_grids(study):
         "test": fixture,
         "vectors": [fixture],
     }
-    jobs = plan(read_settings(study) | stand_ins)
-    assert jobs[0].config.system == "asw"
-    assert {job.config.architecture for job in jobs} == {"paper"}
+    settings = read_settings(study) | stand_ins
+    for grid in settings.get("grid", []):
+        grid |= {"init": [BUNDLED]} if "init" in grid else {}
+    jobs = plan(settings)
+    expected = "lstm" if "preset" not in settings else "paper"
+    assert {job.config.architecture for job in jobs} == {expected}
+
+
+def test_grids_add_up_and_a_flag_overrides_them_all(tmp_path):
+    path = tmp_path / "grid.toml"
+    path.write_text(
+        'system = "ah"\n[[grid]]\n[[grid]]\nsystem = "attardi"\ndistance = [2, 3]\nseed = 1'
+    )
+    jobs = plan(sweep._settings(sweep._flags().parse_args([str(path), "--seed", "7"])))
+    assert [job.variant for job in jobs] == ["ah", "attardi distance=2", "attardi distance=3"]
+    assert {job.config.seed for job in jobs} == {7}
+
+
+def test_a_sweep_from_before_lifting_finds_its_results(swept, tmp_path, capsys):
+    out = shutil.copytree(swept[0], tmp_path / "out", ignore=shutil.ignore_patterns("work"))
+    flags = [*map(str, ["--system", "asw", "--out", out, *TINY])]
+    arguments = sweep._settings(sweep._flags().parse_args(flags))
+    (new,), (old,) = (plan(arguments | {"pseudo_projective": [lifts]}) for lifts in (True, False))
+    (out / f"results/{new.name}.json").rename(out / f"results/{old.name}.json")
+    (out / "sweep.json").write_text('{"format_version": 1}')
+    for _ in range(2):
+        sweep.main(flags)
+        assert "1, of which 1 are done" in capsys.readouterr().err
+
+
+def test_results_that_an_earlier_release_saved_keep_their_names(shared):
+    treebank = shared / "treebanks" / "en_ewt"
+    assert names(treebank=treebank, pseudo_projective=[False]) == [
+        ("asw-f666c924fd8b-seed0", "dev-beam1-6230060e3bce")
+    ]
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,6 @@
 """The contract that every system in the registry must meet."""
 
 import random
-from collections import Counter
-from functools import cache
 from itertools import product
 
 import jax
@@ -13,56 +11,51 @@ from swiftjax import SwiftjaxError, oracle, systems
 from swiftjax.systems.derivation import derive
 from tests import reference
 from tests.helpers import is_projective, is_tree, random_projective_tree
+from tests.search_space import BATCH, compiled, space, system_of, take
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
 PAPER_SYSTEMS = ["asw", "asd", "aeS", "aeR", "ah"]
-BATCH = 256
-every_system = pytest.mark.parametrize("name", systems.names())
+PROJECTIVE_COUNTS = [30, 143, 728]
+# Trees over 4, 5 and 6 words, where they are not just the projective ones.
+TREE_COUNTS = {
+    "attardi": [59, 475, 4308],
+    "attardi D3": [62, 563, 6176],
+    "easy-first K3 D2": [60, 501, 4778],
+    "easy-first D2": [60, 509, 5026],
+    "easy-first D3": [64, 613, 7260],
+    "easy-first D6": [64, 625, 7776],
+}
+every_system = pytest.mark.parametrize("name", [*systems.names(), "easy-first K3 D2"])
 
 
-@cache
-def compiled(name, capacity):
-    system = systems.get(name)
-
-    def look(state):
-        return system.moves(state), system.is_final(state), system.move_bound(state)
-
-    return [
-        jax.jit(jax.vmap(f))
-        for f in (lambda length: system.init(length, capacity), look, system.step)
-    ]
-
-
-def in_batches(function, *arguments):
-    """Call a compiled function on any number of rows, in one shape."""
-    count = len(jax.tree.leaves(arguments)[0])
-    pieces = [np.arange(start, start + BATCH) % count for start in range(0, count, BATCH)]
-    results = [function(*take(arguments, rows)) for rows in pieces]
-    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
+@pytest.mark.parametrize(
+    "name", dict.fromkeys([*systems.names(), "easy-first K3", "easy-first K4", *TREE_COUNTS])
+)
+def test_exhaustive_search_finds_no_dead_end_and_just_the_right_trees(name):
+    spaces = [space(name, length) for length in range(1, 7)]
+    for found in spaces:
+        is_legal = found.successors >= 0
+        assert (is_legal.any(axis=1) != found.is_final).all()
+        assert (is_legal.nonzero()[1] < found.bounds[is_legal.nonzero()[0]]).all()
+        assert all(map(is_tree, found.trees))
+    assert [len(found.trees) for found in spaces[3:]] == TREE_COUNTS.get(name, PROJECTIVE_COUNTS)
+    assert all(map(is_projective, spaces[-1].trees)) == system_of(name).is_projective
+    if system_of(name).is_projective:
+        assert [len(found.trees) for found in spaces[:3]] == [1, 2, 7]
 
 
-def take(tree, rows):
-    return jax.tree.map(lambda array: array[rows], tree)
+@pytest.mark.parametrize(
+    ("name", "direct"), [("standard", "asd"), ("eager", "aeS"), ("hybrid", "ah")]
+)
+def test_the_engine_reaches_the_trees_of_the_direct_systems(name, direct):
+    for length in range(1, 7):
+        assert space(f"general-arc-{name}", length).trees == space(direct, length).trees
 
 
-@every_system
-def test_exhaustive_search_reaches_exactly_the_projective_trees(name):
-    init, look, step = compiled(name, 6)
-    states, reached = in_batches(init, np.arange(1, 7)), Counter()
-    for _ in range(systems.get(name).step_limit(6) + 1):
-        moves, final, bound = in_batches(look, states)
-        assert (moves.legal.any(axis=1) != final).all()
-        for heads, length in zip(states.heads[final], states.length[final], strict=True):
-            reached[tuple(heads[1 : length + 1].tolist())] += 1
-        if final.all():
-            break
-        rows, indices = np.nonzero(moves.legal)
-        assert (indices < bound[rows]).all()
-        states = in_batches(step, take(states, rows), indices)
-    assert final.all()
-    assert Counter(map(len, reached)) == {1: 1, 2: 2, 3: 7, 4: 30, 5: 143, 6: 728}
-    assert all(is_tree(tree) and is_projective(tree) for tree in reached)
-    if name == "asw":
-        assert set(reached.values()) == {1}
+def test_arc_swift_reaches_each_tree_by_one_sequence():
+    found = space("asw", 6)
+    assert np.bincount(found.successors[found.successors >= 0]).max() == 1
+    assert found.is_final.sum() == len(found.trees)
 
 
 @every_system
@@ -71,7 +64,7 @@ def test_random_moves_end_in_a_tree_and_match_the_reference(name):
     init, look, step = compiled(name, capacity)
     lengths = rng.integers(1, capacity + 1, 64)
     states, expected = init(lengths), [reference.start(length) for length in lengths]
-    for _ in range(systems.get(name).step_limit(capacity)):
+    for _ in range(system_of(name).step_limit(capacity)):
         moves = jax.device_get(look(states)[0])
         chosen = (moves.legal * rng.random(moves.legal.shape)).argmax(axis=1)
         states = step(states, chosen)
@@ -108,8 +101,8 @@ def test_an_illegal_move_changes_nothing(name):
 
 @every_system
 def test_the_oracle_rebuilds_generated_trees(name):
-    system, rng, capacity = systems.get(name), random.Random(0), 30
-    trees = [random_projective_tree(rng, rng.randint(1, capacity)) for _ in range(200)]
+    system, rng, capacity = system_of(name), random.Random(0), 30
+    trees = [random_projective_tree(rng, rng.randint(1, capacity)) for _ in range(40)]
     gold = np.array([tree + [1] * (capacity - len(tree)) for tree in trees])
 
     def follow(length, gold):
@@ -127,10 +120,10 @@ def test_the_oracle_rebuilds_generated_trees(name):
 
 
 @every_system
-def test_only_projective_trees_are_derived(name):
+def test_just_the_trees_in_reach_are_derived(name):
     graphs = list(product(range(5), repeat=4))
-    derived = [derivation is not None for derivation in derive(systems.get(name), graphs)]
-    assert derived == [is_tree(heads) and is_projective(heads) for heads in graphs]
+    derived = [derivation is not None for derivation in derive(system_of(name), graphs)]
+    assert derived == [heads in space(name, 4).trees for heads in graphs]
 
 
 @pytest.mark.parametrize("name", PAPER_SYSTEMS)

@@ -33,6 +33,11 @@ class Parse(Protocol):
     def deprels(self) -> Sequence[str]: ...
 
 
+def base_label(label: str) -> str:
+    """Drop a subtype, which no measure looks at."""
+    return label.partition(":")[0]
+
+
 def as_conllu(sentences: Sequence[Sentence], parses: Sequence[Parse]) -> bytes:
     """Write the sentences' words and XPOS, with the parses' tags and trees."""
     lines = []

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from swiftjax.corpus.features import count_values
+from swiftjax.corpus.lifting import plain
 from swiftjax.corpus.treebank import Sentence
 from swiftjax.corpus.vectors import Vectors
 
@@ -56,7 +57,7 @@ def build_vocabulary(
             column: _distinct(tag for sentence in sentences for tag in getattr(sentence, column))
             for column in tag_columns
         },
-        labels=[NO_LABEL, *_distinct(label for label, _ in arcs)],
+        labels=[NO_LABEL, *_distinct(one for label, _ in arcs for one in (label, plain(label)))],
         root_labels=_distinct(label for label, from_root in arcs if from_root),
         word_labels=_distinct(label for label, from_root in arcs if not from_root),
     )

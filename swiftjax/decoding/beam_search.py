@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from swiftjax.decoding.loop import ILLEGAL, Scorer, Scores, Scoring, repeat, take
 from swiftjax.systems.base import State, System
@@ -30,12 +30,20 @@ class Beam:
     scores: Float[Array, "sentences width"]
 
 
-class _Hypotheses(NamedTuple):
+class Hypotheses(NamedTuple):
     """`width` rows for each sentence."""
 
     states: State
     totals: Float[Array, " states"]
     steps: Int[Array, " states"]
+
+
+class Origins(NamedTuple):
+    """How each hypothesis came from one of the step before."""
+
+    parent: Int[Array, " states"]
+    move: Int[Array, " states"]
+    label: Int[Array, " states"]
 
 
 class _BestMoves(NamedTuple):
@@ -66,56 +74,73 @@ def beam(
     """
     if width < 1:
         raise ValueError(f"the beam width must be at least 1, not {width}")
-    scoring = Scoring(system, scorer, width)
-    states = scoring.start(lengths, capacity)
-    rows = jnp.arange(len(states.length))
+    search = BeamSearch(Scoring(system, scorer, width), log_softmax, length_normalize)
+    last = repeat(
+        lambda old: search.step(old)[0],
+        lambda now: search.is_spent(now).all(),
+        search.start(lengths, capacity),
+        system.step_limit(capacity),
+        unroll,
+    )
+    heads, labels = (
+        array[:, 1:-1].reshape(-1, width, capacity)
+        for array in (last.states.heads, last.states.labels)
+    )
+    return Beam(heads, labels, search.ranking(last.totals, last.steps).reshape(-1, width))
 
-    def ranking(totals: Array, steps: Array) -> Array:
-        return totals / jnp.maximum(steps, 1) if length_normalize else totals
 
-    def extend(
-        old: _Hypotheses, raw: Float[Array, "states n"], log_sum: Array
+@dataclass(frozen=True)
+class BeamSearch:
+    """The search one step at a time, which is how training follows it."""
+
+    scoring: Scoring
+    log_softmax: bool
+    length_normalize: bool = False
+
+    def start(self, lengths: Int[ArrayLike, " sentences"], capacity: int) -> Hypotheses:
+        states = self.scoring.start(lengths, capacity)
+        rows = jnp.arange(len(states.length))
+        totals = jnp.where(rows % self.scoring.width == 0, jnp.float32(0), -jnp.inf)
+        return Hypotheses(states, totals, jnp.zeros_like(rows))
+
+    def step(self, old: Hypotheses) -> tuple[Hypotheses, Origins]:
+        scoring, rows = self.scoring, jnp.arange(len(old.totals))
+        best = scoring.fold(old.states, partial(_summarize, scoring.width), _merge)
+        parent, place, move_totals, _ = self._extend(old, best.scores, best.log_sum)
+        picked, index = take(old, parent), best.indices[parent, place]
+        picked = picked._replace(totals=jnp.where(move_totals > -jnp.inf, picked.totals, -jnp.inf))
+
+        label_scores = scoring.score(picked.states, rows, index[:, None])[:, 0]
+        pick, label, totals, steps = self._extend(picked, label_scores, best.log_sum[parent])
+        origins = Origins(parent[pick], index[pick], label)
+        states = jax.vmap(scoring.system.step)(take(old.states, origins.parent), *origins[1:])
+        return Hypotheses(states, totals, steps), origins
+
+    def is_spent(self, now: Hypotheses) -> Bool[Array, " states"]:
+        return jax.vmap(self.scoring.system.is_final)(now.states) | (now.totals == -jnp.inf)
+
+    def ranking(self, totals: Array, steps: Array) -> Array:
+        return totals / jnp.maximum(steps, 1) if self.length_normalize else totals
+
+    def _extend(
+        self, old: Hypotheses, raw: Float[Array, "states n"], log_sum: Array
     ) -> tuple[Array, ...]:
         """Pick the best extensions. Return their parents, places in `raw`, totals and lengths."""
+        width, rows = self.scoring.width, jnp.arange(len(raw))
         # A finished hypothesis keeps its slot through one move that does nothing and scores 0.
-        is_final, count = jax.vmap(system.is_final)(old.states), raw.shape[1]
+        is_final, count = jax.vmap(self.scoring.system.is_final)(old.states), raw.shape[1]
         raw = jnp.where(is_final[:, None] & (jnp.arange(count) == 0), 0, _one_zero(raw))
-        gain = raw - jnp.where(is_final, 0, log_sum)[:, None] if log_softmax else raw
+        gain = raw - jnp.where(is_final, 0, log_sum)[:, None] if self.log_softmax else raw
         totals = jnp.where(raw > ILLEGAL, old.totals[:, None] + gain, -jnp.inf)
         steps = old.steps + ~is_final
         # Normalizing can round two scores of one state together. A beam of one has only that state,
         # and its raw scores keep it in step with greedy search.
-        keys, tie_break = ranking(totals, steps[:, None]), raw if width == 1 else gain
+        keys, tie_break = self.ranking(totals, steps[:, None]), raw if width == 1 else gain
         chosen = _top(
             keys.reshape(-1, width * count), tie_break.reshape(-1, width * count), width
         ).ravel()
         parent, place = rows - rows % width + chosen // count, chosen % count
         return parent, place, totals[parent, place], steps[parent]
-
-    def step(old: _Hypotheses) -> _Hypotheses:
-        best = scoring.fold(old.states, partial(_summarize, width), _merge)
-        parent, place, move_totals, _ = extend(old, best.scores, best.log_sum)
-        picked, index = take(old, parent), best.indices[parent, place]
-        picked = picked._replace(totals=jnp.where(move_totals > -jnp.inf, picked.totals, -jnp.inf))
-
-        label_scores = scoring.score(picked.states, rows, index[:, None])[:, 0]
-        pick, label, totals, steps = extend(picked, label_scores, best.log_sum[parent])
-        return _Hypotheses(
-            jax.vmap(system.step)(take(old.states, parent[pick]), index[pick], label), totals, steps
-        )
-
-    def is_done(now: _Hypotheses) -> Array:
-        return (jax.vmap(system.is_final)(now.states) | (now.totals == -jnp.inf)).all()
-
-    first = _Hypotheses(
-        states, jnp.where(rows % width == 0, jnp.float32(0), -jnp.inf), jnp.zeros_like(rows)
-    )
-    last = repeat(step, is_done, first, system.step_limit(capacity), unroll)
-    heads, labels = (
-        array[:, 1:-1].reshape(-1, width, capacity)
-        for array in (last.states.heads, last.states.labels)
-    )
-    return Beam(heads, labels, ranking(last.totals, last.steps).reshape(-1, width))
 
 
 def _one_zero(scores: Array) -> Array:

@@ -16,7 +16,6 @@ from swiftjax.systems.base import Move, State, System
 WORST = -1e20
 ILLEGAL = -1e30
 
-_MOVES_PER_CHUNK = 4
 _STATES_PER_DEEP_STATE = 4
 
 Tree = TypeVar("Tree")
@@ -83,7 +82,7 @@ class Scoring:
         chunk, and an inner loop gives more to the few that need them, the deepest first.
         """
         count, every_row = self.system.move_count(states.capacity), jnp.arange(len(states.length))
-        size = min(count, _MOVES_PER_CHUNK)
+        size = self.system.moves_at_once(states.capacity)
 
         def chunk(some: State, rows: Array, first: Array) -> Tree:
             return summarize(self.score(some, rows, first[:, None] + jnp.arange(size)), first)

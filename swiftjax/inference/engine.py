@@ -12,8 +12,10 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from swiftjax.corpus.features import Featurizer
+from swiftjax.corpus.lifting import Lowering
 from swiftjax.corpus.spans import Spans, offsets
 from swiftjax.corpus.writer import Predictions
+from swiftjax.errors import SwiftjaxError
 from swiftjax.inference import batching
 from swiftjax.inference.batching import LABEL_BITS, Batch
 from swiftjax.inference.program_cache import get_program
@@ -26,10 +28,6 @@ BFLOAT16_TOLERANCE = 0.05
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-
-def _unpacked(tags: Int[np.ndarray, " words"], arcs: Int[np.ndarray, " words"]) -> Predictions:
-    return Predictions(tags, heads=arcs >> LABEL_BITS, labels=arcs & (1 << LABEL_BITS) - 1)
 
 
 class Engine:
@@ -53,6 +51,7 @@ class Engine:
         )
         self.streams = max(core_count(), len(devices))
         self.featurize = Featurizer(model.vocabulary.features, model.vocabulary.pretrained)
+        self._lower = Lowering(model.vocabulary.labels)
         self._devices = devices
         # A device calls itself `gpu`, where `jax.export` wants to know which kind.
         self._platform = "cpu" if on_cpu else jax.export.default_export_platform()
@@ -70,7 +69,8 @@ class Engine:
         self, words: Spans, lengths: Int[np.ndarray, " sentences"], search: Search
     ) -> Predictions:
         """Parse sentences laid end to end. Safe to call from several threads."""
-        return _unpacked(*self._run(words, lengths, search))
+        tags, arcs = self._run(words, lengths, search)
+        return self._unpacked(tags, arcs, lengths)
 
     def predict_beam(
         self, words: Spans, lengths: Int[np.ndarray, " sentences"], search: Search
@@ -78,7 +78,17 @@ class Engine:
         """Return every tree in the beam, best first, and their scores: -inf where there is no tree."""
         tags, *planes = self._run(words, lengths, replace(search, keep_beam=True))
         scores = np.stack(planes[search.beam :])[:, offsets(lengths)].view(np.float32)
-        return [_unpacked(tags, arcs) for arcs in planes[: search.beam]], scores
+        return [self._unpacked(tags, arcs, lengths) for arcs in planes[: search.beam]], scores
+
+    def _unpacked(
+        self,
+        tags: Int[np.ndarray, " words"],
+        arcs: Int[np.ndarray, " words"],
+        lengths: Int[np.ndarray, " sentences"],
+    ) -> Predictions:
+        heads, labels = arcs >> LABEL_BITS, arcs & (1 << LABEL_BITS) - 1
+        self._lower(heads, labels, lengths)
+        return Predictions(tags, heads, labels)
 
     def _run(
         self, words: Spans, lengths: Int[np.ndarray, " sentences"], search: Search
@@ -99,6 +109,9 @@ class Engine:
                 )
         finally:
             self._idle.put(device)
+        # A user's system was searched for dead ends only on short sentences.
+        if found[1].min(initial=0) < 0:
+            raise SwiftjaxError(f"the system {self.model.config.system} left a sentence unfinished")
         return found
 
     def launch(

@@ -55,6 +55,7 @@ def _decode(
         lengths,
         capacity,
         search.beam,
+        log_softmax=network.is_local,
         length_normalize=search.length_normalize,
         unroll=search.unroll,
     )

@@ -9,7 +9,7 @@ import threading
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from swiftjax.files import write_bytes
 from swiftjax.inference.batching import Batch
 from swiftjax.inference.search import Search
 from swiftjax.model.storage import Model
+from swiftjax.systems.registry import is_our_code
 
 Program = Callable[..., Int[Array, "planes rows time"]]
 """Takes the weights, then the arrays of a `Batch`."""
@@ -35,7 +36,9 @@ def get_program(model: Model, search: Search, batch: Batch, platform: str) -> Pr
     key = (model.structure, search, *map(np.shape, batch), platform)
     with _lock:
         if key not in _programs:
-            exported = _stored(key, lambda: export(model, search, batch, platform))
+            trace = partial(export, model, search, batch, platform)
+            # An edit to a user's own system would leave a stale trace on disk.
+            exported = _stored(key, trace) if is_our_code(model.config) else trace()
             _programs[key] = jax.jit(exported.call)
         return _programs[key]
 

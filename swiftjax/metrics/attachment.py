@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Bool, UInt8
 
-from swiftjax.corpus.treebank import Parse, Sentence, read_trees
+from swiftjax.corpus.treebank import Parse, Sentence, base_label, read_trees
 from swiftjax.errors import InputError, SwiftjaxError
 
 PUNCTUATION_TAGS = frozenset({"PUNCT", "``", "''", ",", ".", ":", "-LRB-", "-RRB-", "(", ")"})
@@ -27,11 +27,6 @@ class Scores:
     uas: float
     las: float
     upos: float
-
-
-def base_label(label: str) -> str:
-    """Drop a subtype, which no measure looks at."""
-    return label.partition(":")[0]
 
 
 def judge(gold: Sentence, predicted: Parse) -> Iterator[int]:
@@ -70,10 +65,6 @@ def summarize(outcomes: Outcomes, punctuation: bool = True) -> Scores:
 
 def score(pairs: Iterable[tuple[Sentence, Parse]], punctuation: bool = True) -> Scores:
     return summarize(outcomes_of(pairs), punctuation)
-
-
-def score_files(gold: Path, predicted: Path, punctuation: bool = True) -> Scores:
-    return score(aligned(read_trees(gold), gold, predicted), punctuation)
 
 
 def aligned(

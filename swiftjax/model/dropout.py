@@ -21,10 +21,17 @@ class Noise:
 
     def keep(self, rate: float, width: int) -> Bool[Array, "*items width"]:
         """Draw a fresh mask that is False with probability `rate`."""
+        return self._bits(width) >= jnp.uint32(rate * 2**32)
+
+    def uniform(self) -> Float[Array, "*items"]:
+        """Draw a fresh number from 0 up to 1 for each item."""
+        return (self._bits(1)[..., 0] >> 8) / 2**24
+
+    def _bits(self, width: int) -> UInt32[Array, "*items width"]:
         seed = self._seeds[self._draws % _MAX_DRAWS]
         self._draws += 1
         units = _mix(jnp.arange(width, dtype=jnp.uint32) + seed)
-        return _mix(_mix(self._identities ^ seed)[..., None] + units) >= jnp.uint32(rate * 2**32)
+        return _mix(_mix(self._identities ^ seed)[..., None] + units)
 
 
 def dropout(

@@ -1,15 +1,16 @@
 """The whole network: embedding, encoder and scorer, for any transition system."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
+from jax.tree_util import Partial
 from jaxtyping import Array, ArrayLike, Bool, Int
 
-from swiftjax import systems
 from swiftjax.config import Config
 from swiftjax.corpus.vocabulary import NO_LABEL, Vocabulary
 from swiftjax.model.dropout import Noise
@@ -17,6 +18,7 @@ from swiftjax.model.embedding import Embedding
 from swiftjax.model.encoders import PaperEncoder, StackedEncoder, TagScores
 from swiftjax.model.scorers import AdditiveScorer, BiaffineScorer, Locate, Scores, Tables
 from swiftjax.systems.base import ROOT, Move
+from swiftjax.systems.registry import configured
 
 FORBIDDEN = -1e9
 """Added to the score of a label that a move cannot carry. Finite, so that no NaN can follow."""
@@ -24,7 +26,8 @@ FORBIDDEN = -1e9
 
 class Network(nnx.Module):
     def __init__(self, config: Config, vocabulary: Vocabulary, rngs: nnx.Rngs) -> None:
-        self.system = system = systems.get(config.system)
+        self.system = system = configured(config)
+        self.is_local = config.objective == "local"
         (context_size,) = jax.eval_shape(lambda: system.context(system.init(1, 1))).shape
         labels = vocabulary.labels
         self.label_masks = tuple(
@@ -36,10 +39,17 @@ class Network(nnx.Module):
         self.encoder = encoder(
             config, {column: len(tags) for column, tags in vocabulary.tags.items()}, rngs
         )
+        sizes = context_size, len(labels)
         self.scorer = (
-            BiaffineScorer(config, context_size, len(labels), system.scores_pairs, rngs)
+            BiaffineScorer(
+                config,
+                *sizes,
+                system.scores_pairs or system.scores_neighbours,
+                rngs,
+                system.scores_neighbours,
+            )
             if config.scorer == "biaffine"
-            else AdditiveScorer(config, context_size, len(labels), rngs)
+            else AdditiveScorer(config, *sizes, rngs, system.scores_neighbours)
         )
 
     def encode(
@@ -60,11 +70,27 @@ class Network(nnx.Module):
         context: Int[Array, "*states context"],
         noise: Noise | None = None,
     ) -> Scores:
-        """Score each label of each move. A label seen only on other kinds of arc is FORBIDDEN."""
-        no_arc, from_root, from_word = np.array(self.label_masks, np.float32)
-        masks = jnp.where((moves.head == ROOT)[..., None], from_root, from_word)
-        masks = jnp.where(moves.is_arc[..., None], masks, no_arc)
-        return self.scorer(tables, locate, moves, context, noise) + masks
+        return self.scoring(tables)(locate, moves, context, noise)
+
+    def scoring(self, tables: Tables) -> Partial:
+        """Return `score` for these tables, as a pytree of just the arrays that it reads."""
+        return Partial(partial(_score, self.label_masks), self.scorer, tables)
+
+
+def _score(
+    label_masks: tuple[tuple[float, ...], ...],
+    scorer: AdditiveScorer | BiaffineScorer,
+    tables: Tables,
+    locate: Locate,
+    moves: Move,
+    context: Int[Array, "*states context"],
+    noise: Noise | None = None,
+) -> Scores:
+    """Score each label of each move. A label seen only on other kinds of arc is FORBIDDEN."""
+    no_arc, from_root, from_word = np.array(label_masks, np.float32)
+    masks = jnp.where((moves.head == ROOT)[..., None], from_root, from_word)
+    masks = jnp.where(moves.is_arc[..., None], masks, no_arc)
+    return scorer(tables, locate, moves, context, noise) + masks
 
 
 def weights_of(network: Network) -> dict[str, np.ndarray]:

@@ -15,7 +15,7 @@ from swiftjax.model.dropout import Noise, dropout
 from swiftjax.model.encoders import Bottleneck
 from swiftjax.model.layers import Words
 from swiftjax.model.products import dot_general, linear, matmul
-from swiftjax.systems.base import KIND_NAMES, LEFT_ARC, NO_WORD, RIGHT_ARC, ROOT, Move
+from swiftjax.systems.base import KIND_NAMES, LEFT_ARC, NO_WORD, REDUCE, RIGHT_ARC, ROOT, Move
 
 Tables = dict[str, Any]
 """Arrays with a row for each slot of the batch, then one for ROOT and one for NO_WORD."""
@@ -58,7 +58,14 @@ class AdditiveScorer(nnx.Module):
     _DISTANCES = 12
     _KS = 5
 
-    def __init__(self, config: Config, context_size: int, label_count: int, rngs: nnx.Rngs) -> None:
+    def __init__(
+        self,
+        config: Config,
+        context_size: int,
+        label_count: int,
+        rngs: nnx.Rngs,
+        scores_neighbours: bool = False,
+    ) -> None:
         width, size = 2 * config.hidden_size, config.dense_size
         projection = partial(linear, width, size, use_bias=False, rngs=rngs)
         self.root = _small(rngs, width)
@@ -69,6 +76,7 @@ class AdditiveScorer(nnx.Module):
         # What all labels share is learnt on its own, so that rare labels gain from common ones.
         self.each_label, self.any_label = _small(rngs, size, label_count), _small(rngs, size, 1)
         self.bias = nnx.Param(jnp.zeros(label_count))
+        self.neighbours = nnx.List([projection(), projection()]) if scores_neighbours else None
 
     def prepare(self, words: Words, noise: Noise | None) -> Tables:
         table = _table(words, self.root[...])
@@ -77,6 +85,7 @@ class AdditiveScorer(nnx.Module):
             "head": self.head(table),
             "dependent": self.dependent(table),
             "context": [project(table) for project in self.context],
+            "neighbours": [project(table) for project in self.neighbours or ()],
             "geometry": geometry.reshape(-1, geometry.shape[-1]),
             "labels": self.each_label[...] + self.any_label[...],
         }
@@ -98,6 +107,8 @@ class AdditiveScorer(nnx.Module):
         hidden += sum(
             _rows(table, context[..., place, None]) for place, table in enumerate(tables["context"])
         )
+        for table, words in zip(tables["neighbours"], (moves.before, moves.after), strict=False):
+            hidden += _rows(table, locate(jnp.asarray(words)))
         return (
             matmul(jax.nn.relu(hidden) + 0.5 * head * dependent, tables["labels"]) + self.bias[...]
         )
@@ -121,6 +132,7 @@ class BiaffineScorer(nnx.Module):
         label_count: int,
         scores_pairs: bool,
         rngs: nnx.Rngs,
+        scores_neighbours: bool = False,
     ) -> None:
         size, self.dropout = config.pair_size, config.dropout
         self.head, self.dependent = Bottleneck(config, rngs), Bottleneck(config, rngs)
@@ -136,6 +148,7 @@ class BiaffineScorer(nnx.Module):
             if scores_pairs
             else None
         )
+        self.from_neighbours = linear(2 * size, size, rngs=rngs) if scores_neighbours else None
 
     def prepare(self, words: Words, noise: Noise | None) -> Tables:
         head = _table(self.head(words, noise), self.root_head[...])
@@ -178,6 +191,14 @@ class BiaffineScorer(nnx.Module):
                 _rows(tables["head"], head),
                 _rows(tables["dependent"], dependent),
             )
+            if self.from_neighbours is not None:
+                beside = [
+                    _rows(tables["word"], locate(jnp.asarray(words)))
+                    for words in (moves.before, moves.after)
+                ]
+                pair = jax.nn.relu(pair + self.from_neighbours(jnp.concatenate(beside, axis=-1)))
+                reduces = _project(self.from_pair, pair, REDUCE, slice(1))
+                no_arc += jnp.where((moves.kind == REDUCE)[..., None], reduces, 0)
             layer, features = self.from_pair, dropout(pair, self.dropout, noise)
         left, right = (
             _project(layer, features, kind, slice(None)) for kind in (LEFT_ARC, RIGHT_ARC)

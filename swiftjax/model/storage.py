@@ -3,7 +3,7 @@
 import hashlib
 import json
 import zlib
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from swiftjax.corpus.vocabulary import Vocabulary
 from swiftjax.errors import SwiftjaxError
 from swiftjax.files import check_format, reading, write_bytes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 BUNDLED = Path(__file__).parents[1] / "data" / "en_ewt"
 
@@ -35,8 +35,8 @@ class Model:
     @property
     def description(self) -> dict[str, Any]:
         return {
-            "format_version": FORMAT_VERSION,
-            "config": asdict(self.config),
+            "format_version": self.config.format_version,
+            "config": self.config.saved,
             "vocabulary": vars(self.vocabulary),
         }
 

@@ -66,9 +66,10 @@ def gather(folder: Path) -> Study:
         done = [one for one in manifest["decodings"] if one["name"] in saved]
         unfinished += len(done) < len(manifest["decodings"])
         models += [record] if record else []
+        cost = {"training_seconds": record["model"]["training_seconds"]} if record else {}
         for one in done:
             variant = f"{model['variant']} {one['variant']}".strip()
-            seeds[one["split"], variant, one["beam"]].append(saved[one["name"]])
+            seeds[one["split"], variant, one["beam"]].append(saved[one["name"]] | cost)
     if not seeds:
         raise SwiftjaxError(f"{folder}: it holds no results yet")
     cells = [Cell(*key, records) for key, records in seeds.items()]

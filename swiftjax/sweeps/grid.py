@@ -20,8 +20,7 @@ from swiftjax.corpus.treebank import find_splits, find_test
 from swiftjax.errors import SwiftjaxError
 from swiftjax.files import sha256
 from swiftjax.inference.search import check_settings
-from swiftjax.sweeps.settings import DECODING, NO_VECTORS, TRAINING
-from swiftjax.systems.registry import short_name
+from swiftjax.sweeps.settings import DECODING, NO_FILE, TRAINING
 from swiftjax.training.request import SAMPLE, Request
 from swiftjax.training.run import Data
 
@@ -63,30 +62,43 @@ class Job:
     def name(self) -> str:
         return f"{self.group}-seed{self.config.seed}"
 
+    def path(self, work: Path, suffix: str = "") -> Path:
+        """Return the job's run folder or, with a suffix, a file beside it."""
+        return work / self.group / f"seed{self.config.seed}{suffix}"
+
 
 def plan(settings: Mapping[str, Any]) -> list[Job]:
     """Check the whole grid, and return its jobs, one seed after another."""
     train, dev, test, splits = _data(settings)
     checksum = cache(sha256)
     decodings = _decodings(settings, splits, checksum(test) if test else None)
-    axes = {name: settings[name] for name in TRAINING if name in settings}
-    axes["system"] = [*map(short_name, axes.get("system", [Config.system]))]
+    shared = {name: settings[name] for name in TRAINING if name in settings}
+    grids = [shared | grid for grid in settings.get("grid") or [{}]]
+    points = _points(grids, MAX_MODELS, "models")
+    # A setting that some grids lack has its default there, which None stands for.
+    axes = {name: [one.get(name) for one in points] for point in points for name in point}
     jobs: dict[str, Job] = {}
-    for point in _points(axes, MAX_MODELS, "models"):
-        given = {name: value for name, value in point.items() if name not in ("preset", "vectors")}
-        if (preset := point.get("preset", "fast")) not in PRESETS:
+    variants: dict[str, str] = {}
+    for point in points:
+        given = dict(point)
+        if (preset := given.pop("preset", None)) not in (None, *PRESETS):
             raise SwiftjaxError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
-        config = Request(preset, given, train, dev, None, None).config(on_sample=not train)
-        vectors = point.get("vectors", NO_VECTORS)
-        data = Data(train or [SAMPLE], dev, None if vectors == NO_VECTORS else vectors)
+        files = (given.pop(name, NO_FILE) for name in ("vectors", "init"))
+        vectors, init = (None if path == NO_FILE else path for path in files)
+        config = Request(preset, given, train, dev, vectors, None, init).config(on_sample=not train)
+        data = Data(train or [SAMPLE], dev, vectors, init)
         checksums = {role: [*map(checksum, paths)] for role, paths in data.by_role().items()}
         group = f"{config.system}-{_digest(replace(config, seed=Config.seed), checksums)}"
         variant = " ".join([config.system, *_varying(point, axes, but=("system", "seed"))])
+        variant = variants.setdefault(group, variant)  # Two grids may both hold a model.
         checksums["test"] = [checksum(test)] if test else []
         job = Job(group, variant, config, data, test, checksums, decodings)
         jobs.setdefault(job.name, job)
+    if len(set(variants.values())) < len(variants):
+        raise SwiftjaxError("two different systems have the same name; rename a file")
     # A sweep that is cut short then has every variant at its first seeds.
-    return sorted(jobs.values(), key=lambda job: axes.get("seed", [0]).index(job.config.seed))
+    seeds = list(dict.fromkeys(job.config.seed for job in jobs.values()))
+    return sorted(jobs.values(), key=lambda job: seeds.index(job.config.seed))
 
 
 def _data(settings: Mapping[str, Any]) -> tuple[list[Path], Path | None, Path | None, list[str]]:
@@ -112,7 +124,7 @@ def _decodings(
 ) -> list[Decoding]:
     axes = {name: settings[name] for name in DECODING if name in settings}
     decodings = []
-    for point in _points(axes, MAX_DECODINGS, "ways to decode"):
+    for point in _points([axes], MAX_DECODINGS, "ways to decode"):
         options = Options(**point)
         check_settings(options.beam, options.precision, options.batch_words)
         if options.precision == "auto":
@@ -127,11 +139,17 @@ def _decodings(
     return decodings
 
 
-def _points(axes: Mapping[str, Sequence[Any]], limit: int, what: str) -> Iterator[dict[str, Any]]:
-    values = [dict.fromkeys(axis) for axis in axes.values()]
-    if (count := math.prod(map(len, values))) > limit:
+def _points(
+    grids: Sequence[Mapping[str, Sequence[Any]]], limit: int, what: str
+) -> list[dict[str, Any]]:
+    distinct = [{name: dict.fromkeys(axis) for name, axis in grid.items()} for grid in grids]
+    if (count := sum(math.prod(map(len, grid.values())) for grid in distinct)) > limit:
         raise SwiftjaxError(f"the grid has {count:,} {what}, and the limit is {limit:,}")
-    return (dict(zip(axes, point, strict=True)) for point in product(*values))
+    return [
+        dict(zip(grid, point, strict=True))
+        for grid in distinct
+        for point in product(*grid.values())
+    ]
 
 
 def _varying(
@@ -140,9 +158,8 @@ def _varying(
     for name, value in point.items():
         if name in but or len(set(axes[name])) == 1:
             continue
-        if isinstance(value, Path) and len({path.name for path in axes[name]}) == len(
-            set(axes[name])
-        ):
+        paths = {one for one in axes[name] if isinstance(one, Path)}
+        if paths and len({path.name for path in paths}) == len(paths):
             value = value.name
         yield f"{name}={','.join(value) if isinstance(value, tuple) else value}"
 

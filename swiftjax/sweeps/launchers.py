@@ -46,14 +46,7 @@ def run_locally(tasks: Sequence[Task], at_once: int) -> Iterator[Finished]:
     def run(number: int) -> Finished:
         task, share = tasks[number], shares.get()
         try:
-            with task.log.open("ab") as log:
-                status = subprocess.call(
-                    [*task.command, share],
-                    stdin=watched,
-                    stdout=log,
-                    stderr=log,
-                    env=_ENVIRONMENT | os.environ,
-                )
+            status = _call([*task.command, share], str(task.log), watched)
         finally:
             shares.put(share)
         if status < 0:
@@ -99,9 +92,11 @@ def run_on_slurm(
                 yield number, _last_line(tasks[number].log) if job.result() else None
 
 
-def _call(command: Sequence[str], log: str) -> int:
+def _call(command: Sequence[str], log: str, stdin: int | None = None) -> int:
     with open(log, "ab") as stream:
-        return subprocess.call(command, stdout=stream, stderr=stream, env=_ENVIRONMENT | os.environ)
+        return subprocess.call(
+            command, stdin=stdin, stdout=stream, stderr=stream, env=_ENVIRONMENT | os.environ
+        )
 
 
 def _last_line(log: Path) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from swiftjax import __version__, systems
+from swiftjax import __version__
 from swiftjax.corpus.spans import Spans, offsets
 from swiftjax.corpus.treebank import Sentence
 from swiftjax.inference.batching import ROW_LENGTHS
@@ -21,10 +21,13 @@ from swiftjax.inference.parser import Tree, as_trees
 from swiftjax.machine import core_count, processor_name
 from swiftjax.metrics.attachment import PUNCTUATION, WRONG_ARC, outcomes_of, summarize
 from swiftjax.metrics.error_kinds import errors_by_construction, errors_by_length
+from swiftjax.metrics.non_projective import non_projective_scores
 from swiftjax.model.storage import Model
 from swiftjax.sweeps.grid import Options
 from swiftjax.sweeps.results import Record, pack
 from swiftjax.systems.derivation import derive
+from swiftjax.systems.registry import configured
+from swiftjax.training.data import as_learnt
 from swiftjax.training.likelihood import gold_scores
 
 _ROUNDING = 1e-3
@@ -39,7 +42,8 @@ class Split:
         self._model, self._trees = model, trees
         self._forms = [list(tree.forms) for tree in trees]
         self._lengths = np.array([len(tree) for tree in trees])
-        derivations = derive(systems.get(model.config.system), [tree.heads for tree in trees])
+        trees = as_learnt(model.config, trees)
+        derivations = derive(configured(model.config), [tree.heads for tree in trees])
         self._gold_scores = cache(partial(gold_scores, model, trees, derivations))
         self._gold_steps = np.array([one.step[-1] + 1 if one else 1 for one in derivations])
         derived = [one for one in derivations if one]
@@ -89,6 +93,7 @@ class Split:
             "oracle": self._oracle,
             "errors_by_length": errors_by_length(pairs),
             "errors_by_construction": errors_by_construction(pairs),
+            "non_projective": non_projective_scores(pairs),
             "outcomes": pack(judged[0]),
         }
 

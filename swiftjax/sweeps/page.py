@@ -133,6 +133,14 @@ def _add_analysis(page: _Page, split: str, cells: Sequence[Cell], shown: set[str
     page.table(f"{split}-lengths", summaries.lengths(cells))
     page.say("### Errors by construction", "Words with a wrong head or label, each counted once.")
     page.table(f"{split}-constructions", summaries.constructions(cells))
+    # Results of format 1 lack these counts.
+    if counted := [
+        c for c in cells if all(s.get("non_projective", {}).get("gold") for s in c.seeds)
+    ]:
+        page.say("### Non-projective arcs", "Right heads, in per cent, with punctuation.")
+        page.table(f"{split}-non-projective", summaries.non_projective(counted))
+    page.say("### Speed", "Warm decoding, and all the epochs with their compiles and dev scores.")
+    page.table(f"{split}-speeds", summaries.speeds(cells))
     page.say(
         "### Sequences and candidates",
         "On the oracle's path through the trees that the system can derive. A candidate is a legal "

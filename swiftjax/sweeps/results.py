@@ -11,7 +11,7 @@ import numpy as np
 from swiftjax.files import check_format, reading, write_json
 from swiftjax.metrics.attachment import Outcomes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "sweep.json"
 Record = dict[str, Any]
 
@@ -27,6 +27,12 @@ def read_record(path: Path) -> Record | None:
         record: Record = json.loads(path.read_bytes())
         check_format(record, path, FORMAT_VERSION)
     return record
+
+
+def predates_lifting(folder: Path) -> bool:
+    """In a sweep of format 1, `fast` goes on meaning what it did: no pseudo-projective training."""
+    manifest = read_record(folder / MANIFEST)
+    return manifest is not None and manifest["format_version"] == 1
 
 
 def write_record(path: Path, record: Record) -> None:

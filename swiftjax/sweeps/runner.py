@@ -13,7 +13,14 @@ from swiftjax.errors import SwiftjaxError
 from swiftjax.files import PARTIAL_FILES, reading, write_bytes
 from swiftjax.sweeps.grid import Job
 from swiftjax.sweeps.launchers import Finished, Task
-from swiftjax.sweeps.results import MANIFEST, read_record, result_path, write_record
+from swiftjax.sweeps.results import (
+    FORMAT_VERSION,
+    MANIFEST,
+    predates_lifting,
+    read_record,
+    result_path,
+    write_record,
+)
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +38,7 @@ def run_sweep(
     ):
         raise SwiftjaxError(f"{out}: it is not empty, and holds no sweep; choose another --out")
     manifest = {
+        "format_version": 1 if predates_lifting(out) else FORMAT_VERSION,
         "models": [{"name": job.name, "variant": job.variant} for job in jobs],
         "decodings": [
             {"name": one.name, "variant": one.variant, "split": one.split, "beam": one.options.beam}
@@ -68,4 +76,4 @@ def _task(job: Job, out: Path, work: Path) -> Task:
     write_bytes(job_file, text)
     paths = (str(path.resolve()) for path in (job_file, out, work))
     command = [sys.executable, "-m", "swiftjax.sweeps.worker", *paths]
-    return Task(command, work / job.group / f"seed{job.config.seed}.log")
+    return Task(command, job.path(work, ".log"))

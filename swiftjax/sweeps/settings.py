@@ -1,13 +1,13 @@
 """What a sweep can be told, and reading it from a TOML file."""
 
-import tomllib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from swiftjax.config import Config
+from swiftjax.config import FLAGS
 from swiftjax.errors import SwiftjaxError
+from swiftjax.files import read_toml
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,9 @@ DATA = {
 }
 TRAINING = {
     "preset": Setting(str, "the settings to start from (default: fast)"),
-    **{one.name: Setting(type(one.default), one.metadata["about"]) for one in fields(Config)},
+    **{one.name: Setting(type(one.default), one.metadata["about"]) for one in FLAGS},
     "vectors": Setting(Path, "GloVe or word2vec text vectors, or none"),
+    "init": Setting(Path, "a model to start from, or none"),
 }
 DECODING = {
     "beam": Setting(int, "beam widths (default: 1, greedy)"),
@@ -37,7 +38,7 @@ DECODING = {
     "batch_words": Setting(int, "words in a decoding batch"),
 }
 SETTINGS = DATA | TRAINING | DECODING
-NO_VECTORS = Path("none")
+NO_FILE = Path("none")
 
 _KIND_NAMES = {
     int: "a whole number",
@@ -48,23 +49,29 @@ _KIND_NAMES = {
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    """Return a list for each setting that takes many values, and the tables `slurm` and `published`."""
+    """Return a list for each setting that takes many values, and `grid`, `slurm` and `published`."""
+    table = read_toml(path)
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return {
-            key.replace("-", "_"): _checked(key.replace("-", "_"), value, path.parent)
-            for key, value in table.items()
-        }
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise SwiftjaxError(f"{path}:{line}: it is not UTF-8") from None
+        return _all_checked(table, path.parent)
     except ValueError as error:
         raise SwiftjaxError(f"{path}: {error}") from None
+
+
+def _all_checked(table: dict[str, Any], folder: Path) -> dict[str, Any]:
+    named = {key.replace("-", "_"): value for key, value in table.items()}
+    return {name: _checked(name, value, folder) for name, value in named.items()}
 
 
 def _checked(name: str, value: Any, folder: Path) -> Any:
     if name == "published":
         return _published(value)
+    if name == "grid":
+        if not (isinstance(value, list) and all(isinstance(one, dict) for one in value)):
+            raise SwiftjaxError("each grid must start with a line [[grid]]")
+        grids = [_all_checked(one, folder) for one in value]
+        if misplaced := {name for grid in grids for name in grid} - TRAINING.keys():
+            raise SwiftjaxError(f"{min(misplaced)} belongs above [[grid]]")
+        return grids
     if name == "slurm":
         if not isinstance(value, dict):
             raise SwiftjaxError("slurm must be a table")
@@ -86,7 +93,9 @@ def _checked(name: str, value: Any, folder: Path) -> Any:
 def _one(name: str, value: Any, folder: Path) -> Any:
     kind: Any = SETTINGS[name].kind
     if kind is Path and isinstance(value, str):
-        return NO_VECTORS if (name, Path(value)) == ("vectors", NO_VECTORS) else folder / value
+        return NO_FILE if name in TRAINING and Path(value) == NO_FILE else folder / value
+    if name == "system" and isinstance(value, str) and value.lower().endswith(".toml"):
+        return str(folder / value)
     if kind is tuple and isinstance(value, list) and all(isinstance(one, str) for one in value):
         return tuple(value)
     if type(value) is kind or (kind is float and type(value) is int):

@@ -81,6 +81,35 @@ def constructions(cells: Sequence[Cell]) -> Table:
     return Table(["variant", *CONSTRUCTIONS, "total"], rows)
 
 
+def non_projective(cells: Sequence[Cell]) -> Table:
+    def share(cell: Cell, measure: str, of: str) -> str:
+        """Pool the seeds, since one that predicts no such arc has no precision."""
+        found = [seed["non_projective"] for seed in cell.seeds]
+        arcs = sum(one[of] for one in found)
+        return fixed(sum(one[of] * (one[measure] or 0) for one in found) / arcs if arcs else None)
+
+    return Table(
+        ["variant", "gold arcs", "predicted arcs", "precision", "recall"],
+        [
+            [
+                cell.variant,
+                *(f"{cell.mean('non_projective', name):.0f}" for name in ("gold", "predicted")),
+                share(cell, "precision", "predicted"),
+                share(cell, "recall", "gold"),
+            ]
+            for cell in cells
+        ],
+    )
+
+
+def speeds(cells: Sequence[Cell]) -> Table:
+    def training(cell: Cell) -> str:
+        return fixed(cell.mean("training_seconds"), ".0f")
+
+    rows = [[cell.variant, fixed(cell.words_per_second, ".0f"), training(cell)] for cell in cells]
+    return Table(["variant", "words/s", "seconds of training"], rows)
+
+
 def sequences(cells: Sequence[Cell]) -> Table:
     def ratio(cell: Cell, part: str, whole: str) -> str:
         count = cell.mean("oracle", whole)

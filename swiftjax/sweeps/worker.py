@@ -39,7 +39,7 @@ def do_job(job: Job, out: Path, work: Path) -> None:
     if trees.get("test") == []:
         raise SwiftjaxError(f"{job.test}: there are no trees to score")
     trees["dev"] = read_splits(job.data.train, job.data.dev)[1]
-    run_folder = work / job.group / f"seed{job.config.seed}"
+    run_folder = job.path(work)
     model = _trained(job, run_folder)
     if job.data.dev is None:
         write_bytes(work / job.group / "held-out.conllu", as_conllu(trees["dev"], trees["dev"]))
@@ -71,7 +71,9 @@ def _trained(job: Job, folder: Path) -> Model:
     if is_finished(folder):
         runtime.split_cpu(1)
     else:
-        request = Request(None, vars(job.config), data.train, data.dev, data.vectors, None)
+        request = Request(
+            None, vars(job.config), data.train, data.dev, data.vectors, None, data.init
+        )
         run = request.find_run(folder, resume=True)
         runtime.split_cpu(run.devices or runtime.default_cpu_devices())
         if run.devices:  # It may have begun on a machine with more of them.
@@ -110,12 +112,13 @@ def _describe(job: Job, model: Model, folder: Path) -> Record:
 
 def _job_from(given: Record) -> Job:
     data = given["data"]
-    dev, vectors, test = (
-        name and Path(name) for name in (data["dev"], data["vectors"], given["test"])
+    dev, vectors, init, test = (
+        name and Path(name)
+        for name in (data["dev"], data["vectors"], data.get("init"), given["test"])
     )
     rebuilt: Record = {
         "config": Config(**given["config"]),
-        "data": Data([*map(Path, data["train"])], dev, vectors),
+        "data": Data([*map(Path, data["train"])], dev, vectors, init),
         "test": test,
         "decodings": [
             Decoding(**one | {"options": Options(**one["options"])}) for one in given["decodings"]
@@ -139,7 +142,7 @@ def main(job_file: str, out: str, work: str, cores: str | None = None) -> None:
         job = _job_from(json.loads(Path(job_file).read_bytes()))
         runtime.use_compile_cache()
         # Another sweep may share this model, or an earlier one may have left its job running.
-        with filelock.FileLock(Path(work, job.group, f"seed{job.config.seed}.lock")):
+        with filelock.FileLock(job.path(Path(work), ".lock")):
             do_job(job, Path(out), Path(work))
 
 

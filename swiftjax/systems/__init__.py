@@ -10,8 +10,10 @@ from swiftjax.systems.base import (
     Move,
     State,
     System,
+    choose,
 )
-from swiftjax.systems.registry import get, names
+from swiftjax.systems.registry import define, get, names, register
+from swiftjax.systems.stack import StackState
 
 __all__ = [
     "LEFT_ARC",
@@ -21,8 +23,12 @@ __all__ = [
     "ROOT",
     "SHIFT",
     "Move",
+    "StackState",
     "State",
     "System",
+    "choose",
+    "define",
     "get",
     "names",
+    "register",
 ]

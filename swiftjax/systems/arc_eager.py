@@ -71,3 +71,6 @@ class ArcEager(System[EagerState]):
             reduce_now = jnp.any(is_deeper & joins_front)
         reduces = (moves.kind == REDUCE) & reduce_now
         return first_of(gold_arcs(moves, gold), reduces, moves.kind == SHIFT)
+
+    def reachable(self, state: EagerState, gold: Int[Array, " slots"]) -> Scalar:
+        return state.reachable(gold)

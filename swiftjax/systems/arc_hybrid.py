@@ -5,7 +5,9 @@ move 1  LArc   (σ|i, j|β)  => (σ, j|β)    adds j -> i
 move 2  RArc   (σ|i|j, β)  => (σ|i, β)    adds i -> j
 """
 
-from swiftjax.systems.base import LEFT_ARC, ROOT, Move
+from jaxtyping import Array, Int
+
+from swiftjax.systems.base import LEFT_ARC, ROOT, Move, Scalar
 from swiftjax.systems.bottom_up import BottomUp
 from swiftjax.systems.stack import StackState
 
@@ -14,3 +16,8 @@ class ArcHybrid(BottomUp):
     def left_arc(self, state: StackState) -> Move:
         i, j = state.peek(1), state.front
         return Move.of(LEFT_ARC, state.has_buffer & (i != ROOT), head=j, dependent=i)
+
+    def reachable(self, state: StackState, gold: Int[Array, " slots"]) -> Scalar:
+        positions = state.positions()
+        is_on_its_head = (positions > 0) & (state.stack[positions - 1] == gold)
+        return (state.open_arcs(gold) | is_on_its_head).sum()

@@ -64,3 +64,6 @@ class ArcSwift(System[EagerState]):
         self, state: EagerState, moves: Move, gold: Int[Array, " slots"]
     ) -> Bool[Array, " moves"]:
         return first_of(gold_arcs(moves, gold), moves.kind == SHIFT)
+
+    def reachable(self, state: EagerState, gold: Int[Array, " slots"]) -> Scalar:
+        return state.reachable(gold)

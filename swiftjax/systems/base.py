@@ -6,7 +6,10 @@ from typing import Generic, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Int
+
+from swiftjax.errors import SwiftjaxError
 
 # Words count from 1. An array over words has capacity + 2 slots: ROOT, the words, and a spare one
 # that index -1 wraps to. So reading or writing NO_WORD never touches a real word.
@@ -32,18 +35,25 @@ class Move:
     dependent: Int[Array, "*moves"]
     k: Int[Array, "*moves"]
     """The number in LArc[k] and RArc[k], or 0 for a move that takes none."""
+    before: Int[ArrayLike, "*moves"] = NO_WORD
+    after: Int[ArrayLike, "*moves"] = NO_WORD
+    """The words on each side of the move, in a system that `scores_neighbours`."""
+    index: Int[ArrayLike, "*moves"] = 0
+    """The move's number, which `System` fills in."""
 
     @classmethod
     def of(
         cls,
-        kind: int,
+        kind: ArrayLike,
         legal: ArrayLike,
         head: ArrayLike = NO_WORD,
         dependent: ArrayLike = NO_WORD,
         k: ArrayLike = 0,
+        before: ArrayLike = NO_WORD,
+        after: ArrayLike = NO_WORD,
     ) -> Self:
-        numbers = (jnp.asarray(value, jnp.int32) for value in (kind, head, dependent, k))
-        return cls(jnp.asarray(legal, bool), *numbers)
+        numbers = (kind, head, dependent, k, before, after, 0)
+        return cls(jnp.asarray(legal, bool), *(jnp.asarray(value, jnp.int32) for value in numbers))
 
     @property
     def is_arc(self) -> Bool[Array, "*moves"]:
@@ -56,6 +66,11 @@ def choose(index: Scalar, *moves: Move) -> Move:
     for number, move in enumerate(moves[:-1]):
         chosen = _where(index == number, move, chosen)
     return chosen
+
+
+def last_marked(marks: Bool[Array, " moves"]) -> Scalar:
+    """Return the highest marked index, or -1, which no move has."""
+    return jnp.where(marks, jnp.arange(len(marks)), -1).max()
 
 
 def _where(condition: Flag, if_true: Move, if_false: Move) -> Move:
@@ -122,6 +137,37 @@ class System(ABC, Generic[StateT]):
         """Whether arcs must be told apart by the words they join, the context not being enough."""
         return False
 
+    @property
+    def scores_neighbours(self) -> bool:
+        """Whether moves happen away from the context, and so need the words beside them too."""
+        return False
+
+    @property
+    def has_set_oracle(self) -> bool:
+        """Whether `correct` may mark several moves. Training then follows the model's favourite."""
+        return False
+
+    @property
+    def has_dynamic_oracle(self) -> bool:
+        return type(self).reachable is not System.reachable
+
+    @property
+    def is_projective(self) -> bool:
+        """Whether arcs never cross. Only then can pseudo-projective lifting be used."""
+        return True
+
+    def reachable(self, state: StateT, gold: Int[Array, " slots"]) -> Scalar:
+        """Return the most gold arcs that a parse from here can end with. This is optional."""
+        raise SwiftjaxError(f"{type(self).__name__} has no dynamic oracle")
+
+    def preferred(self, state: StateT, moves: Move, gold: Int[Array, " slots"]) -> Scalar:
+        """Return the index of one correct move, or -1."""
+        return last_marked(self.correct(state, moves, gold) & moves.legal)
+
+    def moves_at_once(self, capacity: int) -> int:
+        """Return how many moves to score in one call. It changes only the speed."""
+        return min(self.move_count(capacity), 4)
+
     def move_bound(self, state: StateT) -> Scalar:
         """Return a number above every legal move's index. Decoders score no further than this."""
         return jnp.asarray(self.move_count(state.capacity))
@@ -134,7 +180,7 @@ class System(ABC, Generic[StateT]):
         """Describe several moves, by default all. Indices out of range are illegal."""
         if indices is None:
             indices = jnp.arange(self.move_count(state.capacity))
-        return jax.vmap(lambda index: self._checked_move(state, index))(indices)
+        return jax.vmap(lambda index: self.checked_move(state, index))(indices)
 
     def legal(self, state: StateT) -> Bool[Array, " moves"]:
         """Mark the legal moves."""
@@ -142,7 +188,9 @@ class System(ABC, Generic[StateT]):
 
     def step(self, state: StateT, index: ArrayLike, label: ArrayLike = 0) -> StateT:
         """Make a move. An illegal one, as any is in a final state, changes nothing."""
-        move = self._checked_move(state, jnp.asarray(index))
+        return self.make(state, self.checked_move(state, jnp.asarray(index)), label)
+
+    def make(self, state: StateT, move: Move, label: ArrayLike = 0) -> StateT:
         state = self.advance(state, move)
         return replace(
             state,
@@ -154,12 +202,46 @@ class System(ABC, Generic[StateT]):
         self, state: StateT, gold_heads: Int[ArrayLike, " capacity"]
     ) -> Bool[Array, " moves"]:
         """Mark the correct moves, given one gold head per word. A static oracle marks one."""
-        is_word = jnp.arange(state.capacity) < state.length
-        gold = jnp.pad(jnp.where(is_word, gold_heads, NO_WORD), 1, constant_values=NO_WORD)
         moves = self.moves(state)
-        return self.correct(state, moves, gold) & moves.legal
+        return self.correct(state, moves, _by_slot(state, gold_heads)) & moves.legal
 
-    def _checked_move(self, state: StateT, index: Scalar) -> Move:
+    def oracle_move(self, state: StateT, gold_heads: Int[ArrayLike, " capacity"]) -> Scalar:
+        """Return the index of one correct move, always the same one, or -1 if there is none."""
+        return self.preferred(state, self.moves(state), _by_slot(state, gold_heads))
+
+    def derives(self, length: ArrayLike, gold_heads: Int[ArrayLike, " capacity"]) -> Flag:
+        """Tell whether the oracle can build a tree."""
+        (capacity,) = jnp.shape(gold_heads)
+
+        def follow(loop: tuple[StateT, Scalar, Flag]) -> tuple[StateT, Scalar, Flag]:
+            state, steps, _ = loop
+            index = self.oracle_move(state, gold_heads)
+            goes_on = (index >= 0) & (steps < self.step_limit(capacity))
+            return self.step(state, index), steps + 1, goes_on
+
+        first = (self.init(length, capacity), jnp.asarray(0), jnp.asarray(True))
+        last, _, _ = lax.while_loop(lambda loop: loop[2], follow, first)
+        return self.is_final(last) & (last.heads == _by_slot(last, gold_heads))[1:-1].all()
+
+    def costs(
+        self,
+        state: StateT,
+        gold_heads: Int[ArrayLike, " capacity"],
+        indices: Int[Array, " moves"] | None = None,
+    ) -> Int[Array, " moves"]:
+        """The dynamic oracle: count the arcs of a projective tree that each legal move would lose."""
+        gold = _by_slot(state, gold_heads)
+        after = jax.vmap(lambda move: self.reachable(self.make(state, move), gold))
+        return self.reachable(state, gold) - after(self.moves(state, indices))
+
+    def checked_move(self, state: StateT, index: Scalar) -> Move:
         move = self.move(state, index)
         exists = (index >= 0) & (index < self.move_count(state.capacity))
-        return _where(move.legal & exists, move, Move.of(NOTHING, legal=False))
+        return replace(
+            _where(move.legal & exists, move, Move.of(NOTHING, legal=False)), index=index
+        )
+
+
+def _by_slot(state: State, gold_heads: Int[ArrayLike, " capacity"]) -> Int[Array, " slots"]:
+    is_word = jnp.arange(state.capacity) < state.length
+    return jnp.pad(jnp.where(is_word, gold_heads, NO_WORD), 1, constant_values=NO_WORD)

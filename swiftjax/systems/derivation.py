@@ -1,13 +1,12 @@
 """Follow a system's oracle through gold trees, and record every choice on the way."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
@@ -23,34 +22,53 @@ class Derivation:
     moves: Move
     step: Int[np.ndarray, " moves"]
     """The state that each move belongs to, counted from 0."""
-    correct: Bool[np.ndarray, " moves"]
+    taken: Bool[np.ndarray, " moves"]
     context: Int[np.ndarray, "moves context"]
 
-    def names(self, labels: Sequence[str]) -> Iterator[str]:
+    def names(self, system: System[Any], labels: Sequence[str]) -> Iterator[str]:
         """Spell the moves taken, such as `RARC[2](obj)`, given each word's label."""
-        correct = np.flatnonzero(self.correct)
-        taken = correct[np.unique(self.step[correct], return_index=True)[1]]
-        moves = self.moves
-        for kind, k, word in zip(
-            moves.kind[taken], moves.k[taken], moves.dependent[taken], strict=True
+        moves = rows_of(self.moves, self.taken)
+        for kind, k, head, word in zip(
+            moves.kind, moves.k, moves.head, moves.dependent, strict=True
         ):
-            number = f"[{k}]" if k else ""
-            label = f"({labels[word - 1]})" if word > 0 else ""
-            yield KIND_NAMES[kind] + number + label
+            yield spell(system, kind, k, head, word) + (f"({labels[word - 1]})" if word > 0 else "")
+
+
+def spell(system: System[Any], kind: int, k: int, head: int, dependent: int) -> str:
+    if system.scores_neighbours and dependent > 0:
+        return f"{KIND_NAMES[kind]}[{head},{dependent}]"
+    return KIND_NAMES[kind] + (f"[{k}]" if k else "")
 
 
 def derive(system: System[Any], trees: Sequence[Sequence[int]]) -> list[Derivation | None]:
     """Return each tree's derivation, or None where the system cannot build it."""
-    derivations: list[Derivation | None] = [None] * len(trees)
+    return _by_length(partial(_derive_batch, system), trees)
+
+
+def derivable(system: System[Any], trees: Sequence[Sequence[int]]) -> list[bool]:
+    """Tell which trees the system can build, without keeping their moves."""
+    return _by_length(lambda gold, lengths: _derives(system, gold, lengths).tolist(), trees)
+
+
+def _by_length(
+    function: Callable[
+        [Int[np.ndarray, "batch capacity"], Int[np.ndarray, " batch"]], Iterable[Any]
+    ],
+    trees: Sequence[Sequence[int]],
+) -> list[Any]:
+    """Call a function on padded batches of heads and lengths, and return its result for each tree."""
+    results: list[Any] = [None] * len(trees)
     by_length = sorted(range(len(trees)), key=lambda number: len(trees[number]))
     for capacity, group in groupby(by_length, key=lambda number: _capacity(len(trees[number]))):
         numbers, size = list(group), max(1, _BATCH_WORDS // capacity)
         for start in range(0, len(numbers), size):
             batch = numbers[start : start + size]
-            found = _derive_batch(system, [trees[number] for number in batch], size, capacity)
-            for number, derivation in zip(batch, found, strict=True):
-                derivations[number] = derivation
-    return derivations
+            gold, lengths = np.zeros((size, capacity), np.int32), np.zeros(size, np.int32)
+            for row, number in enumerate(batch):
+                gold[row, : len(trees[number])], lengths[row] = trees[number], len(trees[number])
+            for number, result in zip(batch, function(gold, lengths), strict=False):
+                results[number] = result
+    return results
 
 
 def _capacity(length: int) -> int:
@@ -62,33 +80,32 @@ def _capacity(length: int) -> int:
 
 
 def _derive_batch(
-    system: System[Any], trees: Sequence[Sequence[int]], size: int, capacity: int
+    system: System[Any], gold: Int[np.ndarray, "batch capacity"], lengths: Int[np.ndarray, " batch"]
 ) -> Iterator[Derivation | None]:
-    gold, lengths = np.zeros((size, capacity), np.int32), np.zeros(size, np.int32)
-    for row, tree in enumerate(trees):
-        gold[row, : len(tree)], lengths[row] = tree, len(tree)
-
+    capacity = gold.shape[1]
     # The loop is on the host so that only the legal moves are kept: all would be quadratic.
     states, records = _start(system, lengths, capacity), []
     for step in range(system.step_limit(capacity)):
         states, seen = _follow_oracle(system, states, gold)
-        moves, correct, context = jax.device_get(seen)
+        moves, taken, context = jax.device_get(seen)
         legal = np.nonzero(moves.legal)
         steps = np.full(len(legal[0]), step)
-        records.append((legal[0], _take(moves, legal), steps, correct[legal], context[legal[0]]))
-        if not correct.any():
+        records.append((legal[0], rows_of(moves, legal), steps, taken[legal], context[legal[0]]))
+        if not taken.any():
             break
 
     rows, *fields = jax.tree.map(lambda *parts: np.concatenate(parts), *records)
     order = np.argsort(rows, kind="stable")
-    bounds = np.searchsorted(rows[order], np.arange(len(trees) + 1))
-    fields, heads = _take(fields, order), np.asarray(states.heads)
-    for row, tree in enumerate(trees):
-        is_built = np.array_equal(heads[row, 1 : len(tree) + 1], tree)
-        yield Derivation(*_take(fields, slice(bounds[row], bounds[row + 1]))) if is_built else None
+    bounds = np.searchsorted(rows[order], np.arange(len(gold) + 1))
+    fields, heads = rows_of(fields, order), np.asarray(states.heads)
+    for row, length in enumerate(lengths):
+        is_built = np.array_equal(heads[row, 1 : length + 1], gold[row, :length])
+        yield (
+            Derivation(*rows_of(fields, slice(bounds[row], bounds[row + 1]))) if is_built else None
+        )
 
 
-def _take(arrays: Any, index: Any) -> Any:
+def rows_of(arrays: Any, index: Any) -> Any:
     return jax.tree.map(lambda array: array[index], arrays)
 
 
@@ -102,8 +119,14 @@ def _follow_oracle(
     system: System[Any], states: State, gold: Int[Array, "batch capacity"]
 ) -> tuple[State, tuple[Move, Bool[Array, "batch moves"], Int[Array, "batch context"]]]:
     def follow(state: State, heads: Int[Array, " capacity"]) -> Any:
-        correct = system.oracle(state, heads)
-        index = jnp.where(correct.any(), correct.argmax(), -1)
-        return system.step(state, index), (system.moves(state), correct, system.context(state))
+        index, moves = system.oracle_move(state, heads), system.moves(state)
+        return system.step(state, index), (moves, moves.index == index, system.context(state))
 
     return jax.vmap(follow)(states, gold)
+
+
+@partial(jax.jit, static_argnums=0)
+def _derives(
+    system: System[Any], gold: Int[Array, "batch capacity"], lengths: Int[Array, " batch"]
+) -> Bool[Array, " batch"]:
+    return jax.vmap(system.derives)(lengths, gold)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Int
 
-from swiftjax.systems.base import NO_WORD, ROOT, Flag, Move, Scalar, State
+from swiftjax.systems.base import NO_WORD, ROOT, Flag, Move, Scalar, State, last_marked
 
 
 @jax.tree_util.register_dataclass
@@ -22,7 +22,7 @@ class StackState(State):
     """The first word that has not left the buffer."""
 
     @classmethod
-    def start(cls, length: ArrayLike, capacity: int, **more_fields: Array) -> Self:
+    def start(cls, length: ArrayLike, capacity: int, **more_fields: Array | None) -> Self:
         zeros, one = jnp.zeros(capacity + 2, jnp.int32), jnp.asarray(1, jnp.int32)
         return cls(
             length=jnp.asarray(length, jnp.int32),
@@ -42,13 +42,25 @@ class StackState(State):
     def front(self) -> Scalar:
         return jnp.where(self.has_buffer, self.pointer, NO_WORD)
 
-    def peek(self, k: int | Scalar) -> Scalar:
+    def peek(self, k: ArrayLike) -> Scalar:
         """Return the k-th word from the top of the stack, counting from 1."""
         return jnp.where(k <= self.depth, self.stack[self.depth - k], NO_WORD)
 
     def window(self) -> Int[Array, " 4"]:
         """Return the top three words of the stack and the front of the buffer."""
         return jnp.stack([self.peek(3), self.peek(2), self.peek(1), self.front])
+
+    def positions(self) -> Int[Array, " slots"]:
+        """Return each word's position in `stack`, or -1 if it is not on the stack."""
+        every = jnp.arange(len(self.stack))
+        words = jnp.where(every < self.depth, self.stack, len(every))
+        return jnp.full_like(every, -1).at[words].set(every, mode="drop")
+
+    def open_arcs(self, gold: Int[Array, " slots"]) -> Bool[Array, " slots"]:
+        """Mark the words that have their gold head, or may get it by way of the buffer."""
+        in_buffer = jnp.arange(len(gold)) >= self.pointer
+        may_meet = (gold >= self.pointer) | (in_buffer & (self.positions()[gold] >= 0))
+        return (gold != NO_WORD) & jnp.where(self.heads == NO_WORD, may_meet, self.heads == gold)
 
     def pop(self, count: Scalar | Flag) -> Self:
         return replace(self, depth=self.depth - count)
@@ -72,7 +84,7 @@ class EagerState(StackState):
     """For each stack position, the nearest position at or below it that holds a headless word."""
 
     @classmethod
-    def start(cls, length: ArrayLike, capacity: int, **more_fields: Array) -> Self:
+    def start(cls, length: ArrayLike, capacity: int, **more_fields: Array | None) -> Self:
         anchors = jnp.zeros(capacity + 2, jnp.int32)
         return super().start(length, capacity, anchors=anchors, **more_fields)
 
@@ -91,6 +103,17 @@ class EagerState(StackState):
         """Attaching the last word ends the parse, so it waits for every word on the stack."""
         only_root_is_headless = self.headless_k == self.depth
         return self.may_shift | (self.has_buffer & only_root_is_headless)
+
+    def reachable(self, gold: Int[Array, " slots"]) -> Scalar:
+        """Count the open arcs, less two that the single-root rules may shut."""
+        words = jnp.arange(len(gold))
+        other_child = jnp.any((self.heads == ROOT) & (gold != ROOT))
+        count = jnp.sum(self.open_arcs(gold) & ~(other_child & (gold == ROOT)))
+        # The last word's highest ancestor in the buffer is the last one with a head outside it. Once
+        # it is attached, no word is left that could take in the headless ones beneath its head.
+        leaves_buffer = (words >= self.pointer) & (gold != NO_WORD) & (gold < self.pointer)
+        position = self.positions()[gold[last_marked(leaves_buffer)]]
+        return count - ((position >= 0) & (self.anchors[position] > 0))
 
     def push(self, when: Flag, attached: Flag) -> Self:
         """Shift if `when` holds, noting whether the shifted word has a head."""

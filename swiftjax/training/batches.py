@@ -30,7 +30,7 @@ class Shard(NamedTuple):
     word_ids: Int[np.ndarray, "time rows"]
     """Each word's place in the training set, or PADDING."""
     begins: Bool[np.ndarray, "time rows"]
-    options: Options
+    options: Options | None
     option_ids: Int[np.ndarray, " options"]
     first_slots: Int[np.ndarray, " options"]
     """Where each option's sentence starts: row * time + column."""

@@ -1,24 +1,29 @@
 """Read a run's trees, set aside those that it cannot use, and turn the rest into arrays."""
 
 import logging
+import operator
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Bool, Int
 
+from swiftjax.config import Config
 from swiftjax.corpus.features import Featurizer
+from swiftjax.corpus.lifting import lift, non_projective
 from swiftjax.corpus.reader import MAX_WORDS
 from swiftjax.corpus.spans import Spans
 from swiftjax.corpus.treebank import Sentence, read_trees
 from swiftjax.corpus.vocabulary import NO_LABEL, Vocabulary
 from swiftjax.errors import InputError, SwiftjaxError
-from swiftjax.systems.base import ROOT, Move, System
-from swiftjax.systems.derivation import Derivation, derive
+from swiftjax.systems.base import ROOT, Move
+from swiftjax.systems.derivation import Derivation, derivable, derive
+from swiftjax.systems.registry import checked, configured
 
 _HELD_OUT_SHARE, _MAX_HELD_OUT = 0.1, 2000
 
@@ -50,9 +55,13 @@ def read_splits(
 
 
 def usable_trees(
-    system: System[Any], trees: Sequence[Sentence]
-) -> tuple[list[Sentence], list[Derivation]]:
-    """Keep the trees that the system can derive, and say what was left out."""
+    config: Config, trees: Sequence[Sentence]
+) -> tuple[list[Sentence], list[Derivation] | None]:
+    """Keep the trees that the system can derive, once lifted, and say what was left out.
+
+    There are derivations only if the path is known beforehand, and does not depend on the model.
+    """
+    system = checked(config)
     left_out: Counter[str] = Counter()
     candidates = []
     for tree in trees:
@@ -66,25 +75,37 @@ def usable_trees(
             left_out["with several roots"] += 1
         else:
             candidates.append(tree)
-    usable, derivations = [], []
-    for tree, derivation in zip(
-        candidates, derive(system, [tree.heads for tree in candidates]), strict=True
-    ):
-        if derivation is None:
-            left_out["with crossing arcs that the system cannot derive"] += 1
-        else:
-            usable.append(tree)
-            derivations.append(derivation)
+    as_given, candidates = candidates, as_learnt(config, candidates)
+    if lifted := sum(map(operator.is_not, as_given, candidates)):
+        log.info(f"Lifted the crossing arcs of {lifted:,} trees.")
+
+    heads = [tree.heads for tree in candidates]
+    is_static = config.share_of_local_loss and not (config.explore or system.has_set_oracle)
+    derivations = derive(system, heads) if is_static else None
+    is_usable = derivable(system, heads) if derivations is None else list(map(bool, derivations))
+    usable = list(compress(candidates, is_usable))
+    for tree in compress(candidates, map(operator.not_, is_usable)):
+        crosses = system.is_projective and non_projective(tree.heads)
+        left_out["with crossing arcs " * bool(crosses) + "that the oracle cannot derive"] += 1
     reasons = "".join(f"; left out {count:,} {reason}" for reason, count in left_out.items())
     if all(len(tree) == 1 for tree in usable):
         raise SwiftjaxError(f"{trees[0].source}: no usable tree has two words or more{reasons}")
     log.info(f"Training on {len(usable):,} of {len(trees):,} trees{reasons}.")
-    return usable, derivations
+    return usable, None if derivations is None else [one for one in derivations if one]
+
+
+def as_learnt(config: Config, trees: Sequence[Sentence]) -> list[Sentence]:
+    """Return the trees that the system is to build, which are lifted ones if it is so set."""
+    is_lifted = config.pseudo_projective and configured(config).is_projective
+    return lift(trees) if is_lifted else list(trees)
 
 
 class Words(NamedTuple):
     features: Int[np.ndarray, "*words features"]
     tags: dict[str, Int[np.ndarray, "*words"]]
+    heads: Int[np.ndarray, "*words"]
+    labels: Int[np.ndarray, "*words"]
+    sentence_lengths: Int[np.ndarray, "*words"]
 
 
 class Options(NamedTuple):
@@ -105,11 +126,11 @@ class Examples:
     lengths: Int[np.ndarray, " sentences"]
     option_counts: Int[np.ndarray, " sentences"]
     words: Words
-    options: Options
+    options: Options | None
 
 
 def make_examples(
-    trees: Sequence[Sentence], derivations: Sequence[Derivation], vocabulary: Vocabulary
+    trees: Sequence[Sentence], derivations: Sequence[Derivation] | None, vocabulary: Vocabulary
 ) -> Examples:
     def numbered(values: Sequence[str], column: str) -> Int[np.ndarray, " words"]:
         numbers = {value: number for number, value in enumerate(values)}
@@ -119,14 +140,20 @@ def make_examples(
 
     forms = Spans.of([form for tree in trees for form in tree.forms])
     features = Featurizer(vocabulary.features, vocabulary.pretrained)(forms)
-    words = Words(
-        features, {column: numbered(tags, column) for column, tags in vocabulary.tags.items()}
-    )
-
     lengths = np.array([len(tree) for tree in trees])
+    words = Words(
+        features,
+        {column: numbered(tags, column) for column, tags in vocabulary.tags.items()},
+        np.array([head for tree in trees for head in tree.heads], np.int32),
+        numbered(vocabulary.labels, "deprels"),
+        np.repeat(lengths, lengths).astype(np.int32),
+    )
+    if derivations is None:
+        return Examples(lengths, np.zeros_like(lengths), words, None)
+
     counts = np.array([len(derivation.step) for derivation in derivations])
     fields = (
-        (one.moves, one.context, np.diff(one.step, prepend=-1) != 0, one.correct)
+        (one.moves, one.context, np.diff(one.step, prepend=-1) != 0, one.taken)
         for one in derivations
     )
     moves, context, opens_state, is_correct = jax.tree.map(
@@ -135,7 +162,7 @@ def make_examples(
     dependents = np.repeat(np.cumsum(lengths) - lengths, counts) + np.maximum(
         moves.dependent - 1, 0
     )
-    labels = np.where(moves.is_arc, numbered(vocabulary.labels, "deprels")[dependents], 0)
+    labels = np.where(moves.is_arc, words.labels[dependents], 0)
     return Examples(
         lengths, counts, words, Options(moves, context, opens_state, is_correct, labels)
     )

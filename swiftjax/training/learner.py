@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, Int
 from swiftjax.model.network import build_network, weights_of
 from swiftjax.model.storage import Model
 from swiftjax.training.batches import Batches, Layout
-from swiftjax.training.objective import local_loss
+from swiftjax.training.objective import batch_loss
 from swiftjax.training.optimizer import make_optimizer
 
 _AXIS = "rows"
@@ -57,7 +57,7 @@ class Learner:
         step = jax.shard_map(
             self._step,
             mesh=self._mesh,
-            in_specs=(whole, whole, split, whole),
+            in_specs=(whole, whole, split, whole, whole),
             out_specs=whole,
             check_vma=False,
         )
@@ -75,8 +75,9 @@ class Learner:
             if self._config.batch_unit == "sentences"
             else self._config.batch_size
         )
+        # As an argument, the seed lets runs share a compiled step.
         self._progress, loss = self._compiled_step(
-            self._progress, self._frozen, batch, np.float32(divisor)
+            self._progress, self._frozen, batch, np.float32(divisor), np.int32(self._config.seed)
         )
         return loss
 
@@ -98,13 +99,21 @@ class Learner:
         )
 
     def _step(
-        self, old: Progress, frozen: Any, batch: Any, divisor: Float[Array, ""]
+        self,
+        old: Progress,
+        frozen: Any,
+        batch: Any,
+        divisor: Float[Array, ""],
+        seed: Int[Array, ""],
     ) -> tuple[Progress, Float[Array, ""]]:
         shard = jax.tree.map(lambda array: array[0], batch)
-        key = jax.random.fold_in(jax.random.key(self._config.seed), old.step)
+        key = jax.random.fold_in(jax.random.key(seed), old.step)
+        # In the first epoch the model's mistakes are too wild to learn from.
+        explore_rate = self._config.explore_rate * (old.step >= self._batches.steps[0])
 
         def mean_loss(weights: Any) -> Float[Array, ""]:
-            return local_loss(nnx.merge(self._graph, weights, frozen), shard, key) / divisor
+            network = nnx.merge(self._graph, weights, frozen)
+            return batch_loss(self._config, network, shard, key, explore_rate) / divisor
 
         loss, gradients = jax.value_and_grad(mean_loss)(old.weights)
         if self._mesh.size > 1:  # XLA would copy every gradient even to sum over one device.

@@ -1,4 +1,4 @@
-"""What a model thinks of gold trees: the log-probability of the oracle's moves."""
+"""What a model thinks of gold trees: the score that its beam would give the oracle's moves."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ from swiftjax.model.storage import Model
 from swiftjax.systems.derivation import Derivation
 from swiftjax.training.batches import PADDING, Batches, Shard
 from swiftjax.training.data import make_examples
-from swiftjax.training.objective import move_losses
+from swiftjax.training.static_loss import static_losses, taken_scores
 
 
 def gold_scores(
@@ -47,7 +47,12 @@ def gold_scores(
         network = build_network(model.config, vocabulary, weights)
         with precision(bfloat16):
             tables, _ = network.encode(jnp.asarray(shard.words.features), jnp.asarray(shard.begins))
-            return move_losses(network, tables, shard, None)
+            score = network.scoring(tables)
+            return (
+                static_losses(score, shard, None)
+                if network.is_local
+                else -taken_scores(score, shard)
+            )
 
     weights, losses = jax.device_put(model.weights), np.zeros(examples.option_counts.sum())
     for layout in batches.plan(0):

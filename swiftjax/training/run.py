@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,8 +20,9 @@ from swiftjax.files import (
     write_bytes,
     write_json,
 )
+from swiftjax.model.storage import WEIGHTS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD, METRICS, CHECKPOINTS, _LOCK = "run.json", "metrics.jsonl", "checkpoints", ".lock"
 
 
@@ -30,15 +31,19 @@ class Data:
     train: list[Path]
     dev: Path | None
     vectors: Path | None
+    init: Path | None = None
+    """The folder of the model to start from."""
 
     def checksums(self) -> dict[str, list[str]]:
         return {role: [sha256(path) for path in paths] for role, paths in self.by_role().items()}
 
     def by_role(self) -> dict[str, list[Path]]:
         optional = {"dev": self.dev, "vectors": self.vectors}
-        return {"train": self.train} | {
-            role: [path] if path else [] for role, path in optional.items()
-        }
+        files = {role: [path] if path else [] for role, path in optional.items()}
+        # Absent unless used, so that the names of earlier sweeps' results stay as they are.
+        return (
+            {"train": self.train} | files | ({"init": [self.init / WEIGHTS]} if self.init else {})
+        )
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,8 @@ class Run:
     devices: int | None
     """How many local devices share each batch. It affects rounding, so a resumed run keeps it."""
     is_resumed: bool = False
+    format_version: int = FORMAT_VERSION
+    """A run of format 1 began when `fast` did no lifting."""
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -59,7 +66,8 @@ class Run:
             train, dev, vectors = (
                 [*map(Path, record["files"][role])] for role in ("train", "dev", "vectors")
             )
-            data = Data(train, next(iter(dev), None), next(iter(vectors), None))
+            init = Path(record["files"]["init"][0]).parent if "init" in record["files"] else None
+            data = Data(train, next(iter(dev), None), next(iter(vectors), None), init)
             return cls(
                 folder,
                 Config(**record["config"]),
@@ -67,6 +75,7 @@ class Run:
                 record["sha256"],
                 record["devices"],
                 is_resumed=True,
+                format_version=record["format_version"],
             )
 
     @contextmanager
@@ -86,12 +95,12 @@ class Run:
                 for role, paths in self.data.by_role().items()
             }
             record = {
-                "config": asdict(self.config),
+                "config": self.config.saved,
                 "files": files,
                 "sha256": self.checksums,
                 "devices": devices,
             }
-            write_json(self.folder / RECORD, {"format_version": FORMAT_VERSION} | record)
+            write_json(self.folder / RECORD, {"format_version": self.format_version} | record)
             yield
 
     def write_metrics(self, history: list[dict[str, Any]]) -> None:

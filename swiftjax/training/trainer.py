@@ -10,20 +10,15 @@ from pathlib import Path
 from typing import Any
 
 import jax
-from flax import nnx
 from jax.experimental import multihost_utils
 from tqdm import tqdm
 
-from swiftjax import systems
-from swiftjax.config import Config
 from swiftjax.corpus.treebank import Sentence
-from swiftjax.corpus.vectors import Vectors, read_vectors
-from swiftjax.corpus.vocabulary import build_vocabulary
+from swiftjax.corpus.vectors import read_vectors
 from swiftjax.errors import SwiftjaxError
 from swiftjax.inference.engine import Engine
 from swiftjax.inference.parser import Parser
 from swiftjax.metrics.attachment import Scores, score
-from swiftjax.model.network import Network, weights_of
 from swiftjax.model.storage import WEIGHTS, Model, load_model, save_model
 from swiftjax.runtime import together
 from swiftjax.training import checkpoints
@@ -32,6 +27,7 @@ from swiftjax.training.data import make_examples, read_splits, usable_trees
 from swiftjax.training.learner import Learner
 from swiftjax.training.request import SAMPLE
 from swiftjax.training.run import CHECKPOINTS, Run
+from swiftjax.training.start import continued_model, new_model
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +43,11 @@ def train(run: Run) -> Path:
         )
     trees, dev = read_splits(run.data.train, run.data.dev)
     vectors = read_vectors(run.data.vectors, config.embedding_size) if run.data.vectors else None
-    trees, derivations = usable_trees(systems.get(config.system), trees)
-    model = new_model(config, trees, vectors)
+    trees, derivations = usable_trees(config, trees)
+    if run.data.init:
+        model = continued_model(config, trees, load_model(run.data.init))
+    else:
+        model = new_model(config, trees, vectors)
     examples = make_examples(trees, derivations, model.vocabulary)
     del trees, derivations, vectors
     batches = Batches(examples, config, len(devices))
@@ -89,28 +88,10 @@ def is_finished(folder: Path) -> bool:
     return (folder / WEIGHTS).exists() and "bfloat16_las_cost" in load_model(folder).measures
 
 
-def new_model(config: Config, trees: Sequence[Sentence], vectors: Vectors | None = None) -> Model:
-    if vectors is not None:
-        vectors = vectors.keyed_by(config.features[0])
-    vocabulary = build_vocabulary(
-        trees, config.features, config.tag_columns, config.min_count, vectors
-    )
-    # One compile is quicker than one for each initializer, and code that runs once needs no tuning.
-    initialize = jax.jit(
-        lambda key: Network(config, vocabulary, nnx.Rngs(key)),
-        compiler_options={"xla_backend_optimization_level": 0},
-    )
-    network = initialize(jax.random.key(config.seed))
-    if vectors is not None:
-        network.embedding.set_vectors(
-            vectors, vocabulary.features[config.features[0]], vocabulary.pretrained or []
-        )
-    return Model(config, vocabulary, weights_of(network))
-
-
 def dev_scores(model: Model, dev: Sequence[Sentence], precision: str = "float32") -> Scores:
     parser = Parser(Engine(model, precision=precision, devices=jax.local_devices()[:1]))
-    return score(zip(dev, parser.parse(tree.forms for tree in dev), strict=True))
+    parses = parser.parse((tree.forms for tree in dev), model.config.own_beam)
+    return score(zip(dev, parses, strict=True))
 
 
 def _choose_devices(local_count: int) -> list[Any]:
@@ -166,4 +147,5 @@ def _finish(run: Run, dev: Sequence[Sentence]) -> None:
     cost = las - dev_scores(best, dev, "bfloat16").las
     save_model(replace(best, measures=best.measures | {"bfloat16_las_cost": cost}), run.folder)
     log.info(f"Kept epoch {best.measures['epoch']}, with dev LAS {las:.2f}.")
-    log.info(f"Use it with: swiftjax parse --model {run.folder} FILE")
+    beam = f" --beam {best.config.own_beam}" * (best.config.own_beam > 1)
+    log.info(f"Use it with: swiftjax parse --model {run.folder}{beam} FILE")

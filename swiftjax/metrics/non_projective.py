@@ -1,0 +1,36 @@
+"""Precision and recall on non-projective arcs."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from swiftjax.corpus.lifting import non_projective
+from swiftjax.corpus.treebank import Parse, Sentence
+from swiftjax.metrics.attachment import PUNCTUATION, WRONG_ARC, WRONG_HEAD, judge
+
+
+def non_projective_scores(
+    pairs: Iterable[tuple[Sentence, Parse]], punctuation: bool = True
+) -> dict[str, float | None]:
+    """Precision is over the arcs that are non-projective in the parse, and recall over the gold's.
+
+    A share of no arcs is None.
+    """
+    outcomes: dict[str, Counter[int]] = {"gold": Counter(), "predicted": Counter()}
+    for gold, predicted in pairs:
+        judged = list(judge(gold, predicted))
+        for name, tree in (("gold", gold), ("predicted", predicted)):
+            found = (judged[word - 1] for word in non_projective(tree.heads))
+            outcomes[name].update(one for one in found if punctuation or not one & PUNCTUATION)
+
+    def share(name: str, wrong: int) -> float | None:
+        right = sum(count for outcome, count in outcomes[name].items() if not outcome & wrong)
+        return 100 * right / outcomes[name].total() if outcomes[name] else None
+
+    return {
+        "gold": outcomes["gold"].total(),
+        "predicted": outcomes["predicted"].total(),
+        "precision": share("predicted", WRONG_HEAD),
+        "recall": share("gold", WRONG_HEAD),
+        "labelled_precision": share("predicted", WRONG_ARC),
+        "labelled_recall": share("gold", WRONG_ARC),
+    }

@@ -1,0 +1,84 @@
+"""Refuse a system in which some run of legal moves does not end in a tree."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Bool, Int
+
+from swiftjax.corpus.treebank import find_cycle
+from swiftjax.errors import SwiftjaxError
+from swiftjax.systems.base import NO_WORD, ROOT, Move, State, System
+from swiftjax.systems.derivation import rows_of, spell
+
+MAX_WORDS = 6
+_MANY_STATES = 20_000
+"""One more word multiplies the states by about 20, so past this the search stops growing."""
+_BATCH = 256
+
+
+def check(system: System[Any]) -> None:
+    """Search every parse of 1 word, then of 2, and so on."""
+    for length in range(1, MAX_WORDS + 1):
+        if _search(system, length) > _MANY_STATES:
+            break
+
+
+def _search(system: System[Any], length: int) -> int:
+    """Return the number of states."""
+    words = f"{length} word{'s' * (length > 1)}"
+    states = jax.tree.map(lambda array: np.asarray(array)[None], system.init(length, MAX_WORDS))
+    paths, dead_end, trees, visited = [""], None, 0, 0
+    for _ in range(system.step_limit(length) + 1):
+        visited += len(paths)
+        moves, is_final = _in_batches(partial(_look, system), states)
+        for row in np.flatnonzero(is_final):
+            heads, trees = states.heads[row, 1 : length + 1].tolist(), trees + 1
+            if NO_WORD in heads or heads.count(ROOT) != 1 or find_cycle(heads):
+                raise SwiftjaxError(f"on {words},{paths[row]} gives the heads {heads}: no tree")
+        if len(stuck := np.flatnonzero(~is_final & ~moves.legal.any(1))):
+            dead_end = dead_end or paths[stuck[0]] or " the start"
+        rows, indices = np.nonzero(moves.legal)
+        if not len(rows):
+            break
+        states = _in_batches(partial(_step, system), rows_of(states, rows), indices)
+        flat = np.column_stack([leaf.reshape(len(rows), -1) for leaf in jax.tree.leaves(states)])
+        distinct = np.sort(np.unique(flat, axis=0, return_index=True)[1])
+        states, made = (
+            rows_of(states, distinct),
+            rows_of(moves, (rows[distinct], indices[distinct])),
+        )
+        paths = [
+            f"{paths[row]} {spell(system, *move)}"
+            for row, *move in zip(
+                rows[distinct], made.kind, made.k, made.head, made.dependent, strict=True
+            )
+        ]
+    else:
+        raise SwiftjaxError(f"on {words},{paths[0]} goes past the step limit")
+    if not trees:
+        raise SwiftjaxError(f"it builds no tree over {words}")
+    if dead_end:
+        raise SwiftjaxError(f"it has a dead end: on {words}, no move is legal after{dead_end}")
+    return visited
+
+
+def _in_batches(function: Any, *arguments: Any) -> Any:
+    """Call a compiled function on any number of rows, in one shape."""
+    count = len(jax.tree.leaves(arguments)[0])
+    results = [
+        function(*rows_of(arguments, np.arange(start, start + _BATCH) % count))
+        for start in range(0, count, _BATCH)
+    ]
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
+
+
+@partial(jax.jit, static_argnums=0)
+def _look(system: System[Any], states: State) -> tuple[Move, Bool[Array, " batch"]]:
+    return jax.vmap(system.moves)(states), jax.vmap(system.is_final)(states)
+
+
+@partial(jax.jit, static_argnums=0)
+def _step(system: System[Any], states: State, indices: Int[Array, " batch"]) -> State:
+    return jax.vmap(system.step)(states, indices)

@@ -1,0 +1,151 @@
+"""The parts of training, called in this process."""
+
+import logging
+from dataclasses import replace
+from itertools import islice
+
+import jax
+import numpy as np
+import pytest
+from scipy.special import log_softmax
+
+from swiftjax import systems
+from swiftjax.config import PRESETS, Config
+from swiftjax.corpus.treebank import read_trees
+from swiftjax.model.scorers import locator
+from swiftjax.training.batches import PADDING, Batches
+from swiftjax.training.data import make_examples, usable_trees
+from swiftjax.training.learner import Learner
+from swiftjax.training.objective import batch_loss
+from swiftjax.training.optimizer import make_schedule
+from swiftjax.training.start import new_model
+from swiftjax.training.trainer import dev_scores
+from tests.helpers import (
+    DATA,
+    SAMPLE,
+    network_of,
+)
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+TREES = list(islice(read_trees(SAMPLE), 6))
+SMALL = {"hidden_size": 24, "embedding_size": 24, "dense_size": 24, "pair_size": 12, "min_count": 1}
+SMALL |= {
+    "dropout": 0.0,
+    "word_dropout": 0.0,
+    "epochs": 150,
+    "learning_rate": 0.01,
+    "schedule": "linear",
+}
+
+
+def prepare(config, trees=TREES, shards=1):
+    trees, derivations = usable_trees(config, trees)
+    model = new_model(config, trees)
+    return model, Batches(make_examples(trees, derivations, model.vocabulary), config, shards)
+
+
+@pytest.mark.parametrize(
+    ("system", "preset", "architecture"),
+    [
+        ("asw", "paper", "paper"),
+        ("asd", "paper", "paper"),
+        ("aeS", "fast", "lstm"),
+        ("aeR", "fast", "cnn"),
+        ("ah", "fast", "sru"),
+    ],
+)
+def test_each_system_and_architecture_learns_a_few_trees_by_heart(system, preset, architecture):
+    config = Config(**PRESETS[preset] | SMALL | {"system": system, "architecture": architecture})
+    model, batches = prepare(config)
+    learner = Learner(model, batches, jax.devices()[:1])
+    for epoch in range(config.epochs):
+        for layout in batches.plan(epoch):
+            learner.learn(layout).block_until_ready()
+    scores = dev_scores(replace(model, weights=learner.weights()), TREES)
+    assert (scores.las, scores.upos) == (100, 100)
+
+
+def test_the_loss_is_the_likelihood_of_a_step_by_step_parse():
+    config = Config(**SMALL | {"epochs": 1})
+    model, batches = prepare(config)
+    (layout,) = batches.plan(0)
+    shard = jax.tree.map(lambda array: array[0], batches.build(layout, range(1)))
+    network, system, labels = network_of(model), systems.get("asw"), model.vocabulary.labels
+    tables, tags = jax.jit(network.encode.__func__)(network, shard.words.features, shard.begins)
+
+    @jax.jit
+    def look(state, gold, first_slot):
+        moves = system.moves(state)
+        scores = network.score(
+            tables, locator(first_slot, *shard.begins.shape), moves, system.context(state)
+        )
+        index = system.oracle(state, gold).argmax()
+        return scores, moves.legal, index, moves.dependent[index], system.step(state, index)
+
+    expected = 0
+    for column, scores in tags.items():
+        gold = np.take_along_axis(
+            log_softmax(scores, axis=-1), shard.words.tags[column][..., None], -1
+        )
+        expected -= gold[shard.word_ids != PADDING].sum()
+    for number, row, column in zip(layout.sentences, layout.row, layout.column, strict=True):
+        tree = TREES[number]
+        state, gold = system.init(len(tree), 40), np.resize(tree.heads, 40)
+        while not system.is_final(state):
+            scores, legal, index, word, state = look(state, gold, row * layout.shape[0] + column)
+            label = labels.index(tree.deprels[word - 1]) if word > 0 else 0
+            expected -= log_softmax(np.where(legal[:, None], scores, -np.inf))[index, label]
+    assert jax.jit(batch_loss, static_argnums=0)(config, network, shard) == pytest.approx(
+        expected, rel=1e-5
+    )
+
+
+@pytest.mark.parametrize(("unit", "size"), [("words", 200), ("sentences", 32)])
+def test_an_epoch_holds_every_word_and_option_once(unit, size):
+    chain = replace(
+        TREES[0],
+        forms=["a"] * 70,
+        upos=["X"] * 70,
+        xpos=["_"] * 70,
+        heads=range(70),
+        deprels=["dep"] * 70,
+    )
+    trees = [*islice(read_trees(SAMPLE), 100), chain]
+    _, batches = prepare(
+        Config(**SMALL | {"epochs": 2, "batch_unit": unit, "batch_size": size}), trees, shards=2
+    )
+    built = [batches.build(layout, range(2)) for layout in batches.plan(1)]
+    words, options = (
+        np.concatenate([ids[ids != PADDING] for ids in kind])
+        for kind in zip(*((b.word_ids, b.option_ids) for b in built), strict=True)
+    )
+    assert sorted(words) == list(range(sum(map(len, trees))))
+    assert sorted(options) == list(range(len(batches._examples.options.label)))
+
+
+@pytest.mark.parametrize(
+    ("preset", "halvings"),
+    [
+        ("paper", [0] * 15 + [1, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 5]),
+        ("paper-ptb", [0] * 5 + [1, 2, 3, 4, 5]),
+    ],
+)
+def test_the_papers_two_schedules(preset, halvings):
+    config = Config(**PRESETS[preset])
+    schedule = make_schedule(config, [2] * config.epochs)
+    assert [schedule(step) for step in range(2 * config.epochs)] == pytest.approx(
+        1e-3 / 2 ** np.repeat(halvings, 2)
+    )
+
+
+def test_unusable_trees_are_counted_with_their_reasons(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("swiftjax"), "propagate", True)
+    caplog.set_level(logging.INFO, "swiftjax")
+    two_roots = replace(TREES[0], heads=[0] * len(TREES[0]))
+    usable, _ = usable_trees(
+        Config(), [*TREES, *read_trees(DATA / "gold-crossing.conllu"), two_roots]
+    )
+    assert usable == TREES
+    assert (
+        "6 of 8 trees; left out 1 with several roots; left out 1 with crossing arcs" in caplog.text
+    )
