@@ -12,7 +12,7 @@ BIN := $(VENV)/bin
 READY_PYTHON := $(if $(wildcard $(VENV)/installed*),$(BIN)/python,$(PYTHON))
 SWEEP = -m swiftjax.sweep experiments/studies/$@.toml --work-dir build/studies
 
-.PHONY: demo test lint bench gpu-check model table1 beam vectors full-size ptb capacity lifting objectives latin
+.PHONY: demo test lint bench gpu-check model table1 beam vectors full-size ptb capacity objectives latin
 
 demo: $(VENV)/installed
 	$(BIN)/swiftjax parse docs/example.conllu
@@ -40,7 +40,7 @@ full-size: build/vectors-100.txt
 ptb: $(VENV)/installed
 	$(BIN)/python $(SWEEP) --out build/ptb/sweep $(FLAGS)
 
-capacity lifting objectives: $(VENV)/installed
+capacity objectives: $(VENV)/installed
 	$(BIN)/python $(SWEEP) --treebank $(EWT) --out experiments/results/$@ $(FLAGS)
 
 objectives: build/local-model/weights.safetensors

@@ -76,8 +76,10 @@ def correct_among(name, tree, state, found):
 def plain_following(name, table, tree, places, explores):
     state, loss = reference.start(len(tree), name), 0
     while found := options(name, table, places, state):
-        favourite = max(correct_among(name, tree, state, found), key=lambda one: one[0])
-        loss += logsumexp([one[0] for one in found]) - favourite[0]
+        correct = correct_among(name, tree, state, found)
+        favourite = max(correct, key=lambda one: one[0])
+        targets = [favourite] if explores else correct
+        loss += logsumexp([one[0] for one in found]) - logsumexp([one[0] for one in targets])
         state = (max(found, key=lambda one: one[0]) if explores else favourite)[1]
     return loss
 

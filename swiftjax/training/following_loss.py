@@ -106,7 +106,9 @@ def _loss(lanes: Lanes, columns: Int[Array, "steps rows"], seen: _Seen, is_dynam
             lanes.locate(row, columns[step, row]),
             lanes.noise(row, step * count + index),
         )
-        losses = option_losses(score, locate, options, is_real, noise, not is_dynamic)
+        losses = option_losses(
+            score, locate, options, is_real, noise, "dynamic" if is_dynamic else "set"
+        )
         return losses.sum(), first + is_real.sum()
 
     return _sum_of_chunks(chunk_loss, lanes.score, ends[-1])

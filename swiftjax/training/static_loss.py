@@ -3,6 +3,8 @@
 Its states are known beforehand, so all are scored at once, with no loop.
 """
 
+from typing import Literal
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -45,7 +47,7 @@ def option_losses(
     options: Options,
     is_real: Bool[Array, " options"],
     noise: Noise | None,
-    labels_are_known: bool = True,
+    oracle: Literal["static", "set", "dynamic"] = "static",
 ) -> Float[Array, " options"]:
     """Return each state's loss at the place of its first option, and 0 elsewhere."""
     moves = jax.tree.map(lambda array: array[:, None], options.moves)
@@ -57,9 +59,14 @@ def option_losses(
     scores -= peak[state, None]
     total = jax.ops.segment_sum(jnp.exp(scores).sum(-1), state, count)
     labels = jnp.asarray(options.label)
-    if not labels_are_known:
+    if oracle == "dynamic":
         labels = jnp.where(labels == ANY_LABEL, scores.argmax(-1), labels)
-    # Where several moves are correct, the model's own favourite among them is the target.
+    # The target is the model's own favourite among the correct moves.
     gold = jnp.take_along_axis(scores, labels[:, None], axis=1)[:, 0]
     target = jax.ops.segment_max(jnp.where(options.is_correct, gold, FORBIDDEN), state, count)
+    if oracle == "set":
+        # Here many moves are correct at once, and setting them against each other costs accuracy.
+        target = lax.stop_gradient(target)
+        shares = jnp.exp(jnp.where(options.is_correct & is_real, gold - target[state], FORBIDDEN))
+        target += jnp.log(jnp.maximum(jax.ops.segment_sum(shares, state, count), 1e-9))
     return jnp.where(opens_state & is_real, jnp.log(total[state]) - target[state], 0)
