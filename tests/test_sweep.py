@@ -91,7 +91,7 @@ def test_the_report_is_whole(swept):
     assert "Unfinished models: 2" in page
     files = {path.name for path in folder.iterdir()} - {"README.md"}
     assert all(f"]({name})" in page for name in files)
-    assert len(files) == page.count("](") == 2 + 2 * 10
+    assert len(files) == page.count("](") == 2 + 2 * 11
     rows = list(csv.DictReader((folder / "dev-sequences.csv").open()))
     assert [row["variant"] for row in rows] == ["asw vectors=none", "aeS vectors=none"]
     assert float(rows[0]["moves a sentence"]) < float(rows[1]["moves a sentence"])
@@ -216,7 +216,7 @@ def test_the_studies_are_valid_grids(study):
     }
     settings = read_settings(study) | stand_ins
     for grid in settings.get("grid", []):
-        grid |= {"init": [BUNDLED]} if "init" in grid else {}
+        grid |= {"init": [BUNDLED], "vectors": [Path("none")]} if "init" in grid else {}
     jobs = plan(settings)
     expected = "lstm" if "preset" not in settings else "paper"
     assert {job.config.architecture for job in jobs} == {expected}
