@@ -32,7 +32,7 @@ def test_the_examples_in_the_docs_run(code, monkeypatch):
 
 def test_links_in_the_docs_lead_somewhere():
     for page in PAGES:
-        prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+        prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
 
