@@ -15,12 +15,14 @@ import jax
 import numpy as np
 
 from swiftjax.config import Config
+from swiftjax.corpus.sources import Source
 from swiftjax.corpus.spans import Spans
 from swiftjax.corpus.treebank import Sentence, read_trees
 from swiftjax.files import write_json
 from swiftjax.inference.batching import make_batches
 from swiftjax.inference.engine import Engine
 from swiftjax.inference.pipeline import Pipeline
+from swiftjax.inference.task import Task
 from swiftjax.model.storage import BUNDLED, Model, load_model
 from swiftjax.training.batches import Batches
 from swiftjax.training.data import make_examples, usable_trees
@@ -114,14 +116,14 @@ def decoding_speed(
 def file_speed(path: Path, words: int) -> Row:
     """Time the bundled model from file to file, with the default settings."""
     engine, file_words = Engine(load_model(BUNDLED)), sum(map(len, read_trees(path)))
-    pipeline, copies = Pipeline(engine, engine.search()), -(-words // file_words)
+    pipeline, copies = Pipeline(engine, Task(engine.search())), -(-words // file_words)
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "input")
         source.write_bytes((path.read_bytes() + b"\n\n") * copies)
 
         def job() -> None:
             with Path(folder, "output").open("wb") as output:
-                list(pipeline.run(pipeline.read([source]), output))
+                list(pipeline.run(pipeline.read([Source(source)]), output))
 
         return {"words_per_second": copies * file_words / warm_seconds(job)}
 

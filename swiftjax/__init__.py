@@ -7,7 +7,8 @@ from swiftjax.errors import SwiftjaxError
 
 if TYPE_CHECKING:
     from swiftjax import decoding, systems
-    from swiftjax.inference.parser import Parser, Tree, load
+    from swiftjax.inference.parser import Parser, load
+    from swiftjax.inference.tree import Tree
 
 __version__ = "0.1.0"
 __all__ = ["Parser", "SwiftjaxError", "Tree", "decoding", "load", "systems"]

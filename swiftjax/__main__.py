@@ -6,7 +6,7 @@ from importlib import import_module
 
 from swiftjax.cli import ArgumentParser
 
-COMMANDS = ("train", "parse", "evaluate", "oracle", "compare", "sweep", "report")
+COMMANDS = ("train", "parse", "show", "evaluate", "oracle", "compare", "sweep", "report")
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import Field
 from typing import Any, NoReturn
 
-from swiftjax.config import PRESETS, flag
+from swiftjax.config import FLAGS, PRESETS, SYSTEM_SETTINGS, flag
 from swiftjax.errors import SwiftjaxError
 
 
@@ -43,6 +43,12 @@ def add_setting(group: Any, setting: Field[Any], **options: Any) -> None:
         options["metavar"] = {int: "N", float: "X"}.get(type(fast))
     about = f"{setting.metadata['about']} (default: {shown})"
     group.add_argument(flag(setting.name), help=about, **options)
+
+
+def add_system_flags(parser: argparse.ArgumentParser) -> None:
+    for setting in FLAGS:
+        if setting.name in SYSTEM_SETTINGS:
+            add_setting(parser, setting)
 
 
 def add_cluster_flags(parser: argparse.ArgumentParser) -> None:

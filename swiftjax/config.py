@@ -2,12 +2,14 @@
 
 import math
 import re
+from collections.abc import Collection
 from dataclasses import Field, dataclass, field, fields
 from typing import Any
 
 from swiftjax.errors import SwiftjaxError
 
 _FEATURE = re.compile(r"form|lower|shape|(prefix|suffix)[1-9]")
+TAG_COLUMNS = ("upos", "xpos", "feats")
 MAX_REACH = 2002
 """The largest K or D. It takes in ROOT, the longest sentence and an END marker."""
 
@@ -23,6 +25,10 @@ def _setting(
     """`since` is the format version that added it."""
     limits = {"least": least, "below": below, "choices": choices}
     return field(default=default, metadata={"about": about, "since": since, **limits})
+
+
+def in_order(columns: Collection[str]) -> tuple[str, ...]:
+    return tuple(column for column in TAG_COLUMNS if column in columns)
 
 
 def flag(name: str) -> str:
@@ -62,7 +68,7 @@ class Config:
     tagger_layers: int = _setting(1, "encoder layers below the tagger", 1)
     parser_layers: int = _setting(2, "encoder layers above the tagger", 1)
     tag_columns: tuple[str, ...] = _setting(
-        ("upos", "xpos"), "tags to learn: upos, and xpos as a side task"
+        ("upos", "xpos"), "tags to learn: upos, then any of xpos and feats"
     )
     scorer: str = _setting("additive", "kind of move scorer", choices=("additive", "biaffine"))
     dense_size: int = _setting(64, "units in the scorer's ReLU layers", 1)
@@ -117,8 +123,10 @@ class Config:
             raise SwiftjaxError(
                 "--features takes form or lower, then any of shape, prefixN and suffixN, once each"
             )
-        if self.tag_columns not in (("upos",), ("upos", "xpos")):
-            raise SwiftjaxError("--tag-columns takes upos, or upos and xpos")
+        if self.tag_columns[:1] != ("upos",) or self.tag_columns != in_order(self.tag_columns):
+            raise SwiftjaxError(
+                "--tag-columns takes upos, then any of xpos and feats, in that order"
+            )
         if self.explore and self.objective != "local":
             raise SwiftjaxError("--explore goes only with --objective local")
 
@@ -144,7 +152,8 @@ class Config:
     def format_version(self) -> int:
         """The oldest format that can hold these settings."""
         saved = self.saved
-        return max(int(one.metadata["since"]) for one in fields(self) if one.name in saved)
+        since = [int(one.metadata["since"]) for one in fields(self) if one.name in saved]
+        return max(*since, 3 if "feats" in self.tag_columns else 1)
 
 
 FLAGS = [setting for setting in fields(Config) if setting.name != "moves"]

@@ -14,3 +14,7 @@ class InputError(SwiftjaxError):
 
     def __str__(self) -> str:
         return f"{self.source}:{self.line}: {self.cause}"
+
+
+def missing_extra(feature: str, extra: str) -> SwiftjaxError:
+    return SwiftjaxError(f"{feature} needs the `{extra}` extra: pip install 'swiftjax[{extra}]'")

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
-from swiftjax.cli import ArgumentParser, add_setting, reporting
-from swiftjax.config import FLAGS, SYSTEM_SETTINGS
+from swiftjax.cli import ArgumentParser, add_system_flags, reporting
 
 _TREES_AT_ONCE = 10_000
 
@@ -15,9 +14,7 @@ _TREES_AT_ONCE = 10_000
 def main(argv: Sequence[str] | None = None) -> None:
     parser = ArgumentParser(prog="swiftjax oracle", description=__doc__)
     parser.add_argument("file", type=Path, metavar="FILE")
-    for setting in FLAGS:
-        if setting.name in SYSTEM_SETTINGS:
-            add_setting(parser, setting)
+    add_system_flags(parser)
     parser.set_defaults(system="asw")
     arguments = parser.parse_args(argv)
     with reporting(parser.prog):

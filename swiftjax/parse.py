@@ -1,4 +1,4 @@
-"""Fill in UPOS, HEAD and DEPREL in CoNLL-U or CoNLL-X."""
+"""Tag and parse raw text, tokenised lines, CoNLL-U or CoNLL-X."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +13,7 @@ from swiftjax.cli import (
 )
 
 
-def main(argv: Sequence[str] | None = None) -> None:
+def _flags() -> ArgumentParser:
     parser = ArgumentParser(prog="swiftjax parse", description=__doc__)
     add = parser.add_argument
     add(
@@ -21,21 +21,38 @@ def main(argv: Sequence[str] | None = None) -> None:
         nargs="*",
         type=Path,
         metavar="INPUT",
-        help="files, in order (default or -: standard input)",
+        help="files, in order, which may end in .gz or .xz (default or -: standard input)",
     )
     add(
+        "--input-format",
+        choices=("conllu", "text", "tokens"),
+        help="raw text, or a tokenised sentence a line (default: text for .txt, tokens for .tok)",
+    )
+    outputs = parser.add_mutually_exclusive_group()
+    outputs.add_argument(
         "-o",
         "--output",
         type=Path,
         metavar="FILE",
         help="written only on success (default: standard output)",
     )
+    outputs.add_argument(
+        "--output-dir", type=Path, metavar="DIR", help="write a file for each input"
+    )
     add(
         "--model",
-        type=Path,
         metavar="DIR",
-        help="a trained model (default: the bundled English one)",
+        help="a model's folder or Hugging Face Hub id (default: the bundled English one)",
     )
+    add(
+        "--tags",
+        default="upos",
+        metavar="LIST",
+        help="columns to predict: any of upos,xpos,feats, or all, or none (default: upos)",
+    )
+    add("--k-best", type=positive, metavar="N", help="write up to N distinct trees, with scores")
+    add("--confidence", action="store_true", help="put each arc's probability in MISC")
+    add("--keep-heads", action="store_true", help="keep the input's arcs, and add the missing ones")
     add("--beam", type=positive, default=1, metavar="N", help="beam width (default: 1, greedy)")
     add("--length-normalize", action="store_true", help="rank the beam by score per move")
     add(
@@ -65,30 +82,47 @@ def main(argv: Sequence[str] | None = None) -> None:
         help="input per part (default: 64 MiB)",
     )
     add_cluster_flags(parser)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = _flags()
     arguments = parser.parse_intermixed_args(argv)
+    if arguments.output and arguments.output.is_dir():
+        parser.error(f"{arguments.output} is a folder; to write into it, use --output-dir")
     with reporting(parser.prog):
         with importing():
             from swiftjax import runtime
-            from swiftjax.inference import jobs
+            from swiftjax.corpus.sources import Source
+            from swiftjax.corpus.streams import STANDARD_STREAM
             from swiftjax.inference.engine import Engine
-            from swiftjax.inference.pipeline import STANDARD_INPUT, Pipeline
-            from swiftjax.model.storage import BUNDLED, load_model
+            from swiftjax.inference.jobs import parse_in_parts
+            from swiftjax.inference.outputs import Output, outputs_in, parse_straight
+            from swiftjax.inference.pipeline import Pipeline
+            from swiftjax.inference.task import Task
+            from swiftjax.model.hub import find_model
+            from swiftjax.model.storage import load_model
 
+        paths = arguments.inputs or [STANDARD_STREAM]
+        sources = [Source.of(path, arguments.input_format) for path in paths]
+        if arguments.keep_heads and all(source.format != "conllu" for source in sources):
+            parser.error("--keep-heads needs CoNLL-U input, which has heads to keep")
         runtime.use_every_core()
         join_cluster(arguments)
         runtime.use_compile_cache()
-        engine = Engine(
-            load_model(arguments.model or BUNDLED), arguments.batch_words, arguments.precision
-        )
-        search = engine.search(arguments.beam, arguments.length_normalize)
-        pipeline = Pipeline(engine, search, skip_errors=arguments.on_error == "skip")
-        inputs = arguments.inputs or [STANDARD_INPUT]
-        if arguments.work_dir:
-            jobs.parse_in_parts(
-                pipeline, inputs, arguments.output, arguments.work_dir, arguments.part_bytes
-            )
+        model = load_model(find_model(arguments.model))
+        engine = Engine(model, arguments.batch_words, arguments.precision)
+        options = ("beam", "length_normalize", "tags", "k_best", "confidence", "keep_heads")
+        task = Task.checked(engine, **{name: getattr(arguments, name) for name in options})
+        pipeline = Pipeline(engine, task, skip_errors=arguments.on_error == "skip")
+        if arguments.output_dir:
+            outputs = outputs_in(arguments.output_dir, sources)
         else:
-            jobs.parse_straight(pipeline, inputs, arguments.output)
+            outputs = [Output(arguments.output, sources)]
+        if arguments.work_dir:
+            parse_in_parts(pipeline, outputs, arguments.work_dir, arguments.part_bytes)
+        else:
+            parse_straight(pipeline, outputs)
 
 
 if __name__ == "__main__":

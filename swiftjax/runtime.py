@@ -11,6 +11,7 @@ from swiftjax.errors import SwiftjaxError
 from swiftjax.machine import core_count
 
 _LONGEST_WAIT_MS = 7 * 24 * 3600 * 1000
+_parsing_process: int | None = None
 
 
 def use_compile_cache() -> None:
@@ -36,6 +37,17 @@ def use_every_core() -> None:
     if not is_chosen:
         with suppress(RuntimeError):
             split_cpu(core_count())
+
+
+def check_not_forked() -> None:
+    """JAX's threads do not outlive a fork, and the child would wait for them for ever."""
+    global _parsing_process
+    _parsing_process = _parsing_process or os.getpid()
+    if _parsing_process != os.getpid():
+        raise SwiftjaxError(
+            "this process was forked after its parent had parsed; "
+            "start workers with multiprocessing.get_context('spawn')"
+        )
 
 
 def join(coordinator: str | None, processes: int | None, process_id: int | None) -> None:

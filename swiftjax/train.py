@@ -32,7 +32,10 @@ def _flags() -> ArgumentParser:
         help="trees that choose the best epoch (default: held out of training)",
     )
     add(
-        "--treebank", type=Path, metavar="DIR", help="a folder with *train*.conllu and *dev*.conllu"
+        "--treebank",
+        type=Path,
+        metavar="DIR",
+        help="a folder with *train*.conllu and *dev*.conllu, or a UD name to download: English-EWT",
     )
     add("--vectors", type=Path, metavar="FILE", help="GloVe or word2vec text vectors")
     add("--init", type=Path, metavar="DIR", help="a model to start from, with its settings")
@@ -53,6 +56,7 @@ def _flags() -> ArgumentParser:
         metavar="N",
         help="local devices to train on; a CPU is split into N",
     )
+    add("--tensorboard", action="store_true", help="also write the curves for TensorBoard")
     add("--preset", choices=PRESETS, help="the settings to start from (default: fast)")
     group = parser.add_argument_group(
         "settings, which override the preset; defaults are those of fast"
@@ -73,12 +77,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     given = {setting.name: getattr(arguments, setting.name) for setting in FLAGS}
     with reporting(parser.prog):
         from swiftjax import runtime
+        from swiftjax.corpus.downloads import find_treebank
         from swiftjax.corpus.treebank import find_splits
         from swiftjax.training.request import Request
         from swiftjax.training.trainer import train
 
         train_files, dev = (
-            find_splits(arguments.treebank)
+            find_splits(find_treebank(arguments.treebank))
             if arguments.treebank
             else (arguments.train, arguments.dev)
         )
@@ -97,7 +102,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             runtime.split_cpu(run.devices or runtime.default_cpu_devices())
         join_cluster(arguments)
         runtime.use_compile_cache()
-        print(train(run))
+        print(train(run, tensorboard=arguments.tensorboard))
 
 
 if __name__ == "__main__":

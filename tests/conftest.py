@@ -4,7 +4,8 @@ from pathlib import Path
 import jax
 import pytest
 
-from swiftjax import runtime
+import swiftjax
+from swiftjax import parse, runtime
 from tests.helpers import SAMPLE, TINY, run
 
 SHARED = Path(os.environ.get("SWIFTJAX_SHARED", Path(__file__).parents[2] / "shared"))
@@ -61,3 +62,19 @@ def tiny_run(tmp_path_factory):
     """A finished run of a very small model on the sample, on two CPU devices."""
     folder = tmp_path_factory.mktemp("runs") / "tiny"
     return folder, run("train", "--train", SAMPLE, "--out", folder, *TINY, "--devices", 2)
+
+
+@pytest.fixture(scope="session")
+def parser():
+    return swiftjax.load()
+
+
+@pytest.fixture
+def parsed(capsysbinary):
+    """Call `parse` in this process, and return its output and its notices."""
+
+    def call(*arguments):
+        parse.main([*map(str, arguments)])
+        return [text.decode() for text in capsysbinary.readouterr()]
+
+    return call

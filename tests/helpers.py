@@ -8,8 +8,11 @@ import conllu
 import jax
 import pytest
 
+from swiftjax.config import Config
+from swiftjax.corpus.treebank import Sentence
 from swiftjax.model.network import build_network
 from swiftjax.training.request import SAMPLE
+from swiftjax.training.start import new_model
 
 __all__ = ["SAMPLE"]
 
@@ -68,6 +71,14 @@ def run_two_processes(name, *arguments, status=0):
 
 def network_of(model):
     return build_network(model.config, model.vocabulary, jax.device_put(model.weights))
+
+
+def random_model(system, labels=("a", "b"), **settings):
+    """An untrained model, so that its favourite trees are nothing like the gold ones."""
+    words, count = ["w"] * (len(labels) + 1), len(labels)
+    tree = Sentence("", [], words, words, words, [0] + [1] * count, ["root", *labels])
+    sizes = {"embedding_size": 4, "hidden_size": 4, "dense_size": 8, "parser_layers": 1}
+    return new_model(Config(system, architecture="cnn", **sizes, **settings), [tree])
 
 
 def tool(name):

@@ -1,16 +1,16 @@
-import io
 import random
 import re
-from itertools import groupby
+from itertools import count, groupby, repeat
 
 import numpy as np
 import pytest
 
-from swiftjax.corpus.chunks import Chunk, read_chunks
+from swiftjax.corpus.chunks import Chunk, cut_chunks
 from swiftjax.corpus.features import Featurizer, feature_values
 from swiftjax.corpus.packing import pack
 from swiftjax.corpus.parts import split_file
 from swiftjax.corpus.reader import FORM, read_block
+from swiftjax.corpus.sources import Source
 from swiftjax.corpus.spans import Spans
 from swiftjax.corpus.treebank import read_trees
 from swiftjax.corpus.vectors import Vectors, read_vectors
@@ -26,11 +26,11 @@ CLEAN = b"".join(
 
 def rewrite(data, size=2**20):
     """Run bytes through the reader and writer, with made-up predictions."""
-    writer, output, problems = BlockWriter(["TAG"], ["étiquette"]), b"", []
-    for chunk in read_chunks(io.BytesIO(data), "in", size):
+    writer, output, problems = BlockWriter({"upos": ["TAG"]}, ["étiquette"]), b"", []
+    for chunk in cut_chunks((data[at : at + size] for at in range(0, len(data), size)), "in"):
         block = read_block(chunk, max_words=9)
         zeros = np.zeros(len(block.column(FORM)), int)
-        output += writer.write(block, Predictions(zeros, zeros + 12, zeros))
+        output += writer.write(block, Predictions({"upos": zeros}, zeros + 12, zeros))
         problems += map(str, block.problems)
     return output, problems
 
@@ -98,12 +98,8 @@ def test_a_bad_sentence_is_named_and_left_as_it_was(bad, message):
 
 
 def test_input_without_end_is_refused():
-    class Endless:
-        def read(self, size):
-            return b"a" * size
-
     with pytest.raises(InputError, match="in:1: the line is longer"):
-        list(read_chunks(Endless(), "in"))
+        list(cut_chunks(repeat(b"a" * 2**21), "in"))
 
 
 def test_damaged_bytes_never_crash_the_reader():
@@ -144,7 +140,8 @@ def test_parts_cover_a_file_and_end_between_sentences(tmp_path, part_bytes):
     path = tmp_path / "in.conllu"
     path.write_bytes(CLEAN.replace(b"\n", b"\r\n"))
     parts = [
-        b"".join(chunk.data for chunk in part.read(64)) for part in split_file(path, part_bytes)
+        b"".join(chunk.data for chunk in part.read(64, count()))
+        for part in split_file(Source(path), part_bytes)
     ]
     assert b"".join(parts) == path.read_bytes()
     assert all(part.endswith(b"\r\n\r\n") for part in parts)

@@ -1,6 +1,8 @@
+import json
 import os
 import random
 import re
+import signal
 import subprocess
 import zlib
 
@@ -28,20 +30,6 @@ from tests.helpers import (
 
 SENTENCES = [tree.forms for tree in read_trees(SAMPLE)]
 BAD = (DATA / "spaces-for-tabs.conllu").read_text()
-
-
-@pytest.fixture(scope="module")
-def parser():
-    return swiftjax.load()
-
-
-@pytest.fixture
-def parsed(capsysbinary):
-    def call(*arguments):
-        parse.main([*map(str, arguments)])
-        return [text.decode() for text in capsysbinary.readouterr()]
-
-    return call
 
 
 def test_a_plain_sentence(parser):
@@ -172,6 +160,29 @@ def test_pipes_empty_input_and_a_closed_pipe(parsed):
         assert process.stderr.read() == b""
 
 
+def test_ctrl_c_ends_quietly_and_leaves_no_file(tmp_path):
+    with subprocess.Popen(
+        command("parse", "-o", tmp_path / "out"),
+        stdin=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        process.stdin.write(SAMPLE.read_bytes() * 3)  # More than a pipe holds, so it is reading.
+        process.send_signal(signal.SIGINT)
+        assert process.communicate()[1] == b""
+    assert (process.returncode, list(tmp_path.iterdir())) == (130, [])
+
+
+def test_tags_are_predicted_or_left_as_they_were(parser, parsed, tmp_path):
+    line = "1\tFish\tlemma\t{}\t{}\tA=B\t{}\t{}\tdeps\tmisc\n\n"
+    (tmp_path / "in").write_text(line.format("U", "X", 9, "old"))
+    for tags, upos, xpos in [("none", "U", "X"), ("XPOS", "U", "NN"), ("all", "NOUN", "NN")]:
+        assert parsed(tmp_path / "in", "--tags", tags)[0] == line.format(upos, xpos, 0, "root")
+    (tree,) = parser.parse([["Fish"]], tags=["xpos"])
+    assert (tree.upos, tree.xpos, tree.feats) == (["_"], ["NN"], None)
+    assert "not 'lemma'" in refusal(parse, tmp_path / "in", "--tags", "upos,lemma")
+
+
 def test_a_failure_keeps_the_old_output(tmp_path):
     (tmp_path / "out").write_text("precious")
     message = refusal(parse, SAMPLE, DATA / "spaces-for-tabs.conllu", "-o", tmp_path / "out")
@@ -214,7 +225,19 @@ def test_a_killed_job_restarts_from_its_finished_parts(parsed, job, tmp_path):
     assert (tmp_path / "out").read_text() == expected
     assert finished == {path: path.stat().st_ino for path in finished}
     assert "differs in its search" in refusal(parse, *inputs, *in_parts, "--beam", 2)
+    assert "differs in its tags" in refusal(parse, *inputs, *in_parts, "--tags", "none")
     assert "differs in its inputs" in refusal(parse, *inputs[1:], *in_parts)
+
+
+def test_a_job_of_format_1_goes_on(parsed, job, tmp_path):
+    inputs, in_parts = job
+    parsed(*inputs, *in_parts)
+    manifest = tmp_path / "work/job.json"
+    saved = json.loads(manifest.read_text())
+    old = {key: saved[key] for key in ("inputs", "part size", "model", "search")}
+    manifest.write_text(json.dumps(old | {"format_version": 1}))
+    assert "Parts already finished" in parsed(*inputs, *in_parts)[1]
+    assert "differs in its confidence" in refusal(parse, *inputs, *in_parts, "--confidence")
 
 
 def test_a_job_in_parts_stops_at_the_right_line(job):

@@ -11,12 +11,14 @@ import numpy as np
 import swiftjax
 from swiftjax.corpus.chunks import Chunk
 from swiftjax.corpus.reader import FORM, read_block
+from swiftjax.corpus.sources import Source
 from swiftjax.corpus.treebank import read_trees
 from swiftjax.corpus.writer import BlockWriter
 from swiftjax.inference.batching import Batch, make_batches
 from swiftjax.inference.engine import Engine
 from swiftjax.inference.pipeline import Pipeline
 from swiftjax.inference.search import Search
+from swiftjax.inference.task import Task
 from swiftjax.metrics.attachment import score
 from swiftjax.model.storage import load_model
 
@@ -44,11 +46,11 @@ class _HostOnly(Engine):
 def host_only(model: Path, path: Path, output: Path) -> Job:
     """From file to file, with the device step left out."""
     engine = _HostOnly(load_model(model))
-    pipeline = Pipeline(engine, engine.search())
+    pipeline = Pipeline(engine, Task(engine.search()))
 
     def job() -> None:
         with output.open("wb") as stream:
-            list(pipeline.run(pipeline.read([path]), stream))
+            list(pipeline.run(pipeline.read([Source(path)]), stream))
 
     return job
 
@@ -61,7 +63,7 @@ def stage(model: Path, path: Path, name: str) -> Job:
 def _stages(model: Path, path: Path) -> dict[str, Job]:
     engine, chunk = Engine(load_model(model)), Chunk(path.read_bytes(), "")
     block, vocabulary = read_block(chunk), engine.model.vocabulary
-    words, writer = block.column(FORM), BlockWriter(vocabulary.tags["upos"], vocabulary.labels)
+    words, writer = block.column(FORM), BlockWriter(vocabulary.tags, vocabulary.labels)
     predictions = engine.predict(words, block.lengths, engine.search())
 
     def features() -> list[Batch]:

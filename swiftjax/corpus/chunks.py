@@ -1,9 +1,8 @@
-"""Cut a stream of CoNLL-U into pieces that end between sentences."""
+"""Cut a stream into pieces that end between sentences, or between lines."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import BinaryIO
 
 from swiftjax.errors import InputError
 
@@ -11,9 +10,11 @@ CHUNK_BYTES = 2 * 2**20
 MAX_LINE_BYTES = 100_000
 MAX_SENTENCE_BYTES = 16 * 2**20
 LONG_LINE = f"the line is longer than the limit of {MAX_LINE_BYTES:,} bytes"
+_LIMIT = f"the limit of {MAX_SENTENCE_BYTES // 2**20} MiB"
 
 # The greedy start makes the search run backwards, to the last blank line.
 _UP_TO_LAST_BLANK_LINE = re.compile(rb".*\n[ \t\r]*\n", re.DOTALL)
+_UP_TO_LAST_LINE_END = re.compile(rb".*\n", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -21,23 +22,28 @@ class Chunk:
     data: bytes
     source: str
     first_line: int = 1
+    origins: Sequence[int] = ()
+    """In CoNLL-U that was made from plain text, the line of the source that each sentence is from."""
+
+    def fault(self, line: int, sentence: int, cause: str) -> InputError:
+        """Place a fault, given its line and its sentence, each counted from 0 in this chunk."""
+        number = self.origins[sentence] if self.origins else self.first_line + line
+        return InputError(self.source, int(number), cause)
 
 
-def read_chunks(stream: BinaryIO, source: str, size: int = CHUNK_BYTES) -> Iterator[Chunk]:
-    """Yield whole sentences, about `size` bytes at a time."""
-    return cut_chunks(iter(lambda: stream.read(size), b""), source)
-
-
-def cut_chunks(pieces: Iterable[bytes], source: str) -> Iterator[Chunk]:
-    """Move the cuts between pieces of a file back to the nearest blank lines."""
+def cut_chunks(pieces: Iterable[bytes], source: str, at_any_line: bool = False) -> Iterator[Chunk]:
+    """Move the cuts between pieces of a file back to the nearest blank lines, or line ends."""
+    up_to_cut = _UP_TO_LAST_LINE_END if at_any_line else _UP_TO_LAST_BLANK_LINE
     pending, line = b"", 1
     for more in pieces:
         pending += more
-        if whole := _UP_TO_LAST_BLANK_LINE.match(pending):
+        if whole := up_to_cut.match(pending):
             data, pending = pending[: whole.end()], pending[whole.end() :]
             yield Chunk(data, source, line)
             line += data.count(b"\n")
         elif len(pending) > MAX_SENTENCE_BYTES:
+            if at_any_line:
+                raise InputError(source, line, f"the line is longer than {_LIMIT}")
             raise _endless_sentence(pending, source, line)
     if pending:
         yield Chunk(pending, source, line)
@@ -47,7 +53,4 @@ def _endless_sentence(data: bytes, source: str, first_line: int) -> InputError:
     for line, text in enumerate(data.split(b"\n"), first_line):
         if len(text) > MAX_LINE_BYTES:
             return InputError(source, line, LONG_LINE)
-    limit = MAX_SENTENCE_BYTES // 2**20
-    return InputError(
-        source, first_line, f"no blank line ends this sentence within the limit of {limit} MiB"
-    )
+    return InputError(source, first_line, f"no blank line ends this sentence within {_LIMIT}")

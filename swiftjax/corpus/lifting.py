@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from swiftjax.corpus.treebank import Sentence, base_label
 
@@ -82,11 +82,17 @@ class Lowering:
         heads: Int[np.ndarray, " words"],
         labels: Int[np.ndarray, " words"],
         lengths: Int[np.ndarray, " sentences"],
+        stays: Bool[np.ndarray, " words"] | None = None,
     ) -> None:
-        """Change the arrays, which hold sentences end to end. One with no tree keeps its heads."""
+        """Change the arrays, which hold sentences end to end.
+
+        A sentence with no tree keeps its heads, and so does a word that `stays`.
+        """
         if not any(self._wanted):
             return
         plain_labels, ends = self._plain[labels], np.cumsum(lengths)
+        if stays is not None:
+            labels[stays] = plain_labels[stays]
         lifted_words = np.flatnonzero(plain_labels != labels)
         for sentence in np.unique(np.searchsorted(ends, lifted_words, side="right")):
             words = slice(ends[sentence] - lengths[sentence], ends[sentence])

@@ -3,41 +3,58 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
+from typing import BinaryIO
 
-from swiftjax.corpus.chunks import CHUNK_BYTES, MAX_SENTENCE_BYTES, Chunk, cut_chunks
+from swiftjax.corpus.chunks import CHUNK_BYTES, MAX_SENTENCE_BYTES, Chunk
+from swiftjax.corpus.sources import Source
+from swiftjax.corpus.streams import is_compressed, read_pieces
+
+_BYTES_WITHOUT_BLANK_LINE = {"conllu": float("inf"), "text": 2**20, "tokens": 0}
+"""How far to look for a blank line before any line end will do."""
 
 
 @dataclass(frozen=True)
 class Part:
-    path: Path
+    source: Source
     start: int
     end: int
 
-    def read(self, size: int) -> Iterator[Chunk]:
+    def read(self, size: int, ids: Iterator[object]) -> Iterator[Chunk]:
         """Yield the part's chunks, with lines counted from the part's start."""
-        return cut_chunks(self._pieces(size), str(self.path))
+        return self.source.chunks(self._pieces(size), size, ids)
 
     def count_lines(self) -> int:
         return sum(piece.count(b"\n") for piece in self._pieces(CHUNK_BYTES))
 
     def _pieces(self, size: int) -> Iterator[bytes]:
-        with self.path.open("rb") as stream:
+        path = self.source.path
+        if is_compressed(path) and self.end:
+            yield from read_pieces(path, size)
+            return
+        with path.open("rb") as stream:
             stream.seek(self.start)
             while piece := stream.read(min(size, self.end - stream.tell())):
                 yield piece
 
 
-def split_file(path: Path, part_bytes: int) -> list[Part]:
-    """Cut at the first blank line after each `part_bytes`."""
-    size, cuts = path.stat().st_size, [0]
-    with path.open("rb") as stream:
+def split_file(source: Source, part_bytes: int) -> list[Part]:
+    """Cut soon after each `part_bytes`. A compressed file can only be read whole."""
+    size, cuts = source.path.stat().st_size, [0]
+    if is_compressed(source.path):
+        return [Part(source, 0, size)]
+    with source.path.open("rb") as stream:
         while cuts[-1] < size:
             stream.seek(cuts[-1] + part_bytes)
-            after_newline = False
-            while line := stream.readline(MAX_SENTENCE_BYTES):
-                if after_newline and line.isspace():
-                    break
-                after_newline = line.endswith(b"\n")
+            _seek_cut(stream, stream.tell() + _BYTES_WITHOUT_BLANK_LINE[source.format])
             cuts.append(min(stream.tell(), size))
-    return [Part(path, start, end) for start, end in pairwise(cuts)]
+    return [Part(source, start, end) for start, end in pairwise(cuts)]
+
+
+def _seek_cut(stream: BinaryIO, last_resort: float) -> None:
+    after_newline = False
+    while line := stream.readline(MAX_SENTENCE_BYTES):
+        if after_newline and line.isspace():
+            return
+        after_newline = line.endswith(b"\n")
+        if after_newline and stream.tell() > last_resort:
+            return

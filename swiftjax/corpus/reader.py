@@ -2,8 +2,8 @@
 
 import codecs
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Bool, Int, UInt8
@@ -32,8 +32,23 @@ class Block:
     """Each word's line, counted from 0 in this block."""
     tabs: Int[np.ndarray, "words 9"]
     lengths: Int[np.ndarray, " sentences"]
+    numbers: Int[np.ndarray, " sentences"]
+    """Each sentence's place in the block, where those that were left out count too."""
     problems: list[InputError]
     """The first fault of each sentence that was left out."""
+
+    def without(self, faults: Mapping[int, InputError]) -> "Block":
+        """Leave out more sentences, given by their places in `lengths`."""
+        stays = ~np.isin(np.arange(len(self.lengths)), list(faults))
+        words = np.repeat(stays, self.lengths)
+        return replace(
+            self,
+            word_lines=self.word_lines[words],
+            tabs=self.tabs[words],
+            lengths=self.lengths[stays],
+            numbers=self.numbers[stays],
+            problems=sorted([*self.problems, *faults.values()], key=lambda fault: fault.line),
+        )
 
     def column(self, column: int) -> Spans:
         """Return a column, from FORM to DEPS, of every word."""
@@ -60,10 +75,8 @@ def read_block(chunk: Chunk, max_words: int | None = None) -> Block:
         word_lines=words,
         tabs=lines.marks[lines.first_mark[words, None] + np.arange(MISC)],
         lengths=lengths[lengths > 0],
-        problems=[
-            InputError(chunk.source, chunk.first_line + int(line), cause)
-            for line, cause in faults.values()
-        ],
+        numbers=np.flatnonzero(lengths),
+        problems=[chunk.fault(line, sentence, cause) for sentence, (line, cause) in faults.items()],
     )
 
 

@@ -53,6 +53,9 @@ class Spans:
         text = self.codes.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
         return [text[a:b] for a, b in zip(self.starts.tolist(), self.ends.tolist(), strict=True)]
 
+    def take(self, places: Int[np.ndarray, " taken"]) -> Self:
+        return replace(self, starts=self.starts[places], ends=self.ends[places])
+
     def prefixes(self, length: int) -> Self:
         return replace(self, ends=np.minimum(self.ends, self.starts + length))
 

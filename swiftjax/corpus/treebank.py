@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from swiftjax.corpus.chunks import read_chunks
-from swiftjax.corpus.reader import DEPREL, FORM, HEAD, UPOS, XPOS, read_block
+from swiftjax.corpus.chunks import CHUNK_BYTES, cut_chunks
+from swiftjax.corpus.reader import DEPREL, FEATS, FORM, HEAD, UPOS, XPOS, read_block
+from swiftjax.corpus.streams import name_of, read_pieces
 from swiftjax.errors import InputError, SwiftjaxError
 
 
@@ -19,6 +20,7 @@ class Sentence:
     xpos: Sequence[str]
     heads: Sequence[int]
     deprels: Sequence[str]
+    feats: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.forms)
@@ -53,27 +55,29 @@ def as_conllu(sentences: Sequence[Sentence], parses: Sequence[Parse]) -> bytes:
 
 def read_trees(path: Path, max_words: int | None = None) -> Iterator[Sentence]:
     """Yield a file's sentences. Each word needs a head, and no heads may form a cycle."""
-    with path.open("rb") as stream:
-        for chunk in read_chunks(stream, str(path)):
-            block = read_block(chunk, max_words)
-            if block.problems:
-                raise block.problems[0]
-            columns = [
-                block.column(column).strings() for column in (FORM, UPOS, XPOS, HEAD, DEPREL)
-            ]
-            word_lines = (block.word_lines + chunk.first_line).tolist()
-            end = 0
-            for length in block.lengths.tolist():
-                start, end = end, end + length
-                forms, upos, xpos, heads, deprels = (column[start:end] for column in columns)
-                lines = word_lines[start:end]
-                tree = _checked_heads(heads, chunk.source, lines)
-                yield Sentence(chunk.source, lines, forms, upos, xpos, tree, deprels)
+    for chunk in cut_chunks(read_pieces(path, CHUNK_BYTES), name_of(path)):
+        block = read_block(chunk, max_words)
+        if block.problems:
+            raise block.problems[0]
+        columns = [block.column(one).strings() for one in (FORM, UPOS, XPOS, FEATS, HEAD, DEPREL)]
+        word_lines = (block.word_lines + chunk.first_line).tolist()
+        end = 0
+        for length in block.lengths.tolist():
+            start, end = end, end + length
+            forms, upos, xpos, feats, heads, deprels = (column[start:end] for column in columns)
+            lines = word_lines[start:end]
+            tree = _checked_heads(heads, chunk.source, lines)
+            yield Sentence(chunk.source, lines, forms, upos, xpos, tree, deprels, feats)
+
+
+def head_number(text: str, length: int) -> int | None:
+    """Read the HEAD of a word in a sentence of this length."""
+    return int(text) if text.isdecimal() and len(text) < 10 and int(text) <= length else None
 
 
 def _checked_heads(column: Sequence[str], source: str, lines: Sequence[int]) -> list[int]:
     for text, line in zip(column, lines, strict=True):
-        if not (text.isdecimal() and len(text) < 10 and int(text) <= len(column)):
+        if head_number(text, len(column)) is None:
             raise InputError(
                 source, line, f"HEAD is {text[:20]!r}, not a number from 0 to {len(column)}"
             )

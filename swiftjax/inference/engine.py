@@ -12,9 +12,10 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from swiftjax.corpus.features import Featurizer
+from swiftjax.corpus.kept import FREE, Kept
 from swiftjax.corpus.lifting import Lowering
 from swiftjax.corpus.spans import Spans, offsets
-from swiftjax.corpus.writer import Predictions
+from swiftjax.corpus.writer import GIVEN_LABEL, Predictions
 from swiftjax.errors import SwiftjaxError
 from swiftjax.inference import batching
 from swiftjax.inference.batching import LABEL_BITS, Batch
@@ -25,6 +26,8 @@ from swiftjax.model.storage import Model
 
 BFLOAT16_TOLERANCE = 0.05
 """The most dev LAS that bfloat16 may cost a model before `auto` stops choosing it."""
+_RULED_OUT = -1e5
+"""A tree that scores less has a label that cannot go on its arc, or lacks a kept arc."""
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -66,37 +69,56 @@ class Engine:
         return Search(int(beam), length_normalize and beam > 1, self.tuning.unroll, self.bfloat16)
 
     def predict(
-        self, words: Spans, lengths: Int[np.ndarray, " sentences"], search: Search
+        self,
+        words: Spans,
+        lengths: Int[np.ndarray, " sentences"],
+        search: Search,
+        kept: Kept | None = None,
     ) -> Predictions:
         """Parse sentences laid end to end. Safe to call from several threads."""
-        tags, arcs = self._run(words, lengths, search)
-        return self._unpacked(tags, arcs, lengths)
+        tags, (arcs,) = self._run(words, lengths, search, kept)
+        return self._unpacked(tags, arcs, lengths, kept)
 
     def predict_beam(
-        self, words: Spans, lengths: Int[np.ndarray, " sentences"], search: Search
+        self,
+        words: Spans,
+        lengths: Int[np.ndarray, " sentences"],
+        search: Search,
+        kept: Kept | None = None,
     ) -> tuple[list[Predictions], Float[np.ndarray, "width sentences"]]:
         """Return every tree in the beam, best first, and their scores: -inf where there is no tree."""
-        tags, *planes = self._run(words, lengths, replace(search, keep_beam=True))
-        scores = np.stack(planes[search.beam :])[:, offsets(lengths)].view(np.float32)
-        return [self._unpacked(tags, arcs, lengths) for arcs in planes[: search.beam]], scores
+        tags, planes = self._run(words, lengths, replace(search, keep_beam=True), kept)
+        scores = np.take(planes[search.beam :], offsets(lengths), axis=1).view(np.float32)
+        scores[1:][scores[1:] < _RULED_OUT] = -np.inf
+        return [self._unpacked(tags, arcs, lengths, kept) for arcs in planes[: search.beam]], scores
 
     def _unpacked(
         self,
-        tags: Int[np.ndarray, " words"],
+        tags: dict[str, Int[np.ndarray, " words"]],
         arcs: Int[np.ndarray, " words"],
         lengths: Int[np.ndarray, " sentences"],
+        kept: Kept | None,
     ) -> Predictions:
         heads, labels = arcs >> LABEL_BITS, arcs & (1 << LABEL_BITS) - 1
-        self._lower(heads, labels, lengths)
+        self._lower(heads, labels, lengths, None if kept is None else kept.heads != FREE)
+        if kept is not None:
+            labels[kept.has_label] = GIVEN_LABEL
         return Predictions(tags, heads, labels)
 
     def _run(
-        self, words: Spans, lengths: Int[np.ndarray, " sentences"], search: Search
-    ) -> Int[np.ndarray, "planes words"]:
-        layouts = list(
-            batching.make_batches(self.featurize(words), lengths, self.tuning, search.beam)
-        )
-        planes = 1 + 2 * search.beam if search.keep_beam else 2
+        self,
+        words: Spans,
+        lengths: Int[np.ndarray, " sentences"],
+        search: Search,
+        kept: Kept | None,
+    ) -> tuple[dict[str, Int[np.ndarray, " words"]], Int[np.ndarray, "planes words"]]:
+        """Return the tags, and the planes that follow them."""
+        features = self.featurize(words)
+        if kept is not None:
+            features = np.column_stack([features, *kept]).astype(np.int32)
+            search = replace(search, keep_heads=True)
+        layouts = list(batching.make_batches(features, lengths, self.tuning, search.beam))
+        planes = search.planes
         found, device = np.empty((planes, len(words)), np.int32), self._idle.get()
         try:
             for placed in layouts:
@@ -110,9 +132,9 @@ class Engine:
         finally:
             self._idle.put(device)
         # A user's system was searched for dead ends only on short sentences.
-        if found[1].min(initial=0) < 0:
+        if found[len(search.tags)].min(initial=0) < 0:
             raise SwiftjaxError(f"the system {self.model.config.system} left a sentence unfinished")
-        return found
+        return dict(zip(search.tags, found, strict=False)), found[len(search.tags) :]
 
     def launch(
         self, batch: Batch, search: Search, device: int = 0

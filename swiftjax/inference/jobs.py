@@ -1,19 +1,19 @@
-"""Parsing jobs: straight through, or in parts that processes share and that outlive a kill."""
+"""A parsing job in parts, which processes share and which outlive a kill."""
 
 import json
 import logging
-import os
 import shutil
-import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from itertools import count
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, NamedTuple
 
 import jax
 from tqdm import tqdm
 
 from swiftjax.corpus.parts import Part, split_file
+from swiftjax.corpus.sources import Source
+from swiftjax.corpus.streams import open_output
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.files import (
     atomic_write,
@@ -23,94 +23,99 @@ from swiftjax.files import (
     remove_partial_files,
     write_json,
 )
-from swiftjax.inference.pipeline import STANDARD_INPUT, Pipeline
+from swiftjax.inference.confidence import CALIBRATION
+from swiftjax.inference.outputs import Output, report
+from swiftjax.inference.pipeline import Pipeline
 from swiftjax.model.storage import fingerprint
 from swiftjax.runtime import together
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MANIFEST = "job.json"
 
 log = logging.getLogger(__name__)
 
 
-def parse_straight(pipeline: Pipeline, inputs: Sequence[Path], output: Path | None) -> None:
-    if jax.process_count() > 1:
-        raise SwiftjaxError("several processes need a --work-dir that all of them can reach")
-    for path in inputs:
-        if path != STANDARD_INPUT:
-            path.stat()  # A mistyped last file should not wait for the first to be parsed.
-    with _open_output(output) as stream:
-        _report(pipeline.run(pipeline.read(inputs), stream))
+class _Piece(NamedTuple):
+    """A part, with its number in the job and the file that its parse is kept in."""
+
+    part: Part
+    number: int
+    file: Path
 
 
 def parse_in_parts(
-    pipeline: Pipeline, inputs: Sequence[Path], output: Path | None, folder: Path, part_bytes: int
+    pipeline: Pipeline, outputs: Sequence[Output], folder: Path, part_bytes: int
 ) -> None:
     """Parse this process's share of the unfinished parts. Process 0 then joins all the parts."""
-    for path in inputs:
-        if not path.is_file():
+    sources = [source for output in outputs for source in output.sources]
+    for source in sources:
+        if not source.path.is_file():
             raise SwiftjaxError(
-                f"{path}: not a file; --work-dir needs inputs that can be read again"
+                f"{source.path}: not a file; --work-dir needs inputs that can be read again"
             )
-    parts = [part for path in inputs for part in split_file(path, part_bytes)]
-    files = [folder / f"part-{number:06}.conllu" for number in range(len(parts))]
-    job, is_first = _describe(pipeline, inputs, part_bytes), jax.process_index() == 0
+    numbers = count()
+    by_output = [
+        [
+            _Piece(part, number, folder / f"part-{number:06}.conllu")
+            for source in output.sources
+            for part, number in zip(split_file(source, part_bytes), numbers, strict=False)
+        ]
+        for output in outputs
+    ]
+    pieces = [piece for some in by_output for piece in some]
+    job, is_first = _describe(pipeline, sources, part_bytes), jax.process_index() == 0
     # An output that cannot be written should fail now, and not after the parsing.
-    if output is not None:
-        check_writable(output)
+    for path in filter(None, (output.path for output in outputs)):
+        check_writable(path)
     with together("joining"):
         with together("parsing"):
             with together("claiming"):
                 if is_first:
                     _claim(folder, job)
             _check_job(folder, job)
-            _parse_share(pipeline, list(zip(parts, files, strict=True)))
-        if missing := sum(not file.exists() for file in files):
+            _parse_share(pipeline, pieces)
+        if missing := sum(not piece.file.exists() for piece in pieces):
             raise SwiftjaxError(f"another process failed, and left {missing:,} of the parts undone")
         if is_first:
-            with _open_output(output) as stream:
-                _report(_join(parts, files, stream))
+            pairs = zip(by_output, outputs, strict=True)
+            report(problem for some, output in pairs for problem in _join(some, output.path))
 
 
-def _parse_share(pipeline: Pipeline, parts: Sequence[tuple[Part, Path]]) -> None:
-    share = parts[jax.process_index() :: jax.process_count()]
-    waiting = [(part, file) for part, file in share if not file.exists()]
+def _parse_share(pipeline: Pipeline, pieces: Sequence[_Piece]) -> None:
+    share = pieces[jax.process_index() :: jax.process_count()]
+    waiting = [piece for piece in share if not piece.file.exists()]
     if len(waiting) < len(share):
         log.info(f"Parts already finished: {len(share) - len(waiting):,} of {len(share):,}")
-    for part, file in tqdm(waiting, unit="part", disable=None, leave=False):
-        _parse_part(pipeline, part, file)
+    for piece in tqdm(waiting, unit="part", disable=None, leave=False):
+        _parse_part(pipeline, *piece)
 
 
-def _open_output(path: Path | None) -> AbstractContextManager[BinaryIO]:
-    # Replacing /dev/stdout would lose what a file that it appends to already holds.
-    if path in (None, STANDARD_INPUT) or (
-        path.exists() and os.path.samestat(path.stat(), os.fstat(1))
-    ):
-        return nullcontext(sys.stdout.buffer)
-    return atomic_write(path)
-
-
-def _report(problems: Iterable[InputError]) -> None:
-    count = 0
-    for problem in problems:
-        count += 1
-        log.warning(f"{problem}")
-    if count:
-        log.warning(f"Sentences passed through unparsed: {count:,}")
-
-
-def _describe(pipeline: Pipeline, inputs: Sequence[Path], part_bytes: int) -> dict[str, Any]:
+def _describe(pipeline: Pipeline, sources: Sequence[Source], part_bytes: int) -> dict[str, Any]:
     """All that decides the contents of the parts."""
-    search = pipeline.search
+    task, model = pipeline.task, pipeline.engine.model
+    search, paths = task.search, [source.path for source in sources]
     return {
         "format_version": FORMAT_VERSION,
         "inputs": [
-            [str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns] for path in inputs
+            [str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns] for path in paths
         ],
         "part size": part_bytes,
-        "model": fingerprint(pipeline.engine.model),
+        "model": fingerprint(model),
         "search": [search.beam, search.length_normalize, search.bfloat16],
+        "input formats": [source.format for source in sources],
+        "tags": list(search.tags),
+        "k-best": task.k_best,
+        "confidence": task.confidence and model.measures.get(CALIBRATION, True),
+        "keep-heads": task.keep_heads,
     }
+
+
+def _migrated(saved: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had only CoNLL-U in, and UPOS and one tree out."""
+    if saved["format_version"] == 1:
+        saved |= {"input formats": ["conllu"] * len(saved["inputs"]), "tags": ["upos"]}
+        saved |= {"k-best": None, "confidence": False, "keep-heads": False}
+    return saved | {"format_version": FORMAT_VERSION}
 
 
 def _claim(folder: Path, job: dict[str, Any]) -> None:
@@ -132,6 +137,7 @@ def _check_job(folder: Path, job: dict[str, Any]) -> None:
     with reading(manifest):
         saved = json.loads(manifest.read_bytes())
         check_format(saved, manifest, FORMAT_VERSION)
+        saved = _migrated(saved)
         for key in job:
             if saved[key] != job[key]:
                 raise SwiftjaxError(
@@ -139,30 +145,33 @@ def _check_job(folder: Path, job: dict[str, Any]) -> None:
                 )
 
 
-def _parse_part(pipeline: Pipeline, part: Part, file: Path) -> None:
+def _parse_part(pipeline: Pipeline, part: Part, number: int, file: Path) -> None:
+    # How many sentences of plain text came before a part is not known, so each counts its own.
+    ids = (f"{number + 1}-{sentence}" for sentence in count(1))
     try:
         with atomic_write(file) as stream:
-            chunks = part.read(pipeline.engine.tuning.chunk_bytes)
+            chunks = part.read(pipeline.engine.tuning.chunk_bytes, ids)
             skipped = [[problem.line, problem.cause] for problem in pipeline.run(chunks, stream)]
             # The notes come first, since the part's file is what marks it as finished.
             write_json(file.with_suffix(".json"), {"lines": part.count_lines(), "skipped": skipped})
     except InputError as error:
-        lines_before = Part(part.path, 0, part.start).count_lines()
+        lines_before = Part(part.source, 0, part.start).count_lines()
         raise InputError(error.source, lines_before + error.line, error.cause) from None
 
 
-def _join(parts: Sequence[Part], files: Sequence[Path], output: BinaryIO) -> Iterator[InputError]:
+def _join(pieces: Sequence[_Piece], path: Path | None) -> Iterator[InputError]:
     """Copy the parts to the output, and yield their faults with lines counted from the file's start."""
     lines_before = 0
-    for part, file in zip(parts, files, strict=True):
-        with file.open("rb") as stream:
-            shutil.copyfileobj(stream, output)
-        if part.start == 0:
-            lines_before = 0
-        with reading(file.with_suffix(".json")):
-            notes = json.loads(file.with_suffix(".json").read_bytes())
-            yield from (
-                InputError(str(part.path), lines_before + line, cause)
-                for line, cause in notes["skipped"]
-            )
-            lines_before += notes["lines"]
+    with open_output(path) as output:
+        for part, _, file in pieces:
+            with file.open("rb") as stream:
+                shutil.copyfileobj(stream, output)
+            if part.start == 0:
+                lines_before = 0
+            with reading(file.with_suffix(".json")):
+                notes = json.loads(file.with_suffix(".json").read_bytes())
+                yield from (
+                    InputError(str(part.source.path), lines_before + line, cause)
+                    for line, cause in notes["skipped"]
+                )
+                lines_before += notes["lines"]

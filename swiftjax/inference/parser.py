@@ -1,91 +1,142 @@
-"""The Python interface: words in, trees out."""
+"""The Python interface: words or text in, trees out."""
 
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import accumulate, chain, pairwise
-from pathlib import Path
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import chain
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
-from swiftjax.corpus.reader import MAX_WORDS, too_long
-from swiftjax.corpus.spans import Spans, offsets
-from swiftjax.corpus.vocabulary import Vocabulary
-from swiftjax.corpus.writer import Predictions
+from swiftjax.corpus.kept import Kept
+from swiftjax.corpus.spans import Spans
 from swiftjax.errors import SwiftjaxError
 from swiftjax.inference.engine import Engine
-from swiftjax.inference.search import Search
-from swiftjax.model.storage import BUNDLED, load_model
-from swiftjax.runtime import use_every_core
+from swiftjax.inference.search import check_settings
+from swiftjax.inference.sentences import (
+    Given,
+    KeepHeads,
+    checked,
+    equal_windows,
+    lazy_windows,
+    sentences_in,
+)
+from swiftjax.inference.task import Task
+from swiftjax.inference.tree import Tree, as_trees
+from swiftjax.model.hub import find_model
+from swiftjax.model.storage import Model, load_model
+from swiftjax.runtime import check_not_forked, use_every_core
 
-_BATCHES_PER_WINDOW = 16
+if TYPE_CHECKING:
+    from conllu import TokenList
+
+Sentences = Iterable["Sequence[str] | TokenList"]
 
 
-@dataclass(frozen=True)
-class Tree:
-    """One entry per word. Heads count from 1, and 0 is ROOT."""
-
-    words: list[str]
-    upos: list[str]
-    heads: list[int]
-    deprels: list[str]
+class Options(TypedDict, total=False):
+    length_normalize: bool
+    tags: str | Collection[str]
+    confidence: bool
 
 
 class Parser:
-    """A trained tagger and parser. `load` makes one."""
+    """A trained tagger and parser. `load` makes one. Threads may share it, and it can be pickled."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(
+        self,
+        model: Model,
+        batch_words: int | None = None,
+        precision: str = "auto",
+        devices: Sequence[Any] = (),
+    ) -> None:
+        check_settings(precision=precision, batch_words=batch_words)
+        self._settings, self._devices = (model, batch_words, precision), devices
 
     def parse(
-        self, sentences: Iterable[Sequence[str]], beam: int = 1, *, length_normalize: bool = False
+        self,
+        sentences: Sentences,
+        beam: int = 1,
+        *,
+        keep_heads: KeepHeads = False,
+        **options: Unpack[Options],
     ) -> list[Tree]:
-        """Parse sentences, each a list of words. Many in one call are far faster than one a call."""
-        engine = self._engine
-        search = engine.search(beam, length_normalize)
-        checked = [_checked(number, sentence) for number, sentence in enumerate(sentences, 1)]
-        windows = _windows(checked, engine.tuning.batch_words, engine.streams)
-        return list(
-            chain.from_iterable(
-                engine.map(lambda window: self._parse_window(window, search), windows)
-            )
+        """Parse lists of words, or TokenLists. Many in one call are far faster than one a call."""
+        task = self._task(beam, keep_heads, options)
+        return [tree for ranked in self._all(sentences, keep_heads, task) for tree in ranked[0]]
+
+    def parse_text(self, text: str, beam: int = 1, **options: Unpack[Options]) -> list[Tree]:
+        """Split raw text into sentences and words, and parse them."""
+        return self.parse(sentences_in(text), beam, **options)
+
+    def pipe(
+        self,
+        sentences: Sentences,
+        beam: int = 1,
+        *,
+        keep_heads: KeepHeads = False,
+        **options: Unpack[Options],
+    ) -> Iterator[Tree]:
+        """Parse lazily, in bounded memory. It reads some batches ahead for each core."""
+        task = self._task(beam, keep_heads, options)
+        windows = lazy_windows(checked(sentences, keep_heads), self._engine.tuning.batch_words)
+        parsed = self._engine.map(partial(self._parse_window, task), windows)
+        return (tree for ranked in parsed for tree in ranked[0])
+
+    def k_best(
+        self,
+        sentences: Sentences,
+        k: int,
+        beam: int = 1,
+        *,
+        keep_heads: KeepHeads = False,
+        **options: Unpack[Options],
+    ) -> list[list[Tree]]:
+        """Return up to `k` distinct trees for each sentence, best first, with their scores."""
+        task = self._task(beam, keep_heads, options, k)
+        return [
+            [tree for tree in trees if tree.score != -np.inf]
+            for ranked in self._all(sentences, keep_heads, task)
+            for trees in zip(*ranked, strict=True)
+        ]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Parser, self._settings
+
+    @cached_property
+    def _engine(self) -> Engine:
+        """JAX starts only now, so that a process may fork between loading and parsing."""
+        use_every_core()
+        return Engine(*self._settings, self._devices)
+
+    def _task(
+        self, beam: int, keep_heads: KeepHeads, options: Options, k_best: int | None = None
+    ) -> Task:
+        check_not_forked()
+        return Task.checked(
+            self._engine, beam, k_best=k_best, keep_heads=keep_heads is not False, **options
         )
 
-    def _parse_window(self, sentences: list[list[str]], search: Search) -> list[Tree]:
+    def _all(
+        self, sentences: Sentences, keep_heads: KeepHeads, task: Task
+    ) -> Iterator[list[list[Tree]]]:
+        engine, given = self._engine, list(checked(sentences, keep_heads))
+        windows = equal_windows(given, engine.tuning.batch_words, engine.streams)
+        return engine.map(partial(self._parse_window, task), windows)
+
+    def _parse_window(self, task: Task, window: list[Given]) -> list[list[Tree]]:
+        """Return a list of trees for each rank."""
+        sentences, tokens, heads, labels = zip(*window, strict=True)
         lengths = np.array([len(sentence) for sentence in sentences], np.intp)
         try:
             words = Spans.of(list(chain.from_iterable(sentences)))
         except TypeError:
             raise SwiftjaxError("every word must be a string") from None
-        found = self._engine.predict(words, lengths, search)
-        return as_trees(sentences, found, self._engine.model.vocabulary)
-
-
-def as_trees(sentences: list[list[str]], found: Predictions, vocabulary: Vocabulary) -> list[Tree]:
-    upos = np.array(vocabulary.tags["upos"], object)[found.tags].tolist()
-    deprels = np.array(vocabulary.labels, object)[found.labels].tolist()
-    heads = found.heads.tolist()
-    spans = zip(sentences, pairwise(accumulate(map(len, sentences), initial=0)), strict=True)
-    return [Tree(sentence, upos[a:b], heads[a:b], deprels[a:b]) for sentence, (a, b) in spans]
-
-
-def _windows(sentences: list[list[str]], batch_words: int, streams: int) -> list[list[list[str]]]:
-    """Cut into equal runs of sentences that each fill some batches, as many for each stream."""
-    lengths = np.array([len(sentence) for sentence in sentences], np.intp)
-    batches = int(lengths.sum()) // batch_words
-    rounds = batches // (streams * _BATCHES_PER_WINDOW) + 1
-    count = max(1, min(rounds * streams, batches // 2))
-    _, starts = np.unique(offsets(lengths) * count // (lengths.sum() + 1), return_index=True)
-    return [sentences[start:end] for start, end in pairwise([*starts, len(sentences)])]
-
-
-def _checked(number: int, sentence: Sequence[str]) -> list[str]:
-    if isinstance(sentence, str) or not isinstance(sentence, Iterable):
-        raise SwiftjaxError(f"sentence {number} is not a list of words")
-    words = list(sentence)
-    if len(words) > MAX_WORDS:
-        raise SwiftjaxError(f"sentence {number}: {too_long(len(words), MAX_WORDS)}")
-    return words
+        kept = Kept.of([*chain(*heads)], [*chain(*labels)]) if task.keep_heads else None
+        ranked, vocabulary = (
+            task.run(self._engine, words, lengths, kept),
+            self._engine.model.vocabulary,
+        )
+        return [as_trees(sentences, found, vocabulary, tokens) for found in ranked]
 
 
 def load(
@@ -94,12 +145,10 @@ def load(
     batch_words: int | None = None,
     precision: str = "auto",
 ) -> Parser:
-    """Load a model folder, by default the bundled English one.
+    """Load a model from a folder or a Hugging Face Hub id, by default the bundled English one.
 
     `batch_words` overrides the batch size that suits the back end. `precision` is `float32`,
     `bfloat16` or `auto`: bfloat16 on an accelerator if it cost this model under 0.05 LAS on its dev set.
     """
     use_every_core()
-    return Parser(
-        Engine(load_model(BUNDLED if model is None else Path(model)), batch_words, precision)
-    )
+    return Parser(load_model(find_model(model)), batch_words, precision)

@@ -1,11 +1,12 @@
 """The compiled program: packed features in, and a tag, head and label for each slot out."""
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Int
 
 from swiftjax import decoding
-from swiftjax.decoding.loop import Scorer, Scores
+from swiftjax.decoding.loop import WORST, Scorer, Scores
 from swiftjax.inference.batching import LABEL_BITS, Batch
 from swiftjax.inference.search import Search
 from swiftjax.model.network import Network
@@ -14,17 +15,23 @@ from swiftjax.model.scorers import locator
 
 
 def parse_batch(network: Network, search: Search, batch: Batch) -> Int[Array, "planes rows time"]:
-    """Return each slot's tag and arc. A kept beam gives a plane of arcs for each tree, then of scores."""
+    """Return each slot's tags and arc. A kept beam gives a plane of arcs for each tree, then of scores."""
     features, begins, first_slots, lengths = map(jnp.asarray, batch)
     rows, time = begins.shape
     positions = jnp.arange(time)
+    if search.keep_heads:
+        features, given = features[..., :-2], features[..., -2:].reshape(-1, 2)
 
     def decode_group(
         group: Int[Array, ""], found: Int[Array, "slots planes"]
     ) -> Int[Array, "slots planes"]:
         def scorer(choices: decoding.Choices) -> Scores:
             locate = locator(first_slots[group][choices.sentence], time, rows)
-            return network.score(tables, locate, choices.moves, choices.context)
+            scores = network.score(tables, locate, choices.moves, choices.context)
+            if search.keep_heads:
+                kept = given.at[first_slots[group, :, None] + positions].get(mode="clip")
+                return _keeping(network, scores, choices, kept[choices.sentence])
+            return scores
 
         planes = _decode(network, search, scorer, lengths[group], time)
         slots = jnp.where(
@@ -36,7 +43,23 @@ def parse_batch(network: Network, search: Search, batch: Batch) -> Int[Array, "p
     with precision(search.bfloat16):
         tables, tags = network.encode(features.swapaxes(0, 1), begins.T)
         found = lax.fori_loop(0, jnp.count_nonzero(lengths[:, 0]), decode_group, found)
-    return jnp.concatenate([tags["upos"].argmax(-1).T[None], found.T.reshape(-1, rows, time)])
+    best_tags = [tags[column].argmax(-1).T[None] for column in search.tags]
+    return jnp.concatenate([*best_tags, found.T.reshape(-1, rows, time)])
+
+
+def _keeping(
+    network: Network,
+    scores: Scores,
+    choices: decoding.Choices,
+    kept: Int[Array, "states capacity 2"],
+) -> Scores:
+    """Rule out the moves that would lose a kept arc."""
+    moves, (heads, has_label) = choices.moves, jnp.moveaxis(kept, -1, 0)
+    allowed = jax.vmap(network.system.keeps)(choices.state, heads, jnp.asarray(moves.index))
+    # A kept label replaces the model's, so more than one would only fill a beam with copies.
+    is_settled = jnp.take_along_axis(has_label, (moves.dependent - 1).clip(0), 1) > 0
+    is_spare = is_settled[..., None] & (scores < scores.max(-1, keepdims=True))
+    return jnp.where(allowed[..., None] & ~(is_spare & moves.is_arc[..., None]), scores, WORST)
 
 
 def _decode(

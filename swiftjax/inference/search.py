@@ -17,6 +17,15 @@ class Search:
     bfloat16: bool = False
     keep_beam: bool = False
     """Whether every tree in the beam comes back, with its score, and not only the best."""
+    tags: tuple[str, ...] = ("upos",)
+    """The columns to predict. XLA drops the others' taggers from the program."""
+    keep_heads: bool = False
+    """Whether each word's features end with two more: a head to keep, and whether it has a label."""
+
+    @property
+    def planes(self) -> int:
+        """How many numbers the program gives for each word."""
+        return len(self.tags) + (2 * self.beam if self.keep_beam else 1)
 
 
 def check_settings(beam: int = 1, precision: str = "auto", batch_words: int | None = None) -> None:

@@ -17,7 +17,7 @@ from swiftjax.corpus.vocabulary import Vocabulary
 from swiftjax.errors import SwiftjaxError
 from swiftjax.files import check_format, reading, write_bytes
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 BUNDLED = Path(__file__).parents[1] / "data" / "en_ewt"
 

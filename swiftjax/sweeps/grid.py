@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from swiftjax.config import PRESETS, Config
+from swiftjax.corpus.downloads import find_treebank
 from swiftjax.corpus.treebank import find_splits, find_test
 from swiftjax.errors import SwiftjaxError
 from swiftjax.files import sha256
@@ -109,14 +110,14 @@ def _data(settings: Mapping[str, Any]) -> tuple[list[Path], Path | None, Path | 
     if treebank := settings.get("treebank"):
         if train or dev:
             raise SwiftjaxError("give either a treebank, or train and dev")
-        train, dev = find_splits(treebank)
+        train, dev = find_splits(find_treebank(treebank))
     elif dev and not train:
         raise SwiftjaxError("dev needs train")
     if "test" not in splits:
         return train, dev, None, splits
     if not (test or treebank):
         raise SwiftjaxError("the test split needs --test or --treebank")
-    return train, dev, test or find_test(settings["treebank"]), splits
+    return train, dev, test or find_test(find_treebank(settings["treebank"])), splits
 
 
 def _decodings(

@@ -17,7 +17,7 @@ from swiftjax.corpus.spans import Spans, offsets
 from swiftjax.corpus.treebank import Sentence
 from swiftjax.inference.batching import ROW_LENGTHS
 from swiftjax.inference.engine import Engine
-from swiftjax.inference.parser import Tree, as_trees
+from swiftjax.inference.tree import Tree, as_trees
 from swiftjax.machine import core_count, processor_name
 from swiftjax.metrics.attachment import PUNCTUATION, WRONG_ARC, outcomes_of, summarize
 from swiftjax.metrics.error_kinds import errors_by_construction, errors_by_length

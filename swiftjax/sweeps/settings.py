@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from swiftjax.config import FLAGS
+from swiftjax.corpus.downloads import is_ud_name
 from swiftjax.errors import SwiftjaxError
 from swiftjax.files import read_toml
 
@@ -19,7 +20,9 @@ class Setting:
 
 
 DATA = {
-    "treebank": Setting(Path, "a folder with *train*, *dev* and *test* files", takes_many=False),
+    "treebank": Setting(
+        Path, "a folder with *train*, *dev* and *test* files, or a UD name", takes_many=False
+    ),
     "train": Setting(Path, "training trees (default: a tiny bundled sample)"),
     "dev": Setting(Path, "trees that choose the best epoch (default: held out)", takes_many=False),
     "test": Setting(Path, "test trees", takes_many=False),
@@ -92,6 +95,8 @@ def _checked(name: str, value: Any, folder: Path) -> Any:
 
 def _one(name: str, value: Any, folder: Path) -> Any:
     kind: Any = SETTINGS[name].kind
+    if name == "treebank" and isinstance(value, str) and not (folder / value).exists():
+        return Path(value) if is_ud_name(value) else folder / value
     if kind is Path and isinstance(value, str):
         return NO_FILE if name in TRAINING and Path(value) == NO_FILE else folder / value
     if name == "system" and isinstance(value, str) and value.lower().endswith(".toml"):

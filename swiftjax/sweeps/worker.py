@@ -79,7 +79,7 @@ def _trained(job: Job, folder: Path) -> Model:
         if run.devices:  # It may have begun on a machine with more of them.
             run = replace(run, devices=min(run.devices, jax.local_device_count()))
         write_json(_trained_on(folder), environment())
-        train(run)
+        train(run, calibrates=False)  # No result needs confidence, and it costs a compile.
     return load_model(folder)
 
 

@@ -23,7 +23,7 @@ from swiftjax.systems.base import (
     System,
     choose,
 )
-from swiftjax.systems.stack import EagerState, first_of, gold_arcs, is_complete
+from swiftjax.systems.stack import EagerState, first_of, gold_arcs, is_complete, reaches_all
 
 
 @dataclass(frozen=True)
@@ -74,3 +74,6 @@ class ArcEager(System[EagerState]):
 
     def reachable(self, state: EagerState, gold: Int[Array, " slots"]) -> Scalar:
         return state.reachable(gold)
+
+    def can_keep(self, state: EagerState, kept: Int[Array, " slots"]) -> Flag:
+        return reaches_all(self.reachable(state, kept), kept)

@@ -7,9 +7,9 @@ move 2  RArc   (σ|i|j, β)  => (σ|i, β)    adds i -> j
 
 from jaxtyping import Array, Int
 
-from swiftjax.systems.base import LEFT_ARC, ROOT, Move, Scalar
+from swiftjax.systems.base import LEFT_ARC, ROOT, Flag, Move, Scalar
 from swiftjax.systems.bottom_up import BottomUp
-from swiftjax.systems.stack import StackState
+from swiftjax.systems.stack import StackState, reaches_all
 
 
 class ArcHybrid(BottomUp):
@@ -21,3 +21,6 @@ class ArcHybrid(BottomUp):
         positions = state.positions()
         is_on_its_head = (positions > 0) & (state.stack[positions - 1] == gold)
         return (state.open_arcs(gold) | is_on_its_head).sum()
+
+    def can_keep(self, state: StackState, kept: Int[Array, " slots"]) -> Flag:
+        return reaches_all(self.reachable(state, kept), kept)

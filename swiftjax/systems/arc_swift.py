@@ -21,7 +21,7 @@ from swiftjax.systems.base import (
     System,
     choose,
 )
-from swiftjax.systems.stack import EagerState, first_of, gold_arcs
+from swiftjax.systems.stack import EagerState, first_of, gold_arcs, reaches_all
 
 
 class ArcSwift(System[EagerState]):
@@ -67,3 +67,6 @@ class ArcSwift(System[EagerState]):
 
     def reachable(self, state: EagerState, gold: Int[Array, " slots"]) -> Scalar:
         return state.reachable(gold)
+
+    def can_keep(self, state: EagerState, kept: Int[Array, " slots"]) -> Flag:
+        return reaches_all(self.reachable(state, kept), kept)

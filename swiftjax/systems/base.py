@@ -152,6 +152,10 @@ class System(ABC, Generic[StateT]):
         return type(self).reachable is not System.reachable
 
     @property
+    def can_keep_arcs(self) -> bool:
+        return type(self).can_keep is not System.can_keep
+
+    @property
     def is_projective(self) -> bool:
         """Whether arcs never cross. Only then can pseudo-projective lifting be used."""
         return True
@@ -159,6 +163,13 @@ class System(ABC, Generic[StateT]):
     def reachable(self, state: StateT, gold: Int[Array, " slots"]) -> Scalar:
         """Return the most gold arcs that a parse from here can end with. This is optional."""
         raise SwiftjaxError(f"{type(self).__name__} has no dynamic oracle")
+
+    def can_keep(self, state: StateT, kept: Int[Array, " slots"]) -> Flag:
+        """Tell whether a parse from here can end with all these arcs. This is optional.
+
+        They are some of a projective tree's arcs, with NO_WORD for the other words.
+        """
+        raise SwiftjaxError(f"{type(self).__name__} cannot keep given arcs")
 
     def preferred(self, state: StateT, moves: Move, gold: Int[Array, " slots"]) -> Scalar:
         """Return the index of one correct move, or -1."""
@@ -233,6 +244,17 @@ class System(ABC, Generic[StateT]):
         gold = _by_slot(state, gold_heads)
         after = jax.vmap(lambda move: self.reachable(self.make(state, move), gold))
         return self.reachable(state, gold) - after(self.moves(state, indices))
+
+    def keeps(
+        self,
+        state: StateT,
+        kept_heads: Int[ArrayLike, " capacity"],
+        indices: Int[Array, " moves"] | None = None,
+    ) -> Bool[Array, " moves"]:
+        """Mark the legal moves that lose none of the given heads. NO_WORD leaves a word free."""
+        kept, moves = _by_slot(state, kept_heads), self.moves(state, indices)
+        after = jax.vmap(lambda move: self.can_keep(self.make(state, move), kept))
+        return moves.legal & after(moves)
 
     def checked_move(self, state: StateT, index: Scalar) -> Move:
         move = self.move(state, index)

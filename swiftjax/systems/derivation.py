@@ -59,7 +59,7 @@ def _by_length(
     """Call a function on padded batches of heads and lengths, and return its result for each tree."""
     results: list[Any] = [None] * len(trees)
     by_length = sorted(range(len(trees)), key=lambda number: len(trees[number]))
-    for capacity, group in groupby(by_length, key=lambda number: _capacity(len(trees[number]))):
+    for capacity, group in groupby(by_length, key=lambda number: capacity_for(len(trees[number]))):
         numbers, size = list(group), max(1, _BATCH_WORDS // capacity)
         for start in range(0, len(numbers), size):
             batch = numbers[start : start + size]
@@ -71,7 +71,7 @@ def _by_length(
     return results
 
 
-def _capacity(length: int) -> int:
+def capacity_for(length: int) -> int:
     """Round up coarsely, since each capacity costs a compile."""
     capacity = 32
     while capacity < length:

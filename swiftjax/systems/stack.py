@@ -5,6 +5,7 @@ from typing import Self
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Int
 
 from swiftjax.systems.base import NO_WORD, ROOT, Flag, Move, Scalar, State, last_marked
@@ -112,13 +113,28 @@ class EagerState(StackState):
         # The last word's highest ancestor in the buffer is the last one with a head outside it. Once
         # it is attached, no word is left that could take in the headless ones beneath its head.
         leaves_buffer = (words >= self.pointer) & (gold != NO_WORD) & (gold < self.pointer)
-        position = self.positions()[gold[last_marked(leaves_buffer)]]
+        ancestor = last_marked(leaves_buffer & (words > _top_of_last_word(gold, self.length)))
+        position = self.positions()[gold[ancestor]]
         return count - ((position >= 0) & (self.anchors[position] > 0))
 
     def push(self, when: Flag, attached: Flag) -> Self:
         """Shift if `when` holds, noting whether the shifted word has a head."""
         anchor = jnp.where(attached, self.anchors[self.depth - 1], self.depth)
         return replace(self, anchors=put(self.anchors, self.depth, anchor, when)).shift(when)
+
+
+def _top_of_last_word(gold: Int[Array, " slots"], length: Scalar) -> Scalar:
+    """Return the last word's highest ancestor, which is ROOT unless some arcs are not given.
+
+    Its ancestors' arcs all point right, so it is the last word that no such arc reaches or passes.
+    """
+    words = jnp.arange(len(gold))
+    leftmost_head = lax.cummin(jnp.where(gold == NO_WORD, len(gold), gold), reverse=True)
+    return last_marked((leftmost_head >= words) & (words <= length))
+
+
+def reaches_all(count: Scalar, kept: Int[Array, " slots"]) -> Flag:
+    return count == jnp.sum(kept != NO_WORD)
 
 
 def put(array: Int[Array, " slots"], index: Scalar, value: Scalar, when: Flag) -> Array:

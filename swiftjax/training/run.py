@@ -24,6 +24,7 @@ from swiftjax.model.storage import WEIGHTS
 
 FORMAT_VERSION = 2
 RECORD, METRICS, CHECKPOINTS, _LOCK = "run.json", "metrics.jsonl", "checkpoints", ".lock"
+TENSORBOARD = "tensorboard"
 
 
 @dataclass(frozen=True)

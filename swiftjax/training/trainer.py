@@ -16,6 +16,7 @@ from tqdm import tqdm
 from swiftjax.corpus.treebank import Sentence
 from swiftjax.corpus.vectors import read_vectors
 from swiftjax.errors import SwiftjaxError
+from swiftjax.inference.confidence import CALIBRATION, calibrate
 from swiftjax.inference.engine import Engine
 from swiftjax.inference.parser import Parser
 from swiftjax.metrics.attachment import Scores, score
@@ -23,20 +24,22 @@ from swiftjax.model.storage import WEIGHTS, Model, load_model, save_model
 from swiftjax.runtime import together
 from swiftjax.training import checkpoints
 from swiftjax.training.batches import Batches
+from swiftjax.training.curves import Curves
 from swiftjax.training.data import make_examples, read_splits, usable_trees
 from swiftjax.training.learner import Learner
 from swiftjax.training.request import SAMPLE
-from swiftjax.training.run import CHECKPOINTS, Run
+from swiftjax.training.run import CHECKPOINTS, TENSORBOARD, Run
 from swiftjax.training.start import continued_model, new_model
 
 log = logging.getLogger(__name__)
 
 
-def train(run: Run) -> Path:
+def train(run: Run, calibrates: bool = True, tensorboard: bool = False) -> Path:
     """Train, or go on training, and return the folder with the best model."""
     config, is_first = run.config, jax.process_index() == 0
     local_count = run.devices or jax.local_device_count()
     devices = _choose_devices(local_count)
+    curves = Curves(run.folder / TENSORBOARD) if tensorboard and is_first else None
     if run.data.train == [SAMPLE]:
         log.info(
             "Using the tiny bundled sample. For a useful model, give a UD treebank: --treebank DIR"
@@ -66,6 +69,8 @@ def train(run: Run) -> Path:
             raise SwiftjaxError(
                 f"{run.folder}: its checkpoint is gone; starting over would lose its model"
             )
+        if curves:
+            curves.extend(history)
         for epoch in range(len(history), config.epochs):
             started = time.perf_counter()
             loss = _train_epoch(learner, batches, epoch) / examples.lengths.sum()
@@ -76,10 +81,12 @@ def train(run: Run) -> Path:
             # The checkpoint follows the model, so a kill between the two only repeats the epoch.
             if is_first:
                 _report_epoch(run, model, history)
+            if curves:
+                curves.extend(history)
             checkpoints.save(run.folder / CHECKPOINTS, learner.snapshot(), history)
         with together("finishing"):
             if is_first:
-                _finish(run, dev)
+                _finish(run, dev, calibrates)
     return run.folder
 
 
@@ -89,7 +96,7 @@ def is_finished(folder: Path) -> bool:
 
 
 def dev_scores(model: Model, dev: Sequence[Sentence], precision: str = "float32") -> Scores:
-    parser = Parser(Engine(model, precision=precision, devices=jax.local_devices()[:1]))
+    parser = Parser(model, precision=precision, devices=jax.local_devices()[:1])
     parses = parser.parse((tree.forms for tree in dev), model.config.own_beam)
     return score(zip(dev, parses, strict=True))
 
@@ -140,12 +147,15 @@ def _report_epoch(run: Run, model: Model, history: checkpoints.History) -> None:
     log.info(f"{line.format(**latest)}  {latest['seconds']:.0f} s" + "  (best)" * is_best)
 
 
-def _finish(run: Run, dev: Sequence[Sentence]) -> None:
-    """Measure what bfloat16 costs the best model, which decides whether accelerators use it."""
+def _finish(run: Run, dev: Sequence[Sentence], calibrates: bool) -> None:
+    """Fit the best model's confidence, and measure the cost that decides if it may use bfloat16."""
     best = load_model(run.folder)
     las = best.measures["dev"]["las"]
-    cost = las - dev_scores(best, dev, "bfloat16").las
-    save_model(replace(best, measures=best.measures | {"bfloat16_las_cost": cost}), run.folder)
+    measures = best.measures | {"bfloat16_las_cost": las - dev_scores(best, dev, "bfloat16").las}
+    if calibrates:
+        engine = Engine(best, precision="float32", devices=jax.local_devices()[:1])
+        measures[CALIBRATION] = calibrate(engine, dev)
+    save_model(replace(best, measures=measures), run.folder)
     log.info(f"Kept epoch {best.measures['epoch']}, with dev LAS {las:.2f}.")
     beam = f" --beam {best.config.own_beam}" * (best.config.own_beam > 1)
     log.info(f"Use it with: swiftjax parse --model {run.folder}{beam} FILE")

@@ -1,0 +1,66 @@
+"""Universal Dependencies treebanks by name, downloaded once into the user's cache folder."""
+
+import logging
+import os
+import re
+import zipfile
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import platformdirs
+
+from swiftjax.errors import SwiftjaxError
+
+RELEASE = "2.16"
+_SITE = "https://github.com/UniversalDependencies"
+_NAME = re.compile(r"(UD_)?[A-Z][A-Za-z_]+-[A-Za-z0-9]+")
+
+log = logging.getLogger(__name__)
+
+
+def is_ud_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name))
+
+
+def find_treebank(path: Path) -> Path:
+    """Return a folder that exists as it is. A name such as `English-EWT` is that UD treebank."""
+    if path.exists() or not is_ud_name(str(path)):
+        return path
+    name = "UD_" + path.name.removeprefix("UD_")
+    folder = platformdirs.user_cache_path("swiftjax") / f"ud-{RELEASE}" / name
+    if not folder.is_dir():
+        _download(f"{os.getenv('SWIFTJAX_UD_URL', _SITE)}/{name}/archive/r{RELEASE}.zip", folder)
+    log.info(f"Using {name} {RELEASE}. Its licence and its makers are in {folder}")
+    return folder
+
+
+def _download(url: str, folder: Path) -> None:
+    """The folder appears only once it is whole."""
+    import filelock
+    import pooch
+
+    pooch.get_logger().setLevel(logging.WARNING)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(f"{folder}.lock"), TemporaryDirectory(dir=folder.parent) as scratch:
+        if folder.is_dir():  # Another process held the lock.
+            return
+        log.info(f"Downloading {url}")
+        try:
+            files = pooch.retrieve(url, None, "all.zip", scratch, pooch.Unzip(extract_dir="files"))
+        except (OSError, zipfile.BadZipFile) as error:
+            raise SwiftjaxError(f"could not download {url}: {_cause(error)}") from None
+        trees = [Path(file) for file in files if file.endswith(".conllu")]
+        if not trees:
+            raise SwiftjaxError(f"{url}: it holds no .conllu file")
+        min(trees, key=lambda tree: len(tree.parts)).parent.rename(folder)
+
+
+def _cause(error: Exception) -> str:
+    if (response := getattr(error, "response", None)) is not None:
+        hint = f"; UD {RELEASE} has no treebank of that name" * (response.status_code == 404)
+        return f"the server answered {response.status_code}{hint}"
+    if isinstance(error, zipfile.BadZipFile):
+        return "it is not a whole zip file"
+    return (
+        f"{type(error).__name__}; if you are offline, give the folder of a treebank that you have"
+    )

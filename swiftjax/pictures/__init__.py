@@ -1,0 +1,1 @@
+"""Trees as SVG, and a page that holds them."""

@@ -1,0 +1,58 @@
+"""Replay the oracle's derivation of a tree, and note the stack and the buffer after each move."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Int
+
+from swiftjax.corpus.treebank import Sentence
+from swiftjax.errors import SwiftjaxError
+from swiftjax.systems.base import NO_WORD, State, System
+from swiftjax.systems.derivation import capacity_for, derive
+from swiftjax.systems.stack import StackState
+
+
+class Step(NamedTuple):
+    move: str
+    attached: int
+    """The word that the move gave a head, or NO_WORD."""
+    stack: list[int]
+    front: int
+    """The buffer is this word and all after it."""
+
+
+def steps_of(system: System[Any], trees: Sequence[Sentence]) -> list[list[Step] | None]:
+    """Return each tree's states, from the first, or None where the system cannot derive it."""
+    if not isinstance(system.init(1, 1), StackState):
+        raise SwiftjaxError(f"{type(system).__name__} has no stack and buffer to show")
+    found: list[list[Step] | None] = []
+    for tree, derivation in zip(trees, derive(system, [tree.heads for tree in trees]), strict=True):
+        if derivation is None:
+            found.append(None)
+            continue
+        taken, capacity = (
+            np.asarray(derivation.moves.index)[derivation.taken],
+            capacity_for(len(tree)),
+        )
+        indices = np.pad(taken, (0, system.step_limit(capacity) + 1 - len(taken)))
+        states: Any = jax.device_get(_replay(system, len(tree), capacity, indices))
+        moves = ["", *derivation.names(system, tree.deprels)]
+        attached = [NO_WORD, *derivation.moves.dependent[derivation.taken].tolist()]
+        stacks = (
+            stack[:depth].tolist() for stack, depth in zip(states.stack, states.depth, strict=True)
+        )
+        found.append(list(map(Step, moves, attached, stacks, states.pointer.tolist())))
+    return found
+
+
+@partial(jax.jit, static_argnums=(0, 2))
+def _replay(
+    system: System[Any], length: int, capacity: int, indices: Int[Array, " steps"]
+) -> State:
+    """Return the state before each move."""
+    first = system.init(length, capacity)
+    return lax.scan(lambda state, index: (system.step(state, index), state), first, indices)[1]

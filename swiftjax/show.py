@@ -1,0 +1,95 @@
+"""Draw parsed trees in one HTML page."""
+
+import logging
+import sys
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from swiftjax.cli import ArgumentParser, add_system_flags, positive, reporting
+from swiftjax.errors import InputError, SwiftjaxError
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = ArgumentParser(prog="swiftjax show", description=__doc__)
+    add = parser.add_argument
+    add(
+        "file",
+        nargs="?",
+        default=Path("-"),
+        type=Path,
+        metavar="FILE",
+        help="trees in CoNLL-U (default: standard input)",
+    )
+    add("-o", "--output", type=Path, metavar="PAGE", help="default: standard output")
+    add("--gold", type=Path, metavar="FILE", help="mark the differences from these trees")
+    add("--first", type=positive, default=1, metavar="N", help="the sentence to start at")
+    add("--count", type=positive, default=200, metavar="N", help="how many to draw (default: 200)")
+    add("--derivation", action="store_true", help="step through the oracle's moves for each tree")
+    add_system_flags(parser)
+    arguments = parser.parse_args(argv)
+    if not arguments.derivation and (arguments.system or arguments.capacity or arguments.distance):
+        parser.error("--system, --capacity and --distance go with --derivation")
+    with reporting(parser.prog):
+        _show(arguments)
+
+
+def _show(arguments: Namespace) -> None:
+    from swiftjax.corpus.streams import name_of, open_output
+    from swiftjax.pictures.page import Picture, page
+
+    for path in filter(None, (arguments.file, arguments.gold)):
+        if (
+            arguments.output
+            and arguments.output.exists()
+            and path.resolve() == arguments.output.resolve()
+        ):
+            raise SwiftjaxError(f"{arguments.output}: it is an input; choose another -o")
+    title, last = name_of(arguments.file), arguments.first + arguments.count - 1
+    numbered = enumerate(_trees(arguments.file, arguments.gold), 1)
+    wanted = (one for one in numbered if one[0] >= arguments.first)
+    pictures = [
+        Picture(number, *pair) for number, pair in islice(wanted, min(arguments.count, sys.maxsize))
+    ]
+    if not pictures:
+        raise SwiftjaxError(f"{title}: it has no sentence {arguments.first}")
+    if next(numbered, None):
+        logging.getLogger("swiftjax").info(
+            f"Drew sentences {arguments.first:,} to {last:,}. For others, set --first and --count."
+        )
+    if arguments.derivation:
+        from swiftjax import systems
+        from swiftjax.pictures.steps import steps_of
+
+        name = arguments.system or "asw"
+        system = systems.get(name, capacity=arguments.capacity, distance=arguments.distance)
+        derived = steps_of(system, [picture.tree for picture in pictures])
+        pictures = [one._replace(steps=steps) for one, steps in zip(pictures, derived, strict=True)]
+        title += f", as {name} derives it"
+    with open_output(arguments.output) as stream:
+        stream.write(page(title, pictures))
+
+
+def _trees(path: Path, gold: Path | None) -> Iterator[tuple[Any, Any]]:
+    """Yield each tree with its gold one, if any."""
+    from swiftjax.corpus.reader import MAX_WORDS
+    from swiftjax.corpus.treebank import read_trees
+    from swiftjax.metrics.attachment import aligned
+
+    try:
+        if gold is None:
+            yield from ((tree, None) for tree in read_trees(path, MAX_WORDS))
+        else:
+            yield from (pair[::-1] for pair in aligned(read_trees(gold, MAX_WORDS), gold, path))
+    except InputError as error:
+        if error.cause.startswith(("found 1 of 10", "HEAD is '_'")):
+            raise SwiftjaxError(
+                f"{error} (to draw unparsed text, pipe it from swiftjax parse)"
+            ) from None
+        raise
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,205 @@
+"""The layers over other libraries, and a parser in threads and processes."""
+
+import io
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import count, cycle, islice
+from pathlib import Path
+
+import conllu
+import pytest
+
+import swiftjax
+from swiftjax import SwiftjaxError, train
+from swiftjax.corpus.downloads import find_treebank
+from swiftjax.corpus.treebank import read_trees
+from swiftjax.model.storage import BUNDLED, load_model
+from tests.helpers import DATA, SAMPLE, as_conllu, refusal
+
+SENTENCES = [tree.forms for tree in read_trees(SAMPLE)]
+COMMIT = "a" * 40
+
+
+@pytest.fixture
+def server():
+    """Serves the bytes in `files` on loopback, and notes what was asked for."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            body = site.files.get(self.path.partition("?")[0])
+            site.asked.append(self.path)
+            self.send_response(404 if body is None else 200)
+            self.send_header("Content-Length", len(body or b""))
+            self.send_header("ETag", f'"{abs(hash(body))}"')
+            self.send_header("X-Repo-Commit", COMMIT)
+            self.end_headers()
+            return body or b""
+
+        def do_GET(self):
+            self.wfile.write(self.do_HEAD())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as site:
+        site.files, site.asked, site.url = {}, [], f"http://127.0.0.1:{site.server_port}"
+        threading.Thread(target=site.serve_forever, args=(0.01,)).start()
+        yield site
+        site.shutdown()
+
+
+def python(script, **environment):
+    environment = os.environ | environment
+    return subprocess.check_output(
+        [sys.executable, "-c", script], env=environment, text=True, timeout=120
+    )
+
+
+def test_a_tokenlist_comes_back_with_all_that_it_had(parser, parsed):
+    text = (DATA / "keep-every-line.conllu").read_text()
+    given = conllu.parse(text)
+    (tree,) = parser.parse(given)
+    assert [tree.to_tokenlist()] == conllu.parse(parsed(DATA / "keep-every-line.conllu")[0])
+    assert given == conllu.parse(text)
+
+
+def test_pipe_is_lazy_and_agrees_with_parse(parser):
+    read = count()
+    trees = parser.pipe(sentence for sentence, _ in zip(cycle(SENTENCES), read))
+    assert next(read) == 0
+    assert list(islice(trees, len(SENTENCES))) == parser.parse(SENTENCES)
+    assert list(parser.pipe(iter(SENTENCES[:3]))) == parser.parse(SENTENCES[:3])
+
+
+def test_threads_share_a_parser(parser):
+    shared, groups = swiftjax.load(), [SENTENCES[start::8] for start in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(shared.parse, groups)) == [parser.parse(group) for group in groups]
+
+
+def test_worker_processes_get_a_parser_and_a_late_fork_is_refused():
+    script = """
+import multiprocessing, swiftjax
+parser = swiftjax.load()
+for method in "fork", "spawn", "fork":
+    with multiprocessing.get_context(method).Pool(1) as pool:
+        try:
+            print(pool.apply(parser.parse, [[["Gulls", "cry"]]]) == parser.parse([["Gulls", "cry"]]))
+        except swiftjax.SwiftjaxError as error:
+            print(error)
+"""
+    cache = f"{os.environ['XDG_CACHE_HOME']}/swiftjax"
+    early_fork, spawn, late_fork = python(script, JAX_COMPILATION_CACHE_DIR=cache).splitlines()
+    assert early_fork == spawn == "True"
+    assert "get_context('spawn')" in late_fork
+
+
+def test_the_spacy_component(parser):
+    import spacy
+
+    nlp = spacy.blank("en")
+    nlp.add_pipe("swiftjax", config={"tags": "upos"})
+    empty, space, doc = nlp.pipe(["", " ", " I ate  fish. Gulls cry\n\nloudly"])
+    assert (len(empty), len(space)) == (0, 1)
+    sentences = [[token for token in sentence if not token.is_space] for sentence in doc.sents]
+    assert [len(sentence) for sentence in sentences] == [4, 2, 1]
+    for tokens, tree in zip(
+        sentences, parser.parse([map(str, one) for one in sentences]), strict=True
+    ):
+        assert [token.pos_ for token in tokens] == tree.upos
+        assert [token.dep_.lower() for token in tokens] == tree.deprels
+        assert [
+            (token.head != token) * (tokens.index(token.head) + 1) for token in tokens
+        ] == tree.heads
+    given = spacy.tokens.Doc(nlp.vocab, ["Go", "now"], sent_starts=[True, True])
+    assert [token.dep_ for token in nlp(given)] == ["ROOT", "ROOT"]
+
+
+def test_a_model_loads_from_a_hub(server, tmp_path):
+    names = ["model.json", "weights.safetensors", "README.md"]
+    listing = [{"type": "file", "path": name, "oid": name, "size": 1} for name in names]
+    info = {"id": "me/tiny", "sha": COMMIT, "siblings": [{"rfilename": name} for name in names]}
+    server.files = {
+        f"/me/tiny/resolve/{COMMIT}/{name}": (BUNDLED / name).read_bytes() for name in names
+    }
+    server.files["/api/models/me/tiny/revision/v1"] = json.dumps(info).encode()
+    server.files[f"/api/models/me/tiny/tree/{COMMIT}"] = json.dumps(listing).encode()
+    script = """
+import swiftjax
+print(type(swiftjax.load("me/tiny@v1")).__name__)
+try:
+    swiftjax.load("me/missing")
+except swiftjax.SwiftjaxError as error:
+    print(error)
+"""
+    loaded, missing = python(
+        script, HF_ENDPOINT=server.url, HF_HOME=tmp_path, HF_HUB_OFFLINE="0"
+    ).splitlines()
+    assert loaded == "Parser"
+    assert missing.startswith("me/missing: no such folder, and no download")
+    assert not any("README" in path for path in server.asked)
+
+
+def test_a_mistyped_local_folder_is_not_looked_for_on_the_hub(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("runs").mkdir()
+    with pytest.raises(SwiftjaxError, match="runs/asw-9: not a model folder"):
+        swiftjax.load("runs/asw-9")
+
+
+@pytest.fixture
+def ud(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("SWIFTJAX_UD_URL", server.url)
+    trees = as_conllu([("Gulls", "NOUN", 2, "nsubj"), ("cry", "VERB", 0, "root")]) * 20
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as files:
+        files.writestr("UD_Toy-A-r2.16/not-to-release/old-train.conllu", "")
+        files.writestr(
+            "UD_Toy-A-r2.16/toy-ud-train.conllu",
+            trees.replace("NOUN\t_\t_", "NOUN\t_\tNumber=Plur"),
+        )
+    server.files["/UD_Toy-A/archive/r2.16.zip"] = archive.getvalue()
+    server.files["/UD_Toy-Cut/archive/r2.16.zip"] = archive.getvalue()[:50]
+    return server
+
+
+@pytest.mark.usefixtures("quick_compiles")
+def test_a_treebank_by_name_trains_a_model_with_feats_confidence_and_curves(ud):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    flags = "--treebank Toy-A --out run --tag-columns upos xpos feats --tensorboard --epochs 3"
+    flags += " --architecture cnn --parser-layers 1 --batch-size 64 --devices 1"
+    train.main(flags.split())
+    train.main([*flags.split(), "--resume"])
+    assert len(ud.asked) == 1
+    assert find_treebank(Path("UD_Toy-A")).name == "UD_Toy-A"
+
+    model = swiftjax.load("run")
+    (tree,) = model.parse([["Gulls", "cry"]], tags="all", confidence=True)
+    assert (tree.feats, tree.xpos) == (["Number=Plur", "_"], None)
+    assert tree.to_tokenlist()[0]["feats"] == {"Number": "Plur"}
+    assert min(tree.confidence) > 0.5
+    assert "confidence" in load_model(Path("run")).measures
+    with pytest.raises(SwiftjaxError, match="cannot predict xpos; its treebank has none"):
+        model.parse([], tags="xpos")
+
+    history = [json.loads(line) for line in Path("run/metrics.jsonl").read_text().splitlines()]
+    curve = EventAccumulator("run/tensorboard").Reload().Scalars("train/loss")
+    assert [point.step for point in curve] == [1, 2, 3]
+    assert [point.value for point in curve] == pytest.approx([epoch["loss"] for epoch in history])
+
+
+def test_a_failed_download_says_why_and_leaves_nothing(ud, monkeypatch):
+    assert "no treebank of that name" in refusal(train, "--treebank", "Toy-B")
+    assert "not a whole zip file" in refusal(train, "--treebank", "Toy-Cut")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("SWIFTJAX_UD_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        assert "if you are offline" in refusal(train, "--treebank", "Toy-A")
+    assert not any(path.is_dir() for path in Path("cache/swiftjax/ud-2.16").iterdir())

@@ -1,0 +1,171 @@
+"""Raw text and tokenised lines as input, compressed files, and folders of output."""
+
+import gzip
+import lzma
+import random
+import re
+import subprocess
+import unicodedata
+from itertools import count
+from pathlib import Path
+
+import conllu
+import pytest
+
+from experiments.raw_text import paragraphs
+from swiftjax import SwiftjaxError, parse
+from swiftjax.corpus.chunks import cut_chunks
+from swiftjax.corpus.plain import as_chunks
+from swiftjax.corpus.reader import MAX_WORDS, read_block
+from swiftjax.corpus.treebank import read_trees
+from tests.helpers import SAMPLE, refusal, run, tool
+
+TEXT = "Dr. Müller can't come. He e-mailed\na@b.org (twice)!\n\nПривет, мир. 你好 हिन्दी\n"
+TOKENS = "I do n't .\n\nHà Nội\tđẹp\t.\n# 1\n"
+
+
+def converted(data, format="text", size=2**20):
+    pieces = (data[at : at + size] for at in range(0, len(data), size))
+    return list(as_chunks(cut_chunks(pieces, "in", at_any_line=True), format, "in", size, count(1)))
+
+
+def as_text(data, format="text", size=2**20):
+    return b"".join(chunk.data for chunk in converted(data, format, size)).decode()
+
+
+def forms(text):
+    return ["|".join(token["form"] for token in tree) for tree in conllu.parse(text)]
+
+
+def test_raw_text_becomes_sentences_and_words():
+    first, second, third, *_ = conllu.parse(as_text(TEXT.encode()))
+    assert forms(as_text(TEXT.encode()))[:2] == [
+        "Dr.|Müller|ca|n't|come|.",
+        "He|e-mailed|a@b.org|(|twice|)|!",
+    ]
+    assert second.metadata == {"sent_id": "2", "text": "He e-mailed a@b.org (twice)!"}
+    assert [token["form"] for token in first if token["misc"]] == ["ca", "come"]
+    assert "newpar" in third.metadata
+
+
+def test_tokens_are_split_at_spaces_or_at_tabs():
+    assert forms(as_text(TOKENS.encode(), "tokens")) == ["I|do|n't|.", "Hà Nội|đẹp|.", "#|1"]
+
+
+@pytest.mark.parametrize(("format", "clean"), [("text", TEXT), ("tokens", TOKENS)])
+@pytest.mark.parametrize("size", [1, 2**20])
+def test_plain_input_reads_the_same_however_it_was_saved_and_cut(format, clean, size):
+    for saved in [
+        "\ufeff" + clean,
+        clean.replace("\n", "\r\n"),
+        clean.replace("\n", "\r"),
+        clean.rstrip(),
+        "\n \n" + clean.replace("\n\n", " \n\t\n\n").replace(" ", " \xa0") + "\x1a",
+        unicodedata.normalize("NFD", clean),
+    ]:
+        assert as_text(saved.encode(), format, size) == as_text(clean.encode(), format)
+
+
+@pytest.mark.parametrize("format", ["text", "tokens"])
+def test_no_bytes_crash_the_reader_or_go_missing(format):
+    rng = random.Random(0)
+    atoms = [*".!?'\"-/@#_ \t\n\r\x85\u2028\u200b\u200d\u0301é中🙂aA1", "n't", "http://", "Mr."]
+    atoms = [atom.encode() for atom in atoms] * 9 + [b"\xff", b"\xe2\x80", b"\0", b"\xef\xbb\xbf"]
+    for _ in range(1000):
+        data = b"".join(rng.choices(atoms, k=rng.randint(0, 40)))
+        blocks = [read_block(chunk, MAX_WORDS) for chunk in converted(data, format, 64)]
+        problems = {problem.cause for block in blocks for problem in block.problems}
+        try:
+            text = unicodedata.normalize("NFC", re.sub("[\0\ufeff]", " ", data.decode()))
+        except UnicodeDecodeError:
+            assert problems == {"the text is not UTF-8; save the file as UTF-8"}
+        else:
+            words = "".join(word for block in blocks for word in block.column(1).strings())
+            assert (problems, words.replace(" ", "")) == (set(), "".join(text.split()))
+
+
+def test_text_with_no_blank_line_is_cut_between_sentences():
+    found = forms(as_text(b"The gulls are\nloud today.\n" * 3000))
+    assert found == ["The|gulls|are|loud|today|."] * 3000
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("a.txt", "One.\nA long\ncafé.".encode("latin-1"), "a.txt:3: the text is not UTF-8"),
+        ("a.txt", "One.".encode("utf-16"), "a.txt:1: the text is not UTF-8"),
+        ("a.txt", b"One.\n\n" + b"a " * 2001, "a.txt:3: the sentence has 2,001 words"),
+        ("a.tok", b"a" * 19 * 2**20, "a.tok:1: the line is longer than the limit"),
+        ("a.txt.gz", gzip.compress(b"One.")[:-9], "a.txt.gz: it is not a whole .gz file"),
+        ("a.conllu.xz", b"Not compressed at all.", "a.conllu.xz: it is not a whole .xz file"),
+        ("a", b"One.", "a:1: .*--input-format text"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_input_is_named(tmp_path, name, data, message):
+    (tmp_path / name).write_bytes(data)
+    assert re.search(message, refusal(parse, tmp_path / name))
+
+
+def test_raw_text_on_a_pipe_needs_the_flag_and_agrees_with_the_library(parser):
+    assert b"--input-format text" in run("parse", input=TEXT.encode(), check=False).stderr
+    output = run("parse", "--input-format", "text", input=TEXT.encode()).stdout.decode()
+    trees = parser.parse_text(TEXT)
+    assert conllu.parse(output) == conllu.parse(
+        "".join(one.to_tokenlist().serialize() for one in trees)
+    )
+    assert trees[0].text == "Dr. Müller can't come."
+    assert parser.parse_text(" \n") == []
+    with pytest.raises(SwiftjaxError, match="use parse_text"):
+        parser.parse(TEXT)
+
+
+def test_conllu_saved_as_txt_is_still_conllu(parsed, tmp_path):
+    (tmp_path / "in.txt").write_bytes(SAMPLE.read_bytes())
+    assert parsed(tmp_path / "in.txt") == parsed(SAMPLE)
+
+
+@pytest.mark.parametrize("in_parts", [False, True])
+def test_many_inputs_go_into_a_folder(parsed, tmp_path, monkeypatch, in_parts):
+    monkeypatch.chdir(tmp_path)
+    inputs = {
+        "a [1] é.TXT": TEXT.encode(),
+        "b.txt.gz": gzip.compress(TEXT.encode()),
+        "empty.tok": b"",
+        "c.v2.xz": lzma.compress(SAMPLE.read_bytes()),
+    }
+    for name, data in inputs.items():
+        Path(name).write_bytes(data)
+    parsed(*inputs, "--output-dir", "out", *["--work-dir", "work", "--part-bytes", 9] * in_parts)
+
+    def without_ids(data):
+        return re.sub("# sent_id.*", "", data.decode())
+
+    expected = without_ids(parsed("a [1] é.TXT")[0].encode())
+    assert without_ids(Path("out/a [1] é.conllu").read_bytes()) == expected
+    assert without_ids(gzip.decompress(Path("out/b.conllu.gz").read_bytes())) == expected
+    assert Path("out/empty.conllu").read_bytes() == b""
+    assert lzma.decompress(Path("out/c.v2.conllu.xz").read_bytes()).decode() == parsed(SAMPLE)[0]
+    assert len(list(read_trees(Path("out/c.v2.conllu.xz")))) == len(list(read_trees(SAMPLE)))
+    assert "would both be" in refusal(parse, "out/empty.conllu", "empty.tok", "--output-dir", "new")
+    assert "it is an input" in refusal(parse, "out/empty.conllu", "--output-dir", "out")
+
+
+@pytest.mark.parametrize("in_parts", [False, True])
+def test_sentence_ids_are_unique_in_an_output(parsed, tmp_path, in_parts):
+    (tmp_path / "a.tok").write_text("a b\n" * 9)
+    flags = ["--work-dir", tmp_path / "work", "--part-bytes", 9] * in_parts
+    output = parsed(tmp_path / "a.tok", tmp_path / "a.tok", *flags)[0]
+    assert len(set(re.findall("# sent_id.*", output))) == len(conllu.parse(output)) == 18
+
+
+def test_the_official_tools_accept_ewt_from_raw_text(parsed, ewt, tmp_path):
+    (tmp_path / "test.txt").write_text("\n\n".join(paragraphs(ewt("test"))))
+    parsed(tmp_path / "test.txt", "-o", tmp_path / "out")
+    subprocess.run(
+        [tool("udvalidate"), "--lang", "en", "--level", "2", tmp_path / "out"], check=True
+    )
+    table = subprocess.check_output(
+        [tool("udeval"), "-v", ewt("test"), tmp_path / "out"], text=True
+    )
+    assert float(re.search("(?m)^Words.*", table)[0].split("|")[3]) >= 97
