@@ -42,7 +42,7 @@ _CUT = regex.compile(
     r"|(?<=\d)(?=(?:[ap]m|k|m|mm|ft|lbs?)\b)|\.{2,}|-{2,}"
 )
 _PARAGRAPH = re.compile(r"\S.*(?:\n[^\S\n]*\S.*)*")
-_RUN_OF_STOPS = re.compile(r"[.!?](?: ?[.!?]){19}(?= ?[.!?])")
+_LONG_RUN = re.compile(r"(?<!\S)\S{80,}(?=\S{20})")
 _PIECE = re.compile(r"\S+")
 SYNTOK = Tokenizer(emit_hyphen_or_underscore_sep=True, replace_not_contraction=False)
 
@@ -62,8 +62,8 @@ SPLITTER = _sentence_splitter()
 
 def split_sentences(paragraph: str) -> Iterator[list[Span]]:
     """Yield the places of each sentence's words. Every character but a space is in just one."""
-    # nupunkt takes quadratic time on a long run of stops, so it sees only the end of one.
-    tamed = _RUN_OF_STOPS.sub(lambda run: "-" * len(run[0]), paragraph)
+    # nupunkt takes quadratic time on a long run with no space, so it sees only the end of one.
+    tamed = _LONG_RUN.sub(lambda run: "x" * len(run[0]), paragraph)
     starts = {start for start, _ in SPLITTER.span_tokenize(tamed)}
     for start, end in pairwise(sorted({0, *starts, len(paragraph)})):
         if words := split_words(paragraph, start, end):
