@@ -19,7 +19,6 @@ from swiftjax.corpus.sources import Source
 from swiftjax.corpus.spans import Spans
 from swiftjax.corpus.treebank import Sentence, read_trees
 from swiftjax.files import write_json
-from swiftjax.inference.batching import make_batches
 from swiftjax.inference.engine import Engine
 from swiftjax.inference.pipeline import Pipeline
 from swiftjax.inference.task import Task
@@ -100,11 +99,7 @@ def decoding_speed(
     engine = Engine(load_model(BUNDLED), batch_words, precision, jax.devices()[:1])
     words, lengths = as_arrays(repeated(trees, 4 * batch_words))
     batches = jax.device_put(
-        [
-            batch
-            for placed in make_batches(engine.featurize(words), lengths, engine.tuning, beam)
-            for batch in placed.batches
-        ]
+        [batch for placed in engine.lay_out(words, lengths, beam) for batch in placed.batches]
     )
     search = replace(engine.search(beam), unroll=unroll)
     return {

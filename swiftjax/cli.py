@@ -41,7 +41,7 @@ def add_setting(group: Any, setting: Field[Any], **options: Any) -> None:
     else:
         options["type"], options["choices"] = type(fast), setting.metadata["choices"] or None
         options["metavar"] = {int: "N", float: "X"}.get(type(fast))
-    about = f"{setting.metadata['about']} (default: {shown})"
+    about = f"{setting.metadata['about']} (default: {'none' if shown == '' else shown})"
     group.add_argument(flag(setting.name), help=about, **options)
 
 

@@ -57,13 +57,18 @@ class Config:
         False, "with a projective system, lift crossing arcs and restore them in parses", since=2
     )
 
+    encoder: str = _setting(
+        "", "a BERT, RoBERTa or XLM-R to fine-tune, as a Hub id or a folder", since=3
+    )
     features: tuple[str, ...] = _setting(
         ("lower", "prefix1", "prefix3", "suffix1", "suffix2", "suffix3", "suffix4", "shape"),
         "word features: form or lower, then any of shape, prefixN and suffixN",
     )
     min_count: int = _setting(2, "occurrences that a feature needs for its own embedding", 1)
     embedding_size: int = _setting(96, "size of the summed feature embeddings", 1)
-    architecture: str = _setting("lstm", "kind of encoder", choices=("lstm", "sru", "cnn", "paper"))
+    architecture: str = _setting(
+        "lstm", "the layers above the input", choices=("lstm", "sru", "cnn", "paper", "dense")
+    )
     hidden_size: int = _setting(48, "encoder units in each direction", 1)
     tagger_layers: int = _setting(1, "encoder layers below the tagger", 1)
     parser_layers: int = _setting(2, "encoder layers above the tagger", 1)
@@ -108,6 +113,14 @@ class Config:
     average_decay: float = _setting(
         0.0, "decay of a moving average of the weights, or 0 for none", below=1
     )
+    bfloat16: bool = _setting(False, "train with matrix products in bfloat16", since=3)
+    encoder_learning_rate: float = _setting(1e-4, "the pretrained encoder's peak rate", since=3)
+    encoder_warm_up: float = _setting(
+        0.1, "share of the steps in which that rate rises", below=1, since=3
+    )
+    encoder_dropout: float = _setting(
+        0.1, "share of the pretrained encoder's units dropped", below=1, since=3
+    )
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -127,6 +140,8 @@ class Config:
             raise SwiftjaxError(
                 "--tag-columns takes upos, then any of xpos and feats, in that order"
             )
+        if self.architecture == "dense" and not self.encoder:
+            raise SwiftjaxError("--architecture dense sees no context, so it needs --encoder")
         if self.explore and self.objective != "local":
             raise SwiftjaxError("--explore goes only with --objective local")
 
@@ -161,7 +176,7 @@ SYSTEM_SETTINGS = ("system", "capacity", "distance", "moves")
 NETWORK_SETTINGS = (
     *SYSTEM_SETTINGS,
     *("features", "min_count", "embedding_size", "architecture", "hidden_size", "tagger_layers"),
-    *("parser_layers", "tag_columns", "scorer", "dense_size", "pair_size"),
+    *("parser_layers", "tag_columns", "scorer", "dense_size", "pair_size", "encoder"),
 )
 """Those that trained weights depend on."""
 
@@ -205,8 +220,25 @@ _PAPER: dict[str, Any] = {
     "average_decay": 0.0,
 }
 
+_ACCURATE: dict[str, Any] = {
+    "pseudo_projective": True,
+    "encoder": "FacebookAI/roberta-base",
+    "architecture": "dense",
+    "hidden_size": 256,
+    "dense_size": 384,
+    "tag_columns": TAG_COLUMNS,
+    "epochs": 4,
+    "learning_rate": 2e-3,
+    "weight_decay": 0.01,
+    "clip_norm": 1.0,
+    "dropout": 0.1,
+    "word_dropout": 0.0,
+    "bfloat16": True,
+}
+
 PRESETS: dict[str, dict[str, Any]] = {
     "fast": {"pseudo_projective": True},
+    "accurate": _ACCURATE,
     "paper": _PAPER,
     "paper-ptb": _PAPER | {"epochs": 10, "halve_after": 5, "halve_every": 1},
 }

@@ -81,6 +81,6 @@ def _wait_for_all(name: str) -> None:
         get_barrier_sync_fn()(key=name, timeout_ms=_LONGEST_WAIT_MS)
 
 
-def default_cpu_devices() -> int:
-    """XLA gains little from more cores on one small batch, so training splits the batch instead."""
-    return min(core_count(), 4)
+def default_cpu_devices(has_large_products: bool) -> int:
+    """XLA shares only large products well between cores. Otherwise training splits the batch."""
+    return 1 if has_large_products else min(core_count(), 4)

@@ -57,7 +57,11 @@ def _flags() -> ArgumentParser:
         help="local devices to train on; a CPU is split into N",
     )
     add("--tensorboard", action="store_true", help="also write the curves for TensorBoard")
-    add("--preset", choices=PRESETS, help="the settings to start from (default: fast)")
+    add(
+        "--preset",
+        choices=PRESETS,
+        help="the settings to start from (default: fast, or accurate with --encoder)",
+    )
     group = parser.add_argument_group(
         "settings, which override the preset; defaults are those of fast"
     )
@@ -99,7 +103,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         run = request.find_run(arguments.out, arguments.resume)
         # A Python program that calls this may have started JAX, which fixes the devices.
         with suppress(RuntimeError):
-            runtime.split_cpu(run.devices or runtime.default_cpu_devices())
+            runtime.split_cpu(run.devices or runtime.default_cpu_devices(bool(run.config.encoder)))
         join_cluster(arguments)
         runtime.use_compile_cache()
         print(train(run, tensorboard=arguments.tensorboard))

@@ -71,7 +71,7 @@ def test_the_loss_is_the_likelihood_of_a_step_by_step_parse():
     (layout,) = batches.plan(0)
     shard = jax.tree.map(lambda array: array[0], batches.build(layout, range(1)))
     network, system, labels = network_of(model), systems.get("asw"), model.vocabulary.labels
-    tables, tags = jax.jit(network.encode.__func__)(network, shard.words.features, shard.begins)
+    tables, tags = jax.jit(network.encode.__func__)(network, shard.features, shard.begins)
 
     @jax.jit
     def look(state, gold, first_slot):

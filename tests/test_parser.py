@@ -112,7 +112,7 @@ def test_a_cached_trace_spares_flax_and_a_damaged_one_is_replaced(parsed, tmp_pa
 def test_the_program_lowers_for_accelerators_with_no_callback(platform, beam):
     engine = Engine(load_model(BUNDLED), precision="bfloat16")
     features = np.zeros((3, len(engine.model.config.features)), int)
-    (placed,) = batching.make_batches(features, np.array([3]), batching.ACCELERATOR, beam)
+    (placed,) = batching.make_batches(features, *np.array([[3], [3]]), batching.ACCELERATOR, beam)
     program = program_cache.export(engine.model, engine.search(beam), placed.batches[0], platform)
     text = program.mlir_module()
     assert "stablehlo.while" in text

@@ -14,7 +14,7 @@ from swiftjax.corpus.reader import FORM, read_block
 from swiftjax.corpus.sources import Source
 from swiftjax.corpus.treebank import read_trees
 from swiftjax.corpus.writer import BlockWriter
-from swiftjax.inference.batching import Batch, make_batches
+from swiftjax.inference.batching import Batch
 from swiftjax.inference.engine import Engine
 from swiftjax.inference.pipeline import Pipeline
 from swiftjax.inference.search import Search
@@ -68,9 +68,7 @@ def _stages(model: Path, path: Path) -> dict[str, Job]:
 
     def features() -> list[Batch]:
         return [
-            batch
-            for placed in make_batches(engine.featurize(words), block.lengths, engine.tuning, 1)
-            for batch in placed.batches
+            batch for placed in engine.lay_out(words, block.lengths, 1) for batch in placed.batches
         ]
 
     def on_device(batches: list[Batch]) -> Job:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 
 import numpy as np
-from jaxtyping import Int32, UInt32
+from jaxtyping import Int, Int32, UInt32
 
 from swiftjax.corpus.spans import Spans
 
@@ -115,3 +115,9 @@ class Featurizer:
             lower_case = next(iter(self._indexes.values())).find(views.lower)
             columns[0] = np.where(columns[0] == UNKNOWN, lower_case, columns[0])
         return np.stack(columns, axis=1).astype(np.int32).take(places, axis=0)
+
+    def slots(
+        self, words: Spans, lengths: Int[np.ndarray, " sentences"]
+    ) -> tuple[Int32[np.ndarray, "slots features"], Int[np.ndarray, " sentences"]]:
+        """Return the features of all the slots, and how many each sentence has: one a word."""
+        return self(words), lengths

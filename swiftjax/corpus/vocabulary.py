@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from swiftjax.corpus.features import count_values
+from swiftjax.corpus.features import Featurizer, count_values
 from swiftjax.corpus.lifting import plain
+from swiftjax.corpus.subwords import Subwords
 from swiftjax.corpus.treebank import Sentence
 from swiftjax.corpus.vectors import Vectors
 
@@ -26,6 +28,18 @@ class Vocabulary:
     """The labels seen on arcs from ROOT."""
     word_labels: list[str]
     """The labels seen on other arcs."""
+    encoder: dict[str, Any] | None = None
+    """A pretrained encoder's sizes and tokenizer, which take the place of the features."""
+
+    @property
+    def saved(self) -> dict[str, Any]:
+        """Leave out an encoder that is not in use, so that an older model's files never change."""
+        return {name: part for name, part in vars(self).items() if name != "encoder" or part}
+
+    def featurizer(self) -> Featurizer | Subwords:
+        return (
+            Subwords(self.encoder) if self.encoder else Featurizer(self.features, self.pretrained)
+        )
 
 
 def build_vocabulary(
@@ -44,7 +58,7 @@ def build_vocabulary(
             for value, count in count_values(name, words).items()
             if count >= min_count or (has_vectors and vectors and vectors.row(value) is not None)
         )
-    trained = set(values[features[0]])
+    trained = set(next(iter(values.values()), ()))
     arcs = {
         (label, head == 0)
         for sentence in sentences

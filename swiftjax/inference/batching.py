@@ -10,8 +10,10 @@ from jaxtyping import ArrayLike, Bool, Int
 from swiftjax.corpus.packing import pack, word_slots
 from swiftjax.corpus.spans import offsets, ranges
 
-ROW_LENGTHS = (128, 512, 2048)
+ROW_LENGTHS = (128, 512, 2048, 8192, 32768)
 """A sentence goes in the shortest row that holds it, so its neighbours never change its shape."""
+LONGEST = 2048
+"""Enough for the words of any sentence. Only subwords need the rows that are longer."""
 _MIN_LONG_ROWS = 4
 LABEL_BITS = 16
 """An arc comes back as one number: head << LABEL_BITS | label."""
@@ -50,26 +52,31 @@ class Placed:
 
 
 def make_batches(
-    features: Int[np.ndarray, "words features"],
+    features: Int[np.ndarray, "slots features"],
+    widths: Int[np.ndarray, " sentences"],
     lengths: Int[np.ndarray, " sentences"],
     tuning: Tuning,
     beam: int,
 ) -> Iterator[Placed]:
-    first_words = offsets(lengths)
+    """`widths` counts each sentence's slots. Its words take the first of them."""
+    first_words, first_features = offsets(lengths), offsets(widths)
     for shorter, time in zip((0, *ROW_LENGTHS), ROW_LENGTHS, strict=False):
-        sentences = np.flatnonzero((lengths > shorter) & (lengths <= time))
+        sentences = np.flatnonzero((widths > shorter) & (widths <= time))
         if not len(sentences):
             continue
-        rows = max(-(-tuning.batch_words // time), _MIN_LONG_ROWS if shorter else 1)
+        rows = max(-(-tuning.batch_words // time), _MIN_LONG_ROWS if 0 < shorter < LONGEST else 1)
         lanes = max(1, rows * time // max(tuning.words_per_lane * min(beam, 4), 2 * shorter))
         groups = -(-rows * (time // (shorter + 1)) // lanes)
-        sizes = lengths[sentences]
-        packing = pack(sizes, time)
+        sizes, spans = lengths[sentences], widths[sentences]
+        packing = pack(spans, time)
         count, starts = -(-packing.row_count // rows), packing.row * time + packing.column
         words = ranges(first_words[sentences], sizes)
         slots, begins = word_slots(starts, sizes, count * rows * time)
-        word_of_slot = np.zeros(len(begins), np.intp)  # Padding copies a word, and is never read.
-        word_of_slot[slots] = words
+        source = np.zeros(len(begins), np.intp)  # Padding copies the first slot, and is never read.
+        if widths is lengths:  # A fast model would notice the two calls of `ranges`.
+            source[slots] = words
+        else:
+            source[ranges(starts, spans)] = ranges(first_features[sentences], spans)
 
         batch, first_slots = np.divmod(starts, rows * time)
         order = np.lexsort((-sizes, batch))
@@ -77,7 +84,7 @@ def make_batches(
         places = np.zeros((2, count, groups * lanes), np.int32)
         places[:, batch[order], rank] = first_slots[order], sizes[order]
         arrays = (
-            features.take(word_of_slot, axis=0).reshape(count, rows, time, -1),
+            features.take(source, axis=0).reshape(count, rows, time, -1),
             begins.reshape(count, rows, time),
             *places.reshape(2, count, groups, lanes),
         )

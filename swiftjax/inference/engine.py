@@ -11,10 +11,9 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from swiftjax.corpus.features import Featurizer
 from swiftjax.corpus.kept import FREE, Kept
 from swiftjax.corpus.lifting import Lowering
-from swiftjax.corpus.spans import Spans, offsets
+from swiftjax.corpus.spans import Spans, offsets, ranges
 from swiftjax.corpus.writer import GIVEN_LABEL, Predictions
 from swiftjax.errors import SwiftjaxError
 from swiftjax.inference import batching
@@ -53,7 +52,7 @@ class Engine:
             precision == "auto" and not on_cpu and is_harmless
         )
         self.streams = max(core_count(), len(devices))
-        self.featurize = Featurizer(model.vocabulary.features, model.vocabulary.pretrained)
+        self.featurize = model.vocabulary.featurizer()
         self._lower = Lowering(model.vocabulary.labels)
         self._devices = devices
         # A device calls itself `gpu`, where `jax.export` wants to know which kind.
@@ -113,11 +112,9 @@ class Engine:
         kept: Kept | None,
     ) -> tuple[dict[str, Int[np.ndarray, " words"]], Int[np.ndarray, "planes words"]]:
         """Return the tags, and the planes that follow them."""
-        features = self.featurize(words)
         if kept is not None:
-            features = np.column_stack([features, *kept]).astype(np.int32)
             search = replace(search, keep_heads=True)
-        layouts = list(batching.make_batches(features, lengths, self.tuning, search.beam))
+        layouts = self.lay_out(words, lengths, search.beam, kept)
         planes = search.planes
         found, device = np.empty((planes, len(words)), np.int32), self._idle.get()
         try:
@@ -135,6 +132,22 @@ class Engine:
         if found[len(search.tags)].min(initial=0) < 0:
             raise SwiftjaxError(f"the system {self.model.config.system} left a sentence unfinished")
         return dict(zip(search.tags, found, strict=False)), found[len(search.tags) :]
+
+    def lay_out(
+        self,
+        words: Spans,
+        lengths: Int[np.ndarray, " sentences"],
+        beam: int,
+        kept: Kept | None = None,
+    ) -> list[batching.Placed]:
+        if not len(lengths):
+            return []
+        features, widths = self.featurize.slots(words, lengths)
+        if kept is not None:
+            given = np.zeros((len(features), len(kept)), np.int32)
+            given[ranges(offsets(widths), lengths)] = np.column_stack(kept)
+            features = np.hstack([features, given])
+        return list(batching.make_batches(features, widths, lengths, self.tuning, beam))
 
     def launch(
         self, batch: Batch, search: Search, device: int = 0

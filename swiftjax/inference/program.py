@@ -7,7 +7,7 @@ from jaxtyping import Array, Int
 
 from swiftjax import decoding
 from swiftjax.decoding.loop import WORST, Scorer, Scores
-from swiftjax.inference.batching import LABEL_BITS, Batch
+from swiftjax.inference.batching import LABEL_BITS, LONGEST, Batch
 from swiftjax.inference.search import Search
 from swiftjax.model.network import Network
 from swiftjax.model.products import precision
@@ -18,7 +18,7 @@ def parse_batch(network: Network, search: Search, batch: Batch) -> Int[Array, "p
     """Return each slot's tags and arc. A kept beam gives a plane of arcs for each tree, then of scores."""
     features, begins, first_slots, lengths = map(jnp.asarray, batch)
     rows, time = begins.shape
-    positions = jnp.arange(time)
+    positions = jnp.arange(min(time, LONGEST))
     if search.keep_heads:
         features, given = features[..., :-2], features[..., -2:].reshape(-1, 2)
 
@@ -33,7 +33,7 @@ def parse_batch(network: Network, search: Search, batch: Batch) -> Int[Array, "p
                 return _keeping(network, scores, choices, kept[choices.sentence])
             return scores
 
-        planes = _decode(network, search, scorer, lengths[group], time)
+        planes = _decode(network, search, scorer, lengths[group], len(positions))
         slots = jnp.where(
             positions < lengths[group, :, None], first_slots[group, :, None] + positions, len(found)
         )

@@ -24,11 +24,12 @@ class Embedding(nnx.Module):
         sizes = [1 + len(vocabulary.features[name]) for name in config.features]
         self.first_rows = tuple(sum(sizes[:number]) for number in range(len(sizes)))
         self.trained_words, self.word_dropout = sizes[0], config.word_dropout
-        shape = (sum(sizes), config.embedding_size)
+        self.width = config.embedding_size
+        shape = (sum(sizes), self.width)
         self.table = nnx.Param(_INITIAL_SCALE * jax.random.normal(rngs.params(), shape))
         # Words that training never sees get no gradient, so their vectors skip the optimizer.
         unseen = len(vocabulary.pretrained or ())
-        self.pretrained = Frozen(jnp.zeros((unseen, config.embedding_size))) if unseen else None
+        self.pretrained = Frozen(jnp.zeros((unseen, self.width))) if unseen else None
 
     def __call__(
         self, features: Int[Array, "*words features"], noise: Noise | None

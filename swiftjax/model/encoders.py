@@ -22,7 +22,9 @@ def _taggers(inputs: int, tag_counts: dict[str, int], rngs: nnx.Rngs) -> nnx.Dic
 class StackedEncoder(nnx.Module):
     """Layers of one kind, with the tags read off part of the way up."""
 
-    def __init__(self, config: Config, tag_counts: dict[str, int], rngs: nnx.Rngs) -> None:
+    def __init__(
+        self, config: Config, inputs: int, tag_counts: dict[str, int], rngs: nnx.Rngs
+    ) -> None:
         self.dropout, self.tagger_layers = config.dropout, config.tagger_layers
         width = 2 * config.hidden_size
 
@@ -33,9 +35,7 @@ class StackedEncoder(nnx.Module):
             return Bidirectional(cell, inputs, config.hidden_size, 1, rngs)
 
         depth = config.tagger_layers + config.parser_layers
-        self.layers = nnx.List(
-            [layer(config.embedding_size)] + [layer(width) for _ in range(depth - 1)]
-        )
+        self.layers = nnx.List([layer(inputs)] + [layer(width) for _ in range(depth - 1)])
         self.taggers = _taggers(width, tag_counts, rngs)
 
     def __call__(
@@ -48,6 +48,24 @@ class StackedEncoder(nnx.Module):
             column: tagger(outputs[self.tagger_layers]) for column, tagger in self.taggers.items()
         }
         return outputs[-1] + outputs[-2], tags
+
+
+class DenseEncoder(nnx.Module):
+    """One layer over each word alone, for a pretrained encoder that has already read the context."""
+
+    def __init__(
+        self, config: Config, inputs: int, tag_counts: dict[str, int], rngs: nnx.Rngs
+    ) -> None:
+        self.dropout = config.dropout
+        self.layer = linear(inputs, 2 * config.hidden_size, rngs=rngs)
+        self.taggers = _taggers(inputs, tag_counts, rngs)
+
+    def __call__(
+        self, x: Words, begins: Boundaries, noise: Noise | None
+    ) -> tuple[Words, TagScores]:
+        x = dropout(x, self.dropout, noise)
+        tags = {column: tagger(x) for column, tagger in self.taggers.items()}
+        return jnp.tanh(self.layer(x)), tags
 
 
 class Bottleneck(nnx.Module):
@@ -70,11 +88,11 @@ class PaperEncoder(nnx.Module):
 
     TAG_EMBEDDING_SIZE = 32
 
-    def __init__(self, config: Config, tag_counts: dict[str, int], rngs: nnx.Rngs) -> None:
+    def __init__(
+        self, config: Config, inputs: int, tag_counts: dict[str, int], rngs: nnx.Rngs
+    ) -> None:
         size = config.hidden_size
-        self.tagger_lstm = Bidirectional(
-            LSTM, config.embedding_size, size, config.tagger_layers, rngs
-        )
+        self.tagger_lstm = Bidirectional(LSTM, inputs, size, config.tagger_layers, rngs)
         self.tag_features = Bottleneck(config, rngs)
         self.taggers = _taggers(config.pair_size, tag_counts, rngs)
         self.tag_embedding = linear(

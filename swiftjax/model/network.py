@@ -15,13 +15,15 @@ from swiftjax.config import Config
 from swiftjax.corpus.vocabulary import NO_LABEL, Vocabulary
 from swiftjax.model.dropout import Noise
 from swiftjax.model.embedding import Embedding
-from swiftjax.model.encoders import PaperEncoder, StackedEncoder, TagScores
+from swiftjax.model.encoders import DenseEncoder, PaperEncoder, StackedEncoder, TagScores
 from swiftjax.model.scorers import AdditiveScorer, BiaffineScorer, Locate, Scores, Tables
+from swiftjax.model.transformer import Transformer
 from swiftjax.systems.base import ROOT, Move
 from swiftjax.systems.registry import configured
 
 FORBIDDEN = -1e9
 """Added to the score of a label that a move cannot carry. Finite, so that no NaN can follow."""
+_ENCODERS: dict[str, type] = {"paper": PaperEncoder, "dense": DenseEncoder}
 
 
 class Network(nnx.Module):
@@ -34,10 +36,14 @@ class Network(nnx.Module):
             tuple(0.0 if label in allowed else FORBIDDEN for label in labels)
             for allowed in ([NO_LABEL], vocabulary.root_labels, vocabulary.word_labels)
         )
-        self.embedding = Embedding(config, vocabulary, rngs)
-        encoder = PaperEncoder if config.architecture == "paper" else StackedEncoder
-        self.encoder = encoder(
-            config, {column: len(tags) for column, tags in vocabulary.tags.items()}, rngs
+        self.embedding = (
+            Transformer(config, vocabulary.encoder, rngs)
+            if vocabulary.encoder
+            else Embedding(config, vocabulary, rngs)
+        )
+        tag_counts = {column: len(tags) for column, tags in vocabulary.tags.items()}
+        self.encoder = _ENCODERS.get(config.architecture, StackedEncoder)(
+            config, self.embedding.width, tag_counts, rngs
         )
         sizes = context_size, len(labels)
         self.scorer = (
@@ -102,14 +108,18 @@ def build_network(
     config: Config, vocabulary: Vocabulary, weights: Mapping[str, ArrayLike]
 ) -> Network:
     network = nnx.eval_shape(lambda: Network(config, vocabulary, nnx.Rngs(0)))
-    for name, variable in _variables(network).items():
-        variable.set_value(weights[name])
+    fill(network, weights)
     return network
 
 
-def _variables(network: Network) -> dict[str, nnx.Variable[Any]]:
+def fill(module: nnx.Module, weights: Mapping[str, ArrayLike]) -> None:
+    for name, variable in _variables(module).items():
+        variable.set_value(weights[name])
+
+
+def _variables(module: nnx.Module) -> dict[str, nnx.Variable[Any]]:
     return {
         ".".join(map(str, path)): node
-        for path, node in nnx.iter_graph(network)
+        for path, node in nnx.iter_graph(module)
         if isinstance(node, nnx.Variable)
     }

@@ -29,3 +29,21 @@ def matmul(a: Float[Array, "*rows inner"], b: Float[Array, "inner ..."]) -> Arra
 
 
 linear = partial(nnx.Linear, dot_general=dot_general)
+
+
+@jax.custom_vjp
+def large_matmul(
+    x: Float[Array, "rows inner"], weights: Float[Array, "inner outer"]
+) -> Float[Array, "rows outer"]:
+    """`matmul` with gradients in the same precision, laid out as a CPU multiplies them fastest."""
+    return matmul(x, weights)
+
+
+def _gradients(inputs: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+    x, weights = inputs
+    # Folded into the product, the transpose would halve its speed.
+    flipped = lax.optimization_barrier(x.T)
+    return dot_general(gradient, weights, (((1,), (1,)), ((), ()))), matmul(flipped, gradient)
+
+
+large_matmul.defvjp(lambda x, weights: (matmul(x, weights), (x, weights)), _gradients)

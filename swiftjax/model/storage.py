@@ -37,7 +37,7 @@ class Model:
         return {
             "format_version": self.config.format_version,
             "config": self.config.saved,
-            "vocabulary": vars(self.vocabulary),
+            "vocabulary": self.vocabulary.saved,
         }
 
     @cached_property

@@ -75,7 +75,7 @@ def _trained(job: Job, folder: Path) -> Model:
             None, vars(job.config), data.train, data.dev, data.vectors, None, data.init
         )
         run = request.find_run(folder, resume=True)
-        runtime.split_cpu(run.devices or runtime.default_cpu_devices())
+        runtime.split_cpu(run.devices or runtime.default_cpu_devices(bool(run.config.encoder)))
         if run.devices:  # It may have begun on a machine with more of them.
             run = replace(run, devices=min(run.devices, jax.local_device_count()))
         write_json(_trained_on(folder), environment())

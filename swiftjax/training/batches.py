@@ -26,6 +26,9 @@ Shape = tuple[int, int]
 class Shard(NamedTuple):
     """One device's rows of a batch."""
 
+    features: Int[np.ndarray, "time rows features"]
+    slot_ids: Int[np.ndarray, "time rows"]
+    """Each slot's place in the training set, or PADDING."""
     words: Words
     word_ids: Int[np.ndarray, "time rows"]
     """Each word's place in the training set, or PADDING."""
@@ -62,9 +65,8 @@ class Batches:
 
     def __init__(self, examples: Examples, config: Config, shards: int) -> None:
         self._examples, self._config, self._shards = examples, config, shards
-        self._first_words, self._first_options = (
-            offsets(examples.lengths),
-            offsets(examples.option_counts),
+        self._first_words, self._first_slots, self._first_options = map(
+            offsets, (examples.lengths, examples.widths, examples.option_counts)
         )
         plans = [self._deal(epoch) for epoch in range(config.epochs)]
         self.steps = [len(layouts) for layouts in plans]
@@ -80,12 +82,12 @@ class Batches:
 
     def _deal(self, epoch: int) -> list[Layout]:
         random = np.random.default_rng([self._config.seed, epoch])
-        lengths, layouts = self._examples.lengths, []
-        order = random.permutation(len(lengths))
-        classes = np.searchsorted(_ROW_LENGTHS, lengths[order])
+        widths, layouts = self._examples.widths, []
+        order = random.permutation(len(widths))
+        classes = np.searchsorted(_ROW_LENGTHS, widths[order])
         for number in np.unique(classes):
             sentences = order[classes == number]
-            time = int(_ROW_LENGTHS[0] if number == 0 else lengths[sentences].max())
+            time = int(_ROW_LENGTHS[0] if number == 0 else widths[sentences].max())
             if self._config.batch_unit == "words":
                 layouts += self._by_words(sentences, time, random)
             else:
@@ -95,7 +97,7 @@ class Batches:
     def _by_words(
         self, sentences: Int[np.ndarray, " n"], time: int, random: np.random.Generator
     ) -> list[Layout]:
-        packing = pack(self._examples.lengths[sentences], time)
+        packing = pack(self._examples.widths[sentences], time)
         rows = min(max(1, self._config.batch_size // time), packing.row_count)
         # Dealing the rows out in turn leaves no nearly empty batch at the end.
         row, batch = np.divmod(
@@ -112,7 +114,7 @@ class Batches:
         layouts, size = [], self._config.batch_size
         for start in range(0, len(sentences), size):
             group = sentences[start : start + size]
-            packing = pack(self._examples.lengths[group], time)
+            packing = pack(self._examples.widths[group], time)
             # Each number of rows costs a compile, so only the top three bits of it may vary.
             grain = 2 ** max(1, packing.row_count.bit_length() - 3)
             layouts.append(
@@ -139,10 +141,14 @@ class Batches:
             (layout.row // self._shards * time + layout.column)[is_mine],
         )
 
-        slots, begins = word_slots(starts, examples.lengths[sentences], rows * time)
-        by_slot = np.full(rows * time, PADDING, np.int32)
-        by_slot[slots] = ranges(self._first_words[sentences], examples.lengths[sentences])
-        word_ids = by_slot.reshape(rows, time).T
+        def by_slot(firsts: np.ndarray, counts: np.ndarray) -> Int[np.ndarray, "time rows"]:
+            ids = np.full(rows * time, PADDING, np.int32)
+            ids[ranges(starts, counts[sentences])] = ranges(firsts[sentences], counts[sentences])
+            return ids.reshape(rows, time).T
+
+        word_ids = by_slot(self._first_words, examples.lengths)
+        slot_ids = by_slot(self._first_slots, examples.widths)
+        _, begins = word_slots(starts, examples.lengths[sentences], rows * time)
 
         counts, room = examples.option_counts[sentences], self._option_room[layout.shape]
         option_ids, first_slots = np.full(room, PADDING, np.int32), np.zeros(room, np.int32)
@@ -152,5 +158,12 @@ class Batches:
         words = jax.tree.map(lambda array: array[word_ids.clip(0)], examples.words)
         options = jax.tree.map(lambda array: array[option_ids.clip(0)], examples.options)
         return Shard(
-            words, word_ids, begins.reshape(rows, time).T, options, option_ids, first_slots
+            examples.features[slot_ids.clip(0)],
+            slot_ids,
+            words,
+            word_ids,
+            begins.reshape(rows, time).T,
+            options,
+            option_ids,
+            first_slots,
         )

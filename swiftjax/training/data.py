@@ -14,7 +14,6 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from swiftjax.config import Config
-from swiftjax.corpus.features import Featurizer
 from swiftjax.corpus.lifting import lift, non_projective
 from swiftjax.corpus.reader import MAX_WORDS
 from swiftjax.corpus.spans import Spans
@@ -101,11 +100,11 @@ def as_learnt(config: Config, trees: Sequence[Sentence]) -> list[Sentence]:
 
 
 class Words(NamedTuple):
-    features: Int[np.ndarray, "*words features"]
     tags: dict[str, Int[np.ndarray, "*words"]]
     heads: Int[np.ndarray, "*words"]
     labels: Int[np.ndarray, "*words"]
     sentence_lengths: Int[np.ndarray, "*words"]
+    sentence_widths: Int[np.ndarray, "*words"]
 
 
 class Options(NamedTuple):
@@ -124,7 +123,10 @@ class Examples:
     """The training set, sentence after sentence."""
 
     lengths: Int[np.ndarray, " sentences"]
+    widths: Int[np.ndarray, " sentences"]
+    """The slots of each sentence: one for each word, or for each subword and marker."""
     option_counts: Int[np.ndarray, " sentences"]
+    features: Int[np.ndarray, "slots features"]
     words: Words
     options: Options | None
 
@@ -139,17 +141,17 @@ def make_examples(
         )
 
     forms = Spans.of([form for tree in trees for form in tree.forms])
-    features = Featurizer(vocabulary.features, vocabulary.pretrained)(forms)
     lengths = np.array([len(tree) for tree in trees])
+    features, widths = vocabulary.featurizer().slots(forms, lengths)
     words = Words(
-        features,
         {column: numbered(tags, column) for column, tags in vocabulary.tags.items()},
         np.array([head for tree in trees for head in tree.heads], np.int32),
         numbered(vocabulary.labels, "deprels"),
         np.repeat(lengths, lengths).astype(np.int32),
+        np.repeat(widths, lengths).astype(np.int32),
     )
     if derivations is None:
-        return Examples(lengths, np.zeros_like(lengths), words, None)
+        return Examples(lengths, widths, np.zeros_like(lengths), features, words, None)
 
     counts = np.array([len(derivation.step) for derivation in derivations])
     fields = (
@@ -164,5 +166,10 @@ def make_examples(
     )
     labels = np.where(moves.is_arc, words.labels[dependents], 0)
     return Examples(
-        lengths, counts, words, Options(moves, context, opens_state, is_correct, labels)
+        lengths,
+        widths,
+        counts,
+        features,
+        words,
+        Options(moves, context, opens_state, is_correct, labels),
     )

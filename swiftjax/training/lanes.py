@@ -100,7 +100,7 @@ class Lanes:
         def advance(number: Array, columns: Columns, carry: Carry) -> tuple[Any, ...]:
             carry, ends, record = step(carry, columns, number)
             ends &= self.lengths(columns) > 0
-            after = columns + ends * self.lengths(columns)
+            after = columns + ends * self.shard.words.sentence_widths[columns, self.rows]
 
             def restart(new: Array, old: Array) -> Array:
                 is_new = jnp.repeat(ends, len(old) // len(ends))

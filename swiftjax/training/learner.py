@@ -1,6 +1,7 @@
 """The weights under training, and the compiled data-parallel step that improves them."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import jax
@@ -13,6 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float, Int
 
 from swiftjax.model.network import build_network, weights_of
+from swiftjax.model.products import precision
 from swiftjax.model.storage import Model
 from swiftjax.training.batches import Batches, Layout
 from swiftjax.training.objective import batch_loss
@@ -115,7 +117,8 @@ class Learner:
             network = nnx.merge(self._graph, weights, frozen)
             return batch_loss(self._config, network, shard, key, explore_rate) / divisor
 
-        loss, gradients = jax.value_and_grad(mean_loss)(old.weights)
+        with precision(bfloat16=True) if self._config.bfloat16 else nullcontext():
+            loss, gradients = jax.value_and_grad(mean_loss)(old.weights)
         if self._mesh.size > 1:  # XLA would copy every gradient even to sum over one device.
             loss, gradients = lax.psum((loss, gradients), _AXIS)
         updates, optimizer = self._optimizer.update(gradients, old.optimizer, old.weights)

@@ -46,7 +46,7 @@ def gold_scores(
     def losses_of(weights: dict[str, Array], shard: Shard) -> Float[Array, " options"]:
         network = build_network(model.config, vocabulary, weights)
         with precision(bfloat16):
-            tables, _ = network.encode(jnp.asarray(shard.words.features), jnp.asarray(shard.begins))
+            tables, _ = network.encode(jnp.asarray(shard.features), jnp.asarray(shard.begins))
             score = network.scoring(tables)
             return (
                 static_losses(score, shard, None)

@@ -27,9 +27,9 @@ def batch_loss(
     shard = jax.tree.map(jnp.asarray, shard)
     if key is not None:
         word_key, move_key = jax.random.split(key)
-        word_noise = Noise(word_key, shard.word_ids)
+        word_noise = Noise(word_key, shard.slot_ids)
 
-    tables, tag_scores = network.encode(shard.words.features, shard.begins, word_noise)
+    tables, tag_scores = network.encode(shard.features, shard.begins, word_noise)
     tag_losses = sum(
         optax.softmax_cross_entropy_with_integer_labels(scores, shard.words.tags[column])
         for column, scores in tag_scores.items()

@@ -1,8 +1,11 @@
 """Adam, and the schedules of its learning rate."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 import optax
 
@@ -17,17 +20,26 @@ def make_schedule(config: Config, steps: Sequence[int]) -> optax.Schedule:
         ends = list(accumulate(steps))
         halvings = jnp.array([0, *ends][config.halve_after :: config.halve_every], jnp.int32)
         return lambda step: config.learning_rate * 0.5 ** jnp.sum(step >= halvings)
-    total = sum(steps)
-    warm_up = max(1.0, _WARM_UP_SHARE * total)
-    return lambda step: (
-        config.learning_rate * jnp.minimum((step + 1) / warm_up, (total - step) / total)
-    )
+    return _rise_and_fall(config.learning_rate, _WARM_UP_SHARE, sum(steps))
+
+
+def _rise_and_fall(peak: float, warm_up_share: float, total: int) -> optax.Schedule:
+    warm_up = max(1.0, warm_up_share * total)
+    return lambda step: peak * jnp.minimum((step + 1) / warm_up, (total - step) / total)
 
 
 def make_optimizer(config: Config, steps: Sequence[int]) -> optax.GradientTransformation:
-    adam = optax.adamw(
-        make_schedule(config, steps), b2=config.beta2, weight_decay=config.weight_decay
-    )
-    return (
-        optax.chain(optax.clip_by_global_norm(config.clip_norm), adam) if config.clip_norm else adam
-    )
+    adam = partial(optax.adamw, b2=config.beta2, weight_decay=config.weight_decay)
+    optimizer = adam(make_schedule(config, steps))
+    if config.encoder:
+        gentle = _rise_and_fall(config.encoder_learning_rate, config.encoder_warm_up, sum(steps))
+        optimizer = optax.partition(
+            {"pretrained": adam(gentle), "new": optimizer}, partial(jax.tree.map_with_path, _origin)
+        )
+    if config.clip_norm:
+        return optax.chain(optax.clip_by_global_norm(config.clip_norm), optimizer)
+    return optimizer
+
+
+def _origin(path: tuple[Any, ...], _: Any) -> str:
+    return "pretrained" if path[0].key == "embedding" else "new"

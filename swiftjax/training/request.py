@@ -84,6 +84,8 @@ class Request:
             config = self._continued(load_model(self.init).config, given)
         else:
             config = Config(**self._preset(on_sample) | given)
+        if config.encoder and self.vectors:
+            raise SwiftjaxError("--encoder takes the place of --vectors")
         system = configured(config)
         if config.explore and not system.has_dynamic_oracle:
             raise SwiftjaxError(
@@ -96,7 +98,7 @@ class Request:
         return replace(config, pseudo_projective=False)
 
     def _preset(self, on_sample: bool) -> dict[str, Any]:
-        preset = PRESETS[self.preset or "fast"]
+        preset = PRESETS[self.preset or ("accurate" if self.settings.get("encoder") else "fast")]
         is_bare = on_sample and "batch_unit" not in preset | self.settings
         return (_FOR_THE_SAMPLE if is_bare else {}) | preset
 

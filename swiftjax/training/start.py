@@ -1,4 +1,4 @@
-"""The model that training starts from: a random one, or a saved one with room for new labels."""
+"""What training starts from: random or pretrained weights, or a model with room for new labels."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,11 +11,16 @@ from swiftjax.corpus.lifting import plain
 from swiftjax.corpus.treebank import Sentence
 from swiftjax.corpus.vectors import Vectors
 from swiftjax.corpus.vocabulary import Vocabulary, build_vocabulary
+from swiftjax.errors import SwiftjaxError
+from swiftjax.model.embedding import Embedding
 from swiftjax.model.network import Network, weights_of
+from swiftjax.model.pretrained import read_pretrained
 from swiftjax.model.storage import Model
 
 
 def new_model(config: Config, trees: Sequence[Sentence], vectors: Vectors | None = None) -> Model:
+    if config.encoder:
+        return _pretrained_model(config, trees)
     if vectors is not None:
         vectors = vectors.keyed_by(config.features[0])
     vocabulary = build_vocabulary(
@@ -23,10 +28,27 @@ def new_model(config: Config, trees: Sequence[Sentence], vectors: Vectors | None
     )
     network = _random_network(config, vocabulary)
     if vectors is not None:
+        assert isinstance(network.embedding, Embedding)
         network.embedding.set_vectors(
             vectors, vocabulary.features[config.features[0]], vocabulary.pretrained or []
         )
     return Model(config, vocabulary, weights_of(network))
+
+
+def _pretrained_model(config: Config, trees: Sequence[Sentence]) -> Model:
+    pretrained = read_pretrained(config.encoder)
+    vocabulary = replace(
+        build_vocabulary(trees, (), config.tag_columns, config.min_count),
+        encoder=pretrained.description,
+    )
+    weights = weights_of(_random_network(config, vocabulary))
+    for name, array in pretrained.weights.items():
+        if weights[f"embedding.{name}"].shape != array.shape:
+            raise SwiftjaxError(
+                f"{config.encoder}: its weights do not have the sizes in config.json"
+            )
+        weights[f"embedding.{name}"] = array
+    return Model(config, vocabulary, weights)
 
 
 def continued_model(config: Config, trees: Sequence[Sentence], old: Model) -> Model:

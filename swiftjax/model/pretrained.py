@@ -1,0 +1,116 @@
+"""Read a BERT, RoBERTa or XLM-R encoder from the files that Hugging Face's library saves."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from swiftjax.corpus.subwords import MAX_WINDOW, read_tokenizer
+from swiftjax.errors import SwiftjaxError
+from swiftjax.files import reading
+from swiftjax.model.hub import find_folder
+
+_CONFIG, _TOKENIZER, _WEIGHTS = _FILES = "config.json", "tokenizer.json", "model.safetensors"
+_FAMILIES = ("bert", "roberta", "xlm-roberta", "camembert")
+_SUPPORTED = {"hidden_act": "gelu", "position_embedding_type": "absolute", "is_decoder": False}
+_DENSE_LAYERS = {
+    "query": "attention.self.query",
+    "key": "attention.self.key",
+    "value": "attention.self.value",
+    "mix": "attention.output.dense",
+    "widen": "intermediate.dense",
+    "narrow": "output.dense",
+}
+_NORMS = {"attention_norm": "attention.output.LayerNorm", "output_norm": "output.LayerNorm"}
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    description: dict[str, Any]
+    """The sizes, the markers and the tokenizer, as a model saves them."""
+    weights: dict[str, np.ndarray]
+    """By their names in `Transformer`."""
+
+
+def read_pretrained(name: str) -> Pretrained:
+    """`name` is a folder or a Hub id."""
+    folder = find_folder(name, _FILES)
+    for file in _FILES:
+        if not (folder / file).is_file():
+            raise SwiftjaxError(f"{name}: not an encoder's folder or Hub id: {file} is missing")
+    with reading(folder / _CONFIG, AttributeError):
+        settings = json.loads((folder / _CONFIG).read_bytes())
+        _check_family(name, settings)
+        # RoBERTa's positions count from just after its padding subword's number.
+        skipped = 0 if settings["model_type"] == "bert" else settings["pad_token_id"] + 1
+        positions = settings["max_position_embeddings"] - skipped
+        description = {
+            "subwords": settings["vocab_size"],
+            "width": settings["hidden_size"],
+            "inner_width": settings["intermediate_size"],
+            "layers": settings["num_hidden_layers"],
+            "heads": settings["num_attention_heads"],
+            "epsilon": settings.get("layer_norm_eps", 1e-12),
+            # A power of two, so that windows tile the rows of a batch.
+            "window": min(MAX_WINDOW, 2 ** (positions.bit_length() - 1)),
+        }
+    description |= _tokenizer(folder / _TOKENIZER, description["subwords"])
+    with reading(folder / _WEIGHTS, safetensors.SafetensorError):
+        weights = dict(_renamed(_tensors(folder / _WEIGHTS), description, skipped))
+    return Pretrained(description, weights)
+
+
+def _check_family(name: str, settings: dict[str, Any]) -> None:
+    if (family := settings.get("model_type")) not in _FAMILIES:
+        raise SwiftjaxError(f"{name}: its model_type is {family}, and not {', '.join(_FAMILIES)}")
+    for key, supported in _SUPPORTED.items():
+        if settings.get(key, supported) != supported:
+            raise SwiftjaxError(f"{name}: its {key} is {settings[key]}, and not {supported}")
+
+
+def _tokenizer(path: Path, subwords: int) -> dict[str, Any]:
+    with reading(path, Exception):  # The library may raise nothing narrower.
+        settings = json.loads(path.read_bytes()) | {"padding": None, "truncation": None}
+        tokenizer, _ = read_tokenizer(text := json.dumps(settings, ensure_ascii=False))
+        first, last = tokenizer.encode("").ids
+        unknown = max(map(tokenizer.token_to_id, ("[UNK]", "<unk>")), key=lambda id: id is not None)
+    if unknown is None or tokenizer.get_vocab_size() > subwords:
+        raise SwiftjaxError(
+            f"{path}: it lacks [UNK] or <unk>, or has subwords that the model lacks"
+        )
+    return {"first": first, "last": last, "unknown": unknown, "tokenizer": text}
+
+
+def _tensors(path: Path) -> dict[str, np.ndarray]:
+    """Drop the prefix of a model that has a head, and update the oldest models' names."""
+    return {
+        re.sub(r"^(bert|roberta)\.", "", name)
+        .replace(".gamma", ".weight")
+        .replace(".beta", ".bias"): array.astype(np.float32, copy=False)
+        for name, array in safetensors.numpy.load_file(path).items()
+    }
+
+
+def _renamed(
+    tensors: dict[str, np.ndarray], description: dict[str, Any], skipped: int
+) -> Iterator[tuple[str, np.ndarray]]:
+    yield "subwords", tensors["embeddings.word_embeddings.weight"]
+    positions = tensors["embeddings.position_embeddings.weight"][skipped:][: description["window"]]
+    # Every subword is of the first segment, so that vector can join the positions.
+    yield "positions", positions + tensors["embeddings.token_type_embeddings.weight"][0]
+    norms = {"norm": "embeddings.LayerNorm"}
+    for number in range(description["layers"]):
+        ours, theirs = f"layers.{number}.", f"encoder.layer.{number}."
+        norms |= {ours + new: theirs + old for new, old in _NORMS.items()}
+        for new, old in _DENSE_LAYERS.items():
+            yield f"{ours}{new}.kernel", np.ascontiguousarray(tensors[f"{theirs}{old}.weight"].T)
+            yield f"{ours}{new}.bias", tensors[f"{theirs}{old}.bias"]
+    for new, old in norms.items():
+        yield f"{new}.scale", tensors[f"{old}.weight"]
+        yield f"{new}.bias", tensors[f"{old}.bias"]
