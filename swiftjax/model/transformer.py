@@ -32,6 +32,11 @@ class _Dense(nnx.Module):
         return flat.reshape(*x.shape[:-1], -1)
 
 
+def _gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """JAX's exact GELU goes through `erfc`, which a CPU takes far longer over."""
+    return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
+
+
 def _norm(encoder: Mapping[str, Any], rngs: nnx.Rngs) -> nnx.LayerNorm:
     return nnx.LayerNorm(
         encoder["width"], epsilon=encoder["epsilon"], use_fast_variance=False, rngs=rngs
@@ -49,7 +54,7 @@ class _Layer(nnx.Module):
     def __call__(self, x: Slots, sees: Sees, noise: Noise | None) -> Slots:
         drop = partial(dropout, rate=self.dropout, noise=noise)
         x = self.attention_norm(x + drop(self.mix(self._attend(x, sees))))
-        inner = jax.nn.gelu(self.widen(x), approximate=False)
+        inner = _gelu(self.widen(x))
         return self.output_norm(x + drop(self.narrow(inner)))
 
     def _attend(self, x: Slots, sees: Sees) -> Slots:
