@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 def read_tokenizer(description: str) -> tuple[Any, Callable[[list[str]], list[Any]]]:
     """Return a tokenizer, and a function that encodes words with it, adding no markers.
 
-    A word like `<s>` is the user's text, and no marker either.
+    A word like `[SEP]` is the user's text, and is cut up like any other.
     """
     try:
         from tokenizers import Tokenizer
