@@ -6,13 +6,15 @@ EWT ?= ../shared/treebanks/en_ewt
 EWT13 ?= ../shared/treebanks/en_ewt-1.3
 # UD Latin Perseus, for the study of non-projective parsing.
 LATIN ?= ../shared/treebanks/la_perseus
+GOLD = $(EWT)/en_ewt-ud-train.conllu
+DEV = $(EWT)/en_ewt-ud-dev.conllu
 BIN := $(VENV)/bin
 
 # For what must work with no network: this installs nothing.
 READY_PYTHON := $(if $(wildcard $(VENV)/installed*),$(BIN)/python,$(PYTHON))
 SWEEP = -m swiftjax.sweep experiments/studies/$@.toml --work-dir build/studies
 
-.PHONY: demo test lint bench gpu-check model table1 beam vectors full-size ptb capacity objectives latin
+.PHONY: demo test lint bench gpu-check parity model table1 beam vectors full-size ptb capacity objectives latin
 
 demo: $(VENV)/installed
 	$(BIN)/swiftjax parse docs/example.conllu
@@ -52,11 +54,28 @@ build/local-model/weights.safetensors: | $(VENV)/installed
 	$(BIN)/swiftjax train --treebank $(EWT) --no-pseudo-projective --devices 1 --out $(@D).partial --resume
 	mv $(@D).partial $(@D)
 
-# Rebuilds the bundled model: a teacher, its parses of altered training sentences, then a student.
-model: $(VENV)/installed
-	rm -rf build/model
-	$(BIN)/python -m experiments.fast_study --work build/model --treebank $(EWT) --train-only teacher student
-	cp build/model/student/model.json build/model/student/weights.safetensors swiftjax/data/en_ewt/
+parity:
+	$(PYTHON) -m venv .venv-parity
+	.venv-parity/bin/python -m pip install --quiet --editable . torch transformers
+	.venv-parity/bin/python -m experiments.encoder_parity
+
+# Rebuilds the bundled model: a teacher, its parses of other text, a student, then gold trees alone.
+model: build/model/silver.conllu
+	$(BIN)/swiftjax train --train $(GOLD) $(GOLD) $< --dev $(DEV) --out build/model/student --resume \
+	  STUDENT_FLAGS
+	$(BIN)/swiftjax train --init build/model/student --treebank $(EWT) --out build/model/tuned --resume \
+	  TUNED_FLAGS
+	cp build/model/tuned/model.json build/model/tuned/weights.safetensors swiftjax/data/en_ewt/
+
+build/model/silver.conllu: build/model/text.tok | $(VENV)/installed-dev
+	$(BIN)/swiftjax train --preset accurate --treebank $(EWT) --out build/model/teacher --resume
+	$(BIN)/swiftjax parse --model build/model/teacher --tags all --precision bfloat16 $< -o $@
+
+build/model/text.tok: | $(VENV)/installed
+	mkdir -p $(@D)
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(@D)/nltk -c conda-forge --no-deps nltk_data=2022.05.27
+	$(BIN)/python -m experiments.student_text $(@D)/nltk/lib/nltk_data/corpora $@ \
+	  --exclude $(wildcard $(foreach folder,$(EWT) $(EWT13),$(folder)/*dev.conllu $(folder)/*test.conllu))
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -79,7 +98,7 @@ endef
 
 .venv-bench/installed-peers: pyproject.toml
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/python -m pip install --quiet --editable . 'spacy==3.8.*' ufal.udpipe
+	.venv-bench/bin/python -m pip install --quiet --editable '.[encoder]' 'spacy==3.8.*' ufal.udpipe
 	$(call install_spacy_model,en_core_web_sm)
 	touch $@
 

@@ -19,35 +19,15 @@ VARIANTS = {
     "lstm-2x64-averaged": f"{_TWO_LAYERS} --average-decay 0.998",
     "sru-3x64": "--architecture sru --hidden-size 64",
     "cnn-4x128": "--architecture cnn --hidden-size 64 --tagger-layers 2 --dropout 0.1",
-    "teacher": "--hidden-size 128 --dense-size 128 --embedding-size 128 --dropout 0.33 --learning-rate 0.004",
-    # Students also train on the teacher's parses. The last is the bundled model.
-    "student-2x64": f"{_TWO_LAYERS} --epochs 12",
-    "student": "--min-count 5 --epochs 14 --dropout 0.2 --average-decay 0.999",
+    "lstm-3x128": "--hidden-size 128 --dense-size 128 --embedding-size 128 --dropout 0.33 "
+    "--learning-rate 0.004",
 }
 
 
-def run(*arguments: object) -> None:
-    subprocess.run([sys.executable, "-m", *map(str, arguments)], check=True)
-
-
-def train(name: str, gold: list[Path], dev: Path | None, work: Path) -> None:
-    files = gold
-    if name.startswith("student"):
-        files = [*gold, work / "silver.conllu"]
-        if not files[-1].exists():
-            run("experiments.distil", work / "teacher", gold[0], files[-1])
-    run(
-        "swiftjax.train",
-        "--train",
-        *files,
-        "--dev",
-        dev,
-        "--out",
-        work / name,
-        "--resume",
-        "--no-pseudo-projective",
-        *VARIANTS[name].split(),
-    )
+def train(name: str, treebank: Path, work: Path) -> None:
+    flags = ["--treebank", treebank, "--out", work / name, "--resume", "--no-pseudo-projective"]
+    command = [sys.executable, "-m", "swiftjax.train", *map(str, flags), *VARIANTS[name].split()]
+    subprocess.run(command, check=True)
 
 
 def measure(dev: Path, work: Path, out: Path) -> None:
@@ -80,11 +60,11 @@ def main() -> None:
         help="train these, and measure nothing",
     )
     arguments = parser.parse_args()
-    gold, dev = find_splits(arguments.treebank)
+    _, dev = find_splits(arguments.treebank)
     if dev is None:
         parser.error("the treebank has no dev set")
     for name in arguments.train_only or VARIANTS:
-        train(name, gold, dev, arguments.work)
+        train(name, arguments.treebank, arguments.work)
     if not arguments.train_only:
         measure(dev, arguments.work, arguments.out)
 

@@ -26,7 +26,9 @@ def main() -> None:
     forms = [form for tree in read_trees(parser.parse_args().trees) for form in tree.forms]
     size = engine.tuning.batch_words
     # Batches hold sentences of like length from all over a chunk, so a random draw stands for one.
-    features = np.random.default_rng(0).permutation(engine.featurize(Spans.of(forms)))
+    features = np.random.default_rng(0).permutation(
+        engine.featurize.slots(Spans.of(forms), np.array([len(forms)]))[0]
+    )
     encoder: Any = network.encoder
     first = encoder.layers[0]
 

@@ -97,7 +97,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             from swiftjax.corpus.streams import STANDARD_STREAM
             from swiftjax.inference.engine import Engine
             from swiftjax.inference.jobs import parse_in_parts
-            from swiftjax.inference.outputs import Output, outputs_in, parse_straight
+            from swiftjax.inference.outputs import one_output, outputs_in, parse_straight
             from swiftjax.inference.pipeline import Pipeline
             from swiftjax.inference.task import Task
             from swiftjax.model.hub import find_model
@@ -118,7 +118,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         if arguments.output_dir:
             outputs = outputs_in(arguments.output_dir, sources)
         else:
-            outputs = [Output(arguments.output, sources)]
+            outputs = one_output(arguments.output, sources)
         if arguments.work_dir:
             parse_in_parts(pipeline, outputs, arguments.work_dir, arguments.part_bytes)
         else:

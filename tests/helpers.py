@@ -1,3 +1,4 @@
+import re
 import socket
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from swiftjax.training.start import new_model
 __all__ = ["SAMPLE"]
 
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 DATA = ROOT / "tests" / "data"
 TINY = ["--hidden-size", 16, "--embedding-size", 16, "--dense-size", 16]
 TINY += ["--batch-size", 128, "--epochs", 4, "--learning-rate", 0.03, "--average-decay", 0.9]
@@ -41,6 +43,11 @@ def refusal(module, *arguments):
     assert isinstance(stopped.value.code, str)
     assert "\n" not in stopped.value.code
     return stopped.value.code
+
+
+def documented(pattern):
+    """Return the docs' first example that matches, for a test that has to set the scene for it."""
+    return re.search(pattern, "\n".join(page.read_text() for page in PAGES))[1]
 
 
 def kill_when(is_time, name, *arguments):

@@ -3,12 +3,14 @@
 import io
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import count, cycle, islice
 from pathlib import Path
@@ -21,7 +23,7 @@ from swiftjax import SwiftjaxError, train
 from swiftjax.corpus.downloads import find_treebank
 from swiftjax.corpus.treebank import read_trees
 from swiftjax.model.storage import BUNDLED, load_model
-from tests.helpers import DATA, SAMPLE, as_conllu, refusal
+from tests.helpers import DATA, SAMPLE, as_conllu, documented, refusal
 
 SENTENCES = [tree.forms for tree in read_trees(SAMPLE)]
 COMMIT = "a" * 40
@@ -65,6 +67,9 @@ def test_a_tokenlist_comes_back_with_all_that_it_had(parser, parsed):
     (tree,) = parser.parse(given)
     assert [tree.to_tokenlist()] == conllu.parse(parsed(DATA / "keep-every-line.conllu")[0])
     assert given == conllu.parse(text)
+    assert asdict(tree)["heads"] == tree.heads
+    with pytest.raises(SwiftjaxError, match="put a TokenList in a list"):
+        parser.parse(given[0])
 
 
 def test_pipe_is_lazy_and_agrees_with_parse(parser):
@@ -128,9 +133,10 @@ def test_a_model_loads_from_a_hub(server, tmp_path):
     }
     server.files["/api/models/me/tiny/revision/v1"] = json.dumps(info).encode()
     server.files[f"/api/models/me/tiny/tree/{COMMIT}"] = json.dumps(listing).encode()
-    script = """
+    call = documented(r'`(swiftjax.load\("owner.*?)`').replace("owner/name@revision", "me/tiny@v1")
+    script = f"""
 import swiftjax
-print(type(swiftjax.load("me/tiny@v1")).__name__)
+print(type({call}).__name__)
 try:
     swiftjax.load("me/missing")
 except swiftjax.SwiftjaxError as error:
@@ -146,9 +152,10 @@ except swiftjax.SwiftjaxError as error:
 
 def test_a_mistyped_local_folder_is_not_looked_for_on_the_hub(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("runs").mkdir()
-    with pytest.raises(SwiftjaxError, match="runs/asw-9: not a model folder"):
-        swiftjax.load("runs/asw-9")
+    Path("mine").mkdir()
+    for name in ("mine/asw-9", "runs/asw-9"):
+        with pytest.raises(SwiftjaxError, match="asw-9: not a model folder"):
+            swiftjax.load(name)
 
 
 @pytest.fixture
@@ -173,8 +180,10 @@ def ud(server, tmp_path, monkeypatch):
 def test_a_treebank_by_name_trains_a_model_with_feats_confidence_and_curves(ud):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-    flags = "--treebank Toy-A --out run --tag-columns upos xpos feats --tensorboard --epochs 3"
-    flags += " --architecture cnn --parser-layers 1 --batch-size 64 --devices 1"
+    flags = documented("swiftjax train (.* --tensorboard)\n").replace("Turkish-IMST", "Toy-A")
+    flags += (
+        " --out run --epochs 3 --architecture cnn --parser-layers 1 --batch-size 64 --devices 1"
+    )
     train.main(flags.split())
     train.main([*flags.split(), "--resume"])
     assert len(ud.asked) == 1
@@ -193,6 +202,14 @@ def test_a_treebank_by_name_trains_a_model_with_feats_confidence_and_curves(ud):
     curve = EventAccumulator("run/tensorboard").Reload().Scalars("train/loss")
     assert [point.step for point in curve] == [1, 2, 3]
     assert [point.value for point in curve] == pytest.approx([epoch["loss"] for epoch in history])
+
+    shutil.copytree("run", "runs/mine")
+    Path("my-domain.conllu").write_text(
+        as_conllu([("Hi", "X", 0, "root"), ("all", "X", 1, "new")]) * 20
+    )
+    flags = documented("swiftjax train (--init runs/mine --train .*)")
+    train.main([*flags.split(), "--out", "tuned", "--learning-rate", "0.05", "--devices", "1"])
+    assert swiftjax.load("tuned").parse([["Hi", "all"]])[0].deprels == ["root", "new"]
 
 
 def test_a_failed_download_says_why_and_leaves_nothing(ud, monkeypatch):

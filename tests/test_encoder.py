@@ -174,15 +174,15 @@ def test_a_fine_tuned_model_stands_alone_and_parses_anything(tmp_path):
     flags = "--hidden-size 8 --dense-size 16 --batch-size 64 --epochs 2 --learning-rate 0.02"
     paths = ["--train", tmp_path / "trees", "--encoder", encoder, "--out", run, "--devices", 1]
     train.main([*map(str, paths), *flags.split()])
-    train.main(["--out", str(run), "--resume"])
     before = read_pretrained(str(encoder)).weights
     shutil.rmtree(encoder)
+    train.main(["--out", str(run), "--resume"])
 
     after = load_model(run).weights
     assert 0 < abs(after["embedding.positions"] - before["positions"]).max() < 0.01
     parser, words = swiftjax.load(run), [[row[0] for row in tree] for tree in trees]
     odd = ["Gulls", " ", "x" * 300, *["cry"] * 500]
-    first, long, last = parser.parse([words[0], odd, words[1]])
+    first, _, long, last, _ = parser.parse([words[0], [], odd, words[1], []])
     assert (first.heads, last.heads, last.upos) == ([2, 0], [0, 3, 1], ["VERB", "ADJ", "NOUN"])
     assert (len(long.heads), is_tree(long.heads)) == (len(odd), True)
     kept = parser.parse(words, keep_heads=[[0, None], [2, 0, 2]])

@@ -16,7 +16,7 @@ from swiftjax.systems.arc_standard import ArcStandard
 from swiftjax.systems.registry import settings_of
 from swiftjax.training.request import Request
 from swiftjax.training.start import continued_model
-from tests.helpers import DATA, SAMPLE, refusal
+from tests.helpers import DATA, ROOT, SAMPLE, refusal
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 (CROSSING,) = read_trees(DATA / "gold-crossing.conllu")
@@ -77,11 +77,14 @@ def test_new_labels_and_tags_are_added_after_a_models_own():
     )
 
 
-def test_a_model_that_uses_no_later_setting_keeps_its_format_and_its_fingerprint():
-    model = load_model(BUNDLED)
+def test_a_model_that_uses_no_later_setting_keeps_its_format_and_its_parses(parsed):
+    folder = DATA / "format-1"
+    model = load_model(folder)
     assert json.dumps(model.description) == json.dumps(
-        json.loads((BUNDLED / "model.json").read_bytes())
+        json.loads((folder / "model.json").read_bytes())
     )
+    expected = folder / "example.conllu"
+    assert parsed(ROOT / "docs/example.conllu", "--model", folder)[0] == expected.read_text()
     assert fingerprint(model) != fingerprint(
         replace(model, config=replace(model.config, explore=True))
     )

@@ -1,33 +1,55 @@
 """The product as a user meets it: the wheel, the docs' examples and the make targets."""
 
+import doctest
 import json
 import os
 import re
+import shlex
+import shutil
 import subprocess
 import sys
 import zipfile
+from importlib import import_module
+from itertools import pairwise
 
 import pytest
 
 from experiments import gpu_check
 from swiftjax.__main__ import COMMANDS
 from swiftjax.systems import registry
-from tests.helpers import ROOT, tool
+from tests.helpers import PAGES, ROOT, tool
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = [
-    pytest.param(code, id=f"{page.name}-{number}")
-    for page in PAGES
-    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
-]
 
 
-@pytest.mark.parametrize("code", EXAMPLES)
+def examples(language):
+    return [
+        pytest.param(code, id=f"{page.name}-{number}")
+        for page in PAGES
+        for number, code in enumerate(re.findall(f"(?s)```{language}\n(.*?)```", page.read_text()))
+    ]
+
+
+@pytest.mark.parametrize("code", examples("python"))
 def test_the_examples_in_the_docs_run(code, monkeypatch):
     assert "assert " in code
+    monkeypatch.chdir(ROOT)
     monkeypatch.setattr(registry, "_SYSTEMS", dict(registry._SYSTEMS))
     exec(code, {"__name__": "__main__"})
+
+
+@pytest.mark.parametrize("session", examples("console"))
+def test_the_commands_in_the_docs_print_what_is_shown(session, tmp_path, monkeypatch, capsys):
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    monkeypatch.chdir(tmp_path)
+    for turn in session.split("$ swiftjax ")[1:]:
+        line, shown = turn.split("\n", 1)
+        name, *flags = shlex.split(line, comments=True)
+        import_module(f"swiftjax.{name}").main(flags)
+        printed, loosely = capsys.readouterr().out, doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+        assert doctest.OutputChecker().check_output(shown, printed, loosely), printed
+        for flag, path in pairwise(flags):
+            assert flag not in ("-o", "--output-dir") or (tmp_path / path).stat().st_size
 
 
 def test_links_in_the_docs_lead_somewhere():

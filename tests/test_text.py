@@ -149,6 +149,9 @@ def test_many_inputs_go_into_a_folder(parsed, tmp_path, monkeypatch, in_parts):
     assert len(list(read_trees(Path("out/c.v2.conllu.xz")))) == len(list(read_trees(SAMPLE)))
     assert "would both be" in refusal(parse, "out/empty.conllu", "empty.tok", "--output-dir", "new")
     assert "it is an input" in refusal(parse, "out/empty.conllu", "--output-dir", "out")
+    assert "it is an input" in refusal(parse, "empty.tok", "-o", "empty.tok")
+    Path("empty.conllu").write_text("gold")
+    assert "beside its input" in refusal(parse, "empty.tok", "--output-dir", ".")
 
 
 @pytest.mark.parametrize("in_parts", [False, True])
@@ -169,3 +172,19 @@ def test_the_official_tools_accept_ewt_from_raw_text(parsed, ewt, tmp_path):
         [tool("udeval"), "-v", ewt("test"), tmp_path / "out"], text=True
     )
     assert float(re.search("(?m)^Words.*", table)[0].split("|")[3]) >= 97
+
+
+def test_a_no_break_space_stays_inside_its_token(parsed, tmp_path):
+    (tmp_path / "a.tok").write_bytes("10\u00a0000 gulls".encode())
+    assert "\n1\t10 000\t" in parsed(tmp_path / "a.tok")[0]
+
+
+def test_broken_conllu_saved_as_txt_is_not_taken_for_prose(tmp_path):
+    (tmp_path / "a.txt").write_text("# sent_id = 1\n1 Hi _ _ _ _ _ _ _ _\n")
+    assert "a.txt:2: " in refusal(parse, tmp_path / "a.txt")
+
+
+def test_ranking_ranked_trees_again_replaces_their_ranks(parsed, tmp_path):
+    (tmp_path / "a.tok").write_text("I ate fish")
+    parsed(tmp_path / "a.tok", "--k-best", 2, "-o", tmp_path / "b")
+    assert parsed(tmp_path / "b", "--k-best", 2)[0].count("# rank") == 4

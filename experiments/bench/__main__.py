@@ -96,6 +96,7 @@ class Bench:
                 # The dev set is over too soon to show how two cores share the work.
                 "one_core": (one, self.train_words, ("parse", model, self.train)),
                 "two_cores": (two, self.train_words, ("parse", model, self.train)),
+                "raw_text": (one, self.train_words, ("raw_text", model, self.train)),
                 "beam_8": (one, words, ("parse", model, dev, 8)),
                 "udpipe": (peer, words, ("udpipe", self.peer_models["udpipe"], dev, 0)),
                 "arc_swift": (one, words, ("parse", self.work / "asw", dev)),
@@ -124,6 +125,18 @@ class Bench:
             "spacy_batch": self.spacy_batch,
             **facts,
         }
+
+    def accurate(self, model: Path | None) -> dict[str, float]:
+        """Return its words a second in each precision. One pass each is slow enough to be steady."""
+        if model is None:
+            model = self.work / "accurate"
+            flags = ["--preset", "accurate", "--epochs", "1", "--out", str(model), "--resume"]
+            subprocess.run([*SWIFTJAX, "train", *flags], check=True, stdout=subprocess.DEVNULL)
+        with Worker(1) as one:
+            return {
+                precision: self.dev_words / one.call("slow_parse", model, self.dev, precision)
+                for precision in ("float32", "bfloat16")
+            }
 
     def _file_to_file(self, name: str, size: int, cores: int = 1) -> dict[str, float]:
         source, target = self.work / f"{size}.conllu", self.work / "output.conllu"
@@ -176,8 +189,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--treebank", type=Path, required=True, help="the folder of UD English EWT")
     parser.add_argument("--model", type=Path, default=BUNDLED)
+    parser.add_argument(
+        "--accurate", type=Path, help="an `accurate` model (default: one trained on the sample)"
+    )
     parser.add_argument("--spacy-model", default="en_core_web_sm", help="a name or a folder")
-    parser.add_argument("--work", type=Path, default=Path("build/bench"), help="needs about 2 GB")
+    parser.add_argument("--work", type=Path, default=Path("build/bench"), help="needs about 4 GB")
     parser.add_argument("--out", type=Path, default=Path("experiments/results"))
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
@@ -185,7 +201,12 @@ def main() -> None:
         arguments.treebank, arguments.model, arguments.spacy_model, arguments.work, arguments.rounds
     )
     bench.prepare()
-    results = {"machine": machine(), "warm": bench.warm(), "processes": bench.processes()}
+    results: dict[str, Any] = {
+        "machine": machine(),
+        "warm": bench.warm(),
+        "processes": bench.processes(),
+    }
+    results["accurate"] = bench.accurate(arguments.accurate)
     write_json(arguments.out / "bench.json", results)
     report.plot(results, arguments.out / "bench.png")
     print(report.table(results))

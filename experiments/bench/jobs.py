@@ -1,5 +1,6 @@
 """The pieces of work that are timed inside a warm process. Each function prepares one."""
 
+import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -9,6 +10,8 @@ import jax
 import numpy as np
 
 import swiftjax
+from experiments.raw_text import paragraphs
+from swiftjax.corpus import tokenizer
 from swiftjax.corpus.chunks import Chunk
 from swiftjax.corpus.reader import FORM, read_block
 from swiftjax.corpus.sources import Source
@@ -28,6 +31,27 @@ Job = Callable[[], object]
 def parse(model: Path, path: Path, beam: int = 1) -> Job:
     parser, sentences = swiftjax.load(model), [tree.forms for tree in read_trees(path)]
     return lambda: parser.parse(sentences, beam)
+
+
+def raw_text(model: Path, path: Path) -> Job:
+    parser, text = swiftjax.load(model), "\n\n".join(paragraphs(path))
+
+    def job() -> object:
+        tokenizer.cut_piece.cache_clear()  # New text would not find all its words there.
+        return parser.parse_text(text)
+
+    return job
+
+
+def slow_parse(model: Path, path: Path, precision: str) -> float:
+    """Return the seconds of one pass. Its shortest and longest sentences compile every shape."""
+    parser = swiftjax.load(model, precision=precision)
+    sentences = [tree.forms for tree in read_trees(path)]
+    by_size = sorted(sentences, key=lambda words: len(" ".join(words)))
+    parser.parse(by_size[:1] + by_size[-5:])
+    started = time.perf_counter()
+    parser.parse(sentences)
+    return time.perf_counter() - started
 
 
 def long_sentences(model: Path, path: Path, length: int, count: int, ordinary: bool = False) -> Job:
@@ -104,6 +128,6 @@ def facts(model: Path, path: Path) -> dict[str, Any]:
     matrices = [
         array.size
         for name, array in load_model(model).weights.items()
-        if name.endswith((".kernel", ".recurrent")) and ".xpos." not in name
+        if name.endswith((".kernel", ".recurrent")) and not {"xpos", "feats"} & {*name.split(".")}
     ]
     return {"las": las[1], "las_beam_8": las[8], "multiply_adds": sum(matrices)}

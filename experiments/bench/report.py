@@ -1,10 +1,13 @@
 """The benchmark's figures as a Markdown table and a plot."""
 
+import json
 from pathlib import Path
 from typing import Any
 
 # Neither peer's LAS is measured here. docs/speed.md says where each comes from.
 _SPACY_LAS, _UDPIPE_LAS = 82.0, 81.1
+# The weights are not kept, so the LAS comes from the log of their training.
+_ACCURATE_LOG = Path(__file__).parents[1] / "results" / "accurate" / "roberta-base.jsonl"
 
 
 def table(results: dict[str, Any]) -> str:
@@ -32,6 +35,10 @@ def table(results: dict[str, Any]) -> str:
         "Warm speed against spaCy": f"{rates['greedy'] / rates['spacy']:.1f}×",
         "File to file against spaCy, UDPipe": ", ".join(
             f"{run['seconds'] / files[0]['seconds']:.1f}×" for run in files[1:]
+        ),
+        "From raw text to trees, warm": f"{rates['raw_text']:,.0f} words/s",
+        "`accurate` in float32, in bfloat16": "{float32:,.0f} and {bfloat16:,.0f} words/s".format(
+            **results["accurate"]
         ),
         "Two cores against one, warm": f"{rates['two_cores'] / rates['one_core']:.2f}×",
         "Two cores against one, file to file": f"{files[0]['seconds'] / two_cores['seconds']:.2f}×",
@@ -63,21 +70,24 @@ def table(results: dict[str, Any]) -> str:
 def plot(results: dict[str, Any], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    warm = results["warm"]
+    warm, rates = results["warm"], results["warm"]["rates"]
+    accurate = max(json.loads(line)["las"] for line in _ACCURATE_LOG.read_bytes().splitlines())
+    # A label, its side, the speed, the LAS and the colour.
     points = [
-        ("swiftjax", "greedy", warm["las"], "C0"),
-        ("swiftjax, beam 8", "beam_8", warm["las_beam_8"], "C0"),
-        ("spaCy (LAS of a model trained on EWT)", "spacy", _SPACY_LAS, "C7"),
-        ("UDPipe 1 (published LAS, EWT 2.5)", "udpipe", _UDPIPE_LAS, "C7"),
+        ("swiftjax", 1, rates["greedy"], warm["las"], "C0"),
+        ("swiftjax, beam 8", -1, rates["beam_8"], warm["las_beam_8"], "C0"),
+        ("swiftjax, accurate", 1, results["accurate"]["float32"], accurate, "C0"),
+        ("spaCy (LAS of a model trained on EWT)", 1, rates["spacy"], _SPACY_LAS, "C7"),
+        ("UDPipe 1 (published LAS, EWT 2.5)", -1, rates["udpipe"], _UDPIPE_LAS, "C7"),
     ]
-    figure = Figure(figsize=(6.4, 3.4), layout="constrained")
+    figure = Figure(figsize=(7.6, 3.2), layout="constrained")
     axes = figure.subplots()
-    for label, name, las, colour in points:
-        place = (warm["rates"][name] / 1000, las)
-        axes.scatter(*place, color=colour, s=50, zorder=2)
-        axes.annotate(label, place, xytext=(8, -3), textcoords="offset points")
-    axes.margins(0.2)
-    axes.set_xlim(left=0)
-    axes.set(xlabel="Thousand words a second, warm, on one core", ylabel="LAS on English EWT")
+    for label, side, rate, las, colour in points:
+        axes.scatter(rate, las, color=colour, s=50, zorder=2)
+        place: dict[str, Any] = {"xytext": (8 * side, -3), "ha": "left" if side > 0 else "right"}
+        axes.annotate(label, (rate, las), textcoords="offset points", **place)
+    axes.set(xscale="log", xlim=(100, 10**6), ymargin=0.12)
+    axes.set(xlabel="Words a second, warm, on one core", ylabel="LAS on English EWT")
+    axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.grid(alpha=0.3)
     figure.savefig(path, dpi=110)

@@ -97,8 +97,7 @@ def _split(run: list[Line], opens_paragraph: bool) -> Iterator[PlainSentence]:
 def _read_tokens(lines: Iterable[Line]) -> Iterator[PlainSentence]:
     """A line that has tabs is split at those alone, so that its words may hold spaces."""
     for number, text in lines:
-        words = text.split()
-        if "\t" in text:
-            words = [word for cell in text.split("\t") if (word := " ".join(cell.split()))]
+        cells = text.split("\t" if "\t" in text else " ")
+        words = [word for cell in cells if (word := " ".join(cell.split()))]
         if words:
             yield PlainSentence(number, words, [True] * len(words))

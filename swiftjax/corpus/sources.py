@@ -20,7 +20,7 @@ from swiftjax.errors import SwiftjaxError
 
 _FORMATS = {".txt": "text", ".text": "text", ".tok": "tokens", ".tokens": "tokens"}
 _CONLL_SUFFIXES = (".conllu", ".conllx", ".conll")
-_FIRST_WORD = re.compile(rb"(?m)^(\xef\xbb\xbf)?1(\t[^\t\n]*){9}$")
+_SIGN_OF_CONLLU = re.compile(rb"(?m)(^|\r)(\xef\xbb\xbf)?(1(\t[^\t\r\n]*){9}(\r|$)|# sent_id =)")
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Source:
         if format is None and by_suffix != "conllu" and path.is_file():
             # People save CoNLL-U as .txt too, and its columns must never be parsed as prose.
             start = next(read_pieces(path, MAX_LINE_BYTES), b"")
-            by_suffix = "conllu" if _FIRST_WORD.search(start) else by_suffix
+            by_suffix = "conllu" if _SIGN_OF_CONLLU.search(start) else by_suffix
         return cls(path, format or by_suffix)
 
     @property

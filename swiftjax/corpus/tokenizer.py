@@ -84,7 +84,7 @@ def split_words(text: str, start: int, end: int) -> list[Span]:
         if stop - at > _LONGEST_PIECE:
             words.append((at, stop))
         else:
-            words += [(at + a, at + b) for a, b in _words(piece[0])]
+            words += [(at + a, at + b) for a, b in cut_piece(piece[0])]
     if words:
         first, last = words[-1]
         # An abbreviation gives up its full stop to the sentence that it ends.
@@ -94,7 +94,7 @@ def split_words(text: str, start: int, end: int) -> list[Span]:
 
 
 @lru_cache(2**16)
-def _words(piece: str) -> tuple[Span, ...]:
+def cut_piece(piece: str) -> tuple[Span, ...]:
     if piece.isalpha() and not _CUT.search(piece):
         return ((0, len(piece)),)
     cuts = {token.offset for token in SYNTOK.tokenize(piece)}

@@ -17,6 +17,7 @@ CONFIDENCE = "Confidence"
 
 _TAG_COLUMNS = {"upos": UPOS, "xpos": XPOS, "feats": FEATS}
 _GRADES = 1000
+_OLD_RANK = re.compile(rb"(?m)^# rank = \d+\n# score = .*\n")
 _COMMENTS = re.compile(rb"(#.*\n)*")
 _WITH_CONFIDENCE = re.compile(rb"(?m)^(\d+(?:\t[^\t\n]*){8}\t)([^\r\n]*Confidence=[^\r\n]*)")
 
@@ -124,4 +125,4 @@ class BlockWriter:
 def _commented(sentence: bytes, comments: str) -> bytes:
     old = _COMMENTS.match(sentence)
     assert old is not None
-    return old[0] + comments.encode() + sentence[old.end() :]
+    return _OLD_RANK.sub(b"", old[0]) + comments.encode() + sentence[old.end() :]

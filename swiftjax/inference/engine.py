@@ -140,7 +140,7 @@ class Engine:
         beam: int,
         kept: Kept | None = None,
     ) -> list[batching.Placed]:
-        if not len(lengths):
+        if not len(lengths := lengths[lengths > 0]):
             return []
         features, widths = self.featurize.slots(words, lengths)
         if kept is not None:

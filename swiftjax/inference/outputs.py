@@ -23,6 +23,19 @@ class Output(NamedTuple):
     sources: Sequence[Source]
 
 
+def one_output(path: Path | None, sources: Sequence[Source]) -> list[Output]:
+    """Only CoNLL-U may be replaced by its parse, which keeps all that it had."""
+    for source in sources:
+        if (
+            path
+            and source.format != "conllu"
+            and path.is_file()
+            and path.resolve() == source.path.resolve()
+        ):
+            raise SwiftjaxError(f"{path}: it is an input; choose another -o")
+    return [Output(path, sources)]
+
+
 def outputs_in(folder: Path, sources: Sequence[Source]) -> list[Output]:
     """Give each input a file of its own in a folder, and make the folder."""
     inputs = {source.path.resolve() for source in sources}
@@ -37,6 +50,9 @@ def outputs_in(folder: Path, sources: Sequence[Source]) -> list[Output]:
             )
         if path.resolve() in inputs:
             raise SwiftjaxError(f"{path}: it is an input; choose another --output-dir")
+        # In a UD release, `x.txt` lies beside the gold trees in `x.conllu`.
+        if path.exists() and folder.samefile(source.path.parent):
+            raise SwiftjaxError(f"{path}: it exists beside its input; choose another --output-dir")
         taken[path] = source
     folder.mkdir(parents=True, exist_ok=True)
     return [Output(path, [source]) for path, source in taken.items()]

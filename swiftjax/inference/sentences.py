@@ -1,6 +1,6 @@
 """Check the sentences that a Python program gives, and group them into windows of work."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise, repeat
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -46,6 +46,8 @@ def checked(sentences: Iterable[Any], keep_heads: KeepHeads) -> Iterator[Given]:
             raise SwiftjaxError(
                 f"sentence {number} is not a list of words; for raw text, use parse_text"
             )
+        if isinstance(sentence, Mapping):
+            raise SwiftjaxError(f"sentence {number} is one token; put a TokenList in a list")
         # Importing `conllu` to test for its class would slow every start.
         if hasattr(sentence, "metadata"):
             tokens = cast("TokenList", sentence)

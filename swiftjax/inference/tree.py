@@ -1,7 +1,7 @@
 """A parsed sentence, as the Python interface gives it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import InitVar, dataclass, fields
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +26,12 @@ class Tree:
     feats: list[str] | None = None
     confidence: list[float] | None = None
     score: float | None = None
-    _given: "TokenList | None" = field(default=None, compare=False)
+    given: InitVar["TokenList | None"] = None
+
+    def __post_init__(self, given: "TokenList | None") -> None:
+        # It is no field, since `dataclasses.asdict` cannot copy a TokenList.
+        self._given: TokenList | None
+        object.__setattr__(self, "_given", given)
 
     @property
     def text(self) -> str:
@@ -61,7 +66,7 @@ class Tree:
     _repr_svg_ = to_svg
 
     def __repr__(self) -> str:
-        values = {one.name: getattr(self, one.name) for one in fields(self) if one.compare}
+        values = {one.name: getattr(self, one.name) for one in fields(self)}
         shown = (f"{name}={value!r}" for name, value in values.items() if value is not None)
         return f"Tree({', '.join(shown)})"
 
@@ -122,7 +127,7 @@ def as_trees(
             deprels[a:b],
             **{name: values[a:b] for name, values in columns.items()},
             score=score,
-            _given=tokens,
+            given=tokens,
         )
         for words, (a, b), score, tokens in zip(sentences, spans, scores, given, strict=True)
     ]

@@ -20,8 +20,8 @@ def find_model(name: str | os.PathLike[str] | None) -> Path:
 def find_folder(name: str | os.PathLike[str], files: Sequence[str]) -> Path:
     """Download these files if `name` is a string like `owner/model` or `owner/model@revision`."""
     hub_id = _HUB_ID.fullmatch(name) if isinstance(name, str) else None
-    # A mistyped `runs/asw-9` must not fetch a stranger's model.
-    if hub_id is None or Path(hub_id["owner"]).is_dir():
+    # A mistyped `runs/asw-9`, or one given from the wrong folder, must not fetch a stranger's model.
+    if hub_id is None or hub_id["owner"] == "runs" or Path(hub_id["owner"]).is_dir():
         return Path(name)
     from huggingface_hub import snapshot_download
 

@@ -43,7 +43,10 @@ def read_pretrained(name: str) -> Pretrained:
     folder = find_folder(name, _FILES)
     for file in _FILES:
         if not (folder / file).is_file():
-            raise SwiftjaxError(f"{name}: not an encoder's folder or Hub id: {file} is missing")
+            raise SwiftjaxError(
+                f"{name}: {file} is missing; give an encoder's folder, or a Hub id with its owner, "
+                "like FacebookAI/roberta-base"
+            )
     with reading(folder / _CONFIG, AttributeError):
         settings = json.loads((folder / _CONFIG).read_bytes())
         _check_family(name, settings)

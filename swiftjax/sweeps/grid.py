@@ -89,6 +89,8 @@ def plan(settings: Mapping[str, Any]) -> list[Job]:
         config = Request(preset, given, train, dev, vectors, None, init).config(on_sample=not train)
         data = Data(train or [SAMPLE], dev, vectors, init)
         checksums = {role: [*map(checksum, paths)] for role, paths in data.by_role().items()}
+        if config.encoder and (weights := Path(config.encoder, "model.safetensors")).is_file():
+            checksums["encoder"] = [checksum(weights)]
         group = f"{config.system}-{_digest(replace(config, seed=Config.seed), checksums)}"
         variant = " ".join([config.system, *_varying(point, axes, but=("system", "seed"))])
         variant = variants.setdefault(group, variant)  # Two grids may both hold a model.

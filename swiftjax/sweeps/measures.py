@@ -99,11 +99,10 @@ class Split:
 
     def _timed(self, predict: Callable[..., Any]) -> tuple[float, Any]:
         """Return the quickest of a few passes, and what they found."""
-        _, one_of_each_shape = np.unique(
-            np.searchsorted(ROW_LENGTHS, self._lengths), return_index=True
-        )
-        predict(*_arrays([self._forms[number] for number in one_of_each_shape]))
         arrays = _arrays(self._forms)
+        _, widths = self._model.vocabulary.featurizer().slots(*arrays)
+        _, one_of_each_shape = np.unique(np.searchsorted(ROW_LENGTHS, widths), return_index=True)
+        predict(*_arrays([self._forms[number] for number in one_of_each_shape]))
         passes: list[float] = []
         while len(passes) < _PASSES and sum(passes) < _SECONDS_OF_PASSES:
             started = time.perf_counter()

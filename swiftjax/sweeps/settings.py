@@ -101,6 +101,8 @@ def _one(name: str, value: Any, folder: Path) -> Any:
         return NO_FILE if name in TRAINING and Path(value) == NO_FILE else folder / value
     if name == "system" and isinstance(value, str) and value.lower().endswith(".toml"):
         return str(folder / value)
+    if name == "encoder" and value and isinstance(value, str) and (folder / value).is_dir():
+        return str(folder / value)
     if kind is tuple and isinstance(value, list) and all(isinstance(one, str) for one in value):
         return tuple(value)
     if type(value) is kind or (kind is float and type(value) is int):

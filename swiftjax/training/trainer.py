@@ -47,7 +47,9 @@ def train(run: Run, calibrates: bool = True, tensorboard: bool = False) -> Path:
     trees, dev = read_splits(run.data.train, run.data.dev)
     vectors = read_vectors(run.data.vectors, config.embedding_size) if run.data.vectors else None
     trees, derivations = usable_trees(config, trees)
-    if run.data.init:
+    if config.encoder and any((run.folder / CHECKPOINTS).glob("epoch-*")):
+        model = load_model(run.folder)  # The pretrained files may since have gone, or changed.
+    elif run.data.init:
         model = continued_model(config, trees, load_model(run.data.init))
     else:
         model = new_model(config, trees, vectors)
