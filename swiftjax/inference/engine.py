@@ -57,6 +57,10 @@ class Engine:
         self._devices = devices
         # A device calls itself `gpu`, where `jax.export` wants to know which kind.
         self._platform = "cpu" if on_cpu else jax.export.default_export_platform()
+        self._host_weights = model.weights
+        if on_cpu and len(devices) > 1:
+            # Views of JAX's own aligned arrays let every core share one copy.
+            self._host_weights = jax.tree.map(np.asarray, jax.device_put(model.weights, devices[0]))
         self._weights: dict[int, dict[str, Array]] = {}
         # Each stream borrows a device. Last in, first out, so that small jobs compile for only one.
         self._idle: LifoQueue[int] = LifoQueue()
@@ -154,7 +158,7 @@ class Engine:
     ) -> Int[Array, "planes rows time"]:
         """Start a batch on one of the devices."""
         if device not in self._weights:
-            self._weights[device] = jax.device_put(self.model.weights, self._devices[device])
+            self._weights[device] = jax.device_put(self._host_weights, self._devices[device])
         program = get_program(self.model, search, batch, self._platform)
         return program(self._weights[device], *batch)
 
