@@ -126,13 +126,11 @@ def test_the_spacy_component(parser):
 
 def test_a_model_loads_from_a_hub(server, tmp_path):
     names = ["model.json", "weights.safetensors", "README.md"]
-    listing = [{"type": "file", "path": name, "oid": name, "size": 1} for name in names]
-    info = {"id": "me/tiny", "sha": COMMIT, "siblings": [{"rfilename": name} for name in names]}
     server.files = {
         f"/me/tiny/resolve/{COMMIT}/{name}": (BUNDLED / name).read_bytes() for name in names
     }
-    server.files["/api/models/me/tiny/revision/v1"] = json.dumps(info).encode()
-    server.files[f"/api/models/me/tiny/tree/{COMMIT}"] = json.dumps(listing).encode()
+    # Only the first file may be asked for by the tag, which could move before the next.
+    server.files["/me/tiny/resolve/v1/model.json"] = (BUNDLED / "model.json").read_bytes()
     call = documented(r'`(swiftjax.load\("owner.*?)`').replace("owner/name@revision", "me/tiny@v1")
     script = f"""
 import swiftjax

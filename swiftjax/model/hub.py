@@ -23,14 +23,15 @@ def find_folder(name: str | os.PathLike[str], files: Sequence[str]) -> Path:
     # A mistyped `runs/asw-9`, or one given from the wrong folder, must not fetch a stranger's model.
     if hub_id is None or hub_id["owner"] == "runs" or Path(hub_id["owner"]).is_dir():
         return Path(name)
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download
 
     try:
-        return Path(
-            snapshot_download(
-                hub_id["repository"], revision=hub_id["revision"], allow_patterns=list(files)
-            )
-        )
+        # Asking by name needs no listing of the repository, which not every mirror gives.
+        repository = hub_id["repository"]
+        folder = Path(hf_hub_download(repository, files[0], revision=hub_id["revision"])).parent
+        for file in files[1:]:  # The folder is named after the commit.
+            hf_hub_download(repository, file, revision=folder.name)
+        return folder
     except Exception as error:  # Its HTTP library, and so its errors, differ between versions.
         cause = " ".join(str(error).split())[:300]
         raise SwiftjaxError(
