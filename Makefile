@@ -59,13 +59,11 @@ parity:
 	.venv-parity/bin/python -m pip install --quiet --editable . torch transformers
 	.venv-parity/bin/python -m experiments.encoder_parity
 
-# Rebuilds the bundled model: a teacher, its parses of other text, a student, then gold trees alone.
+# Rebuilds the bundled model: a teacher, its parses of other text, then a student.
 model: build/model/silver.conllu
 	$(BIN)/swiftjax train --train $(GOLD) $(GOLD) $< --dev $(DEV) --out build/model/student --resume \
-	  STUDENT_FLAGS
-	$(BIN)/swiftjax train --init build/model/student --treebank $(EWT) --out build/model/tuned --resume \
-	  TUNED_FLAGS
-	cp build/model/tuned/model.json build/model/tuned/weights.safetensors swiftjax/data/en_ewt/
+	  --no-pseudo-projective --tag-columns upos xpos feats --min-count 14 --dropout 0.1 --word-dropout 0.1 --epochs 6
+	cp build/model/student/model.json build/model/student/weights.safetensors swiftjax/data/en_ewt/
 
 build/model/silver.conllu: build/model/text.tok | $(VENV)/installed-dev
 	$(BIN)/swiftjax train --preset accurate --treebank $(EWT) --out build/model/teacher --resume

@@ -174,11 +174,15 @@ def test_ctrl_c_ends_quietly_and_leaves_no_file(tmp_path):
 
 
 def test_tags_are_predicted_or_left_as_they_were(parser, parsed, tmp_path):
-    line = "1\tFish\tlemma\t{}\t{}\tA=B\t{}\t{}\tdeps\tmisc\n\n"
-    (tmp_path / "in").write_text(line.format("U", "X", 9, "old"))
-    for tags, upos, xpos in [("none", "U", "X"), ("XPOS", "U", "NN"), ("all", "NOUN", "NN")]:
-        assert parsed(tmp_path / "in", "--tags", tags)[0] == line.format(upos, xpos, 0, "root")
-    (tree,) = parser.parse([["Fish"]], tags=["xpos"])
+    line = "1\tFood\tlemma\t{}\t{}\t{}\t{}\t{}\tdeps\tmisc\n\n"
+    (tmp_path / "in").write_text(line.format("U", "X", "A=B", 9, "old"))
+    for tags, columns in {
+        "none": ("U", "X", "A=B"),
+        "XPOS": ("U", "NN", "A=B"),
+        "all": ("NOUN", "NN", "Number=Sing"),
+    }.items():
+        assert parsed(tmp_path / "in", "--tags", tags)[0] == line.format(*columns, 0, "root")
+    (tree,) = parser.parse([["Food"]], tags=["xpos"])
     assert (tree.upos, tree.xpos, tree.feats) == (["_"], ["NN"], None)
     assert "not 'lemma'" in refusal(parse, tmp_path / "in", "--tags", "upos,lemma")
 
