@@ -10,14 +10,14 @@ from flax import nnx
 from transformers import AutoModel, AutoTokenizer
 
 from swiftjax.config import Config
-from swiftjax.corpus.spans import Spans, offsets
-from swiftjax.corpus.subwords import Subwords
 from swiftjax.corpus.treebank import read_trees
+from swiftjax.features.subwords import Subwords
+from swiftjax.model.matmul import precision
 from swiftjax.model.network import fill
 from swiftjax.model.pretrained import read_pretrained
-from swiftjax.model.products import precision
 from swiftjax.model.transformer import Transformer
-from swiftjax.training.request import SAMPLE
+from swiftjax.support.spans import Spans, offsets
+from swiftjax.training.runs.request import SAMPLE
 
 TOLERANCE = 1e-4
 _ENCODERS = (

@@ -9,7 +9,7 @@ from statistics import median
 
 from experiments.bench.timing import Worker
 from swiftjax.corpus.treebank import find_splits, read_trees
-from swiftjax.files import write_json
+from swiftjax.support.files import write_json
 
 _TWO_LAYERS = "--hidden-size 64 --parser-layers 1"
 VARIANTS = {

@@ -15,19 +15,21 @@ import jax
 import numpy as np
 
 from swiftjax.config import Config
-from swiftjax.corpus.sources import Source
-from swiftjax.corpus.spans import Spans
-from swiftjax.corpus.treebank import Sentence, read_trees
-from swiftjax.files import write_json
-from swiftjax.inference.engine import Engine
-from swiftjax.inference.pipeline import Pipeline
+from swiftjax.corpus.treebank import read_trees
+from swiftjax.inference.bulk.pipeline import Pipeline
+from swiftjax.inference.bulk.sources import Source
+from swiftjax.inference.engine.dispatch import Engine
 from swiftjax.inference.task import Task
 from swiftjax.model.storage import BUNDLED, Model, load_model
-from swiftjax.training.batches import Batches
-from swiftjax.training.data import make_examples, usable_trees
+from swiftjax.support.files import write_json
+from swiftjax.support.spans import Spans
+from swiftjax.training.data.batches import Batches
+from swiftjax.training.data.examples import make_examples
+from swiftjax.training.data.selection import usable_trees
+from swiftjax.training.initial_model import new_model
 from swiftjax.training.learner import Learner
-from swiftjax.training.request import SAMPLE
-from swiftjax.training.start import new_model
+from swiftjax.training.runs.request import SAMPLE
+from swiftjax.trees.sentence import Sentence
 
 LEAST_AGREEMENT = 99.5
 """Per cent of words. Rounding differs between devices, so a few close decisions may flip."""

@@ -15,8 +15,8 @@ from tempfile import TemporaryDirectory
 
 import swiftjax
 from experiments.raw_text import paragraphs
-from swiftjax.corpus import tokenizer
-from swiftjax.files import write_json
+from swiftjax.support.files import write_json
+from swiftjax.text import tokenizer
 
 Split = Callable[[str], list[str]]
 

@@ -7,7 +7,7 @@ import numpy as np
 import spacy
 
 from swiftjax.corpus.treebank import read_trees
-from swiftjax.files import write_bytes
+from swiftjax.support.files import write_bytes
 
 _ROWS_FOR_PCA = 50_000
 """The table is sorted by frequency, and the rare words' vectors are mostly noise."""

@@ -11,9 +11,9 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from swiftjax.corpus.tokenizer import split_sentences, split_words
 from swiftjax.corpus.treebank import read_trees
-from swiftjax.files import write_bytes
+from swiftjax.support.files import write_bytes
+from swiftjax.text.tokenizer import split_sentences, split_words
 
 _LONGEST = 60
 _GARBLED = re.compile(r"\ufffd|/ /|\b\w \. \w \.| \. com\b")

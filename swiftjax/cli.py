@@ -2,10 +2,6 @@
 
 import argparse
 import gc
-import logging
-import os
-import signal
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import Field
@@ -76,7 +72,7 @@ def join_cluster(arguments: argparse.Namespace) -> None:
             )
     elif not arguments.distributed:
         return
-    from swiftjax.runtime import join
+    from swiftjax.support.runtime import join
 
     join(*by_hand)
 
@@ -90,33 +86,3 @@ def importing() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-
-
-@contextmanager
-def reporting(command: str) -> Iterator[None]:
-    """Send notices to standard error, and turn a user's mistake into one line and exit status 1."""
-    log, handler = logging.getLogger("swiftjax"), logging.StreamHandler()
-    log.setLevel(logging.INFO)
-    log.propagate = False
-    log.addHandler(handler)
-    # Orbax logs hundreds of lines about a failure that we report in one.
-    logging.getLogger("absl").setLevel(logging.CRITICAL)
-    # Unwinding on `kill` removes half-written temporary files.
-    old_handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # Python flushes again at exit, which would fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(128 + 13)
-    except KeyboardInterrupt:
-        sys.exit(128 + signal.SIGINT)
-    except SwiftjaxError as error:
-        sys.exit(f"{command}: {error}")
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"{command}: {place}{error.strerror or error}")
-    finally:
-        signal.signal(signal.SIGTERM, old_handler)
-        log.removeHandler(handler)

@@ -6,8 +6,9 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from swiftjax.cli import ArgumentParser, positive, reporting
+from swiftjax.cli import ArgumentParser, positive
 from swiftjax.errors import SwiftjaxError
+from swiftjax.support.reporting import reporting
 
 _MAX_SAMPLES = 1_000_000
 
@@ -89,7 +90,7 @@ def _means(seeds: Sequence[Any], punctuation: bool) -> dict[str, Any]:
 
 
 def _as_text(found: dict[str, Any]) -> str:
-    from swiftjax.tables import Table, fixed
+    from swiftjax.support.tables import Table, fixed
 
     systems = Table(
         ["system", "seeds", "UAS", "sd", "LAS", "sd"],

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
-from swiftjax.cli import ArgumentParser, add_system_flags, reporting
+from swiftjax.cli import ArgumentParser, add_system_flags
+from swiftjax.support.reporting import reporting
 
 _TREES_AT_ONCE = 10_000
 
@@ -25,9 +26,9 @@ def _print_derivations(
     path: Path, system_name: str, capacity: int | None, distance: int | None
 ) -> None:
     from swiftjax import systems
-    from swiftjax.corpus.reader import MAX_WORDS
     from swiftjax.corpus.treebank import read_trees
     from swiftjax.systems.derivation import derive
+    from swiftjax.trees.sentence import MAX_WORDS
 
     system = systems.get(system_name, capacity=capacity, distance=distance)
     trees, left_out = read_trees(path, MAX_WORDS), 0

@@ -3,14 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from swiftjax.cli import (
-    ArgumentParser,
-    add_cluster_flags,
-    importing,
-    join_cluster,
-    positive,
-    reporting,
-)
+from swiftjax.cli import ArgumentParser, add_cluster_flags, importing, join_cluster, positive
+from swiftjax.support.reporting import reporting
 
 
 def _flags() -> ArgumentParser:
@@ -92,16 +86,16 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error(f"{arguments.output} is a folder; to write into it, use --output-dir")
     with reporting(parser.prog):
         with importing():
-            from swiftjax import runtime
-            from swiftjax.corpus.sources import Source
             from swiftjax.corpus.streams import STANDARD_STREAM
-            from swiftjax.inference.engine import Engine
-            from swiftjax.inference.jobs import parse_in_parts
-            from swiftjax.inference.outputs import one_output, outputs_in, parse_straight
-            from swiftjax.inference.pipeline import Pipeline
+            from swiftjax.inference.bulk.jobs import parse_in_parts
+            from swiftjax.inference.bulk.outputs import one_output, outputs_in, parse_straight
+            from swiftjax.inference.bulk.pipeline import Pipeline
+            from swiftjax.inference.bulk.sources import Source
+            from swiftjax.inference.engine.dispatch import Engine
             from swiftjax.inference.task import Task
             from swiftjax.model.hub import find_model
             from swiftjax.model.storage import load_model
+            from swiftjax.support import runtime
 
         paths = arguments.inputs or [STANDARD_STREAM]
         sources = [Source.of(path, arguments.input_format) for path in paths]

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from swiftjax.cli import ArgumentParser, reporting
+from swiftjax.cli import ArgumentParser
+from swiftjax.support.reporting import reporting
 
 
 def main(argv: Sequence[str] | None = None) -> None:

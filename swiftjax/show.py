@@ -8,8 +8,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from swiftjax.cli import ArgumentParser, add_system_flags, positive, reporting
+from swiftjax.cli import ArgumentParser, add_system_flags, positive
 from swiftjax.errors import InputError, SwiftjaxError
+from swiftjax.support.reporting import reporting
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -74,9 +75,9 @@ def _show(arguments: Namespace) -> None:
 
 def _trees(path: Path, gold: Path | None) -> Iterator[tuple[Any, Any]]:
     """Yield each tree with its gold one, if any."""
-    from swiftjax.corpus.reader import MAX_WORDS
     from swiftjax.corpus.treebank import read_trees
     from swiftjax.metrics.attachment import aligned
+    from swiftjax.trees.sentence import MAX_WORDS
 
     try:
         if gold is None:

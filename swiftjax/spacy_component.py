@@ -45,7 +45,7 @@ def _sentences(doc: Doc) -> list[list[Token]]:
     if doc.has_annotation("SENT_START"):
         starts = {sentence.start_char for sentence in doc.sents}
     else:
-        from swiftjax.corpus.tokenizer import sentence_starts
+        from swiftjax.text.tokenizer import sentence_starts
 
         starts = set(sentence_starts(doc.text))
     sentences: list[list[Token]] = [[]]

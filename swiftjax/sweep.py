@@ -6,9 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from swiftjax.cli import ArgumentParser, positive, reporting
+from swiftjax.cli import ArgumentParser, positive
 from swiftjax.config import flag
 from swiftjax.errors import SwiftjaxError
+from swiftjax.support.reporting import reporting
 from swiftjax.sweeps.settings import DATA, DECODING, SETTINGS, TRAINING, read_settings
 
 

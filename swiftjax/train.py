@@ -4,15 +4,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from swiftjax.cli import (
-    ArgumentParser,
-    add_cluster_flags,
-    add_setting,
-    join_cluster,
-    positive,
-    reporting,
-)
+from swiftjax.cli import ArgumentParser, add_cluster_flags, add_setting, join_cluster, positive
 from swiftjax.config import FLAGS, PRESETS
+from swiftjax.support.reporting import reporting
 
 
 def _flags() -> ArgumentParser:
@@ -80,10 +74,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error("--dev needs --train")
     given = {setting.name: getattr(arguments, setting.name) for setting in FLAGS}
     with reporting(parser.prog):
-        from swiftjax import runtime
         from swiftjax.corpus.downloads import find_treebank
         from swiftjax.corpus.treebank import find_splits
-        from swiftjax.training.request import Request
+        from swiftjax.support import runtime
+        from swiftjax.training.runs.request import Request
         from swiftjax.training.trainer import train
 
         train_files, dev = (

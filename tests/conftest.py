@@ -5,7 +5,8 @@ import jax
 import pytest
 
 import swiftjax
-from swiftjax import parse, runtime
+from swiftjax import parse
+from swiftjax.support import runtime
 from tests.helpers import SAMPLE, TINY, run
 
 SHARED = Path(os.environ.get("SWIFTJAX_SHARED", Path(__file__).parents[2] / "shared"))

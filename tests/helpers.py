@@ -10,10 +10,10 @@ import jax
 import pytest
 
 from swiftjax.config import Config
-from swiftjax.corpus.treebank import Sentence
 from swiftjax.model.network import build_network
-from swiftjax.training.request import SAMPLE
-from swiftjax.training.start import new_model
+from swiftjax.training.initial_model import new_model
+from swiftjax.training.runs.request import SAMPLE
+from swiftjax.trees.sentence import Sentence
 
 __all__ = ["SAMPLE"]
 

@@ -9,9 +9,10 @@ import pytest
 
 from experiments.calibration import calibration_error, rightness
 from swiftjax import Parser, SwiftjaxError, systems
-from swiftjax.corpus.treebank import Sentence, read_trees
+from swiftjax.corpus.treebank import read_trees
 from swiftjax.systems.derivation import derive
-from swiftjax.training.likelihood import gold_scores
+from swiftjax.training.losses.likelihood import gold_scores
+from swiftjax.trees.sentence import Sentence
 from tests.helpers import DATA, SAMPLE, is_projective, is_tree, random_model
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")

@@ -7,12 +7,12 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 from swiftjax import compare as compare_command
-from swiftjax.corpus.treebank import Sentence
 from swiftjax.metrics.attachment import FIRST_WORD, WRONG_ARC, WRONG_HEAD
 from swiftjax.metrics.comparison import compare
 from swiftjax.metrics.error_kinds import errors_by_construction, errors_by_length
 from swiftjax.metrics.significance import holm, paired_bootstrap
-from swiftjax.tables import Table
+from swiftjax.support.tables import Table
+from swiftjax.trees.sentence import Sentence
 from tests.helpers import as_conllu, refusal
 
 

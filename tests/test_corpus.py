@@ -6,16 +6,17 @@ import numpy as np
 import pytest
 
 from swiftjax.corpus.chunks import Chunk, cut_chunks
-from swiftjax.corpus.features import Featurizer, feature_values
-from swiftjax.corpus.packing import pack
-from swiftjax.corpus.parts import split_file
 from swiftjax.corpus.reader import FORM, read_block
-from swiftjax.corpus.sources import Source
-from swiftjax.corpus.spans import Spans
 from swiftjax.corpus.treebank import read_trees
-from swiftjax.corpus.vectors import Vectors, read_vectors
-from swiftjax.corpus.writer import BlockWriter, Predictions
+from swiftjax.corpus.writer import BlockWriter
 from swiftjax.errors import InputError
+from swiftjax.features.lookup import Featurizer, feature_values
+from swiftjax.features.packing import pack
+from swiftjax.features.vectors import Vectors, read_vectors
+from swiftjax.inference.bulk.file_splitting import split_file
+from swiftjax.inference.bulk.sources import Source
+from swiftjax.support.spans import Spans
+from swiftjax.trees.predictions import Predictions
 from tests.helpers import DATA, as_conllu, words_of
 
 CLEAN = b"".join(

@@ -13,20 +13,20 @@ import swiftjax
 from experiments import student_text
 from swiftjax import SwiftjaxError, train
 from swiftjax.config import Config
-from swiftjax.corpus.spans import Spans
-from swiftjax.corpus.subwords import MAX_SUBWORDS, Subwords
 from swiftjax.corpus.treebank import read_trees
+from swiftjax.features.subwords import MAX_SUBWORDS, Subwords
 from swiftjax.model.hub import find_folder
+from swiftjax.model.matmul import large_matmul
 from swiftjax.model.network import fill
 from swiftjax.model.pretrained import read_pretrained
-from swiftjax.model.products import large_matmul
 from swiftjax.model.storage import load_model
 from swiftjax.model.transformer import Transformer
-from swiftjax.training.batches import Batches
-from swiftjax.training.data import make_examples
-from swiftjax.training.lanes import Lanes
+from swiftjax.support.spans import Spans
+from swiftjax.training.data.batches import Batches
+from swiftjax.training.data.examples import make_examples
+from swiftjax.training.initial_model import new_model
+from swiftjax.training.losses.lanes import Lanes
 from swiftjax.training.optimizer import make_optimizer
-from swiftjax.training.start import new_model
 from tests.helpers import SAMPLE, as_conllu, is_tree, network_of, refusal
 from tests.tiny_encoder import SUBWORDS, WINDOW, plain_states, save_encoder
 
@@ -124,7 +124,7 @@ def test_odd_words_get_subwords_and_are_never_markers(tiny):
 
 def test_words_are_shortened_only_past_the_limit_and_with_a_warning(tiny, monkeypatch):
     warnings = []
-    monkeypatch.setattr("swiftjax.corpus.subwords.log.warning", warnings.append)
+    monkeypatch.setattr("swiftjax.features.subwords.log.warning", warnings.append)
 
     def counts(words):
         back = slots_of(tiny, words)[0][:, 2]

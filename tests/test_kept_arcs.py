@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from swiftjax import Parser, SwiftjaxError, parse
-from swiftjax.corpus.kept import ConflictError, checked_heads
-from swiftjax.corpus.lifting import Lowering
+from swiftjax.trees.kept_arcs import ConflictError, checked_heads
+from swiftjax.trees.lifting import Lowering
 from tests.helpers import (
     DATA,
     SAMPLE,

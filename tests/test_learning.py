@@ -13,12 +13,13 @@ from swiftjax import systems
 from swiftjax.config import PRESETS, Config
 from swiftjax.corpus.treebank import read_trees
 from swiftjax.model.scorers import locator
-from swiftjax.training.batches import PADDING, Batches
-from swiftjax.training.data import make_examples, usable_trees
+from swiftjax.training.data.batches import PADDING, Batches
+from swiftjax.training.data.examples import make_examples
+from swiftjax.training.data.selection import usable_trees
+from swiftjax.training.initial_model import new_model
 from swiftjax.training.learner import Learner
-from swiftjax.training.objective import batch_loss
+from swiftjax.training.losses.objective import batch_loss
 from swiftjax.training.optimizer import make_schedule
-from swiftjax.training.start import new_model
 from swiftjax.training.trainer import dev_scores
 from tests.helpers import (
     DATA,
@@ -101,7 +102,7 @@ def test_the_loss_is_the_likelihood_of_a_step_by_step_parse():
 
 
 @pytest.mark.parametrize(("unit", "size"), [("words", 200), ("sentences", 32)])
-def test_an_epoch_holds_every_word_and_option_once(unit, size):
+def test_an_epoch_holds_every_word_and_candidate_once(unit, size):
     chain = replace(
         TREES[0],
         forms=["a"] * 70,
@@ -115,12 +116,12 @@ def test_an_epoch_holds_every_word_and_option_once(unit, size):
         Config(**SMALL | {"epochs": 2, "batch_unit": unit, "batch_size": size}), trees, shards=2
     )
     built = [batches.build(layout, range(2)) for layout in batches.plan(1)]
-    words, options = (
+    words, candidates = (
         np.concatenate([ids[ids != PADDING] for ids in kind])
-        for kind in zip(*((b.word_ids, b.option_ids) for b in built), strict=True)
+        for kind in zip(*((b.word_ids, b.candidate_ids) for b in built), strict=True)
     )
     assert sorted(words) == list(range(sum(map(len, trees))))
-    assert sorted(options) == list(range(len(batches._examples.options.label)))
+    assert sorted(candidates) == list(range(len(batches._examples.candidates.label)))
 
 
 @pytest.mark.parametrize(

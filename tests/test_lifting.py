@@ -4,9 +4,9 @@ from itertools import product
 
 import numpy as np
 
-from swiftjax.corpus.lifting import Lowering, lift, non_projective, plain
 from swiftjax.corpus.treebank import read_trees
-from swiftjax.corpus.vocabulary import build_vocabulary
+from swiftjax.features.vocabulary import build_vocabulary
+from swiftjax.trees.lifting import Lowering, lift, non_projective, plain
 from tests.helpers import DATA, is_projective, is_tree
 
 (CROSSING,) = read_trees(DATA / "gold-crossing.conllu")

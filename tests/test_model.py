@@ -11,19 +11,19 @@ from flax import nnx
 
 import swiftjax
 from swiftjax.config import PRESETS, Config
-from swiftjax.corpus.spans import Spans
 from swiftjax.corpus.treebank import read_trees
-from swiftjax.corpus.vectors import Vectors
-from swiftjax.corpus.vocabulary import build_vocabulary
-from swiftjax.inference.engine import Engine
+from swiftjax.features.vectors import Vectors
+from swiftjax.features.vocabulary import build_vocabulary
+from swiftjax.inference.engine.dispatch import Engine
 from swiftjax.model.dropout import Noise
 from swiftjax.model.layers import LSTM, SRU, Convolution
+from swiftjax.model.matmul import matmul, precision
 from swiftjax.model.network import Network
-from swiftjax.model.products import matmul, precision
 from swiftjax.model.scorers import BiaffineScorer
 from swiftjax.model.storage import BUNDLED, load_model, save_model
+from swiftjax.support.spans import Spans
 from swiftjax.systems import LEFT_ARC, REDUCE, RIGHT_ARC, SHIFT, Move
-from swiftjax.training.start import new_model
+from swiftjax.training.initial_model import new_model
 from tests.helpers import SAMPLE, network_of
 
 TREES = list(islice(read_trees(SAMPLE), 40))

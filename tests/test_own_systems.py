@@ -14,8 +14,8 @@ from swiftjax.corpus.treebank import as_conllu, read_trees
 from swiftjax.model.storage import BUNDLED, fingerprint, load_model
 from swiftjax.systems.arc_standard import ArcStandard
 from swiftjax.systems.registry import settings_of
-from swiftjax.training.request import Request
-from swiftjax.training.start import continued_model
+from swiftjax.training.initial_model import continued_model
+from swiftjax.training.runs.request import Request
 from tests.helpers import DATA, ROOT, SAMPLE, refusal
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")

@@ -12,8 +12,8 @@ import pytest
 import swiftjax
 from swiftjax import parse
 from swiftjax.corpus.treebank import read_trees
-from swiftjax.inference import batching, program_cache
-from swiftjax.inference.engine import Engine
+from swiftjax.inference.engine import device_batch, program_cache
+from swiftjax.inference.engine.dispatch import Engine
 from swiftjax.model.storage import BUNDLED, load_model
 from tests.helpers import (
     DATA,
@@ -112,7 +112,9 @@ def test_a_cached_trace_spares_flax_and_a_damaged_one_is_replaced(parsed, tmp_pa
 def test_the_program_lowers_for_accelerators_with_no_callback(platform, beam):
     engine = Engine(load_model(BUNDLED), precision="bfloat16")
     features = np.zeros((3, len(engine.model.config.features)), int)
-    (placed,) = batching.make_batches(features, *np.array([[3], [3]]), batching.ACCELERATOR, beam)
+    (placed,) = device_batch.make_batches(
+        features, *np.array([[3], [3]]), device_batch.ACCELERATOR, beam
+    )
     program = program_cache.export(engine.model, engine.search(beam), placed.batches[0], platform)
     text = program.mlir_module()
     assert "stablehlo.while" in text

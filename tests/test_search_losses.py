@@ -12,13 +12,13 @@ from scipy.special import logsumexp
 
 from swiftjax import systems
 from swiftjax.config import Config
-from swiftjax.corpus.treebank import Sentence
-from swiftjax.corpus.vocabulary import build_vocabulary
-from swiftjax.training.batches import Batches
-from swiftjax.training.beam_loss import beam_loss
-from swiftjax.training.data import make_examples
-from swiftjax.training.following_loss import following_loss
-from swiftjax.training.lanes import Lanes
+from swiftjax.features.vocabulary import build_vocabulary
+from swiftjax.training.data.batches import Batches
+from swiftjax.training.data.examples import make_examples
+from swiftjax.training.losses.beam_loss import beam_loss
+from swiftjax.training.losses.following_loss import following_loss
+from swiftjax.training.losses.lanes import Lanes
+from swiftjax.trees.sentence import Sentence
 from tests import reference
 from tests.helpers import random_projective_tree
 
@@ -52,7 +52,7 @@ def table_score(table, locate, moves, context, noise=None):
     return jnp.where(moves.is_arc[..., None] | (jnp.arange(3) == 0), scores, -1e9)
 
 
-def options(name, table, places, state):
+def candidates(name, table, places, state):
     """List (score, next state, arc, label) for each labelled move."""
     found = []
     for after, arc in reference.successors(name, state).values():
@@ -70,12 +70,12 @@ def correct_among(name, tree, state, found):
         )
 
     most = reference.most_gold_arcs(name, state, tree.heads)
-    return [option for option in found if is_correct(*option)]
+    return [candidate for candidate in found if is_correct(*candidate)]
 
 
 def plain_following(name, table, tree, places, explores):
     state, loss = reference.start(len(tree), name), 0
-    while found := options(name, table, places, state):
+    while found := candidates(name, table, places, state):
         correct = correct_among(name, tree, state, found)
         favourite = max(correct, key=lambda one: one[0])
         targets = [favourite] if explores else correct
@@ -89,7 +89,7 @@ def plain_early_update(name, table, tree, places, pool):
     while any(reference.successors(name, state) for _, state, _ in beam):
         extended = []
         for total, state, is_gold in beam:
-            found = options(name, table, places, state)
+            found = candidates(name, table, places, state)
             correct = correct_among(name, tree, state, found) if is_gold else []
             extended += [(total + one[0], one[1], one in correct) for one in found]
             extended += [] if found else [(total, state, is_gold)]

@@ -16,11 +16,11 @@ from swiftjax.corpus.treebank import read_trees
 from swiftjax.metrics.attachment import aligned, score
 from swiftjax.model.storage import BUNDLED, load_model
 from swiftjax.sweeps import launchers
-from swiftjax.sweeps.grid import Options, plan
+from swiftjax.sweeps.grid import DecodingOptions, plan
 from swiftjax.sweeps.measures import Split
 from swiftjax.sweeps.settings import read_settings
 from swiftjax.systems.derivation import derive
-from swiftjax.training.likelihood import gold_scores
+from swiftjax.training.losses.likelihood import gold_scores
 from tests.helpers import DATA, ROOT, SAMPLE, TINY, kill_when, refusal, run
 
 STUDIES = ROOT / "experiments" / "studies"
@@ -112,7 +112,7 @@ def test_gold_scores_are_the_decoders_scores_and_count_search_errors(swept):
     model, trees = load_model(weights.parent), list(islice(read_trees(SAMPLE), 60))
 
     def found_as_gold(beam):
-        parsed, measured = Split(model, trees).decode(Options(beam))
+        parsed, measured = Split(model, trees).decode(DecodingOptions(beam))
         pairs = zip(trees, parsed, strict=True)
         return [replace(a, heads=b.heads, deprels=b.deprels) for a, b in pairs], measured
 
@@ -123,7 +123,7 @@ def test_gold_scores_are_the_decoders_scores_and_count_search_errors(swept):
         for some in (greedy, wider)
     )
     assert wide.mean() == pytest.approx(measured["mean_model_score"], abs=1e-4)
-    _, against_wider = Split(model, wider).decode(Options(1))
+    _, against_wider = Split(model, wider).decode(DecodingOptions(1))
     assert against_wider["search_errors"] == np.sum(wide > narrow + 1e-3) > 0
     assert against_wider["with_punctuation"]["las"] == score(zip(wider, greedy, strict=True)).las
 
@@ -291,7 +291,7 @@ def test_slurm_gets_one_array_with_the_users_options(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("PYTHON", sys.executable)
     tasks = [
-        launchers.Task([sys.executable, "-c", code], tmp_path / f"{number}.log")
+        launchers.Command([sys.executable, "-c", code], tmp_path / f"{number}.log")
         for number, code in enumerate(["exit('no luck')", "print('fine')"])
     ]
     ended = dict(launchers.run_on_slurm(tasks, tmp_path / "slurm", {"partition": "short"}))

@@ -15,9 +15,10 @@ import pytest
 from experiments.raw_text import paragraphs
 from swiftjax import SwiftjaxError, parse
 from swiftjax.corpus.chunks import cut_chunks
-from swiftjax.corpus.plain import as_chunks
-from swiftjax.corpus.reader import MAX_WORDS, read_block
+from swiftjax.corpus.reader import read_block
 from swiftjax.corpus.treebank import read_trees
+from swiftjax.text.paragraphs import as_chunks
+from swiftjax.trees.sentence import MAX_WORDS
 from tests.helpers import SAMPLE, refusal, run, tool
 
 TEXT = "Dr. Müller can't come. He e-mailed\na@b.org (twice)!\n\nПривет, мир. 你好 हिन्दी\n"

@@ -9,8 +9,8 @@ import safetensors.numpy
 
 import swiftjax
 from swiftjax import train
-from swiftjax.training.request import Request
-from swiftjax.training.run import Run
+from swiftjax.training.runs.request import Request
+from swiftjax.training.runs.run import Run
 from tests.helpers import (
     DATA,
     SAMPLE,

@@ -16,8 +16,8 @@ from tqdm import tqdm
 from experiments.bench import peers, report
 from experiments.bench.timing import Worker, whole_process
 from swiftjax.corpus.treebank import find_splits
-from swiftjax.files import write_json
-from swiftjax.machine import processor_name
+from swiftjax.support.files import write_json
+from swiftjax.support.machine import processor_name
 
 SWIFTJAX = [sys.executable, "-m", "swiftjax"]
 BUNDLED = Path(__file__).parents[2] / "swiftjax" / "data" / "en_ewt"

@@ -11,19 +11,19 @@ import numpy as np
 
 import swiftjax
 from experiments.raw_text import paragraphs
-from swiftjax.corpus import tokenizer
 from swiftjax.corpus.chunks import Chunk
 from swiftjax.corpus.reader import FORM, read_block
-from swiftjax.corpus.sources import Source
 from swiftjax.corpus.treebank import read_trees
 from swiftjax.corpus.writer import BlockWriter
-from swiftjax.inference.batching import Batch
-from swiftjax.inference.engine import Engine
-from swiftjax.inference.pipeline import Pipeline
-from swiftjax.inference.search import Search
+from swiftjax.inference.bulk.pipeline import Pipeline
+from swiftjax.inference.bulk.sources import Source
+from swiftjax.inference.engine.device_batch import DeviceBatch
+from swiftjax.inference.engine.dispatch import Engine
+from swiftjax.inference.engine.search import Search
 from swiftjax.inference.task import Task
 from swiftjax.metrics.attachment import score
 from swiftjax.model.storage import load_model
+from swiftjax.text import tokenizer
 
 Job = Callable[[], object]
 
@@ -63,7 +63,7 @@ def long_sentences(model: Path, path: Path, length: int, count: int, ordinary: b
 
 
 class _HostOnly(Engine):
-    def launch(self, batch: Batch, search: Search, device: int = 0) -> Any:
+    def launch(self, batch: DeviceBatch, search: Search, device: int = 0) -> Any:
         return np.zeros((2, *np.shape(batch.begins)), np.int32)
 
 
@@ -90,12 +90,12 @@ def _stages(model: Path, path: Path) -> dict[str, Job]:
     words, writer = block.column(FORM), BlockWriter(vocabulary.tags, vocabulary.labels)
     predictions = engine.predict(words, block.lengths, engine.search())
 
-    def features() -> list[Batch]:
+    def features() -> list[DeviceBatch]:
         return [
             batch for placed in engine.lay_out(words, block.lengths, 1) for batch in placed.batches
         ]
 
-    def on_device(batches: list[Batch]) -> Job:
+    def on_device(batches: list[DeviceBatch]) -> Job:
         return lambda: jax.block_until_ready(
             [engine.launch(batch, engine.search()) for batch in batches]
         )

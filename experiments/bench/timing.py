@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from experiments.bench import peers
-from swiftjax.machine import allowed_cores
+from swiftjax.support.machine import allowed_cores
 
 _prepared: dict[tuple[Any, ...], Callable[[], object]] = {}
 

@@ -1,1 +1,1 @@
-"""Files, vocabularies and trees. Nothing here needs JAX."""
+"""File formats in and out, treebanks and downloads."""

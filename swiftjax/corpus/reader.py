@@ -4,15 +4,17 @@ import codecs
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 from jaxtyping import Bool, Int, UInt8
 
 from swiftjax.corpus.chunks import LONG_LINE, MAX_LINE_BYTES, Chunk
-from swiftjax.corpus.spans import Spans, code_points, ranges
 from swiftjax.errors import InputError
+from swiftjax.support.spans import Spans, code_points, ranges
+from swiftjax.trees.kept_arcs import ConflictError, Kept, checked_heads
+from swiftjax.trees.sentence import too_long
 
-MAX_WORDS = 2000
 ID, FORM, LEMMA, UPOS, XPOS, FEATS, HEAD, DEPREL, DEPS, MISC = range(10)
 
 _TAB, _NEWLINE, _SPACE = b"\t\n "
@@ -181,13 +183,22 @@ class _Lines:
         return values, is_number
 
 
-def too_long(length: int, limit: int) -> str:
-    return f"the sentence has {length:,} words, and the limit is {limit:,}"
-
-
 def _is_utf8(data: bytes) -> bool:
     try:
         data.decode()
     except UnicodeDecodeError:
         return False
     return True
+
+
+def read_kept(chunk: Chunk, block: Block) -> tuple[Block, Kept]:
+    """Read a block's HEAD column. A sentence whose arcs cannot be kept becomes one of its problems."""
+    column, heads, faults = block.column(HEAD).strings(), [], {}
+    for sentence, (start, end) in enumerate(pairwise([0, *np.cumsum(block.lengths).tolist()])):
+        try:
+            heads += checked_heads(column[start:end])
+        except ConflictError as error:
+            line = block.word_lines[start + error.word - 1]
+            faults[sentence] = chunk.fault(line, block.numbers[sentence], str(error))
+    block = block.without(faults)
+    return block, Kept.of(heads, block.column(DEPREL).strings())

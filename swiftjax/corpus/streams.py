@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from swiftjax.errors import SwiftjaxError
-from swiftjax.files import atomic_write
+from swiftjax.support.files import atomic_write
 
 STANDARD_STREAM = Path("-")
 

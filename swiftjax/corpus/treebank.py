@@ -1,43 +1,13 @@
 """Annotated sentences, for training and scoring."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 from swiftjax.corpus.chunks import CHUNK_BYTES, cut_chunks
 from swiftjax.corpus.reader import DEPREL, FEATS, FORM, HEAD, UPOS, XPOS, read_block
 from swiftjax.corpus.streams import name_of, read_pieces
 from swiftjax.errors import InputError, SwiftjaxError
-
-
-@dataclass(frozen=True)
-class Sentence:
-    source: str
-    lines: Sequence[int]
-    forms: Sequence[str]
-    upos: Sequence[str]
-    xpos: Sequence[str]
-    heads: Sequence[int]
-    deprels: Sequence[str]
-    feats: Sequence[str] = ()
-
-    def __len__(self) -> int:
-        return len(self.forms)
-
-
-class Parse(Protocol):
-    @property
-    def upos(self) -> Sequence[str]: ...
-    @property
-    def heads(self) -> Sequence[int]: ...
-    @property
-    def deprels(self) -> Sequence[str]: ...
-
-
-def base_label(label: str) -> str:
-    """Drop a subtype, which no measure looks at."""
-    return label.partition(":")[0]
+from swiftjax.trees.sentence import Parse, Sentence, find_cycle, head_number
 
 
 def as_conllu(sentences: Sequence[Sentence], parses: Sequence[Parse]) -> bytes:
@@ -70,11 +40,6 @@ def read_trees(path: Path, max_words: int | None = None) -> Iterator[Sentence]:
             yield Sentence(chunk.source, lines, forms, upos, xpos, tree, deprels, feats)
 
 
-def head_number(text: str, length: int) -> int | None:
-    """Read the HEAD of a word in a sentence of this length."""
-    return int(text) if text.isdecimal() and len(text) < 10 and int(text) <= length else None
-
-
 def _checked_heads(column: Sequence[str], source: str, lines: Sequence[int]) -> list[int]:
     for text, line in zip(column, lines, strict=True):
         if head_number(text, len(column)) is None:
@@ -86,21 +51,6 @@ def _checked_heads(column: Sequence[str], source: str, lines: Sequence[int]) -> 
         path = " -> ".join(map(str, [*cycle, cycle[0]]))
         raise InputError(source, lines[cycle[0] - 1], f"the heads form a cycle: {path}")
     return heads
-
-
-def find_cycle(heads: Sequence[int]) -> list[int]:
-    """Return the words of one cycle, or an empty list."""
-    reaches_root = {0}
-    for word in range(1, len(heads) + 1):
-        path: dict[int, int] = {}
-        ancestor = word
-        while ancestor not in reaches_root:
-            if ancestor in path:
-                return list(path)[path[ancestor] :]
-            path[ancestor] = len(path)
-            ancestor = heads[ancestor - 1]
-        reaches_root.update(path)
-    return []
 
 
 def find_splits(folder: Path) -> tuple[list[Path], Path | None]:

@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
-from swiftjax.corpus.reader import DEPREL, FEATS, HEAD, MAX_WORDS, MISC, UPOS, XPOS, Block
-from swiftjax.corpus.spans import offsets, ranges
+from swiftjax.corpus.reader import DEPREL, FEATS, HEAD, MISC, UPOS, XPOS, Block
+from swiftjax.support.spans import offsets, ranges
+from swiftjax.trees.predictions import GIVEN_LABEL, Predictions
+from swiftjax.trees.sentence import MAX_WORDS
 
-GIVEN_LABEL = -1
-"""The label of a word that keeps the one it has in the input."""
 CONFIDENCE = "Confidence"
 
 _TAG_COLUMNS = {"upos": UPOS, "xpos": XPOS, "feats": FEATS}
@@ -23,18 +23,6 @@ _WITH_CONFIDENCE = re.compile(rb"(?m)^(\d+(?:\t[^\t\n]*){8}\t)([^\r\n]*Confidenc
 
 _Runs = tuple[Int[np.ndarray, " words"], Int[np.ndarray, " words"]]
 """Where a run of bytes starts and ends, for each word."""
-
-
-@dataclass(frozen=True)
-class Predictions:
-    """One entry per word, for sentences laid end to end. Tags and labels are vocabulary indices."""
-
-    tags: dict[str, Int[np.ndarray, " words"]]
-    heads: Int[np.ndarray, " words"]
-    labels: Int[np.ndarray, " words"]
-    confidence: Float[np.ndarray, " words"] | None = None
-    scores: Float[np.ndarray, " sentences"] | None = None
-    """In a k-best list, each tree's score, or -inf where a sentence has no tree of this rank."""
 
 
 def as_probability(value: float) -> str:

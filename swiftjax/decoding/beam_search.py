@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from swiftjax.decoding.loop import ILLEGAL, Scorer, Scores, Scoring, repeat, take
-from swiftjax.systems.base import State, System
+from swiftjax.decoding.loop import ILLEGAL, Scorer, Scoring, repeat, take
+from swiftjax.systems.base import MoveScores, State, System
 
 
 @jax.tree_util.register_dataclass
@@ -148,7 +148,7 @@ def _one_zero(scores: Array) -> Array:
     return jnp.where(scores == 0, 0, scores)
 
 
-def _summarize(width: int, scores: Scores, first: Int[Array, " states"]) -> _BestMoves:
+def _summarize(width: int, scores: MoveScores, first: Int[Array, " states"]) -> _BestMoves:
     by_move = _one_zero(scores.max(-1))
     peak = by_move.max(-1)
     log_sum = peak + jnp.log(jnp.exp(scores - peak[:, None, None]).sum((1, 2)))

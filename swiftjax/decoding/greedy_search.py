@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from swiftjax.decoding.loop import Scorer, Scores, Scoring, repeat
-from swiftjax.systems.base import State, System
+from swiftjax.decoding.loop import Scorer, Scoring, repeat
+from swiftjax.systems.base import MoveScores, State, System
 
 
 @jax.tree_util.register_dataclass
@@ -51,7 +51,7 @@ def greedy(
     return Trees(states.heads[:, 1:-1], states.labels[:, 1:-1])
 
 
-def _best_move(scores: Scores, first: Int[Array, " states"]) -> _Best:
+def _best_move(scores: MoveScores, first: Int[Array, " states"]) -> _Best:
     # A plain maximum vectorises and argmax does not, so only the winner's labels get an argmax.
     by_move = scores.max(-1)
     winner = by_move.argmax(-1)

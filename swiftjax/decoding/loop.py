@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Int
 
-from swiftjax.systems.base import Move, State, System
+from swiftjax.systems.base import Move, MoveScores, State, System
 
 # Both are finite, since argmax and softmax misbehave on infinities. A legal move's score is
 # held within ±WORST, whatever the scorer says, so it always beats an ILLEGAL one.
@@ -18,7 +18,7 @@ ILLEGAL = -1e30
 
 _STATES_PER_DEEP_STATE = 4
 
-Tree = TypeVar("Tree")
+Pytree = TypeVar("Pytree")
 
 
 @jax.tree_util.register_dataclass
@@ -34,8 +34,7 @@ class Choices:
     """Arrays of shape [states, moves]."""
 
 
-Scores = Float[Array, "states moves labels"]
-Scorer = Callable[[Choices], Scores]
+Scorer = Callable[[Choices], MoveScores]
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Scoring:
 
     def score(
         self, states: State, rows: Int[Array, " states"], indices: Int[Array, "states moves"]
-    ) -> Scores:
+    ) -> MoveScores:
         """Score moves of the states from these rows. A move that builds no arc has only label 0."""
         moves, context = (
             jax.vmap(self.system.moves)(states, indices),
@@ -73,9 +72,9 @@ class Scoring:
     def fold(
         self,
         states: State,
-        summarize: Callable[[Scores, Int[Array, " states"]], Tree],
-        merge: Callable[[Tree, Tree], Tree],
-    ) -> Tree:
+        summarize: Callable[[MoveScores, Int[Array, " states"]], Pytree],
+        merge: Callable[[Pytree, Pytree], Pytree],
+    ) -> Pytree:
         """Summarize the scores of each chunk of moves, given its first index, and merge in order.
 
         Arc-swift has a move for every word, but about three legal ones. So every state gets one
@@ -84,7 +83,7 @@ class Scoring:
         count, every_row = self.system.move_count(states.capacity), jnp.arange(len(states.length))
         size = self.system.moves_at_once(states.capacity)
 
-        def chunk(some: State, rows: Array, first: Array) -> Tree:
+        def chunk(some: State, rows: Array, first: Array) -> Pytree:
             return summarize(self.score(some, rows, first[:, None] + jnp.arange(size)), first)
 
         summary = chunk(states, every_row, jnp.zeros_like(every_row))
@@ -94,7 +93,7 @@ class Scoring:
             jax.vmap(self.system.is_final)(states), 0, jax.vmap(self.system.move_bound)(states)
         )
 
-        def deepen(loop: tuple[Array, Tree]) -> tuple[Array, Tree]:
+        def deepen(loop: tuple[Array, Pytree]) -> tuple[Array, Pytree]:
             scored, summary = loop
             _, rows = lax.top_k(
                 (bounds - scored).astype(jnp.float32), -(-len(scored) // _STATES_PER_DEEP_STATE)
@@ -111,7 +110,7 @@ class Scoring:
         )[1]
 
 
-def take(tree: Tree, rows: Int[Array, " rows"]) -> Tree:
+def take(tree: Pytree, rows: Int[Array, " rows"]) -> Pytree:
     return jax.tree.map(
         lambda array: array.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False),
         tree,
@@ -119,17 +118,17 @@ def take(tree: Tree, rows: Int[Array, " rows"]) -> Tree:
 
 
 def repeat(
-    step: Callable[[Tree], Tree],
-    is_done: Callable[[Tree], Array],
-    carry: Tree,
+    step: Callable[[Pytree], Pytree],
+    is_done: Callable[[Pytree], Array],
+    carry: Pytree,
     limit: int,
     unroll: int,
-) -> Tree:
+) -> Pytree:
     """Step until done, `unroll` steps to an iteration. A step must leave a finished search alone."""
     if unroll < 1:
         raise ValueError(f"unroll must be at least 1, not {unroll}")
 
-    def iterate(loop: tuple[Array, Tree]) -> tuple[Array, Tree]:
+    def iterate(loop: tuple[Array, Pytree]) -> tuple[Array, Pytree]:
         steps, carry = loop
         for _ in range(unroll):
             carry = step(carry)

@@ -1,1 +1,1 @@
-"""The Parser, batching and devices."""
+"""The `Parser`, and all that can be asked of a parse."""

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from swiftjax.corpus.kept import Kept
-from swiftjax.corpus.spans import Spans, ranges
-from swiftjax.corpus.treebank import Sentence, base_label
-from swiftjax.corpus.writer import Predictions
-from swiftjax.inference.engine import Engine
+from swiftjax.inference.engine.dispatch import Engine
+from swiftjax.support.spans import Spans, ranges
+from swiftjax.trees.kept_arcs import Kept
+from swiftjax.trees.predictions import Predictions
+from swiftjax.trees.sentence import Sentence, base_label
 
 CALIBRATION = "confidence"
 """The key in a model's measures. Other evidence or another width would need a new key."""

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Float, Int
 
-from swiftjax.corpus.kept import Kept
-from swiftjax.corpus.spans import Spans, offsets, ranges
-from swiftjax.corpus.writer import Predictions
-from swiftjax.inference.engine import Engine
-from swiftjax.inference.search import MAX_BEAM, Search
+from swiftjax.inference.engine.dispatch import Engine
+from swiftjax.inference.engine.search import MAX_BEAM, Search
+from swiftjax.support.spans import Spans, offsets, ranges
+from swiftjax.trees.kept_arcs import Kept
+from swiftjax.trees.predictions import Predictions
 
 _WIDENING = 4
 

@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
-from swiftjax.corpus.kept import Kept
-from swiftjax.corpus.spans import Spans
 from swiftjax.errors import SwiftjaxError
-from swiftjax.inference.engine import Engine
-from swiftjax.inference.search import check_settings
+from swiftjax.inference.engine.dispatch import Engine
+from swiftjax.inference.engine.search import check_settings
 from swiftjax.inference.sentences import (
     Given,
     KeepHeads,
@@ -25,7 +23,9 @@ from swiftjax.inference.task import Task
 from swiftjax.inference.tree import Tree, as_trees
 from swiftjax.model.hub import find_model
 from swiftjax.model.storage import Model, load_model
-from swiftjax.runtime import check_not_forked, use_every_core
+from swiftjax.support.runtime import check_not_forked, use_every_core
+from swiftjax.support.spans import Spans
+from swiftjax.trees.kept_arcs import Kept
 
 if TYPE_CHECKING:
     from conllu import TokenList
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 Sentences = Iterable["Sequence[str] | TokenList"]
 
 
-class Options(TypedDict, total=False):
+class ParseKeywords(TypedDict, total=False):
     length_normalize: bool
     tags: str | Collection[str]
     confidence: bool
@@ -58,13 +58,13 @@ class Parser:
         beam: int = 1,
         *,
         keep_heads: KeepHeads = False,
-        **options: Unpack[Options],
+        **options: Unpack[ParseKeywords],
     ) -> list[Tree]:
         """Parse lists of words, or TokenLists. Many in one call are far faster than one a call."""
         task = self._task(beam, keep_heads, options)
         return [tree for ranked in self._all(sentences, keep_heads, task) for tree in ranked[0]]
 
-    def parse_text(self, text: str, beam: int = 1, **options: Unpack[Options]) -> list[Tree]:
+    def parse_text(self, text: str, beam: int = 1, **options: Unpack[ParseKeywords]) -> list[Tree]:
         """Split raw text into sentences and words, and parse them."""
         return self.parse(sentences_in(text), beam, **options)
 
@@ -74,7 +74,7 @@ class Parser:
         beam: int = 1,
         *,
         keep_heads: KeepHeads = False,
-        **options: Unpack[Options],
+        **options: Unpack[ParseKeywords],
     ) -> Iterator[Tree]:
         """Parse lazily, in bounded memory. It reads some batches ahead for each core."""
         task = self._task(beam, keep_heads, options)
@@ -89,7 +89,7 @@ class Parser:
         beam: int = 1,
         *,
         keep_heads: KeepHeads = False,
-        **options: Unpack[Options],
+        **options: Unpack[ParseKeywords],
     ) -> list[list[Tree]]:
         """Return up to `k` distinct trees for each sentence, best first, with their scores."""
         task = self._task(beam, keep_heads, options, k)
@@ -109,7 +109,7 @@ class Parser:
         return Engine(*self._settings, self._devices)
 
     def _task(
-        self, beam: int, keep_heads: KeepHeads, options: Options, k_best: int | None = None
+        self, beam: int, keep_heads: KeepHeads, options: ParseKeywords, k_best: int | None = None
     ) -> Task:
         check_not_forked()
         return Task.checked(

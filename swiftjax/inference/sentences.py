@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from swiftjax.corpus.kept import ConflictError, checked_heads
-from swiftjax.corpus.plain import lines_of, read_text
-from swiftjax.corpus.reader import MAX_WORDS, too_long
-from swiftjax.corpus.spans import offsets
 from swiftjax.errors import SwiftjaxError
 from swiftjax.inference.tree import as_tokenlist, word_tokens
+from swiftjax.support.spans import offsets
+from swiftjax.text.paragraphs import lines_of, read_text
+from swiftjax.trees.kept_arcs import ConflictError, checked_heads
+from swiftjax.trees.sentence import MAX_WORDS, too_long
 
 if TYPE_CHECKING:
     from conllu import TokenList

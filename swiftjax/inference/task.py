@@ -10,16 +10,16 @@ import numpy as np
 from jaxtyping import Int
 
 from swiftjax.config import TAG_COLUMNS, in_order
-from swiftjax.corpus.kept import Kept
-from swiftjax.corpus.spans import Spans
-from swiftjax.corpus.writer import Predictions
 from swiftjax.errors import SwiftjaxError
 from swiftjax.inference.confidence import CALIBRATION, with_confidence
-from swiftjax.inference.engine import Engine
+from swiftjax.inference.engine.dispatch import Engine
+from swiftjax.inference.engine.search import MAX_BEAM, Search
 from swiftjax.inference.k_best import best_trees
-from swiftjax.inference.search import MAX_BEAM, Search
 from swiftjax.model.storage import Model
+from swiftjax.support.spans import Spans
 from swiftjax.systems.registry import configured
+from swiftjax.trees.kept_arcs import Kept
+from swiftjax.trees.predictions import Predictions
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from swiftjax.corpus.vocabulary import Vocabulary
-from swiftjax.corpus.writer import CONFIDENCE, GIVEN_LABEL, Predictions, as_probability
+from swiftjax.corpus.writer import CONFIDENCE, as_probability
+from swiftjax.features.vocabulary import Vocabulary
+from swiftjax.trees.predictions import GIVEN_LABEL, Predictions
 
 if TYPE_CHECKING:
     from conllu import TokenList
@@ -59,7 +60,7 @@ class Tree:
         return copy
 
     def to_svg(self) -> str:
-        from swiftjax.pictures.drawing import draw
+        from swiftjax.trees.svg import draw
 
         return draw(self.words, self)
 

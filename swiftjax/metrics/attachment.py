@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Bool, UInt8
 
-from swiftjax.corpus.treebank import Parse, Sentence, base_label, read_trees
+from swiftjax.corpus.treebank import read_trees
 from swiftjax.errors import InputError, SwiftjaxError
+from swiftjax.trees.sentence import Parse, Sentence, base_label
 
 PUNCTUATION_TAGS = frozenset({"PUNCT", "``", "''", ",", ".", ":", "-LRB-", "-RRB-", "(", ")"})
 

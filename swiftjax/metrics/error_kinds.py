@@ -3,8 +3,8 @@
 from bisect import bisect_left
 from collections.abc import Iterable
 
-from swiftjax.corpus.treebank import Parse, Sentence, base_label
 from swiftjax.metrics.attachment import PUNCTUATION, WRONG_ARC, WRONG_HEAD, judge
+from swiftjax.trees.sentence import Parse, Sentence, base_label
 
 LENGTHS = ("1", "2", "3", "4-5", "6-7", "8-10", "11+", "root")
 _LONGEST_IN_BIN = (1, 2, 3, 5, 7, 10)

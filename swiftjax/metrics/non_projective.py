@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from swiftjax.corpus.lifting import non_projective
-from swiftjax.corpus.treebank import Parse, Sentence
 from swiftjax.metrics.attachment import PUNCTUATION, WRONG_ARC, WRONG_HEAD, judge
+from swiftjax.trees.lifting import non_projective
+from swiftjax.trees.sentence import Parse, Sentence
 
 
 def non_projective_scores(

@@ -7,9 +7,9 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from swiftjax.config import Config
-from swiftjax.corpus.features import UNKNOWN
-from swiftjax.corpus.vectors import Vectors
-from swiftjax.corpus.vocabulary import Vocabulary
+from swiftjax.features.lookup import UNKNOWN
+from swiftjax.features.vectors import Vectors
+from swiftjax.features.vocabulary import Vocabulary
 from swiftjax.model.dropout import Noise
 
 _INITIAL_SCALE = 0.1

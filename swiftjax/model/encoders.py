@@ -7,8 +7,8 @@ from jaxtyping import Array, Float
 
 from swiftjax.config import Config
 from swiftjax.model.dropout import Noise, dropout
-from swiftjax.model.layers import LSTM, SRU, Bidirectional, Boundaries, Convolution, Words
-from swiftjax.model.products import linear
+from swiftjax.model.layers import LSTM, SRU, Bidirectional, Boundaries, Convolution, WordVectors
+from swiftjax.model.matmul import linear
 
 TagScores = dict[str, Float[Array, "time rows tags"]]
 
@@ -39,8 +39,8 @@ class StackedEncoder(nnx.Module):
         self.taggers = _taggers(width, tag_counts, rngs)
 
     def __call__(
-        self, x: Words, begins: Boundaries, noise: Noise | None
-    ) -> tuple[Words, TagScores]:
+        self, x: WordVectors, begins: Boundaries, noise: Noise | None
+    ) -> tuple[WordVectors, TagScores]:
         outputs = [dropout(x, self.dropout, noise)]
         for layer in self.layers:
             outputs.append(dropout(layer(outputs[-1], begins), self.dropout, noise))
@@ -61,8 +61,8 @@ class DenseEncoder(nnx.Module):
         self.taggers = _taggers(inputs, tag_counts, rngs)
 
     def __call__(
-        self, x: Words, begins: Boundaries, noise: Noise | None
-    ) -> tuple[Words, TagScores]:
+        self, x: WordVectors, begins: Boundaries, noise: Noise | None
+    ) -> tuple[WordVectors, TagScores]:
         x = dropout(x, self.dropout, noise)
         tags = {column: tagger(x) for column, tagger in self.taggers.items()}
         return jnp.tanh(self.layer(x)), tags
@@ -103,8 +103,8 @@ class PaperEncoder(nnx.Module):
         )
 
     def __call__(
-        self, x: Words, begins: Boundaries, noise: Noise | None
-    ) -> tuple[Words, TagScores]:
+        self, x: WordVectors, begins: Boundaries, noise: Noise | None
+    ) -> tuple[WordVectors, TagScores]:
         x = self.tagger_lstm(x, begins)
         features = self.tag_features(x, noise)
         tags = {column: tagger(features) for column, tagger in self.taggers.items()}

@@ -10,9 +10,9 @@ from flax import nnx
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from swiftjax.model.products import linear, matmul
+from swiftjax.model.matmul import linear, matmul
 
-Words = Float[Array, "time rows width"]
+WordVectors = Float[Array, "time rows width"]
 Rows = Float[Array, "rows size"]
 Boundaries = Bool[Array, "time rows"]
 
@@ -30,7 +30,7 @@ class LSTM(nnx.Module):
         self.project = linear(inputs, 4 * size, rngs=rngs)
         self.recurrent = nnx.Param(nnx.initializers.lecun_normal()(rngs.params(), (size, 4 * size)))
 
-    def __call__(self, x: Words, begins: Boundaries) -> Words:
+    def __call__(self, x: WordVectors, begins: Boundaries) -> WordVectors:
         resets = sentence_ends(begins) if self.reverse else begins
         return _lstm(self.project(x), self.recurrent[...], resets[..., None], self.reverse)
 
@@ -47,8 +47,8 @@ def _update(gates: Float[Array, "rows gates"], cell: Rows) -> tuple[Rows, Rows]:
 
 
 def _lstm_forward(
-    inputs: Words, recurrent: Array, resets: Array, reverse: bool
-) -> tuple[Words, Any]:
+    inputs: WordVectors, recurrent: Array, resets: Array, reverse: bool
+) -> tuple[WordVectors, Any]:
     size = len(recurrent)
     forget_bias = np.repeat(np.array([0, 1, 0, 0], np.float32), size)
 
@@ -64,7 +64,9 @@ def _lstm_forward(
     return hidden, (hidden, gates, old_cells, recurrent, resets)
 
 
-def _lstm_backward(reverse: bool, saved: Any, gradient: Words) -> tuple[Words, Array, None]:
+def _lstm_backward(
+    reverse: bool, saved: Any, gradient: WordVectors
+) -> tuple[WordVectors, Array, None]:
     """Unlike autodiff, keep only three arrays, and get the weights' gradient in one large product."""
     hidden, gates, old_cells, recurrent, resets = saved
     transposed = recurrent.T
@@ -82,7 +84,7 @@ def _lstm_backward(reverse: bool, saved: Any, gradient: Words) -> tuple[Words, A
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(3,))
-def _lstm(inputs: Words, recurrent: Array, resets: Array, reverse: bool) -> Words:
+def _lstm(inputs: WordVectors, recurrent: Array, resets: Array, reverse: bool) -> WordVectors:
     return _lstm_forward(inputs, recurrent, resets, reverse)[0]
 
 
@@ -97,7 +99,7 @@ class SRU(nnx.Module):
         self.project = linear(inputs, 4 * size, rngs=rngs)
         self.peephole = nnx.Param(jnp.zeros(size))
 
-    def __call__(self, x: Words, begins: Boundaries) -> Words:
+    def __call__(self, x: WordVectors, begins: Boundaries) -> WordVectors:
         forget, value, show, skip = jnp.split(self.project(x), 4, axis=-1)
         resets, peephole = sentence_ends(begins) if self.reverse else begins, self.peephole[...]
 
@@ -122,7 +124,7 @@ class Bidirectional(nnx.Module):
         self.forward = nnx.List([cell(width, size, False, rngs) for width in widths])
         self.backward = nnx.List([cell(width, size, True, rngs) for width in widths])
 
-    def __call__(self, x: Words, begins: Boundaries) -> Words:
+    def __call__(self, x: WordVectors, begins: Boundaries) -> WordVectors:
         forward = backward = x
         for left_to_right, right_to_left in zip(self.forward, self.backward, strict=True):
             forward, backward = left_to_right(forward, begins), right_to_left(backward, begins)
@@ -136,7 +138,7 @@ class Convolution(nnx.Module):
         self.mix = linear(3 * inputs, size, rngs=rngs)
         self.norm = nnx.LayerNorm(size, rngs=rngs)
 
-    def __call__(self, x: Words, begins: Boundaries) -> Words:
+    def __call__(self, x: WordVectors, begins: Boundaries) -> WordVectors:
         before = jnp.where(begins[..., None], 0, jnp.roll(x, 1, axis=0))
         after = jnp.where(sentence_ends(begins)[..., None], 0, jnp.roll(x, -1, axis=0))
         y = jax.nn.relu(self.mix(jnp.concatenate([before, x, after], axis=-1)))

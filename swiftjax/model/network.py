@@ -12,13 +12,13 @@ from jax.tree_util import Partial
 from jaxtyping import Array, ArrayLike, Bool, Int
 
 from swiftjax.config import Config
-from swiftjax.corpus.vocabulary import NO_LABEL, Vocabulary
+from swiftjax.features.vocabulary import NO_LABEL, Vocabulary
 from swiftjax.model.dropout import Noise
 from swiftjax.model.embedding import Embedding
 from swiftjax.model.encoders import DenseEncoder, PaperEncoder, StackedEncoder, TagScores
-from swiftjax.model.scorers import AdditiveScorer, BiaffineScorer, Locate, Scores, Tables
+from swiftjax.model.scorers import AdditiveScorer, BiaffineScorer, Locate, Tables
 from swiftjax.model.transformer import Transformer
-from swiftjax.systems.base import ROOT, Move
+from swiftjax.systems.base import ROOT, Move, MoveScores
 from swiftjax.systems.registry import configured
 
 FORBIDDEN = -1e9
@@ -75,7 +75,7 @@ class Network(nnx.Module):
         moves: Move,
         context: Int[Array, "*states context"],
         noise: Noise | None = None,
-    ) -> Scores:
+    ) -> MoveScores:
         return self.scoring(tables)(locate, moves, context, noise)
 
     def scoring(self, tables: Tables) -> Partial:
@@ -91,7 +91,7 @@ def _score(
     moves: Move,
     context: Int[Array, "*states context"],
     noise: Noise | None = None,
-) -> Scores:
+) -> MoveScores:
     """Score each label of each move. A label seen only on other kinds of arc is FORBIDDEN."""
     no_arc, from_root, from_word = np.array(label_masks, np.float32)
     masks = jnp.where((moves.head == ROOT)[..., None], from_root, from_word)

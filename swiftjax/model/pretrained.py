@@ -11,10 +11,10 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from swiftjax.corpus.subwords import MAX_WINDOW, read_tokenizer
 from swiftjax.errors import SwiftjaxError
-from swiftjax.files import reading
+from swiftjax.features.subwords import MAX_WINDOW, read_tokenizer
 from swiftjax.model.hub import find_folder
+from swiftjax.support.files import reading
 
 _CONFIG, _TOKENIZER, _WEIGHTS = _FILES = "config.json", "tokenizer.json", "model.safetensors"
 _FAMILIES = ("bert", "roberta", "xlm-roberta", "camembert")

@@ -13,15 +13,23 @@ from jaxtyping import Array, Float, Int
 from swiftjax.config import Config
 from swiftjax.model.dropout import Noise, dropout
 from swiftjax.model.encoders import Bottleneck
-from swiftjax.model.layers import Words
-from swiftjax.model.products import dot_general, linear, matmul
-from swiftjax.systems.base import KIND_NAMES, LEFT_ARC, NO_WORD, REDUCE, RIGHT_ARC, ROOT, Move
+from swiftjax.model.layers import WordVectors
+from swiftjax.model.matmul import dot_general, linear, matmul
+from swiftjax.systems.base import (
+    KIND_NAMES,
+    LEFT_ARC,
+    NO_WORD,
+    REDUCE,
+    RIGHT_ARC,
+    ROOT,
+    Move,
+    MoveScores,
+)
 
 Tables = dict[str, Any]
 """Arrays with a row for each slot of the batch, then one for ROOT and one for NO_WORD."""
 Locate = Callable[[Int[Array, "*states n"]], Int[Array, "*states n"]]
 """Maps word numbers within each state's sentence to rows of the tables."""
-Scores = Float[Array, "*states moves labels"]
 
 
 def locator(first_slots: Int[Array, "*states"], time: int, rows: int) -> Locate:
@@ -35,7 +43,7 @@ def locator(first_slots: Int[Array, "*states"], time: int, rows: int) -> Locate:
     return locate
 
 
-def _table(words: Words, root: Float[Array, " width"]) -> Float[Array, "entries width"]:
+def _table(words: WordVectors, root: Float[Array, " width"]) -> Float[Array, "entries width"]:
     return jnp.concatenate([words.reshape(-1, len(root)), root[None], jnp.zeros_like(root)[None]])
 
 
@@ -78,7 +86,7 @@ class AdditiveScorer(nnx.Module):
         self.bias = nnx.Param(jnp.zeros(label_count))
         self.neighbours = nnx.List([projection(), projection()]) if scores_neighbours else None
 
-    def prepare(self, words: Words, noise: Noise | None) -> Tables:
+    def prepare(self, words: WordVectors, noise: Noise | None) -> Tables:
         table = _table(words, self.root[...])
         geometry = self.distance[...] + self.k[...]
         return {
@@ -97,7 +105,7 @@ class AdditiveScorer(nnx.Module):
         moves: Move,
         context: Int[Array, "*states context"],
         noise: Noise | None,
-    ) -> Scores:
+    ) -> MoveScores:
         head, dependent = (
             _rows(tables["head"], locate(moves.head)),
             _rows(tables["dependent"], locate(moves.dependent)),
@@ -150,7 +158,7 @@ class BiaffineScorer(nnx.Module):
         )
         self.from_neighbours = linear(2 * size, size, rngs=rngs) if scores_neighbours else None
 
-    def prepare(self, words: Words, noise: Noise | None) -> Tables:
+    def prepare(self, words: WordVectors, noise: Noise | None) -> Tables:
         head = _table(self.head(words, noise), self.root_head[...])
         dependent = _table(self.dependent(words, noise), self.root_dependent[...])
         # A head's share of the bilinear form is nearly all the work of combining it with a word.
@@ -176,7 +184,7 @@ class BiaffineScorer(nnx.Module):
         moves: Move,
         context: Int[Array, "*states context"],
         noise: Noise | None,
-    ) -> Scores:
+    ) -> MoveScores:
         features = _rows(tables["word"], locate(context)).reshape(*context.shape[:-1], 1, -1)
         features = dropout(features, self.dropout, noise)
         # A move that builds no arc has only label 0, so the other columns are not computed.

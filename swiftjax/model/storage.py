@@ -13,9 +13,9 @@ import safetensors
 import safetensors.numpy
 
 from swiftjax.config import Config
-from swiftjax.corpus.vocabulary import Vocabulary
 from swiftjax.errors import SwiftjaxError
-from swiftjax.files import check_format, reading, write_bytes
+from swiftjax.features.vocabulary import Vocabulary
+from swiftjax.support.files import check_format, reading, write_bytes
 
 FORMAT_VERSION = 3
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"

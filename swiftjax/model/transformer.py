@@ -10,10 +10,10 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
 from swiftjax.config import Config
-from swiftjax.corpus.subwords import MAX_WINDOW
+from swiftjax.features.subwords import MAX_WINDOW
 from swiftjax.model.dropout import Noise, dropout
 from swiftjax.model.embedding import Frozen
-from swiftjax.model.products import large_matmul
+from swiftjax.model.matmul import large_matmul
 
 Slots = Float[Array, "time rows width"]
 Sees = Bool[Array, "blocks rows 1 block block"]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from swiftjax.corpus.treebank import Sentence
-from swiftjax.pictures.drawing import draw, escape, wrong_words
+from swiftjax.trees.sentence import Sentence
+from swiftjax.trees.svg import draw, escape, wrong_words
 
 _KEY = (
     '<p>Arcs that differ from the gold file are <span class="wrong">red</span>, with the gold ones '

@@ -9,11 +9,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Int
 
-from swiftjax.corpus.treebank import Sentence
 from swiftjax.errors import SwiftjaxError
 from swiftjax.systems.base import NO_WORD, State, System
 from swiftjax.systems.derivation import capacity_for, derive
 from swiftjax.systems.stack import StackState
+from swiftjax.trees.sentence import Sentence
 
 
 class Step(NamedTuple):

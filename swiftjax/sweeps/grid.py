@@ -19,17 +19,17 @@ from swiftjax.config import PRESETS, Config
 from swiftjax.corpus.downloads import find_treebank
 from swiftjax.corpus.treebank import find_splits, find_test
 from swiftjax.errors import SwiftjaxError
-from swiftjax.files import sha256
-from swiftjax.inference.search import check_settings
+from swiftjax.inference.engine.search import check_settings
+from swiftjax.support.files import sha256
 from swiftjax.sweeps.settings import DECODING, NO_FILE, TRAINING
-from swiftjax.training.request import SAMPLE, Request
-from swiftjax.training.run import Data
+from swiftjax.training.runs.request import SAMPLE, Request
+from swiftjax.training.runs.run import Data
 
 MAX_MODELS = MAX_DECODINGS = 1000
 
 
 @dataclass(frozen=True)
-class Options:
+class DecodingOptions:
     """How to decode."""
 
     beam: int = 1
@@ -44,7 +44,7 @@ class Decoding:
     variant: str
     """The options that tell it from the others, apart from the beam."""
     split: str
-    options: Options
+    options: DecodingOptions
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ def _decodings(
     axes = {name: settings[name] for name in DECODING if name in settings}
     decodings = []
     for point in _points([axes], MAX_DECODINGS, "ways to decode"):
-        options = Options(**point)
+        options = DecodingOptions(**point)
         check_settings(options.beam, options.precision, options.batch_words)
         if options.precision == "auto":
             raise SwiftjaxError("a sweep's precision must be float32 or bfloat16")
@@ -167,7 +167,7 @@ def _varying(
         yield f"{name}={','.join(value) if isinstance(value, tuple) else value}"
 
 
-def _digest(settings: Config | Options, data: Any) -> str:
+def _digest(settings: Config | DecodingOptions, data: Any) -> str:
     defaults = vars(type(settings)())
     changed = {name: value for name, value in vars(settings).items() if value != defaults[name]}
     return hashlib.sha256(json.dumps([changed, data], sort_keys=True).encode()).hexdigest()[:12]

@@ -11,7 +11,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from swiftjax.errors import SwiftjaxError
-from swiftjax.machine import allowed_cores
+from swiftjax.support.machine import allowed_cores
 
 _ENVIRONMENT = {
     # XLA frees its scratch memory after each step. These keep glibc from handing it back to the
@@ -25,7 +25,7 @@ _ENVIRONMENT = {
 
 
 @dataclass(frozen=True)
-class Task:
+class Command:
     command: list[str]
     log: Path
 
@@ -34,7 +34,7 @@ Finished = tuple[int, str | None]
 """A task's place in the list, and why it failed, if it did."""
 
 
-def run_locally(tasks: Sequence[Task], at_once: int) -> Iterator[Finished]:
+def run_locally(tasks: Sequence[Command], at_once: int) -> Iterator[Finished]:
     """Give each running task its share of the cores, as a last argument."""
     shares: SimpleQueue[str] = SimpleQueue()
     cores = allowed_cores()
@@ -65,7 +65,7 @@ def run_locally(tasks: Sequence[Task], at_once: int) -> Iterator[Finished]:
 
 
 def run_on_slurm(
-    tasks: Sequence[Task], folder: Path, options: Mapping[str, Any]
+    tasks: Sequence[Command], folder: Path, options: Mapping[str, Any]
 ) -> Iterator[Finished]:
     """Submit one job array. `options` are those of submitit's `SlurmExecutor`."""
     try:

@@ -13,22 +13,22 @@ import jax
 import numpy as np
 
 from swiftjax import __version__
-from swiftjax.corpus.spans import Spans, offsets
-from swiftjax.corpus.treebank import Sentence
-from swiftjax.inference.batching import ROW_LENGTHS
-from swiftjax.inference.engine import Engine
+from swiftjax.inference.engine.device_batch import ROW_LENGTHS
+from swiftjax.inference.engine.dispatch import Engine
 from swiftjax.inference.tree import Tree, as_trees
-from swiftjax.machine import core_count, processor_name
 from swiftjax.metrics.attachment import PUNCTUATION, WRONG_ARC, outcomes_of, summarize
 from swiftjax.metrics.error_kinds import errors_by_construction, errors_by_length
 from swiftjax.metrics.non_projective import non_projective_scores
 from swiftjax.model.storage import Model
-from swiftjax.sweeps.grid import Options
+from swiftjax.support.machine import core_count, processor_name
+from swiftjax.support.spans import Spans, offsets
+from swiftjax.sweeps.grid import DecodingOptions
 from swiftjax.sweeps.results import Record, pack
 from swiftjax.systems.derivation import derive
 from swiftjax.systems.registry import configured
-from swiftjax.training.data import as_learnt
-from swiftjax.training.likelihood import gold_scores
+from swiftjax.training.data.selection import as_learnt
+from swiftjax.training.losses.likelihood import gold_scores
+from swiftjax.trees.sentence import Sentence
 
 _ROUNDING = 1e-3
 """Two ways of summing the same log-probabilities agree more closely than this."""
@@ -54,7 +54,7 @@ class Split:
             "arc_candidates": sum(int(one.moves.is_arc.sum()) for one in derived),
         }
 
-    def decode(self, options: Options) -> tuple[list[Tree], Record]:
+    def decode(self, options: DecodingOptions) -> tuple[list[Tree], Record]:
         engine = Engine(
             self._model, options.batch_words, options.precision, jax.local_devices()[:1]
         )

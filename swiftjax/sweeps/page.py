@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from swiftjax.files import reading, write_bytes
+from swiftjax.support.files import reading, write_bytes
+from swiftjax.support.tables import Table, markdown_text
 from swiftjax.sweeps import plots, summaries
 from swiftjax.sweeps.cells import WITHOUT, Cell, Study, gather
 from swiftjax.sweeps.results import Record
-from swiftjax.tables import Table, markdown_text
 
 PAGE = "README.md"
 _MOST_VARIANTS = 10

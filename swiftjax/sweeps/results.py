@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from swiftjax.files import check_format, reading, write_json
 from swiftjax.metrics.attachment import Outcomes
+from swiftjax.support.files import check_format, reading, write_json
 
 FORMAT_VERSION = 2
 MANIFEST = "sweep.json"

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from swiftjax.errors import SwiftjaxError
-from swiftjax.files import PARTIAL_FILES, reading, write_bytes
+from swiftjax.support.files import PARTIAL_FILES, reading, write_bytes
 from swiftjax.sweeps.grid import Job
-from swiftjax.sweeps.launchers import Finished, Task
+from swiftjax.sweeps.launchers import Command, Finished
 from swiftjax.sweeps.results import (
     FORMAT_VERSION,
     MANIFEST,
@@ -30,7 +30,7 @@ def run_sweep(
     published: Mapping[str, Any],
     out: Path,
     work: Path,
-    launch: Callable[[Sequence[Task]], Iterator[Finished]],
+    launch: Callable[[Sequence[Command]], Iterator[Finished]],
 ) -> int:
     """Return how many jobs failed."""
     if read_record(out / MANIFEST) is None and not all(
@@ -68,7 +68,7 @@ def _is_done(job: Job, out: Path) -> bool:
         return record is not None and all(one.name in record["decodings"] for one in job.decodings)
 
 
-def _task(job: Job, out: Path, work: Path) -> Task:
+def _task(job: Job, out: Path, work: Path) -> Command:
     text = json.dumps(asdict(job), default=lambda path: str(path.resolve())).encode()
     # Sweeps that share a model may ask different things of it, so each request has its own file.
     job_file = work / job.group / "jobs" / f"{hashlib.sha256(text).hexdigest()[:12]}.json"
@@ -76,4 +76,4 @@ def _task(job: Job, out: Path, work: Path) -> Task:
     write_bytes(job_file, text)
     paths = (str(path.resolve()) for path in (job_file, out, work))
     command = [sys.executable, "-m", "swiftjax.sweeps.worker", *paths]
-    return Task(command, job.path(work, ".log"))
+    return Command(command, job.path(work, ".log"))

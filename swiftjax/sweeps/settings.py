@@ -8,7 +8,7 @@ from typing import Any
 from swiftjax.config import FLAGS
 from swiftjax.corpus.downloads import is_ud_name
 from swiftjax.errors import SwiftjaxError
-from swiftjax.files import read_toml
+from swiftjax.support.files import read_toml
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from itertools import combinations
 
 from swiftjax.metrics.comparison import Difference, compare
 from swiftjax.metrics.error_kinds import CONSTRUCTIONS, LENGTHS
+from swiftjax.support.tables import Table, fixed
 from swiftjax.sweeps.cells import WITH, WITHOUT, Cell
 from swiftjax.sweeps.results import Record
-from swiftjax.tables import Table, fixed
 
 _LEVELS = (0.05, 0.01, 0.001)
 

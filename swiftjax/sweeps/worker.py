@@ -11,21 +11,21 @@ from pathlib import Path
 import filelock
 import jax
 
-from swiftjax import runtime
-from swiftjax.cli import reporting
 from swiftjax.config import Config
-from swiftjax.corpus.reader import MAX_WORDS
 from swiftjax.corpus.treebank import as_conllu, read_trees
 from swiftjax.errors import SwiftjaxError
-from swiftjax.files import sha256, write_bytes, write_json
 from swiftjax.model.storage import Model, fingerprint, load_model
-from swiftjax.sweeps.grid import Decoding, Job, Options
+from swiftjax.support import runtime
+from swiftjax.support.files import sha256, write_bytes, write_json
+from swiftjax.support.reporting import reporting
+from swiftjax.sweeps.grid import Decoding, DecodingOptions, Job
 from swiftjax.sweeps.measures import Split, environment
 from swiftjax.sweeps.results import Record, read_record, result_path, write_record
-from swiftjax.training.data import read_splits
-from swiftjax.training.request import Request
-from swiftjax.training.run import METRICS, Data
+from swiftjax.training.data.selection import read_splits
+from swiftjax.training.runs.request import Request
+from swiftjax.training.runs.run import METRICS, Data
 from swiftjax.training.trainer import is_finished, train
+from swiftjax.trees.sentence import MAX_WORDS
 
 log = logging.getLogger("swiftjax")
 
@@ -121,7 +121,8 @@ def _job_from(given: Record) -> Job:
         "data": Data([*map(Path, data["train"])], dev, vectors, init),
         "test": test,
         "decodings": [
-            Decoding(**one | {"options": Options(**one["options"])}) for one in given["decodings"]
+            Decoding(**one | {"options": DecodingOptions(**one["options"])})
+            for one in given["decodings"]
         ],
     }
     return Job(**given | rebuilt)

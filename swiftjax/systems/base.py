@@ -7,7 +7,7 @@ from typing import Generic, Self, TypeVar
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Bool, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from swiftjax.errors import SwiftjaxError
 
@@ -22,6 +22,7 @@ KIND_NAMES = ("SHIFT", "LARC", "RARC", "REDUCE", "NOTHING")
 
 Scalar = Int[Array, ""]
 Flag = Bool[Array, ""]
+MoveScores = Float[Array, "*states moves labels"]
 
 
 @jax.tree_util.register_dataclass

@@ -13,11 +13,11 @@ from swiftjax.systems.base import (
     Scalar,
     last_marked,
 )
-from swiftjax.systems.controlled import Controlled, OperativeState
+from swiftjax.systems.generalized_moves import GeneralizedMoves, OperativeState
 from swiftjax.systems.stack import first_of, gold_arcs
 
 
-class Generalized(Controlled):
+class Generalized(GeneralizedMoves):
     @property
     def has_set_oracle(self) -> bool:
         return True

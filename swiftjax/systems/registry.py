@@ -8,7 +8,7 @@ from typing import Any
 
 from swiftjax.config import MAX_REACH, Config
 from swiftjax.errors import SwiftjaxError
-from swiftjax.files import read_toml
+from swiftjax.support.files import read_toml
 from swiftjax.systems.arc_eager import ArcEager
 from swiftjax.systems.arc_hybrid import ArcHybrid
 from swiftjax.systems.arc_standard import ArcStandard

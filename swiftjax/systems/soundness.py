@@ -7,12 +7,12 @@ import jax
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from swiftjax.corpus.treebank import find_cycle
 from swiftjax.errors import SwiftjaxError
 from swiftjax.systems.base import NO_WORD, ROOT, Move, State, System
 from swiftjax.systems.derivation import rows_of, spell
+from swiftjax.trees.sentence import find_cycle
 
-MAX_WORDS = 6
+LONGEST_SEARCHED = 6
 _MANY_STATES = 20_000
 """One more word multiplies the states by about 20, so past this the search stops growing."""
 _BATCH = 256
@@ -20,7 +20,7 @@ _BATCH = 256
 
 def check(system: System[Any]) -> None:
     """Search every parse of 1 word, then of 2, and so on."""
-    for length in range(1, MAX_WORDS + 1):
+    for length in range(1, LONGEST_SEARCHED + 1):
         if _search(system, length) > _MANY_STATES:
             break
 
@@ -28,7 +28,9 @@ def check(system: System[Any]) -> None:
 def _search(system: System[Any], length: int) -> int:
     """Return the number of states."""
     words = f"{length} word{'s' * (length > 1)}"
-    states = jax.tree.map(lambda array: np.asarray(array)[None], system.init(length, MAX_WORDS))
+    states = jax.tree.map(
+        lambda array: np.asarray(array)[None], system.init(length, LONGEST_SEARCHED)
+    )
     paths, dead_end, trees, visited = [""], None, 0, 0
     for _ in range(system.step_limit(length) + 1):
         visited += len(paths)

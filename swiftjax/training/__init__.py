@@ -1,1 +1,1 @@
-"""Objectives, the training loop and checkpoints."""
+"""The training loop."""

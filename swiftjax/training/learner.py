@@ -13,11 +13,11 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float, Int
 
+from swiftjax.model.matmul import precision
 from swiftjax.model.network import build_network, weights_of
-from swiftjax.model.products import precision
 from swiftjax.model.storage import Model
-from swiftjax.training.batches import Batches, Layout
-from swiftjax.training.objective import batch_loss
+from swiftjax.training.data.batches import Batches, Layout
+from swiftjax.training.losses.objective import batch_loss
 from swiftjax.training.optimizer import make_optimizer
 
 _AXIS = "rows"

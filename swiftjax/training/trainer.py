@@ -13,23 +13,24 @@ import jax
 from jax.experimental import multihost_utils
 from tqdm import tqdm
 
-from swiftjax.corpus.treebank import Sentence
-from swiftjax.corpus.vectors import read_vectors
 from swiftjax.errors import SwiftjaxError
+from swiftjax.features.vectors import read_vectors
 from swiftjax.inference.confidence import CALIBRATION, calibrate
-from swiftjax.inference.engine import Engine
+from swiftjax.inference.engine.dispatch import Engine
 from swiftjax.inference.parser import Parser
 from swiftjax.metrics.attachment import Scores, score
 from swiftjax.model.storage import WEIGHTS, Model, load_model, save_model
-from swiftjax.runtime import together
-from swiftjax.training import checkpoints
-from swiftjax.training.batches import Batches
-from swiftjax.training.curves import Curves
-from swiftjax.training.data import make_examples, read_splits, usable_trees
+from swiftjax.support.runtime import together
+from swiftjax.training.data.batches import Batches
+from swiftjax.training.data.examples import make_examples
+from swiftjax.training.data.selection import read_splits, usable_trees
+from swiftjax.training.initial_model import continued_model, new_model
 from swiftjax.training.learner import Learner
-from swiftjax.training.request import SAMPLE
-from swiftjax.training.run import CHECKPOINTS, TENSORBOARD, Run
-from swiftjax.training.start import continued_model, new_model
+from swiftjax.training.runs import checkpoints
+from swiftjax.training.runs.curves import Curves
+from swiftjax.training.runs.request import SAMPLE
+from swiftjax.training.runs.run import CHECKPOINTS, TENSORBOARD, Run
+from swiftjax.trees.sentence import Sentence
 
 log = logging.getLogger(__name__)
 

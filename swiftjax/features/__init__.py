@@ -1,0 +1,1 @@
+"""From words to arrays: vocabularies, subwords, vectors and packing."""

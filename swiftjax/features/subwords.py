@@ -1,0 +1,109 @@
+"""Cut words into a pretrained encoder's subwords, and sentences into windows that it can read."""
+
+import logging
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int, Int32
+
+from swiftjax.errors import missing_extra
+from swiftjax.support.spans import Spans, offsets, ranges
+
+MAX_WINDOW = 256
+"""Fine-tuning sees few longer sentences, so it would leave the later positions untrained."""
+MAX_SUBWORDS = 6000
+"""In a sentence. It is three for each word of the longest."""
+
+log = logging.getLogger(__name__)
+
+
+def read_tokenizer(description: str) -> tuple[Any, Callable[[list[str]], list[Any]]]:
+    """Return a tokenizer, and a function that encodes words with it, adding no markers.
+
+    A word like `[SEP]` is the user's text, and is cut up like any other.
+    """
+    try:
+        from tokenizers import Tokenizer
+    except ImportError:
+        raise missing_extra("a pretrained encoder", "encoder") from None
+    tokenizer: Any = Tokenizer.from_str(description)
+    options = {"add_special_tokens": False}
+    if hasattr(tokenizer, "compile"):
+        tokenizer, options["encode_special_tokens"] = tokenizer.compile(), True
+    else:  # Before version 1, which is what an installed `transformers` asks for.
+        tokenizer.encode_special_tokens = True
+    return tokenizer, partial(tokenizer.encode_batch, **options)
+
+
+class Subwords:
+    """Gives a sentence a slot for each subword and marker, in one window or in overlapping ones.
+
+    A slot's features are its subword, its position in the window, and how many slots back its word
+    is, or 0 if it is only context. The words themselves take the sentence's first slots.
+    """
+
+    def __init__(self, encoder: Mapping[str, Any]) -> None:
+        _, self._encode = read_tokenizer(encoder["tokenizer"])
+        self._first, self._last, self._unknown = (
+            encoder[marker] for marker in ("first", "last", "unknown")
+        )
+        self._window: int = encoder["window"]
+
+    def slots(
+        self, words: Spans, lengths: Int[np.ndarray, " sentences"]
+    ) -> tuple[Int32[np.ndarray, "slots 3"], Int[np.ndarray, " sentences"]]:
+        """Return the features of all the slots, and how many each sentence has."""
+        pieces, counts = self._cut(words, lengths)
+        word_of_piece = np.repeat(ranges(0 * lengths, lengths), counts)
+        sizes = np.add.reduceat(counts, offsets(lengths))
+
+        room, margin = self._window - 2, self._window // 8
+        stride = room - 2 * margin
+        windows = 1 + -(-np.maximum(sizes - room, 0) // stride)
+        sentence = np.repeat(np.arange(len(sizes)), windows)
+        number, size = ranges(0 * windows, windows), sizes[sentence]
+        # The last window slides back until it is full, so that long sentences fill whole windows.
+        filled = np.minimum(size, room)
+        start = np.minimum(number * stride, size - filled)
+        own_from = np.where(number == 0, 0, margin + number * stride)
+        own_to = np.where(number == windows[sentence] - 1, size, margin + (number + 1) * stride)
+
+        window = np.repeat(np.arange(len(filled)), filled + 2)
+        position = ranges(0 * filled, filled + 2)
+        is_first, is_last = position == 0, position > filled[window]
+        place = start[window] + position - 1
+        source = (offsets(sizes)[sentence[window]] + place).clip(0, len(pieces) - 1)
+        piece = np.select([is_first, is_last], [self._first, self._last], pieces[source])
+        is_own = (own_from[window] <= place) & (place < own_to[window])
+        back = np.where(is_own, number[window] * self._window + position - word_of_piece[source], 0)
+        widths = windows * (np.minimum(sizes, room) + 2)
+        return np.stack([piece, position, back], axis=1).astype(np.int32), widths
+
+    def _cut(
+        self, words: Spans, lengths: Int[np.ndarray, " sentences"]
+    ) -> tuple[Int[np.ndarray, " pieces"], Int[np.ndarray, " words"]]:
+        """Return the subwords of all the words, and how many each has."""
+        types, places = words.distinct()
+        # The space marks the start of a word for RoBERTa. A lone surrogate becomes `?`.
+        texts = [" " + text.encode(errors="replace").decode() for text in types.strings()]
+        cuts = [encoding.ids or [self._unknown] for encoding in self._encode(texts)]
+        type_counts = np.array([len(cut) for cut in cuts])
+        counts, first_words = type_counts[places], offsets(lengths)
+        for sentence in np.flatnonzero(np.add.reduceat(counts, first_words) > MAX_SUBWORDS):
+            _shorten(counts[first_words[sentence] :][: lengths[sentence]])
+        pieces = np.fromiter(chain.from_iterable(cuts), np.intp)
+        return pieces[ranges(offsets(type_counts)[places], counts)], counts
+
+
+def _shorten(counts: Int[np.ndarray, " words"]) -> None:
+    """Lower the largest counts, in place, until the sentence fits."""
+    ordered = np.sort(counts)
+    most = int(np.max((MAX_SUBWORDS - offsets(ordered)) // np.arange(len(counts), 0, -1)))
+    log.warning(
+        f"A sentence of {len(counts):,} words has {counts.sum():,} subwords, and the limit is "
+        f"{MAX_SUBWORDS:,}. The encoder reads only the first {most:,} of each word."
+    )
+    np.minimum(counts, most, out=counts)

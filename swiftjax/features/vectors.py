@@ -1,0 +1,64 @@
+"""Pretrained word vectors in the text formats of GloVe and word2vec."""
+
+import codecs
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float32
+
+from swiftjax.errors import InputError, SwiftjaxError
+from swiftjax.features.lookup import feature_values
+
+
+@dataclass(frozen=True)
+class Vectors:
+    rows: dict[str, int]
+    table: Float32[np.ndarray, "words size"]
+
+    def row(self, word: str) -> int | None:
+        """Return the row of a word or, failing that, of its lower-case form."""
+        return self.rows.get(word, self.rows.get(word.lower()))
+
+    def keyed_by(self, feature: str) -> "Vectors":
+        """Key the vectors by a feature, such as `lower`. An exact entry wins, then the first."""
+        rows: dict[str, int] = {}
+        for key, row in zip(
+            feature_values(feature, list(self.rows)), self.rows.values(), strict=True
+        ):
+            rows.setdefault(key, self.rows.get(key, row))
+        return Vectors(rows, self.table)
+
+
+def read_vectors(path: Path, size: int) -> Vectors:
+    """Read lines of a word and `size` numbers. Of a repeated word, the first vector counts."""
+    vectors: dict[str, np.ndarray] = {}
+    with path.open("rb") as stream:
+        for line, data in enumerate(stream, 1):
+            # Splitting bytes keeps no-break spaces inside words.
+            fields = data.removeprefix(codecs.BOM_UTF8).split()
+            is_header = not vectors and len(fields) == 2 and all(map(bytes.isdigit, fields))
+            if not fields or is_header:
+                continue
+            # Later words may hold spaces, as some of GloVe's do. The first one fixes the size.
+            if len(fields) <= size or (not vectors and len(fields) != size + 1):
+                found = len(fields) - 1
+                hint = "" if vectors else "; --embedding-size must match the file"
+                raise InputError(
+                    str(path), line, f"expected a word and {size} numbers, found {found}{hint}"
+                )
+            try:
+                word, vector = (
+                    b" ".join(fields[:-size]).decode(),
+                    np.array(fields[-size:], np.float32),
+                )
+                vectors.setdefault(word, np.asarray_chkfinite(vector))
+            except ValueError:
+                raise InputError(
+                    str(path), line, f"expected a UTF-8 word and {size} finite numbers"
+                ) from None
+    if not vectors:
+        raise SwiftjaxError(f"{path}: the file holds no vectors")
+    return Vectors(
+        {word: row for row, word in enumerate(vectors)}, np.stack(list(vectors.values()))
+    )

@@ -1,0 +1,1 @@
+"""Parsing files: their formats, their outputs, and jobs in parts."""

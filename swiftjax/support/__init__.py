@@ -1,0 +1,1 @@
+"""Files, the machine, byte spans and tables. Nothing here knows about parsing."""

@@ -1,0 +1,133 @@
+"""The local loss on a path that the model chooses: among correct moves, or when exploring, any."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.tree_util import Partial
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from swiftjax.decoding.loop import ILLEGAL, Scoring
+from swiftjax.model.dropout import Noise
+from swiftjax.systems.base import Move, State
+from swiftjax.training.data.examples import Candidates
+from swiftjax.training.losses.lanes import Columns, Gold, Lanes
+from swiftjax.training.losses.static_loss import ANY_LABEL, candidate_losses
+
+_CANDIDATES_PER_SLOT = 4
+"""Sets the size of a chunk of candidates."""
+
+
+class _Seen(NamedTuple):
+    moves: Move
+    context: Int[Array, "*states context"]
+    is_correct: Bool[Array, "*states moves"]
+    labels: Int[Array, "*states moves"]
+
+
+def following_loss(lanes: Lanes, explore_rate: ArrayLike | None) -> Float[Array, ""]:
+    """With an `explore_rate`, the oracle is the dynamic one."""
+    system, is_dynamic = lanes.system, explore_rate is not None
+
+    def step(states: State, columns: Columns, number: Array) -> tuple[State, Array, _Seen]:
+        gold, moves = lanes.gold(columns), jax.vmap(system.moves)(states)
+        labels = gold.labels_of(moves)
+        best, on_target, is_free = _survey(
+            lanes.scoring(columns, 1), states, gold, labels, is_dynamic
+        )
+        is_correct = (
+            is_free & moves.legal if is_dynamic else jax.vmap(system.oracle)(states, gold.heads)
+        )
+        index = jnp.where(is_correct, on_target, ILLEGAL).argmax(-1)
+        if explore_rate is not None:
+            index = jnp.where(_explores(lanes, number, explore_rate), best.argmax(-1), index)
+        after = jax.vmap(system.step)(states, index)
+        seen = _Seen(moves, jax.vmap(system.context)(states), is_correct, labels)
+        return after, jax.vmap(system.is_final)(after) | ~is_correct.any(-1), seen
+
+    start = jax.vmap(lambda length: system.init(length, lanes.time))
+    columns, _, seen = lanes.run(start, step)
+    return _loss(lanes, columns, seen, is_dynamic)
+
+
+def _survey(
+    scoring: Scoring, states: State, gold: Gold, labels: Int[Array, "rows moves"], is_dynamic: bool
+) -> tuple[Float[Array, "rows moves"], Float[Array, "rows moves"], Bool[Array, "rows moves"]]:
+    """Score each move by its best label and by its right one, and mark those that cost nothing."""
+    system, (rows, count) = scoring.system, labels.shape
+    size = system.moves_at_once(states.capacity)
+
+    def chunk(number: Array, found: tuple[Array, ...]) -> tuple[Array, ...]:
+        first = jnp.minimum(number * size, count - size)
+        indices = jnp.broadcast_to(first + jnp.arange(size), (rows, size))
+        scores = scoring.score(states, jnp.arange(rows), indices)
+        wanted, best = lax.dynamic_slice_in_dim(labels, first, size, 1), scores.max(-1)
+        on_target = jnp.take_along_axis(scores, wanted[..., None], -1)[..., 0]
+        costs = jax.vmap(system.costs)(states, gold.heads, indices) if is_dynamic else indices * 0
+        parts = best, jnp.where(wanted == ANY_LABEL, best, on_target), costs == 0
+        return tuple(
+            lax.dynamic_update_slice_in_dim(whole, part, first, 1)
+            for whole, part in zip(found, parts, strict=True)
+        )
+
+    nothing = jnp.full(labels.shape, ILLEGAL, jnp.float32)
+    chunks = -(-jax.vmap(system.move_bound)(states).max() // size)
+    return lax.fori_loop(0, chunks, chunk, (nothing, nothing, jnp.zeros(labels.shape, bool)))
+
+
+def _explores(lanes: Lanes, step: Array, rate: ArrayLike) -> Bool[Array, " rows"]:
+    key = jax.random.key(0) if lanes.key is None else jax.random.fold_in(lanes.key, 1)
+    return Noise(key, lanes.identities(lanes.rows, step)).uniform() < rate
+
+
+def _loss(lanes: Lanes, columns: Int[Array, "steps rows"], seen: _Seen, is_dynamic: bool) -> Array:
+    """Score the legal moves again, a chunk of whole states at a time, since their number varies."""
+    _, rows, count = seen.labels.shape
+    is_candidate = (seen.moves.legal & seen.is_correct.any(-1, keepdims=True)).reshape(-1, count)
+    sizes, every = is_candidate.sum(-1), jnp.arange(is_candidate.size)
+    ends = jnp.cumsum(sizes)
+    places = jnp.where(is_candidate.ravel(), jnp.cumsum(is_candidate) - 1, len(every))
+    candidates_in_order = jnp.zeros_like(every).at[places].set(every, mode="drop")
+    room = max(count, _CANDIDATES_PER_SLOT * rows * lanes.time)
+
+    def chunk_loss(score: Partial, first: Array) -> tuple[Array, Array]:
+        numbers = first + jnp.arange(room)
+        state, index = jnp.divmod(candidates_in_order[numbers], count)
+        step, row = jnp.divmod(state, rows)
+        is_real = (numbers < ends[-1]) & (ends[state] <= first + room)
+        moves, is_correct, labels = jax.tree.map(
+            lambda array: array[step, row, index], (seen.moves, seen.is_correct, seen.labels)
+        )
+        opens_state = numbers == (ends - sizes)[state]
+        candidates = Candidates._make(
+            (moves, seen.context[step, row], opens_state, is_correct, labels)
+        )
+        locate, noise = (
+            lanes.locate(row, columns[step, row]),
+            lanes.noise(row, step * count + index),
+        )
+        losses = candidate_losses(
+            score, locate, candidates, is_real, noise, "dynamic" if is_dynamic else "set"
+        )
+        return losses.sum(), first + is_real.sum()
+
+    return _sum_of_chunks(chunk_loss, lanes.score, ends[-1])
+
+
+def _sum_of_chunks(
+    chunk_loss: Callable[[Any, Array], tuple[Array, Array]], weights: Any, end: Array
+) -> Float[Array, ""]:
+    """JAX cannot differentiate a loop of unknown length, so the loop sums the gradient itself."""
+    fixed = lax.stop_gradient(weights)
+
+    def add(loop: tuple[Array, Any]) -> tuple[Array, Any]:
+        (loss, following), gradient = jax.value_and_grad(chunk_loss, has_aux=True)(fixed, loop[0])
+        return following, jax.tree.map(jnp.add, loop[1], (loss, gradient))
+
+    zeros = jax.tree.map(jnp.zeros_like, (jnp.float32(0), fixed))
+    _, (total, gradient) = lax.while_loop(lambda loop: loop[0] < end, add, (0 * end, zeros))
+    # These terms are zero, and their gradient is the one that was summed.
+    terms = jax.tree.map(lambda slope, x, at: (slope * (x - at)).sum(), gradient, weights, fixed)
+    return total + sum(jax.tree.leaves(terms))

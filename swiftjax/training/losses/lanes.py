@@ -1,0 +1,126 @@
+"""Parse a training batch on the device, with one lane to a row.
+
+A lane takes its row's sentences one after another, so every lane has about the same work. The search
+has no gradient. It records what it met, and a loss then scores that again, outside the loop.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.tree_util import Partial
+from jaxtyping import Array, Bool, Int, PRNGKeyArray
+
+from swiftjax.decoding.loop import Choices, Scoring
+from swiftjax.model.dropout import Noise
+from swiftjax.model.scorers import Locate, locator
+from swiftjax.systems.base import Move, MoveScores, System
+from swiftjax.training.data.batches import PADDING, Shard
+from swiftjax.training.losses.static_loss import ANY_LABEL
+
+Carry = TypeVar("Carry")
+Step = TypeVar("Step")
+Columns = Int[Array, " rows"]
+"""Where each lane's present sentence starts."""
+
+
+class Gold(NamedTuple):
+    heads: Int[Array, "lanes time"]
+    labels: Int[Array, "lanes time"]
+
+    def labels_of(self, moves: Move) -> Int[Array, "lanes moves"]:
+        """Return the right label for each move: 0 if it is no arc, and ANY_LABEL if no gold one."""
+        words = jnp.maximum(moves.dependent - 1, 0)
+        heads, labels = (jnp.take_along_axis(array, words, axis=1) for array in self)
+        return jnp.where(moves.is_arc, jnp.where(heads == moves.head, labels, ANY_LABEL), 0)
+
+
+@dataclass(frozen=True)
+class Lanes:
+    system: System[Any]
+    score: Partial
+    shard: Shard
+    key: PRNGKeyArray | None
+
+    @property
+    def time(self) -> int:
+        return self.shard.begins.shape[0]
+
+    @property
+    def rows(self) -> Int[Array, " rows"]:
+        return jnp.arange(self.shard.begins.shape[1])
+
+    def lengths(self, columns: Columns) -> Int[Array, " rows"]:
+        """Return 0 for a lane that has run out of sentences."""
+        is_word = (columns < self.time) & (self.shard.word_ids[columns, self.rows] != PADDING)
+        return jnp.where(is_word, self.shard.words.sentence_lengths[columns, self.rows], 0)
+
+    def gold(self, columns: Columns) -> Gold:
+        places = columns[:, None] + jnp.arange(self.time), self.rows[:, None]
+        return Gold(
+            *(jnp.asarray(a)[places] for a in (self.shard.words.heads, self.shard.words.labels))
+        )
+
+    def locate(self, rows: Int[Array, "*states"], columns: Int[Array, "*states"]) -> Locate:
+        first_slots = rows * self.time + jnp.minimum(columns, self.time - 1)
+        return locator(first_slots, *self.shard.begins.shape)
+
+    def scoring(self, columns: Columns, width: int) -> Scoring:
+        score = lax.stop_gradient(self.score)
+
+        def scorer(choices: Choices) -> MoveScores:
+            locate = self.locate(choices.sentence, columns[choices.sentence])
+            return score(locate, choices.moves, choices.context)
+
+        return Scoring(self.system, scorer, width)
+
+    def identities(self, rows: Int[Array, "*items"], numbers: Int[Array, "*items"]) -> Array:
+        """Name things in a row by its first word, which is the same on any number of devices."""
+        return jnp.asarray(self.shard.word_ids)[0, rows] * 1_000_003 + numbers
+
+    def noise(self, rows: Int[Array, " n"], numbers: Int[Array, " n"]) -> Noise | None:
+        return (
+            None if self.key is None else Noise(self.key, self.identities(rows, numbers)[:, None])
+        )
+
+    def run(
+        self,
+        start: Callable[[Int[Array, " rows"]], Carry],
+        step: Callable[[Carry, Columns, Array], tuple[Carry, Bool[Array, " rows"], Step]],
+    ) -> tuple[Int[Array, "steps rows"], Bool[Array, "steps rows"], Step]:
+        """Step until the sentences run out. Return each step's columns, its ends and its record.
+
+        `start` takes lengths. `step` also takes its own number, and says which sentences it ends.
+        """
+        limit = max(self.time * self.system.step_limit(1), self.system.step_limit(self.time))
+
+        def advance(number: Array, columns: Columns, carry: Carry) -> tuple[Any, ...]:
+            carry, ends, record = step(carry, columns, number)
+            ends &= self.lengths(columns) > 0
+            after = columns + ends * self.shard.words.sentence_widths[columns, self.rows]
+
+            def restart(new: Array, old: Array) -> Array:
+                is_new = jnp.repeat(ends, len(old) // len(ends))
+                return jnp.where(is_new.reshape(-1, *[1] * (old.ndim - 1)), new, old)
+
+            carry = jax.tree.map(restart, start(self.lengths(after)), carry)
+            return (number + 1, after, carry), (columns, ends, record)
+
+        def iterate(loop: tuple[Any, Any]) -> tuple[Any, Any]:
+            (now, records), (after, record) = loop, advance(*loop[0])
+            return after, jax.tree.map(lambda all, one: all.at[now[0]].set(one), records, record)
+
+        def has_work(loop: tuple[Any, Any]) -> Array:
+            number, columns, _ = loop[0]
+            return (number < limit) & self.lengths(columns).any()
+
+        columns = jnp.zeros_like(self.rows)
+        first = (jnp.asarray(0), columns, start(self.lengths(columns)))
+        blank = jax.tree.map(
+            lambda one: jnp.zeros((limit, *one.shape), one.dtype),
+            jax.eval_shape(advance, *first)[1],
+        )
+        return lax.while_loop(has_work, iterate, (first, blank))[1]

@@ -1,0 +1,63 @@
+"""What a model thinks of gold trees: the score that its beam would give the oracle's moves."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from swiftjax.model.matmul import precision
+from swiftjax.model.network import build_network
+from swiftjax.model.storage import Model
+from swiftjax.support.spans import offsets
+from swiftjax.systems.derivation import Derivation
+from swiftjax.training.data.batches import PADDING, Batches, Shard
+from swiftjax.training.data.examples import make_examples
+from swiftjax.training.losses.static_loss import static_losses, taken_scores
+from swiftjax.trees.sentence import Sentence
+
+
+def gold_scores(
+    model: Model,
+    trees: Sequence[Sentence],
+    derivations: Sequence[Derivation | None],
+    bfloat16: bool = False,
+) -> Float[np.ndarray, " sentences"]:
+    """A tree that the model cannot build, for its shape or an unknown label, scores -inf."""
+    vocabulary, scores = model.vocabulary, np.full(len(trees), -np.inf)
+    known = {
+        number: derivation
+        for number, derivation in enumerate(derivations)
+        if derivation and set(trees[number].deprels) <= set(vocabulary.labels)
+    }
+    if not known:
+        return scores
+    # Tags play no part in the score, and the model may not know them all.
+    examples = make_examples(
+        [trees[number] for number in known], list(known.values()), replace(vocabulary, tags={})
+    )
+    batches = Batches(
+        examples, replace(model.config, epochs=1, batch_unit="words", batch_size=2048), shards=1
+    )
+
+    @jax.jit
+    def losses_of(weights: dict[str, Array], shard: Shard) -> Float[Array, " candidates"]:
+        network = build_network(model.config, vocabulary, weights)
+        with precision(bfloat16):
+            tables, _ = network.encode(jnp.asarray(shard.features), jnp.asarray(shard.begins))
+            score = network.scoring(tables)
+            return (
+                static_losses(score, shard, None)
+                if network.is_local
+                else -taken_scores(score, shard)
+            )
+
+    weights, losses = jax.device_put(model.weights), np.zeros(examples.candidate_counts.sum())
+    for layout in batches.plan(0):
+        shard = batches.shard(layout, 0)
+        is_real = shard.candidate_ids != PADDING
+        losses[shard.candidate_ids[is_real]] = np.asarray(losses_of(weights, shard))[is_real]
+    scores[list(known)] = -np.add.reduceat(losses, offsets(examples.candidate_counts))
+    return scores

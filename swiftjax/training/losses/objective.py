@@ -1,0 +1,47 @@
+"""The loss of a batch: the likelihood of the gold tags, and the losses over moves."""
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from swiftjax.config import Config
+from swiftjax.model.dropout import Noise
+from swiftjax.model.network import Network
+from swiftjax.training.data.batches import PADDING, Shard
+from swiftjax.training.losses.beam_loss import beam_loss
+from swiftjax.training.losses.following_loss import following_loss
+from swiftjax.training.losses.lanes import Lanes
+from swiftjax.training.losses.static_loss import static_losses
+
+
+def batch_loss(
+    config: Config,
+    network: Network,
+    shard: Shard,
+    key: PRNGKeyArray | None = None,
+    explore_rate: ArrayLike = 0.0,
+) -> Float[Array, ""]:
+    """Return the loss summed over the shard's sentences. Without a key nothing is random."""
+    word_noise = move_key = None
+    shard = jax.tree.map(jnp.asarray, shard)
+    if key is not None:
+        word_key, move_key = jax.random.split(key)
+        word_noise = Noise(word_key, shard.slot_ids)
+
+    tables, tag_scores = network.encode(shard.features, shard.begins, word_noise)
+    tag_losses = sum(
+        optax.softmax_cross_entropy_with_integer_labels(scores, shard.words.tags[column])
+        for column, scores in tag_scores.items()
+    )
+    loss = jnp.where(shard.word_ids != PADDING, tag_losses, 0).sum()
+
+    lanes = Lanes(network.system, network.scoring(tables), shard, move_key)
+    if config.objective != "local":
+        loss += beam_loss(lanes, config.train_beam, config.objective)
+    if shard.candidates is not None:
+        loss += config.share_of_local_loss * static_losses(lanes.score, shard, move_key).sum()
+    elif config.share_of_local_loss:
+        rate = explore_rate if config.explore else None
+        loss += config.share_of_local_loss * following_loss(lanes, rate)
+    return loss

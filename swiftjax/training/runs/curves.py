@@ -1,0 +1,29 @@
+"""Training curves for TensorBoard."""
+
+from pathlib import Path
+
+from swiftjax.errors import missing_extra
+from swiftjax.training.runs.checkpoints import History
+
+_NAMES = {"loss": "train/loss", "seconds": "train/seconds"}
+_NAMES |= {name: f"dev/{name}" for name in ("uas", "las", "upos")}
+
+
+class Curves:
+    def __init__(self, folder: Path) -> None:
+        try:
+            from tensorboardX import SummaryWriter
+        except ImportError:
+            raise missing_extra("--tensorboard", "tensorboard") from None
+        self._open, self._folder, self._written = SummaryWriter, folder, 0
+
+    def extend(self, history: History) -> None:
+        """Write the epochs that this process has not. They replace what an earlier one wrote."""
+        if new := history[self._written :]:
+            # A second writer in the same second would take the first one's file name.
+            first, suffix = new[0]["epoch"], f".{len(history):06}"
+            with self._open(str(self._folder), purge_step=first, filename_suffix=suffix) as writer:
+                for epoch in new:
+                    for key, name in _NAMES.items():
+                        writer.add_scalar(name, epoch[key], epoch["epoch"])
+            self._written = len(history)

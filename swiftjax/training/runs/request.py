@@ -1,0 +1,162 @@
+"""From what a user asked for to a new run, or to the earlier run that they mean."""
+
+import logging
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from swiftjax.config import NETWORK_SETTINGS, PRESETS, SYSTEM_SETTINGS, Config, flag
+from swiftjax.errors import SwiftjaxError
+from swiftjax.model.storage import load_model
+from swiftjax.systems.registry import configured, settings_of
+from swiftjax.training.runs.run import RECORD, Data, Run, check_unused
+
+SAMPLE = Path(__file__).parents[2] / "data" / "sample.conllu"
+_RUNS = Path("runs")
+# A full batch is half of the sample, which would leave too few steps to learn in.
+_FOR_THE_SAMPLE: dict[str, Any] = {"batch_size": 256, "epochs": 30}
+_FOR_FINE_TUNING: dict[str, Any] = {
+    "epochs": 5,
+    "learning_rate": 1e-3,
+    "schedule": "linear",
+    "seed": 0,
+    "explore": False,
+}
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Request:
+    """Only what was given. A new run fills the rest from the preset, and a resumed one from its record."""
+
+    preset: str | None
+    settings: dict[str, Any]
+    train: list[Path] | None
+    dev: Path | None
+    vectors: Path | None
+    devices: int | None
+    init: Path | None = None
+
+    def find_run(self, out: Path | None, resume: bool) -> Run:
+        if not resume:
+            return self._new(out)
+        if out is None:
+            records = sorted(
+                _RUNS.glob(f"*/{RECORD}"), key=lambda record: -record.stat().st_mtime_ns
+            )
+            for run in (Run.open(record.parent) for record in records):
+                # With no --out, flags that name data are the whole command again, defaults and all.
+                if not self._conflict(run) and (not self.train or self._is_whole_command(run)):
+                    return self._resumed(run)
+        elif (out / RECORD).exists():
+            run = Run.open(out)
+            if conflict := self._conflict(run):
+                raise SwiftjaxError(f"{out}: the run {conflict}, and --resume cannot change that")
+            return self._resumed(run)
+        # A run killed before it wrote its record lost nothing, but only flags can say what it was.
+        if not (self.train or self.preset or self.settings):
+            raise SwiftjaxError(f"{out or _RUNS}: there is no run to resume")
+        run = self._new(out)
+        log.info(f"Found no such run to resume, so starting {run.folder}.")
+        return run
+
+    def _is_whole_command(self, run: Run) -> bool:
+        asked = self.config(on_sample=False)
+        if run.format_version == 1:
+            asked = replace(asked, pseudo_projective=False)
+        return run.config == asked and bool(run.data.init) == bool(self.init)
+
+    def _given(self) -> dict[str, Any]:
+        """Return the settings, with a system's name or file turned into what models record."""
+        given = dict(self.settings)
+        if "system" in given and not given.get("moves"):
+            sizes = {name: given[name] for name in ("capacity", "distance") if name in given}
+            found = settings_of(given["system"], **sizes)
+            kept = found if found["moves"] else ("system", "moves", *sizes)
+            given |= {name: found[name] for name in kept}
+        return given
+
+    def config(self, on_sample: bool) -> Config:
+        given = self._given()
+        if self.init:
+            config = self._continued(load_model(self.init).config, given)
+        else:
+            config = Config(**self._preset(on_sample) | given)
+        if config.encoder and self.vectors:
+            raise SwiftjaxError("--encoder takes the place of --vectors")
+        system = configured(config)
+        if config.explore and not system.has_dynamic_oracle:
+            raise SwiftjaxError(
+                f"--explore needs a dynamic oracle, as asw, aeS, aeR and ah have; {config.system} has none"
+            )
+        if system.is_projective:
+            return config
+        if given.get("pseudo_projective"):
+            raise SwiftjaxError("--pseudo-projective is only for systems whose arcs cannot cross")
+        return replace(config, pseudo_projective=False)
+
+    def _preset(self, on_sample: bool) -> dict[str, Any]:
+        preset = PRESETS[self.preset or ("accurate" if self.settings.get("encoder") else "fast")]
+        is_bare = on_sample and "batch_unit" not in preset | self.settings
+        return (_FOR_THE_SAMPLE if is_bare else {}) | preset
+
+    def _continued(self, old: Config, given: dict[str, Any]) -> Config:
+        if self.preset or self.vectors:
+            raise SwiftjaxError("--init takes the place of --preset and --vectors")
+        for name in NETWORK_SETTINGS:
+            if name in given and _as_saved(given[name]) != getattr(old, name):
+                raise SwiftjaxError(
+                    f"{self.init}: it has {_shown(name, getattr(old, name))}, and --init cannot change that"
+                )
+        return replace(old, **_FOR_FINE_TUNING | given)
+
+    def _new(self, folder: Path | None) -> Run:
+        config = self.config(on_sample=not self.train)
+        folder = folder or _RUNS / f"{config.system}-{max(_numbered(config.system), default=0) + 1}"
+        check_unused(folder)
+        data = Data(self.train or [SAMPLE], self.dev, self.vectors, self.init)
+        return Run(folder, config, data, data.checksums(), self.devices)
+
+    def _conflict(self, run: Run) -> str | None:
+        """Say how a run differs from what was given, if it does."""
+        asked = self._given()
+        if self.preset:
+            preset = vars(Config()) | self._preset(not self.train and run.data.train == [SAMPLE])
+            if run.format_version == 1 or not configured(run.config).is_projective:
+                preset["pseudo_projective"] = False
+            asked = {
+                name: value for name, value in preset.items() if name not in SYSTEM_SETTINGS
+            } | asked
+        for name, value in vars(run.config).items():
+            if _as_saved(asked.get(name, value)) != value:
+                return f"has {_shown(name, value)}"
+        for role, checksums in self._data(run).checksums().items():
+            if checksums != run.checksums.get(role):
+                return f"began with other --{role} data"
+        return None
+
+    def _data(self, run: Run) -> Data:
+        return Data(
+            self.train or run.data.train,
+            self.dev or run.data.dev,
+            self.vectors or run.data.vectors,
+            self.init or run.data.init,
+        )
+
+    def _resumed(self, run: Run) -> Run:
+        return replace(run, data=self._data(run), devices=self.devices or run.devices)
+
+
+def _shown(name: str, value: Any) -> str:
+    return "other moves" if name == "moves" else f"{flag(name)} {value}"
+
+
+def _as_saved(value: Any) -> Any:
+    return tuple(value) if isinstance(value, list) else value
+
+
+def _numbered(system: str) -> list[int]:
+    names = (re.fullmatch(rf"{re.escape(system)}-(\d+)", path.name) for path in _RUNS.glob("*"))
+    return [int(name[1]) for name in names if name]

@@ -1,0 +1,1 @@
+"""What a parse is: words, trees, predictions, lifting and kept arcs."""

@@ -1,0 +1,84 @@
+"""Arcs that a user gives and the parser must keep, and whether a projective tree can hold them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from swiftjax.trees.sentence import find_cycle, head_number
+
+FREE = -1
+"""The head of a word that the parser may attach anywhere."""
+
+
+class Kept(NamedTuple):
+    """One entry per word, for sentences laid end to end."""
+
+    heads: Int[np.ndarray, " words"]
+    has_label: Bool[np.ndarray, " words"]
+
+    @classmethod
+    def of(cls, heads: Sequence[int], labels: Sequence[str]) -> "Kept":
+        """A label is kept only together with its head."""
+        given = np.array(heads, np.int32)
+        has_label = np.array([label not in ("", "_") for label in labels], bool)
+        return cls(given, has_label & (given != FREE))
+
+    def take(self, words: Int[np.ndarray, " taken"]) -> "Kept":
+        return Kept(self.heads[words], self.has_label[words])
+
+
+class ConflictError(ValueError):
+    """Why no tree has all of a sentence's given arcs."""
+
+    def __init__(self, word: int, cause: str) -> None:
+        super().__init__(cause)
+        self.word = word
+
+
+def checked_heads(column: Sequence[str]) -> list[int]:
+    """Read a sentence's heads, with `_` for a free word. Some projective tree must have them all."""
+    heads = []
+    for word, text in enumerate(column, 1):
+        head = FREE if text == "_" else head_number(text, len(column))
+        if head is None:
+            raise ConflictError(
+                word, f"HEAD is {text[:20]!r}, not _ or a number from 0 to {len(column)}"
+            )
+        heads.append(head)
+    roots = [word for word, head in enumerate(heads, 1) if head == 0]
+    if len(roots) > 1:
+        raise ConflictError(
+            roots[1], f"words {roots[0]} and {roots[1]} cannot both keep ROOT as head"
+        )
+    if cycle := find_cycle([max(head, 0) for head in heads]):
+        path = " -> ".join(map(str, [*cycle, cycle[0]]))
+        raise ConflictError(cycle[0], f"the heads to keep form a cycle: {path}")
+    _check_projective(heads)
+    return heads
+
+
+def _check_projective(heads: Sequence[int]) -> None:
+    """Arcs must nest, and none may pass over its head's head, whose own arc would have to cross it."""
+    arcs = [
+        (min(head, word), max(head, word), head, word)
+        for word, head in enumerate(heads, 1)
+        if head != FREE
+    ]
+    around: list[tuple[int, int]] = []  # The right ends and dependents of the arcs that are open.
+    for left, right, head, word in sorted(arcs, key=lambda arc: (arc[0], -arc[1])):
+        while around and around[-1][0] <= left:
+            around.pop()
+        if around and around[-1][0] < right:
+            other = around[-1][1]
+        elif head and left < heads[head - 1] < right:
+            other = head
+        else:
+            around.append((right, word))
+            continue
+        first, second = sorted((word, other))
+        raise ConflictError(
+            second,
+            f"no tree without crossing arcs keeps the heads of both word {first} and word {second}",
+        )

@@ -1,0 +1,129 @@
+"""Non-projective arcs, and the pseudo-projective transform of Nivre and Nilsson (2005).
+
+A lifted word's label also names the label of its true head, as in their Head scheme.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from swiftjax.trees.sentence import Sentence, base_label
+
+_MARK = "\t"
+"""Joins the two parts of a lifted label. No label of a treebank can hold it."""
+_WORDS_PER_LIFT = 50_000
+"""Every label slows parsing, so one that occurs less often than this loses its mark."""
+
+
+def non_projective(heads: Sequence[int]) -> list[int]:
+    """Return the words whose arc spans a word that their head does not dominate."""
+    children = _children(heads)
+    # In depth-first order, a word's descendants are the run that starts with it.
+    order: list[int] = []
+    rank, waiting = [0] * len(children), [0]
+    while waiting:
+        rank[waiting[-1]] = len(order)
+        order.append(waiting.pop())
+        waiting += children[order[-1]]
+    sizes = [1] * len(children)
+    for word in reversed(order[1:]):
+        sizes[heads[word - 1]] += sizes[word]
+    return [
+        word
+        for word, head in enumerate(heads, 1)
+        if (spanned := rank[min(word, head) + 1 : max(word, head)])
+        and not rank[head] < min(spanned) <= max(spanned) < rank[head] + sizes[head]
+    ]
+
+
+def lift(trees: Sequence[Sentence]) -> list[Sentence]:
+    """Make trees projective. Each has one root, which dominates every word and so stops all lifts."""
+    lifted = list(map(_lifted, trees))
+    counts = Counter(label for tree in lifted for label in tree.deprels)
+    least = counts.total() / _WORDS_PER_LIFT
+    kept = {label: label if count >= least else plain(label) for label, count in counts.items()}
+    return [
+        new if new is old else replace(new, deprels=[kept[label] for label in new.deprels])
+        for old, new in zip(trees, lifted, strict=True)
+    ]
+
+
+def plain(label: str) -> str:
+    return label.partition(_MARK)[0]
+
+
+def _lifted(tree: Sentence) -> Sentence:
+    heads = tree.heads
+    while words := set(non_projective(heads)):
+        heads = [heads[head - 1] if word in words else head for word, head in enumerate(heads, 1)]
+    if heads is tree.heads:
+        return tree
+    labels = [
+        label if new == old else label + _MARK + base_label(tree.deprels[old - 1])
+        for label, old, new in zip(tree.deprels, tree.heads, heads, strict=True)
+    ]
+    return replace(tree, heads=heads, deprels=labels)
+
+
+class Lowering:
+    """Undoes lifts in parses. Every lifted label's plain one is among `labels` too."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        numbers = {label: number for number, label in enumerate(labels)}
+        self._plain = np.array([numbers[plain(label)] for label in labels])
+        self._own = [base_label(plain(label)) for label in labels]
+        self._wanted = [label.partition(_MARK)[2] for label in labels]
+
+    def __call__(
+        self,
+        heads: Int[np.ndarray, " words"],
+        labels: Int[np.ndarray, " words"],
+        lengths: Int[np.ndarray, " sentences"],
+        stays: Bool[np.ndarray, " words"] | None = None,
+    ) -> None:
+        """Change the arrays, which hold sentences end to end.
+
+        A sentence with no tree keeps its heads, and so does a word that `stays`.
+        """
+        if not any(self._wanted):
+            return
+        plain_labels, ends = self._plain[labels], np.cumsum(lengths)
+        if stays is not None:
+            labels[stays] = plain_labels[stays]
+        lifted_words = np.flatnonzero(plain_labels != labels)
+        for sentence in np.unique(np.searchsorted(ends, lifted_words, side="right")):
+            words = slice(ends[sentence] - lengths[sentence], ends[sentence])
+            if heads[words].min() >= 0:
+                heads[words] = self._lowered(heads[words].tolist(), labels[words].tolist())
+        labels[:] = plain_labels
+
+    def _lowered(self, heads: list[int], labels: list[int]) -> list[int]:
+        """From the top down, move each lifted word to the nearest fitting word beneath its head."""
+        children = _children(heads)
+        for word in _breadth_first(children, 0, but=0):
+            if wanted := self._wanted[labels[word - 1]]:
+                head = heads[word - 1]
+                beneath = _breadth_first(children, head, but=word)
+                found = next((one for one in beneath if self._own[labels[one - 1]] == wanted), head)
+                children[head].remove(word)
+                children[found] = sorted([*children[found], word])
+                heads[word - 1] = found
+        return heads
+
+
+def _children(heads: Sequence[int]) -> list[list[int]]:
+    children: list[list[int]] = [[] for _ in range(len(heads) + 1)]
+    for word, head in enumerate(heads, 1):
+        children[head].append(word)
+    return children
+
+
+def _breadth_first(children: list[list[int]], top: int, but: int) -> list[int]:
+    """List a word's descendants, leaving out those that start at `but`."""
+    found = [top]
+    for word in found:
+        found += (child for child in children[word] if child != but)
+    return found[1:]

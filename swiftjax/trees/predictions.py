@@ -1,0 +1,21 @@
+"""What a model found for a batch of words."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float, Int
+
+GIVEN_LABEL = -1
+"""The label of a word that keeps the one it has in the input."""
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One entry per word, for sentences laid end to end. Tags and labels are vocabulary indices."""
+
+    tags: dict[str, Int[np.ndarray, " words"]]
+    heads: Int[np.ndarray, " words"]
+    labels: Int[np.ndarray, " words"]
+    confidence: Float[np.ndarray, " words"] | None = None
+    scores: Float[np.ndarray, " sentences"] | None = None
+    """In a k-best list, each tree's score, or -inf where a sentence has no tree of this rank."""

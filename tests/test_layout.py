@@ -1,0 +1,61 @@
+"""The shape of the package: imports point down, and a name means one thing."""
+
+import ast
+from collections import Counter
+
+from tests.helpers import ROOT
+
+PACKAGE = ROOT / "swiftjax"
+# From the top down. The commands and the other files at the top level are above them all.
+LAYERS = [
+    {"sweeps", "pictures"},
+    {"training"},
+    {"inference"},
+    {"decoding"},
+    {"model"},
+    {"features"},
+    {"text"},
+    {"systems", "metrics"},
+    {"corpus"},
+    {"trees"},
+    {"support", "config", "errors", "__version__"},
+]
+MODULES = {
+    path.relative_to(PACKAGE): ast.parse(path.read_bytes()) for path in PACKAGE.rglob("*.py")
+}
+
+
+def depth(name):
+    return next((number for number, layer in enumerate(LAYERS) if name in layer), -1)
+
+
+def imported_by(module):
+    """Yield the top-level names of ours that a module imports, inside functions too."""
+    for node in ast.walk(module):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not getattr(node, "level", 0), "a relative import"
+            for alias in node.names:
+                package, *rest = f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(".")
+                if package == "swiftjax":
+                    yield rest[0] if rest else "__init__"
+
+
+def test_imports_point_down():
+    assert all(depth(path.parts[0]) >= 0 for path in MODULES if len(path.parts) > 1)
+    upward = [
+        f"{path} imports {name}"
+        for path, module in MODULES.items()
+        for name in imported_by(module)
+        if depth(name) < depth(path.parts[0].removesuffix(".py"))
+    ]
+    assert upward == []
+
+
+def test_no_two_classes_share_a_name():
+    names = Counter(
+        node.name
+        for module in MODULES.values()
+        for node in module.body
+        if isinstance(node, ast.ClassDef) and not node.name.startswith("_")
+    )
+    assert [name for name, count in names.items() if count > 1] == []
