@@ -15,6 +15,9 @@ class InputError(SwiftjaxError):
     def __str__(self) -> str:
         return f"{self.source}:{self.line}: {self.cause}"
 
+    def hinting(self, hint: str) -> "InputError":
+        return InputError(self.source, self.line, f"{self.cause} ({hint})")
+
 
 def missing_extra(feature: str, extra: str) -> SwiftjaxError:
     return SwiftjaxError(f"{feature} needs the `{extra}` extra: pip install 'swiftjax[{extra}]'")

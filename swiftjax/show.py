@@ -38,15 +38,11 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _show(arguments: Namespace) -> None:
-    from swiftjax.corpus.streams import name_of, open_output
+    from swiftjax.corpus.streams import is_same_file, name_of, open_output
     from swiftjax.pictures.page import Picture, page
 
     for path in filter(None, (arguments.file, arguments.gold)):
-        if (
-            arguments.output
-            and arguments.output.exists()
-            and path.resolve() == arguments.output.resolve()
-        ):
+        if is_same_file(path, arguments.output):
             raise SwiftjaxError(f"{arguments.output}: it is an input; choose another -o")
     title, last = name_of(arguments.file), arguments.first + arguments.count - 1
     numbered = enumerate(_trees(arguments.file, arguments.gold), 1)

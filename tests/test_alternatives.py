@@ -1,6 +1,7 @@
 """The k best trees, and the confidence of arcs."""
 
 import re
+import subprocess
 from itertools import product
 
 import conllu
@@ -13,7 +14,7 @@ from swiftjax.corpus.treebank import read_trees
 from swiftjax.systems.derivation import derive
 from swiftjax.training.losses.likelihood import gold_scores
 from swiftjax.trees.sentence import Sentence
-from tests.helpers import DATA, SAMPLE, is_projective, is_tree, random_model
+from tests.helpers import DATA, SAMPLE, is_projective, is_tree, random_model, tool
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 SENTENCES = [tree.forms for tree in read_trees(SAMPLE)][:40]
@@ -71,6 +72,26 @@ def test_the_command_lists_the_same_trees_as_the_library(parser, parsed, tmp_pat
     assert written == [tree.to_tokenlist() for trees in lists for tree in trees]
     with pytest.raises(SwiftjaxError, match="from 1 to 256"):
         parser.k_best([["a"]], 257)
+
+
+def test_the_official_validator_accepts_a_k_best_list(parsed, tmp_path):
+    (tmp_path / "a.txt").write_text("I ate fish with chopsticks. Gulls cry.")
+    (tmp_path / "in").write_text("# newdoc id = a\n" + parsed(tmp_path / "a.txt")[0])
+    for source in ("a.txt", "in"):
+        output = parsed(tmp_path / source, "--k-best", 8)[0]
+        assert (output.count("# newpar"), output.count("# sent_id = 1\n")) == (1, 1)
+        subprocess.run(
+            [tool("udvalidate"), "--lang", "en", "--level", "2"], input=output.encode(), check=True
+        )
+
+
+def test_a_tokenlist_loses_what_spoke_of_its_old_heads(parser):
+    lines = "1\tGo\t_\t_\t_\t_\t2\tx\t_\tA=B|Confidence=0.9\n2\t!\t_\t_\t_\t_\t0\tx\t0\tROOT\n"
+    tokens = parser.parse(conllu.parse(lines))[0].to_tokenlist()
+    assert [(token["deps"], token["misc"]) for token in tokens] == [
+        (None, {"A": "B"}),
+        (None, None),
+    ]
 
 
 def test_confidence_goes_in_misc_and_changes_nothing_else(parser, parsed, tmp_path):

@@ -1,12 +1,13 @@
 import random
 import re
-from itertools import count, groupby, repeat
+from itertools import groupby, repeat
 
 import numpy as np
 import pytest
 
+from swiftjax.corpus.block import FORM
 from swiftjax.corpus.chunks import Chunk, cut_chunks
-from swiftjax.corpus.reader import FORM, read_block
+from swiftjax.corpus.reader import read_block
 from swiftjax.corpus.treebank import read_trees
 from swiftjax.corpus.writer import BlockWriter
 from swiftjax.errors import InputError
@@ -15,6 +16,7 @@ from swiftjax.features.packing import pack
 from swiftjax.features.vectors import Vectors, read_vectors
 from swiftjax.inference.bulk.file_splitting import split_file
 from swiftjax.inference.bulk.sources import Source
+from swiftjax.support.byte_runs import ByteStore, Runs
 from swiftjax.support.spans import Spans
 from swiftjax.trees.predictions import Predictions
 from tests.helpers import DATA, as_conllu, words_of
@@ -141,7 +143,7 @@ def test_parts_cover_a_file_and_end_between_sentences(tmp_path, part_bytes):
     path = tmp_path / "in.conllu"
     path.write_bytes(CLEAN.replace(b"\n", b"\r\n"))
     parts = [
-        b"".join(chunk.data for chunk in part.read(64, count()))
+        b"".join(chunk.data for chunk in (passage.content for passage in part.read(64)))
         for part in split_file(Source(path), part_bytes)
     ]
     assert b"".join(parts) == path.read_bytes()
@@ -180,6 +182,40 @@ def test_packing_fills_rows_without_overlap():
         used[row, column : column + length] += 1
     assert (used.max(), used.sum()) == (1, lengths.sum())
     assert used.mean() > 0.98
+
+
+def test_runs_of_bytes_are_joined_as_slices_are():
+    rng = np.random.default_rng(0)
+    for count in (0, 1, 7, 50_000):
+        data = rng.bytes(300)
+        starts, ends = np.sort(rng.integers(0, 301, (2, count)), axis=0)
+        ends = np.where(rng.random(count) < 0.7, np.minimum(ends, starts + rng.integers(3)), ends)
+        joined = ByteStore(np.frombuffer(data, np.uint8)).join(Runs.between(starts, ends))
+        assert joined.tobytes() == b"".join(data[a:b] for a, b in zip(starts, ends, strict=True))
+
+
+def test_what_spoke_of_the_old_head_is_cleared():
+    def last_columns(*columns):
+        line = "1\ta\t_\t_\t_\t_\t0\troot\t{}\t{}\n\n"
+        output, _ = rewrite("".join(line.format(*pair) for pair in columns).encode())
+        return [tuple(line.split("\t")[8:]) for line in output.decode().split("\n") if line]
+
+    kept = [("2:obj", "MyConfidence=0.125"), ("12.1:conj", "Note=aConfidence=1"), ("_", "")]
+    assert last_columns(*kept) == kept
+    assert last_columns(("0", "ROOT"), ("1999", "_"), *kept) == [("_", "_")] * 2 + kept
+    assert last_columns(("_", "Confidence=0.5"), ("_", "A=é|Confidence=1|B=2"), *kept) == [
+        ("_", "_"),
+        ("_", "A=é|B=2"),
+        *kept,
+    ]
+
+
+def test_vectors_with_cr_line_ends_or_in_utf16(tmp_path):
+    (tmp_path / "v").write_bytes(b"2 2\rcat 1 2\rdog 3 4\r")
+    assert read_vectors(tmp_path / "v", 2).rows == {"cat": 0, "dog": 1}
+    (tmp_path / "v").write_text("cat 1 2\ndog 3 4\n", encoding="utf-16-be")
+    with pytest.raises(InputError, match="v:1: the text is not UTF-8"):
+        read_vectors(tmp_path / "v", 2)
 
 
 @pytest.mark.parametrize("start", ["", "3 2\n", "\ufeff3 2\r\n\r\n"])

@@ -124,6 +124,26 @@ def test_the_spacy_component(parser):
     assert [token.dep_ for token in nlp(given)] == ["ROOT", "ROOT"]
 
 
+def test_spacy_finds_the_noun_chunks_and_keeps_the_flags_that_are_set():
+    import spacy
+
+    nlp = spacy.blank("en")
+    nlp.add_pipe("swiftjax", config={"tags": "upos"})
+    for text, chunks in {
+        "The cook put a lid on the pot.": ["The cook", "a lid", "the pot"],
+        "Mary Smith gave my very old dog two chicken bones.": [
+            "Mary Smith",
+            "my very old dog",
+            "two chicken bones",
+        ],
+    }.items():
+        assert [chunk.text for chunk in nlp(text).noun_chunks] == chunks
+    doc = nlp.make_doc("I ate. Gulls cry. We left it rained. Good.")
+    doc[3].is_sent_start, doc[8].is_sent_start = False, True
+    sentences = [sentence.text for sentence in nlp(doc).sents]
+    assert sentences == ["I ate. Gulls cry.", "We left", "it rained.", "Good."]
+
+
 def test_a_model_loads_from_a_hub(server, tmp_path):
     names = ["model.json", "weights.safetensors", "README.md"]
     server.files = {

@@ -1,11 +1,12 @@
-import json
 import os
 import random
 import re
 import signal
 import subprocess
 import zlib
+from dataclasses import replace
 
+import conllu
 import numpy as np
 import pytest
 
@@ -14,17 +15,15 @@ from swiftjax import parse
 from swiftjax.corpus.treebank import read_trees
 from swiftjax.inference.engine import device_batch, program_cache
 from swiftjax.inference.engine.dispatch import Engine
-from swiftjax.model.storage import BUNDLED, load_model
+from swiftjax.model.storage import BUNDLED, Model, load_model, save_model
 from tests.helpers import (
     DATA,
     SAMPLE,
     as_conllu,
     command,
     is_tree,
-    kill_when,
     refusal,
     run,
-    run_two_processes,
     words_of,
 )
 
@@ -71,11 +70,74 @@ def test_sentences_up_to_the_limit_parse_among_short_ones(parser):
         (([["a"], ["a"] * 2001],), "sentence 2: .*2,001 words"),
         (([[1]],), "must be a string"),
         (([["a"]], 0), "beam width"),
+        (([["a"]], "2"), "beam width"),
+        ((None,), "must be lists of words"),
+        (([["a"], ["a", ""]],), "sentence 2: word 2 is empty"),
+        *((([["a", f"b{c}"]],), "word 2 holds a tab or a line break") for c in "\t\n\r"),
     ],
 )
 def test_bad_arguments_are_refused(parser, arguments, message):
     with pytest.raises(swiftjax.SwiftjaxError, match=message):
         parser.parse(*arguments)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda parser: parser.parse([["a"]], tags=3),
+        lambda parser: parser.parse([["a"]], tags=[None]),
+        lambda parser: parser.parse([["a"]], keep_heads=1),
+        lambda parser: parser.pipe(3),
+        lambda parser: parser.parse_text(b"a"),
+        lambda parser: parser.k_best([["a"]], None),
+        lambda parser: parser.k_best([["a"]], 2, "wide"),
+        lambda _: swiftjax.load(batch_words="9"),
+        lambda _: swiftjax.systems.get(None),
+        lambda _: swiftjax.systems.get("attardi", distance="2"),
+        lambda _: swiftjax.systems.register("mine", "asw"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_refused(parser, call):
+    with pytest.raises(swiftjax.SwiftjaxError):
+        call(parser)
+
+
+@pytest.mark.parametrize("count", [3, 5000])
+def test_pipe_yields_every_tree_before_an_error(count):
+    def failing():
+        yield from good
+        raise OSError
+
+    parser, good = swiftjax.load(batch_words=128), [["Gulls", "cry"]] * count
+    for sentences, error in (([*good, [1], ["b"]], swiftjax.SwiftjaxError), (failing(), OSError)):
+        trees = []
+        with pytest.raises(error):
+            trees.extend(parser.pipe(sentences))
+        assert [tree.heads for tree in trees] == [[2, 0]] * count
+
+
+def test_copied_columns_get_one_notice(parsed, tmp_path):
+    line = "1\tFood\t{}\tNOUN\t{}\t_\t0\troot\t{}\t_\n\n"
+    (tmp_path / "gold").write_text(line.format("food", "NN", "0:root"))
+    (tmp_path / "bare").write_text(line.format("_", "_", "0"))
+    notices = parsed(*[tmp_path / "gold"] * 2)[1]
+    assert notices.count("\n") == notices.count("not predicted: LEMMA, XPOS, DEPS. ") == 1
+    assert "not predicted: LEMMA, DEPS. " in parsed(tmp_path / "gold", "--tags", "all")[1]
+    assert parsed(tmp_path / "bare")[1] == ""
+
+
+def test_a_model_that_learnt_no_upos_leaves_that_column_alone(parsed, tmp_path):
+    model = load_model(DATA / "format-1")
+    tags = model.vocabulary.tags | {"upos": ["_"]}
+    weights = {
+        name: one[..., :1] if ".upos." in name else one for name, one in model.weights.items()
+    }
+    save_model(Model(model.config, replace(model.vocabulary, tags=tags), weights), tmp_path)
+    text = as_conllu([("Hi", "INTJ", 0, "root")])
+    (tmp_path / "in").write_text(text)
+    for flags in ([], ["--tags", "upos"]):
+        assert parsed(tmp_path / "in", "--model", tmp_path, *flags)[0] == text
+    assert swiftjax.load(tmp_path).parse(conllu.parse(text))[0].upos == ["INTJ"]
 
 
 def test_a_new_parser_and_new_lengths_need_no_new_compile(parser):
@@ -211,57 +273,6 @@ def test_an_over_long_sentence_stops_or_passes_through(parsed, tmp_path):
     assert output == as_conllu([("Hi", "INTJ", 0, "root")]) + long
     assert "in:3: " in notices
     assert notices.endswith("unparsed: 1\n")
-
-
-@pytest.fixture
-def job(tmp_path):
-    """A corpus with one bad sentence deep in it, and the flags that parse it in parts."""
-    (tmp_path / "in").write_text(SAMPLE.read_text() * 3 + BAD + SAMPLE.read_text())
-    inputs = [tmp_path / "in", SAMPLE, "--on-error", "skip"]
-    return inputs, ["-o", tmp_path / "out", "--work-dir", tmp_path / "work", "--part-bytes", 20_000]
-
-
-def test_a_killed_job_restarts_from_its_finished_parts(parsed, job, tmp_path):
-    inputs, in_parts = job
-    expected, notices = parsed(*inputs)
-    kill_when((tmp_path / "work/part-000002.conllu").exists, "parse", *inputs, *in_parts)
-    assert not (tmp_path / "out").exists()
-    finished = {path: path.stat().st_ino for path in tmp_path.glob("work/*.conllu")}
-    assert parsed(*inputs, *in_parts)[1].endswith(notices)
-    assert (tmp_path / "out").read_text() == expected
-    assert finished == {path: path.stat().st_ino for path in finished}
-    assert "differs in its search" in refusal(parse, *inputs, *in_parts, "--beam", 2)
-    assert "differs in its tags" in refusal(parse, *inputs, *in_parts, "--tags", "none")
-    assert "differs in its inputs" in refusal(parse, *inputs[1:], *in_parts)
-
-
-def test_a_job_of_format_1_goes_on(parsed, job, tmp_path):
-    inputs, in_parts = job
-    parsed(*inputs, *in_parts)
-    manifest = tmp_path / "work/job.json"
-    saved = json.loads(manifest.read_text())
-    old = {key: saved[key] for key in ("inputs", "part size", "model", "search")}
-    manifest.write_text(json.dumps(old | {"format_version": 1}))
-    assert "Parts already finished" in parsed(*inputs, *in_parts)[1]
-    assert "differs in its confidence" in refusal(parse, *inputs, *in_parts, "--confidence")
-
-
-def test_a_job_in_parts_stops_at_the_right_line(job):
-    inputs, in_parts = job
-    assert refusal(parse, inputs[0], *in_parts) == refusal(parse, inputs[0], *in_parts[:2])
-
-
-def test_two_processes_write_the_same_file(parsed, job, tmp_path):
-    inputs, in_parts = job
-    expected, notices = parsed(*inputs)
-    assert notices in run_two_processes("parse", *inputs, *in_parts)[0]
-    assert (tmp_path / "out").read_text() == expected
-
-
-def test_a_fault_in_one_process_stops_both(job):
-    inputs, in_parts = job
-    errors = "".join(run_two_processes("parse", inputs[0], *in_parts, status=1))
-    assert errors.count("need single tabs") == errors.count("another process failed") == 1
 
 
 def test_one_device_and_three_write_the_same_file():

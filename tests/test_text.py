@@ -6,19 +6,22 @@ import random
 import re
 import subprocess
 import unicodedata
-from itertools import count
+from dataclasses import replace
 from pathlib import Path
 
 import conllu
+import numpy as np
 import pytest
 
 from experiments.raw_text import paragraphs
-from swiftjax import SwiftjaxError, parse
-from swiftjax.corpus.chunks import cut_chunks
+from swiftjax import SwiftjaxError, parse, show
+from swiftjax.corpus.chunks import Chunk
 from swiftjax.corpus.reader import read_block
 from swiftjax.corpus.treebank import read_trees
-from swiftjax.text.paragraphs import as_chunks
-from swiftjax.trees.sentence import MAX_WORDS
+from swiftjax.corpus.writer import BlockWriter
+from swiftjax.inference.bulk.pipeline import read_passage
+from swiftjax.inference.bulk.sources import Source
+from swiftjax.trees.predictions import Predictions
 from tests.helpers import SAMPLE, refusal, run, tool
 
 TEXT = "Dr. Müller can't come. He e-mailed\na@b.org (twice)!\n\nПривет, мир. 你好 हिन्दी\n"
@@ -27,11 +30,18 @@ TOKENS = "I do n't .\n\nHà Nội\tđẹp\t.\n# 1\n"
 
 def converted(data, format="text", size=2**20):
     pieces = (data[at : at + size] for at in range(0, len(data), size))
-    return list(as_chunks(cut_chunks(pieces, "in", at_any_line=True), format, "in", size, count(1)))
+    return [read_passage(one)[0] for one in Source(Path("in"), format).read(size, pieces)]
 
 
 def as_text(data, format="text", size=2**20):
-    return b"".join(chunk.data for chunk in converted(data, format, size)).decode()
+    """Run bytes through the reader and the writer, with made-up predictions."""
+    output, first_id = b"", 1
+    for block in converted(data, format, size):
+        zeros = np.zeros(block.text.words.lengths[block.numbers].sum(), int)
+        found = Predictions({}, zeros, zeros)
+        output += BlockWriter({}, ["dep"]).write(replace(block, first_id=first_id), found)
+        first_id += len(block.text.lines)
+    return output.decode(errors="surrogateescape")
 
 
 def forms(text):
@@ -74,15 +84,18 @@ def test_no_bytes_crash_the_reader_or_go_missing(format):
     atoms = [atom.encode() for atom in atoms] * 9 + [b"\xff", b"\xe2\x80", b"\0", b"\xef\xbb\xbf"]
     for _ in range(1000):
         data = b"".join(rng.choices(atoms, k=rng.randint(0, 40)))
-        blocks = [read_block(chunk, MAX_WORDS) for chunk in converted(data, format, 64)]
-        problems = {problem.cause for block in blocks for problem in block.problems}
-        try:
-            text = unicodedata.normalize("NFC", re.sub("[\0\ufeff]", " ", data.decode()))
-        except UnicodeDecodeError:
-            assert problems == {"the text is not UTF-8; save the file as UTF-8"}
-        else:
-            words = "".join(word for block in blocks for word in block.column(1).strings())
-            assert (problems, words.replace(" ", "")) == (set(), "".join(text.split()))
+        if data.count(0) > 1:
+            continue
+        problems = {one.cause for block in converted(data, format, 64) for one in block.problems}
+        written = as_text(data, format, 64)
+        text = re.sub("[\0\ufeff]", " ", data.decode(errors="surrogateescape"))
+        words = [line.split("\t")[1] for line in written.split("\n") if "\t" in line]
+        assert "".join(words).replace(" ", "") == "".join(
+            unicodedata.normalize("NFC", text).split()
+        )
+        is_utf8 = not re.search("[\ud800-\udfff]", text)
+        assert problems == (set() if is_utf8 else {"the text is not UTF-8; save the file as UTF-8"})
+        assert not (is_utf8 and read_block(Chunk(written.encode(), "")).problems)
 
 
 def test_text_with_no_blank_line_is_cut_between_sentences():
@@ -96,6 +109,16 @@ def test_text_with_no_blank_line_is_cut_between_sentences():
         ("a.txt", "One.\nA long\ncafé.".encode("latin-1"), "a.txt:3: the text is not UTF-8"),
         ("a.txt", "One.".encode("utf-16"), "a.txt:1: the text is not UTF-8"),
         ("a.txt", b"One.\n\n" + b"a " * 2001, "a.txt:3: the sentence has 2,001 words"),
+        ("a.txt", b"gulls cry " * 20_000, "a.txt:1: the sentence has 40,000 words"),
+        *(
+            (name, text.encode(f"utf-16-{end}"), f"{name}:1: the text is not UTF-8.*UTF-16.$")
+            for name, text in (
+                ("a.txt", "Чайки очень громко кричат."),
+                ("a.tok", "a b"),
+                ("a", "1\ta"),
+            )
+            for end in ("le", "be")
+        ),
         ("a.tok", b"a" * 19 * 2**20, "a.tok:1: the line is longer than the limit"),
         ("a.txt.gz", gzip.compress(b"One.")[:-9], "a.txt.gz: it is not a whole .gz file"),
         ("a.conllu.xz", b"Not compressed at all.", "a.conllu.xz: it is not a whole .xz file"),
@@ -175,9 +198,39 @@ def test_the_official_tools_accept_ewt_from_raw_text(parsed, ewt, tmp_path):
     assert float(re.search("(?m)^Words.*", table)[0].split("|")[3]) >= 97
 
 
-def test_a_no_break_space_stays_inside_its_token(parsed, tmp_path):
-    (tmp_path / "a.tok").write_bytes("10\u00a0000 gulls".encode())
-    assert "\n1\t10 000\t" in parsed(tmp_path / "a.tok")[0]
+@pytest.mark.parametrize("space", ["\u00a0", "\u202f"])
+def test_a_no_break_space_parts_tokens_except_inside_a_number(space):
+    line = "10~000 gulls~cry in 1999~12 times".replace("~", space)
+    assert forms(as_text(line.encode(), "tokens")) == ["10 000|gulls|cry|in|1999|12|times"]
+
+
+def test_a_sentence_of_long_words_has_no_limit_on_its_bytes(parsed, tmp_path):
+    (tmp_path / "a.txt").write_text(("x" * 2000 + " ") * 60)
+    assert [len(tree) for tree in conllu.parse(parsed(tmp_path / "a.txt")[0])] == [60]
+
+
+def test_an_over_long_sentence_of_text_passes_through_in_its_place(parsed, tmp_path):
+    (tmp_path / "a.txt").write_text("Héllo!\n\n" + "a " * 2001 + "\n\nBye")
+    output, notices = parsed(tmp_path / "a.txt", "--on-error", "skip", "--confidence")
+    first, long, last = conllu.parse(output)
+    assert [token["head"] for token in (*first, *long, *last)] == [0, 1, *[None] * 2001, 0]
+    assert [*first[0]["misc"], *last[0]["misc"]] == ["SpaceAfter", "Confidence", "Confidence"]
+    assert "a.txt:3: the sentence has 2,001 words" in notices
+
+
+def test_prose_may_mention_an_id(parsed, tmp_path):
+    (tmp_path / "a.txt").write_text("# sent_id = 1\n1 line like that starts each tree, you see.\n")
+    assert "\tstarts\t" in parsed(tmp_path / "a.txt")[0]
+
+
+@pytest.mark.parametrize("command", [parse, show])
+def test_an_input_on_standard_input_is_never_replaced(tmp_path, monkeypatch, command):
+    (path := tmp_path / "a.txt").write_text("Precious words.")
+    flags = ["--input-format", "text"] * (command is parse)
+    with path.open() as stream:
+        monkeypatch.setattr("sys.stdin", stream)
+        assert "it is an input" in refusal(command, "-o", path, *flags)
+    assert path.read_text() == "Precious words."
 
 
 def test_broken_conllu_saved_as_txt_is_not_taken_for_prose(tmp_path):

@@ -11,8 +11,9 @@ import numpy as np
 
 import swiftjax
 from experiments.raw_text import paragraphs
+from swiftjax.corpus.block import FORM
 from swiftjax.corpus.chunks import Chunk
-from swiftjax.corpus.reader import FORM, read_block
+from swiftjax.corpus.reader import read_block
 from swiftjax.corpus.treebank import read_trees
 from swiftjax.corpus.writer import BlockWriter
 from swiftjax.inference.bulk.pipeline import Pipeline

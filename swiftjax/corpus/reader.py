@@ -2,63 +2,20 @@
 
 import codecs
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
-from jaxtyping import Bool, Int, UInt8
+from jaxtyping import Bool, Int
 
-from swiftjax.corpus.chunks import LONG_LINE, MAX_LINE_BYTES, Chunk
-from swiftjax.errors import InputError
-from swiftjax.support.spans import Spans, code_points, ranges
+from swiftjax.corpus.block import DEPREL, HEAD, MISC, Block
+from swiftjax.corpus.chunks import LONG_LINE, MAX_LINE_BYTES, NOT_UTF8, Chunk
 from swiftjax.trees.kept_arcs import ConflictError, Kept, checked_heads
 from swiftjax.trees.sentence import too_long
-
-ID, FORM, LEMMA, UPOS, XPOS, FEATS, HEAD, DEPREL, DEPS, MISC = range(10)
 
 _TAB, _NEWLINE, _SPACE = b"\t\n "
 _MAX_ID_DIGITS = 7
 _RANGE_OR_EMPTY_NODE = re.compile(rb"\d+[-.]\d+")
-
-
-@dataclass(frozen=True)
-class Block:
-    """A chunk with its layout. The words of sentences that have a problem are left out."""
-
-    data: UInt8[np.ndarray, " bytes"]
-    line_starts: Int[np.ndarray, " lines"]
-    """Where each line to write back starts. A stray blank line starts at its own end."""
-    line_ends: Int[np.ndarray, " lines"]
-    word_lines: Int[np.ndarray, " words"]
-    """Each word's line, counted from 0 in this block."""
-    tabs: Int[np.ndarray, "words 9"]
-    lengths: Int[np.ndarray, " sentences"]
-    numbers: Int[np.ndarray, " sentences"]
-    """Each sentence's place in the block, where those that were left out count too."""
-    problems: list[InputError]
-    """The first fault of each sentence that was left out."""
-
-    def without(self, faults: Mapping[int, InputError]) -> "Block":
-        """Leave out more sentences, given by their places in `lengths`."""
-        stays = ~np.isin(np.arange(len(self.lengths)), list(faults))
-        words = np.repeat(stays, self.lengths)
-        return replace(
-            self,
-            word_lines=self.word_lines[words],
-            tabs=self.tabs[words],
-            lengths=self.lengths[stays],
-            numbers=self.numbers[stays],
-            problems=sorted([*self.problems, *faults.values()], key=lambda fault: fault.line),
-        )
-
-    def column(self, column: int) -> Spans:
-        """Return a column, from FORM to DEPS, of every word."""
-        starts = self.tabs[:, column - 1] + 1
-        with_tabs = self.data[ranges(starts, self.tabs[:, column] + 1 - starts)]
-        codes = code_points(with_tabs.tobytes().decode())
-        ends = np.flatnonzero(codes == _TAB)
-        return Spans(codes, np.concatenate([[0], ends + 1])[:-1], ends)
 
 
 def read_block(chunk: Chunk, max_words: int | None = None) -> Block:
@@ -78,7 +35,7 @@ def read_block(chunk: Chunk, max_words: int | None = None) -> Block:
         tabs=lines.marks[lines.first_mark[words, None] + np.arange(MISC)],
         lengths=lengths[lengths > 0],
         numbers=np.flatnonzero(lengths),
-        problems=[chunk.fault(line, sentence, cause) for sentence, (line, cause) in faults.items()],
+        problems=[chunk.fault(line, cause) for line, cause in faults.values()],
     )
 
 
@@ -129,7 +86,7 @@ class _Lines:
         if not _is_utf8(self.data):
             for line in self._lines_with(self.bytes > 127):
                 if not _is_utf8(self.text(line)):
-                    yield line, "the text is not UTF-8; save the file as UTF-8"
+                    yield line, NOT_UTF8
         if b"\r" in self.data:
             for line in self._lines_with(self.bytes == ord("\r")):
                 if not self.is_blank[line]:
@@ -199,6 +156,6 @@ def read_kept(chunk: Chunk, block: Block) -> tuple[Block, Kept]:
             heads += checked_heads(column[start:end])
         except ConflictError as error:
             line = block.word_lines[start + error.word - 1]
-            faults[sentence] = chunk.fault(line, block.numbers[sentence], str(error))
+            faults[sentence] = chunk.fault(line, str(error))
     block = block.without(faults)
     return block, Kept.of(heads, block.column(DEPREL).strings())

@@ -28,6 +28,17 @@ def name_of(path: Path) -> str:
     return "<stdin>" if path == STANDARD_STREAM else str(path)
 
 
+def is_same_file(source: Path, output: Path | None) -> bool:
+    """Tell whether an output would replace an input, which may come through standard input."""
+    if output is None or not output.is_file():
+        return False
+    try:
+        status = os.fstat(sys.stdin.fileno()) if source == STANDARD_STREAM else source.stat()
+    except OSError:  # It is missing, or no real file.
+        return False
+    return os.path.samestat(status, output.stat())
+
+
 def is_compressed(path: Path) -> bool:
     return path.suffix.lower() in _READERS
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from swiftjax.corpus.block import DEPREL, FEATS, FORM, HEAD, UPOS, XPOS
 from swiftjax.corpus.chunks import CHUNK_BYTES, cut_chunks
-from swiftjax.corpus.reader import DEPREL, FEATS, FORM, HEAD, UPOS, XPOS, read_block
+from swiftjax.corpus.reader import read_block
 from swiftjax.corpus.streams import name_of, read_pieces
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.trees.sentence import Parse, Sentence, find_cycle, head_number

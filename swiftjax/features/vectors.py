@@ -1,12 +1,12 @@
 """Pretrained word vectors in the text formats of GloVe and word2vec."""
 
-import codecs
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float32
 
+from swiftjax.corpus.chunks import check_start
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.features.lookup import feature_values
 
@@ -33,10 +33,13 @@ class Vectors:
 def read_vectors(path: Path, size: int) -> Vectors:
     """Read lines of a word and `size` numbers. Of a repeated word, the first vector counts."""
     vectors: dict[str, np.ndarray] = {}
-    with path.open("rb") as stream:
-        for line, data in enumerate(stream, 1):
+    with path.open(encoding="utf-8", errors="surrogateescape") as stream:
+        for line, text in enumerate(stream, 1):
             # Splitting bytes keeps no-break spaces inside words.
-            fields = data.removeprefix(codecs.BOM_UTF8).split()
+            data = text.removeprefix("\ufeff").encode(errors="surrogateescape")
+            if line == 1:
+                check_start(data, str(path))
+            fields = data.split()
             is_header = not vectors and len(fields) == 2 and all(map(bytes.isdigit, fields))
             if not fields or is_header:
                 continue

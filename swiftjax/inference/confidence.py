@@ -12,10 +12,10 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from swiftjax.inference.engine.dispatch import Engine
-from swiftjax.support.spans import Spans, ranges
-from swiftjax.trees.kept_arcs import Kept
+from swiftjax.support.spans import ranges
 from swiftjax.trees.predictions import Predictions
 from swiftjax.trees.sentence import Sentence, base_label
+from swiftjax.trees.word_batch import WordBatch
 
 CALIBRATION = "confidence"
 """The key in a model's measures. Other evidence or another width would need a new key."""
@@ -28,17 +28,9 @@ _PENALTY = 1.0
 class _Rivals:
     """The beam of each word's sentence."""
 
-    def __init__(
-        self,
-        engine: Engine,
-        words: Spans,
-        lengths: Int[np.ndarray, " sentences"],
-        kept: Kept | None,
-    ) -> None:
-        lengths = lengths[lengths > 0]
-        beam, scores = engine.predict_beam(
-            words, lengths, replace(engine.search(_WIDTH), tags=()), kept
-        )
+    def __init__(self, engine: Engine, words: WordBatch) -> None:
+        words = replace(words, lengths=(lengths := words.lengths[words.lengths > 0]))
+        beam, scores = engine.predict_beam(words, replace(engine.search(_WIDTH), tags=()))
         bases = [base_label(label) for label in engine.model.vocabulary.labels]
         # A given label is -1, and so takes the last place.
         self.label_names, self._bases = np.unique([*bases, ""], return_inverse=True)
@@ -80,13 +72,9 @@ class _Rivals:
 
 
 def with_confidence(
-    engine: Engine,
-    words: Spans,
-    lengths: Int[np.ndarray, " sentences"],
-    kept: Kept | None,
-    ranked: Sequence[Predictions],
+    engine: Engine, words: WordBatch, ranked: Sequence[Predictions]
 ) -> list[Predictions]:
-    rivals, fitted = _Rivals(engine, words, lengths, kept), engine.model.measures.get(CALIBRATION)
+    rivals, fitted = _Rivals(engine, words), engine.model.measures.get(CALIBRATION)
 
     def confidence(found: Predictions) -> Float[np.ndarray, " words"]:
         if fitted is None:
@@ -94,7 +82,7 @@ def with_confidence(
         by_label = np.array([fitted["labels"].get(name, 0) for name in rivals.label_names.tolist()])
         logits = (rivals.evidence(found) * fitted["weights"]).sum(1)
         estimate = _sigmoid(logits + by_label[rivals.labels_of(found)])
-        return estimate if kept is None else np.where(kept.has_label, 1, estimate)
+        return estimate if words.kept is None else np.where(words.kept.has_label, 1, estimate)
 
     return [replace(found, confidence=confidence(found)) for found in ranked]
 
@@ -103,10 +91,9 @@ def calibrate(engine: Engine, trees: Sequence[Sentence]) -> dict[str, Any]:
     """Fit the regression to the arcs that the model finds for trees that it did not learn from."""
     from scipy.optimize import minimize
 
-    words = Spans.of([form for tree in trees for form in tree.forms])
-    lengths = np.array([len(tree) for tree in trees])
-    found = engine.predict(words, lengths, engine.search(engine.model.config.own_beam))
-    rivals = _Rivals(engine, words, lengths, None)
+    words = WordBatch.of([tree.forms for tree in trees])
+    found = engine.predict(words, engine.search(engine.model.config.own_beam))
+    rivals = _Rivals(engine, words)
     evidence, labels = rivals.evidence(found), rivals.labels_of(found)
     gold_labels = [base_label(label) for tree in trees for label in tree.deprels]
     is_right = (rivals.label_names[labels] == gold_labels) & (

@@ -7,32 +7,23 @@ from jaxtyping import Float, Int
 
 from swiftjax.inference.engine.dispatch import Engine
 from swiftjax.inference.engine.search import MAX_BEAM, Search
-from swiftjax.support.spans import Spans, offsets, ranges
-from swiftjax.trees.kept_arcs import Kept
+from swiftjax.support.spans import offsets
 from swiftjax.trees.predictions import Predictions
+from swiftjax.trees.word_batch import WordBatch
 
 _WIDENING = 4
 
 
-def best_trees(
-    engine: Engine,
-    words: Spans,
-    lengths: Int[np.ndarray, " sentences"],
-    search: Search,
-    kept: Kept | None,
-    count: int,
-) -> list[Predictions]:
+def best_trees(engine: Engine, words: WordBatch, search: Search, count: int) -> list[Predictions]:
     """Search again with a wider beam where copies of one tree crowded out the others."""
-    arcs, first_words = np.zeros((count, len(words), 2), np.int32), offsets(lengths)
+    lengths = words.lengths
+    arcs, first_words = np.zeros((count, len(words.forms), 2), np.int32), offsets(lengths)
     scores = np.full((count, len(lengths)), -np.inf, np.float32)
     scores[0], waiting = 0, np.flatnonzero(lengths)  # No words make one tree, with no moves.
-    tags = {column: np.zeros(len(words), np.int32) for column in search.tags}
+    tags = {column: np.zeros(len(words.forms), np.int32) for column in search.tags}
     while len(waiting):
-        sizes = lengths[waiting]
-        places = ranges(first_words[waiting], sizes)
-        beam, totals = engine.predict_beam(
-            words.take(places), sizes, search, kept and kept.take(places)
-        )
+        sizes, places = lengths[waiting], words.words_of(waiting)
+        beam, totals = engine.predict_beam(words.take(waiting), search)
         for column, found in beam[0].tags.items():
             tags[column][places] = found
         trees = np.stack([np.stack([one.heads, one.labels], axis=1) for one in beam])

@@ -3,29 +3,30 @@
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import chain
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
-from swiftjax.errors import SwiftjaxError
 from swiftjax.inference.engine.dispatch import Engine
-from swiftjax.inference.engine.search import check_settings
+from swiftjax.inference.engine.search import MAX_BEAM, check_count, check_settings
 from swiftjax.inference.sentences import (
     Given,
     KeepHeads,
+    Window,
     checked,
     equal_windows,
     lazy_windows,
-    sentences_in,
+    passages_of,
+    text_windows,
+    window_of,
 )
 from swiftjax.inference.task import Task
 from swiftjax.inference.tree import Tree, as_trees
 from swiftjax.model.hub import find_model
 from swiftjax.model.storage import Model, load_model
+from swiftjax.support.ordered_map import ordered_map
 from swiftjax.support.runtime import check_not_forked, use_every_core
-from swiftjax.support.spans import Spans
-from swiftjax.trees.kept_arcs import Kept
+from swiftjax.text.paragraphs import split_paragraphs
 
 if TYPE_CHECKING:
     from conllu import TokenList
@@ -66,7 +67,12 @@ class Parser:
 
     def parse_text(self, text: str, beam: int = 1, **options: Unpack[ParseKeywords]) -> list[Tree]:
         """Split raw text into sentences and words, and parse them."""
-        return self.parse(sentences_in(text), beam, **options)
+        task, engine = self._task(beam, False, options), self._engine
+        passages = passages_of(text, engine.tuning.window_words)
+        threads = engine.streams * (len(passages) > 1)
+        windows = text_windows(map(split_paragraphs, passages))
+        parsed = ordered_map(partial(self._parse_window, task), windows, threads)
+        return [tree for ranked in parsed for tree in ranked[0]]
 
     def pipe(
         self,
@@ -76,10 +82,10 @@ class Parser:
         keep_heads: KeepHeads = False,
         **options: Unpack[ParseKeywords],
     ) -> Iterator[Tree]:
-        """Parse lazily, in bounded memory. It reads some batches ahead for each core."""
+        """Parse lazily, in bounded memory. An error comes after all the trees before it."""
         task = self._task(beam, keep_heads, options)
-        windows = lazy_windows(checked(sentences, keep_heads), self._engine.tuning.batch_words)
-        parsed = self._engine.map(partial(self._parse_window, task), windows)
+        windows = lazy_windows(checked(sentences, keep_heads), self._engine.tuning.window_words)
+        parsed = ordered_map(partial(self._parse_given, task), windows, self._engine.streams)
         return (tree for ranked in parsed for tree in ranked[0])
 
     def k_best(
@@ -92,6 +98,7 @@ class Parser:
         **options: Unpack[ParseKeywords],
     ) -> list[list[Tree]]:
         """Return up to `k` distinct trees for each sentence, best first, with their scores."""
+        check_count(k, "the number of best trees", MAX_BEAM)
         task = self._task(beam, keep_heads, options, k)
         return [
             [tree for tree in trees if tree.score != -np.inf]
@@ -120,23 +127,20 @@ class Parser:
         self, sentences: Sentences, keep_heads: KeepHeads, task: Task
     ) -> Iterator[list[list[Tree]]]:
         engine, given = self._engine, list(checked(sentences, keep_heads))
-        windows = equal_windows(given, engine.tuning.batch_words, engine.streams)
-        return engine.map(partial(self._parse_window, task), windows)
+        tuning = engine.tuning
+        windows = equal_windows(given, tuning.window_words, 2 * tuning.batch_words, engine.streams)
+        threads = engine.streams * (len(windows) > 1)
+        return ordered_map(partial(self._parse_given, task), windows, threads)
 
-    def _parse_window(self, task: Task, window: list[Given]) -> list[list[Tree]]:
+    def _parse_given(self, task: Task, sentences: list[Given]) -> list[list[Tree]]:
+        return self._parse_window(task, window_of(sentences, task.keep_heads))
+
+    def _parse_window(self, task: Task, window: Window) -> list[list[Tree]]:
         """Return a list of trees for each rank."""
-        sentences, tokens, heads, labels = zip(*window, strict=True)
-        lengths = np.array([len(sentence) for sentence in sentences], np.intp)
-        try:
-            words = Spans.of(list(chain.from_iterable(sentences)))
-        except TypeError:
-            raise SwiftjaxError("every word must be a string") from None
-        kept = Kept.of([*chain(*heads)], [*chain(*labels)]) if task.keep_heads else None
-        ranked, vocabulary = (
-            task.run(self._engine, words, lengths, kept),
-            self._engine.model.vocabulary,
-        )
-        return [as_trees(sentences, found, vocabulary, tokens) for found in ranked]
+        return [
+            as_trees(window.words, found, self._engine.model.vocabulary, window.origins, rank)
+            for rank, found in enumerate(task.run(self._engine, window.batch), 1)
+        ]
 
 
 def load(

@@ -1,17 +1,19 @@
 """Check the sentences that a Python program gives, and group them into windows of work."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import pairwise, repeat
+from itertools import chain, pairwise, repeat
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
+from swiftjax.corpus.lines import lines_of
 from swiftjax.errors import SwiftjaxError
-from swiftjax.inference.tree import as_tokenlist, word_tokens
-from swiftjax.support.spans import offsets
-from swiftjax.text.paragraphs import lines_of, read_text
-from swiftjax.trees.kept_arcs import ConflictError, checked_heads
+from swiftjax.inference.tree import Origin, Written, word_tokens
+from swiftjax.support.spans import Spans, offsets
+from swiftjax.text.paragraphs import Paragraph, passages
+from swiftjax.trees.kept_arcs import ConflictError, Kept, checked_heads
 from swiftjax.trees.sentence import MAX_WORDS, too_long
+from swiftjax.trees.word_batch import TextBatch, WordBatch
 
 if TYPE_CHECKING:
     from conllu import TokenList
@@ -19,46 +21,101 @@ if TYPE_CHECKING:
 KeepHeads = bool | Iterable[Sequence[int | None]]
 """True for the heads in TokenLists, or each sentence's heads, with None for a free word."""
 
-_BATCHES_PER_WINDOW = 16
+_LETTERS_PER_WORD = 5
+
+
+class Window(NamedTuple):
+    """Sentences for one thread, as the model reads them and as their trees will hold them."""
+
+    batch: WordBatch
+    words: Sequence[list[str]]
+    origins: Sequence[Origin]
 
 
 class Given(NamedTuple):
     words: list[str]
+    line: str
+    """Its words, with a tab after each."""
     tokens: "TokenList | None" = None
     heads: Sequence[int] = ()
     labels: Sequence[str] = ()
 
 
-def sentences_in(text: str) -> Iterator["TokenList"]:
+def window_of(sentences: Sequence[Given], keep_heads: bool) -> Window:
+    words, lines, tokens, heads, labels = zip(*sentences, strict=True)
+    kept = Kept.of([*chain(*heads)], [*chain(*labels)]) if keep_heads else None
+    lengths = np.fromiter(map(len, words), np.intp, len(words))
+    return Window(WordBatch(Spans.ended_by_tabs("".join(lines)), lengths, kept), words, tokens)
+
+
+def passages_of(text: str, words: int) -> list[list[Paragraph]]:
     if not isinstance(text, str):
         raise SwiftjaxError(f"the text must be a string, not {type(text).__name__}")
-    for number, one in enumerate(read_text(lines_of(text.encode(errors="replace"))), 1):
-        opening = {"newpar": None} if one.opens_paragraph else {}
-        yield as_tokenlist(one.words, one.spaces, **opening, sent_id=str(number), text=one.text)
+    return list(passages(lines_of(text.encode(errors="replace")), words * _LETTERS_PER_WORD))
+
+
+def text_windows(batches: Iterable[TextBatch]) -> Iterator[Window]:
+    first = 1
+    for batch in batches:
+        lengths = batch.words.lengths
+        for long in np.flatnonzero(lengths > MAX_WORDS):
+            raise SwiftjaxError(f"sentence {first + long}: {too_long(lengths[long], MAX_WORDS)}")
+        numbers = range(first, first + len(lengths))
+        origins = map(Written, batch.texts.strings(), numbers, batch.opens_paragraph.tolist())
+        yield Window(batch.words, batch.words.sentences(), list(origins))
+        first += len(lengths)
 
 
 def checked(sentences: Iterable[Any], keep_heads: KeepHeads) -> Iterator[Given]:
-    if isinstance(sentences, str):
+    """Check the arguments now, and each sentence when it is reached."""
+    if isinstance(sentences, str) or not _is_iterable(sentences):
         raise SwiftjaxError("sentences must be lists of words; for raw text, use parse_text")
+    if not (isinstance(keep_heads, bool) or _is_iterable(keep_heads)):
+        raise SwiftjaxError("keep_heads must be True, False or a list of heads for each sentence")
+    return _each_checked(sentences, keep_heads)
+
+
+def _is_iterable(value: Any) -> bool:
+    return hasattr(value, "__iter__") or hasattr(value, "__getitem__")
+
+
+def _each_checked(sentences: Iterable[Any], keep_heads: KeepHeads) -> Iterator[Given]:
     heads = repeat(None) if isinstance(keep_heads, bool) else iter(keep_heads)
     for number, sentence in enumerate(sentences, 1):
-        if isinstance(sentence, str) or not isinstance(sentence, Iterable):
-            raise SwiftjaxError(
-                f"sentence {number} is not a list of words; for raw text, use parse_text"
-            )
-        if isinstance(sentence, Mapping):
-            raise SwiftjaxError(f"sentence {number} is one token; put a TokenList in a list")
-        # Importing `conllu` to test for its class would slow every start.
-        if hasattr(sentence, "metadata"):
-            tokens = cast("TokenList", sentence)
-            given = Given([token.get("form") for token in word_tokens(tokens)], tokens)
-        else:
-            given = Given(list(sentence))
-        if len(given.words) > MAX_WORDS:
-            raise SwiftjaxError(f"sentence {number}: {too_long(len(given.words), MAX_WORDS)}")
+        words, tokens = ([*sentence], None) if type(sentence) is list else _words(number, sentence)
+        try:
+            line = "\t".join(words) + "\t" if words else ""
+        except TypeError:
+            raise SwiftjaxError(f"sentence {number}: every word must be a string") from None
+        if line.count("\t") > len(words) or "\n" in line or "\r" in line or not all(words):
+            raise SwiftjaxError(f"sentence {number}: {_unfit(words)}")
+        if len(words) > MAX_WORDS:
+            raise SwiftjaxError(f"sentence {number}: {too_long(len(words), MAX_WORDS)}")
+        given = Given(words, line, tokens)
         yield given if keep_heads is False else _with_heads(number, given, next(heads, ()))
     if next(heads, None) is not None:
         raise SwiftjaxError("keep_heads has more lists than there are sentences")
+
+
+def _words(number: int, sentence: Any) -> "tuple[list[Any], TokenList | None]":
+    if isinstance(sentence, str) or not isinstance(sentence, Iterable):
+        raise SwiftjaxError(
+            f"sentence {number} is not a list of words; for raw text, use parse_text"
+        )
+    if isinstance(sentence, Mapping):
+        raise SwiftjaxError(f"sentence {number} is one token; put a TokenList in a list")
+    # Importing `conllu` to test for its class would slow every start.
+    if not hasattr(sentence, "metadata"):
+        return list(sentence), None
+    return [token.get("form") for token in word_tokens(sentence)], cast("TokenList", sentence)
+
+
+def _unfit(words: Sequence[str]) -> str:
+    """Name the first word that no column of CoNLL-U could hold."""
+    place, word = next(one for one in enumerate(words, 1) if not one[1] or {*"\t\n\r"} & {*one[1]})
+    return f"word {place} " + (
+        f"holds a tab or a line break: {word[:40]!r}" if word else "is empty"
+    )
 
 
 def _with_heads(number: int, given: Given, heads: Any) -> Given:
@@ -78,23 +135,30 @@ def _with_heads(number: int, given: Given, heads: Any) -> Given:
     return given._replace(heads=kept, labels=labels)
 
 
-def equal_windows(sentences: list[Given], batch_words: int, streams: int) -> list[list[Given]]:
-    """Cut into equal runs of sentences that each fill some batches, as many for each stream."""
-    lengths = np.array([len(sentence.words) for sentence in sentences], np.intp)
-    batches = int(lengths.sum()) // batch_words
-    rounds = batches // (streams * _BATCHES_PER_WINDOW) + 1
-    count = max(1, min(rounds * streams, batches // 2))
-    _, starts = np.unique(offsets(lengths) * count // (lengths.sum() + 1), return_index=True)
+def equal_windows(sentences: list[Given], size: int, least: int, streams: int) -> list[list[Given]]:
+    """Cut into equal runs of `least` to `size` words, and as many for each stream if they allow it."""
+    lengths = np.fromiter((len(sentence.words) for sentence in sentences), np.intp, len(sentences))
+    total = int(lengths.sum())
+    count = min((total // (streams * size) + 1) * streams, total // least)
+    if count <= 1:
+        return [sentences] if sentences else []
+    _, starts = np.unique(offsets(lengths) * count // (total + 1), return_index=True)
     return [sentences[start:end] for start, end in pairwise([*starts, len(sentences)])]
 
 
-def lazy_windows(sentences: Iterable[Given], batch_words: int) -> Iterator[list[Given]]:
-    window, size = [], 0
-    for sentence in sentences:
-        window.append(sentence)
-        # An empty sentence counts too, or an endless run of them would never fill a window.
-        if (size := size + (len(sentence.words) or 1)) >= batch_words * _BATCHES_PER_WINDOW:
+def lazy_windows(sentences: Iterable[Given], size: int) -> Iterator[list[Given]]:
+    """The sentences that come before an error get their window first."""
+    window, used = [], 0
+    try:
+        for sentence in sentences:
+            window.append(sentence)
+            # An empty sentence counts too, or an endless run of them would never fill a window.
+            if (used := used + (len(sentence.words) or 1)) >= size:
+                yield window
+                window, used = [], 0
+    except Exception:
+        if window:
             yield window
-            window, size = [], 0
+        raise
     if window:
         yield window

@@ -1,25 +1,20 @@
 """All that a user can ask of a parse, checked against the model, and the passes that provide it."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Self
-
-import numpy as np
-from jaxtyping import Int
 
 from swiftjax.config import TAG_COLUMNS, in_order
 from swiftjax.errors import SwiftjaxError
 from swiftjax.inference.confidence import CALIBRATION, with_confidence
 from swiftjax.inference.engine.dispatch import Engine
-from swiftjax.inference.engine.search import MAX_BEAM, Search
+from swiftjax.inference.engine.search import MAX_BEAM, Search, check_count
 from swiftjax.inference.k_best import best_trees
 from swiftjax.model.storage import Model
-from swiftjax.support.spans import Spans
 from swiftjax.systems.registry import configured
-from swiftjax.trees.kept_arcs import Kept
 from swiftjax.trees.predictions import Predictions
+from swiftjax.trees.word_batch import WordBatch
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +22,8 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Task:
     search: Search
+    tags: tuple[str, ...] = ("upos",)
+    """Those asked for. The search leaves out UPOS if the treebank had none."""
     k_best: int | None = None
     confidence: bool = False
     keep_heads: bool = False
@@ -45,10 +42,7 @@ class Task:
     ) -> Self:
         model, search = engine.model, engine.search(beam, length_normalize)
         if k_best is not None:
-            if not isinstance(k_best, Integral) or not 1 <= k_best <= MAX_BEAM:
-                raise SwiftjaxError(
-                    f"the number of best trees must be from 1 to {MAX_BEAM}, not {k_best!r}"
-                )
+            check_count(k_best, "the number of best trees", MAX_BEAM)
             search = engine.search(max(beam, k_best), length_normalize)
         if keep_heads and not configured(model.config).can_keep_arcs:
             raise SwiftjaxError(
@@ -59,26 +53,26 @@ class Task:
                 "This model's confidence is not calibrated, and will be too high. "
                 "To calibrate it, run: swiftjax train --out MODEL --resume"
             )
-        return cls(replace(search, tags=_tag_columns(model, tags)), k_best, confidence, keep_heads)
+        asked = _tag_columns(model, tags)
+        learnt = tuple(name for name in asked if model.vocabulary.tags[name] != ["_"])
+        return cls(replace(search, tags=learnt), asked, k_best, bool(confidence), keep_heads)
 
-    def run(
-        self,
-        engine: Engine,
-        words: Spans,
-        lengths: Int[np.ndarray, " sentences"],
-        kept: Kept | None = None,
-    ) -> list[Predictions]:
+    def run(self, engine: Engine, words: WordBatch) -> list[Predictions]:
         """Return the best trees of all the sentences, then the second best, and so on."""
         if self.k_best is None:
-            ranked = [engine.predict(words, lengths, self.search, kept)]
+            ranked = [engine.predict(words, self.search)]
         else:
-            ranked = best_trees(engine, words, lengths, self.search, kept, self.k_best)
-        return with_confidence(engine, words, lengths, kept, ranked) if self.confidence else ranked
+            ranked = best_trees(engine, words, self.search, self.k_best)
+        return with_confidence(engine, words, ranked) if self.confidence else ranked
 
 
 def _tag_columns(model: Model, tags: str | Collection[str]) -> tuple[str, ...]:
-    names = {name.strip().lower() for name in (tags.split(",") if isinstance(tags, str) else tags)}
-    # A treebank with no UPOS gives a model that writes `_` there, as it must by default.
+    listed = tags.split(",") if isinstance(tags, str) else tags
+    listed = list(listed) if isinstance(listed, Iterable) else [listed]
+    if not all(isinstance(name, str) for name in listed):
+        raise SwiftjaxError(f"the tags must be a string or a list of strings, not {tags!r}")
+    names = {name.strip().lower() for name in listed}
+    # UPOS is the default, so asking for it is no mistake even where the treebank had none.
     learnt = [
         name for name, known in model.vocabulary.tags.items() if known != ["_"] or name == "upos"
     ]

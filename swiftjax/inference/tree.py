@@ -1,18 +1,30 @@
 """A parsed sentence, as the Python interface gives it."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import InitVar, dataclass, fields
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from swiftjax.corpus.writer import CONFIDENCE, as_probability
+from swiftjax.corpus.writer import CONFIDENCE, ONLY_ONCE, as_probability, rank_suffix
 from swiftjax.features.vocabulary import Vocabulary
 from swiftjax.trees.predictions import GIVEN_LABEL, Predictions
 
 if TYPE_CHECKING:
     from conllu import TokenList
+
+
+class Written(NamedTuple):
+    """Where in some raw text a sentence came from."""
+
+    text: str
+    number: int
+    opens_paragraph: bool
+
+
+Origin: TypeAlias = "TokenList | Written | None"
 
 
 @dataclass(frozen=True)
@@ -27,26 +39,29 @@ class Tree:
     feats: list[str] | None = None
     confidence: list[float] | None = None
     score: float | None = None
-    given: InitVar["TokenList | None"] = None
+    given: InitVar[Origin] = None
+    rank: InitVar[int] = 1
 
-    def __post_init__(self, given: "TokenList | None") -> None:
-        # It is no field, since `dataclasses.asdict` cannot copy a TokenList.
-        self._given: TokenList | None
-        object.__setattr__(self, "_given", given)
+    def __post_init__(self, given: Origin, rank: int) -> None:
+        # They are no fields, since `dataclasses.asdict` cannot copy a TokenList.
+        self._given: Origin
+        self._rank: int
+        vars(self).update(_given=given, _rank=rank)
 
     @property
     def text(self) -> str:
         """The sentence as it was written, if that is known, or else its words with spaces between."""
+        if isinstance(self._given, Written):
+            return self._given.text
         return (self._given and self._given.metadata.get("text")) or " ".join(self.words)
 
     def to_tokenlist(self) -> "TokenList":
         """Return the tree for the `conllu` library. All else in a given TokenList is copied."""
-        from conllu import Metadata, Token, TokenList
         from conllu.parser import parse_dict_value
 
-        given = self._given or as_tokenlist(self.words)
-        copy = TokenList([Token(token) for token in given], Metadata(given.metadata))
+        copy = _as_tokenlist(self.words, self._given)
         for place, token in enumerate(word_tokens(copy)):
+            _clear_old_arc(token)
             token.update(upos=self.upos[place], head=self.heads[place], deprel=self.deprels[place])
             if self.xpos is not None:
                 token["xpos"] = self.xpos[place]
@@ -57,6 +72,11 @@ class Tree:
                 token["misc"] = (token.get("misc") or {}) | entry
         if self.score is not None:
             copy.metadata["score"] = f"{self.score:.4f}"
+        if self._rank > 1:
+            for key in [key for key in copy.metadata if re.match(ONLY_ONCE, key)]:
+                del copy.metadata[key]
+            if copy.metadata.get("sent_id"):
+                copy.metadata["sent_id"] += rank_suffix(self._rank)
         return copy
 
     def to_svg(self) -> str:
@@ -72,15 +92,30 @@ class Tree:
         return f"Tree({', '.join(shown)})"
 
 
-def as_tokenlist(words: Sequence[str], spaces: Sequence[bool] = (), **metadata: Any) -> "TokenList":
+def _as_tokenlist(words: Sequence[str], origin: Origin) -> "TokenList":
     from conllu import Metadata, Token, TokenList
     from conllu.parser import DEFAULT_FIELDS
 
+    if isinstance(origin, TokenList):
+        return TokenList([Token(token) for token in origin], Metadata(origin.metadata))
     blank = dict.fromkeys(DEFAULT_FIELDS)
     tokens = [Token(blank, id=number, form=word) for number, word in enumerate(words, 1)]
-    for token, space in zip(tokens, spaces, strict=False):
-        token["misc"] = None if space else {"SpaceAfter": "No"}
-    return TokenList(tokens, Metadata(metadata))
+    if origin is None:
+        return TokenList(tokens)
+    text, end = origin.text + " ", 0
+    for token in tokens:
+        end = text.index(token["form"], end) + len(token["form"])
+        token["misc"] = None if text[end] == " " else {"SpaceAfter": "No"}
+    opening = {"newpar": None} if origin.opens_paragraph else {}
+    return TokenList(tokens, Metadata(opening, sent_id=str(origin.number), text=origin.text))
+
+
+def _clear_old_arc(token: Any) -> None:
+    """Drop what spoke of the old head: its confidence, and CoNLL-X's PHEAD and PDEPREL."""
+    if isinstance(token.get("deps"), str) and token["deps"].isdecimal():
+        token.update(deps=None, misc=None)
+    if isinstance(misc := token.get("misc"), dict) and CONFIDENCE in misc:
+        token["misc"] = {key: value for key, value in misc.items() if key != CONFIDENCE} or None
 
 
 def word_tokens(tokens: Iterable[Any]) -> list[Any]:
@@ -92,7 +127,8 @@ def as_trees(
     sentences: Sequence[list[str]],
     found: Predictions,
     vocabulary: Vocabulary,
-    given: Sequence["TokenList | None"] = (),
+    given: Sequence[Origin] = (),
+    rank: int = 1,
 ) -> list[Tree]:
     """Cut predictions into trees. What the input is to keep comes from the `given` TokenLists."""
     given = given or [None] * len(sentences)
@@ -101,7 +137,7 @@ def as_trees(
         return [
             token.get(column) or "_"
             for words, tokens in zip(sentences, given, strict=True)
-            for token in (word_tokens(tokens) if tokens else [{}] * len(words))
+            for token in (word_tokens(tokens) if isinstance(tokens, list) else [{}] * len(words))
         ]
 
     columns = {
@@ -129,6 +165,7 @@ def as_trees(
             **{name: values[a:b] for name, values in columns.items()},
             score=score,
             given=tokens,
+            rank=rank,
         )
         for words, (a, b), score, tokens in zip(sentences, spans, scores, given, strict=True)
     ]

@@ -46,11 +46,20 @@ class Spans:
         starts = offsets(lengths)
         return cls(code_points("".join(strings)), starts, starts + lengths)
 
+    @classmethod
+    def ended_by_tabs(cls, text: str) -> Self:
+        codes = code_points(text)
+        ends = np.flatnonzero(codes == ord("\t"))
+        return cls(codes, np.concatenate([[0], ends + 1])[:-1], ends)
+
     def __len__(self) -> int:
         return len(self.starts)
 
+    def text(self) -> str:
+        return self.codes.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
+
     def strings(self) -> list[str]:
-        text = self.codes.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
+        text = self.text()
         return [text[a:b] for a, b in zip(self.starts.tolist(), self.ends.tolist(), strict=True)]
 
     def take(self, places: Int[np.ndarray, " taken"]) -> Self:

@@ -21,7 +21,7 @@ from swiftjax.metrics.error_kinds import errors_by_construction, errors_by_lengt
 from swiftjax.metrics.non_projective import non_projective_scores
 from swiftjax.model.storage import Model
 from swiftjax.support.machine import core_count, processor_name
-from swiftjax.support.spans import Spans, offsets
+from swiftjax.support.spans import offsets
 from swiftjax.sweeps.grid import DecodingOptions
 from swiftjax.sweeps.results import Record, pack
 from swiftjax.systems.derivation import derive
@@ -29,6 +29,7 @@ from swiftjax.systems.registry import configured
 from swiftjax.training.data.selection import as_learnt
 from swiftjax.training.losses.likelihood import gold_scores
 from swiftjax.trees.sentence import Sentence
+from swiftjax.trees.word_batch import WordBatch
 
 _ROUNDING = 1e-3
 """Two ways of summing the same log-probabilities agree more closely than this."""
@@ -63,7 +64,7 @@ class Split:
         if options.beam == 1:
             seconds, _ = self._timed(partial(engine.predict, search=search))
             search = replace(search, length_normalize=options.length_normalize)
-            found, scores = engine.predict_beam(*_arrays(self._forms), search)
+            found, scores = engine.predict_beam(WordBatch.of(self._forms), search)
         else:
             seconds, (found, scores) = self._timed(partial(engine.predict_beam, search=search))
         beam = [as_trees(self._forms, one, self._model.vocabulary) for one in found]
@@ -99,21 +100,16 @@ class Split:
 
     def _timed(self, predict: Callable[..., Any]) -> tuple[float, Any]:
         """Return the quickest of a few passes, and what they found."""
-        arrays = _arrays(self._forms)
-        _, widths = self._model.vocabulary.featurizer().slots(*arrays)
+        words = WordBatch.of(self._forms)
+        _, widths = self._model.vocabulary.featurizer().slots(words.forms, words.lengths)
         _, one_of_each_shape = np.unique(np.searchsorted(ROW_LENGTHS, widths), return_index=True)
-        predict(*_arrays([self._forms[number] for number in one_of_each_shape]))
+        predict(WordBatch.of([self._forms[number] for number in one_of_each_shape]))
         passes: list[float] = []
         while len(passes) < _PASSES and sum(passes) < _SECONDS_OF_PASSES:
             started = time.perf_counter()
-            found = predict(*arrays)
+            found = predict(words)
             passes.append(time.perf_counter() - started)
         return min(passes), found
-
-
-def _arrays(sentences: Sequence[Sequence[str]]) -> tuple[Spans, np.ndarray]:
-    words = Spans.of([word for sentence in sentences for word in sentence])
-    return words, np.array([len(sentence) for sentence in sentences])
 
 
 def environment() -> Record:

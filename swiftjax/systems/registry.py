@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,9 @@ def define(moves: Sequence[str], *, capacity: int = 0, distance: int = 1) -> Sys
 
 def register(name: str, system: System[Any]) -> None:
     """Give a system a name, by which the commands that this process calls will find it."""
-    if not re.fullmatch(r"\w[\w-]*", name):
+    if not isinstance(system, System):
+        raise SwiftjaxError(f"only an instance of System can be registered, not {system!r}")
+    if not (isinstance(name, str) and re.fullmatch(r"\w[\w-]*", name)):
         raise SwiftjaxError(f"a system's name takes letters, digits and hyphens, not {name!r}")
     if (known := _find(name)) and _SYSTEMS[known] != system:
         raise SwiftjaxError(f"there is already a system called {name!r}")
@@ -94,6 +97,10 @@ def settings_of(
     name: str, capacity: int | None = None, distance: int | None = None
 ) -> dict[str, Any]:
     """Return the settings that record a system. A user's parameters are spelled out in full."""
+    if not isinstance(name, str):
+        raise SwiftjaxError(f"a system's name must be a string, not {name!r}")
+    if not all(size is None or isinstance(size, Integral) for size in (capacity, distance)):
+        raise SwiftjaxError("the capacity and the distance must be whole numbers")
     sizes = {"capacity": capacity, "distance": distance or None}
     given = {key: value for key, value in sizes.items() if value is not None}
     if name.lower().endswith(".toml"):

@@ -1,103 +1,73 @@
-"""Turn raw text, or one tokenised sentence a line, into CoNLL-U that has only its words."""
+"""Gather lines of raw text into paragraphs, and split those into one batch of words."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
-from swiftjax.corpus.chunks import Chunk
+import numpy as np
+
+from swiftjax.corpus.lines import Line
+from swiftjax.support.spans import Spans, code_points
+from swiftjax.trees.word_batch import TextBatch
 
 _SOFT_PARAGRAPH, _HARD_PARAGRAPH = 2**15, 2**18
 """Text with no blank lines is cut after so many characters: at a line that ends a sentence, or any."""
 _ENDS_SENTENCE = re.compile(r"[.!?…。][\"'”’)\]]*$")
-# Byte-order marks, and the control characters that `split` does not take for spaces.
-_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\ufeff]")
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
 
-Line = tuple[int, str]
-"""A line's number and its text."""
+
+class Paragraph(NamedTuple):
+    first_line: int
+    lines: list[str]
+    is_new: bool
+    """False for the rest of one that was cut for its length."""
 
 
-class PlainSentence(NamedTuple):
-    line: int
-    words: list[str]
-    spaces: list[bool]
-    """Whether a space follows each word."""
-    opens_paragraph: bool = False
-
-    @property
-    def text(self) -> str:
-        pairs = zip(self.words, self.spaces, strict=True)
-        return "".join([word + " " if space else word for word, space in pairs]).rstrip(" ")
-
-    def as_conllu(self, sent_id: object) -> str:
-        rows = [
-            f"{number}\t{word}\t_\t_\t_\t_\t_\t_\t_\t{'_' if space else 'SpaceAfter=No'}\n"
-            for number, (word, space) in enumerate(zip(self.words, self.spaces, strict=True), 1)
-        ]
-        comments = "# newpar\n" * self.opens_paragraph + f"# sent_id = {sent_id}\n"
-        return f"{comments}# text = {self.text}\n{''.join(rows)}\n"
+def passages(lines: Iterable[Line], size: int) -> Iterator[list[Paragraph]]:
+    """Yield whole paragraphs, about `size` characters at a time."""
+    passage, used = [], 0
+    for paragraph in _paragraphs(lines):
+        passage.append(paragraph)
+        if (used := used + sum(map(len, paragraph.lines))) >= size:
+            yield passage
+            passage, used = [], 0
+    if passage:
+        yield passage
 
 
-def as_chunks(
-    chunks: Iterable[Chunk], format: str, source: str, size: int, ids: Iterator[object]
-) -> Iterator[Chunk]:
-    """Convert chunks of whole lines. Bytes that are not UTF-8 stay, for the reader to report."""
-    lines = (line for chunk in chunks for line in lines_of(chunk.data, chunk.first_line))
-    blocks, origins, used = [], [], 0
-    for sentence in read_text(lines) if format == "text" else _read_tokens(lines):
-        blocks.append(sentence.as_conllu(next(ids)).encode(errors="surrogateescape"))
-        origins.append(sentence.line)
-        if (used := used + len(blocks[-1])) >= size:
-            yield Chunk(b"".join(blocks), source, origins=origins)
-            blocks, origins, used = [], [], 0
-    if blocks:
-        yield Chunk(b"".join(blocks), source, origins=origins)
-
-
-def lines_of(data: bytes, first_line: int = 1) -> Iterator[Line]:
-    """Decode lines in the composed form that CoNLL-U requires, without invisible characters."""
-    for number, line in enumerate(data.splitlines(), first_line):
-        text = _INVISIBLE.sub(" ", line.decode(errors="surrogateescape"))
-        yield number, unicodedata.normalize("NFC", text).strip()
-
-
-def read_text(lines: Iterable[Line]) -> Iterator[PlainSentence]:
+def _paragraphs(lines: Iterable[Line]) -> Iterator[Paragraph]:
     """A blank line ends a paragraph, and any other line end is a space."""
-    run: list[Line] = []
-    size, opens_paragraph = 0, True
-    for number, text in lines:
+    run: list[str] = []
+    first_line, size, is_new = 0, 0, True
+    for number, text in chain(lines, [(0, "")]):
         if text:
-            run.append((number, text))
+            first_line = first_line if run else number
+            run.append(text)
             size += len(text)
         is_long = size > _SOFT_PARAGRAPH and _ENDS_SENTENCE.search(text[-8:])
         if not text or is_long or size > _HARD_PARAGRAPH:
-            yield from _split(run, opens_paragraph)
-            run, size, opens_paragraph = [], 0, not text
-    yield from _split(run, opens_paragraph)
+            if run:
+                yield Paragraph(first_line, run, is_new)
+            run, size, is_new = [], 0, not text
 
 
-def _split(run: list[Line], opens_paragraph: bool) -> Iterator[PlainSentence]:
-    if not run:
-        return
-    from swiftjax.text.tokenizer import split_sentences
+def split_paragraphs(paragraphs: Iterable[Paragraph]) -> TextBatch:
+    from swiftjax.text.tokenizer import split_sentences  # Only raw text should wait for it.
 
-    # One character stands for each gap, so the two texts have the same places.
-    lines = "\n".join(" ".join(text.split()) for _, text in run) + " "
-    text, line, counted = lines.replace("\n", " "), run[0][0], 0
-    for spans in split_sentences(_NOT_UTF8.sub("?", text)):
-        fault = _NOT_UTF8.search(text, spans[0][0], spans[-1][1])
-        place = fault.start() if fault else spans[0][0]
-        line, counted = line + lines.count("\n", counted, place), place
-        words, spaces = [text[a:b] for a, b in spans], [text[b] == " " for _, b in spans]
-        yield PlainSentence(line, words, spaces, opens_paragraph)
-        opens_paragraph = False
-
-
-def _read_tokens(lines: Iterable[Line]) -> Iterator[PlainSentence]:
-    """A line that has tabs is split at those alone, so that its words may hold spaces."""
-    for number, text in lines:
-        cells = text.split("\t" if "\t" in text else " ")
-        words = [word for cell in cells if (word := " ".join(cell.split()))]
-        if words:
-            yield PlainSentence(number, words, [True] * len(words))
+    texts, places, sentences, size = [], [np.empty(0, np.intp)], [], 0
+    for line, run, is_new in paragraphs:
+        # One character stands for each gap, so the two texts have the same places.
+        lines = "\n".join([" ".join(text.split()) for text in run]) + " "
+        text, counted = lines.replace("\n", " "), 0
+        found = list(split_sentences(_NOT_UTF8.sub("?", text)))
+        for spans in found:
+            fault = _NOT_UTF8.search(text, spans[0][0], spans[-1][1])
+            place = fault.start() if fault else spans[0][0]
+            line, counted = line + lines.count("\n", counted, place), place
+            sentences.append((len(spans), is_new and spans is found[0], line))
+        places.append(size + np.fromiter(chain.from_iterable(chain.from_iterable(found)), np.intp))
+        texts.append(text)
+        size += len(text)
+    starts, ends = np.concatenate(places).reshape(-1, 2).T
+    return TextBatch.of(Spans(code_points("".join(texts)), starts, ends), sentences)

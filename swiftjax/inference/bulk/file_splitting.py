@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import BinaryIO
 
-from swiftjax.corpus.chunks import CHUNK_BYTES, MAX_SENTENCE_BYTES, Chunk
+from swiftjax.corpus.chunks import CHUNK_BYTES, MAX_SENTENCE_BYTES
 from swiftjax.corpus.streams import is_compressed, read_pieces
-from swiftjax.inference.bulk.sources import Source
+from swiftjax.inference.bulk.sources import Passage, Source
 
 _BYTES_WITHOUT_BLANK_LINE = {"conllu": float("inf"), "text": 2**20, "tokens": 0}
 """How far to look for a blank line before any line end will do."""
@@ -19,9 +19,9 @@ class Part:
     start: int
     end: int
 
-    def read(self, size: int, ids: Iterator[object]) -> Iterator[Chunk]:
-        """Yield the part's chunks, with lines counted from the part's start."""
-        return self.source.chunks(self._pieces(size), size, ids)
+    def read(self, size: int) -> Iterator[Passage]:
+        """Lines are counted from the part's start."""
+        return self.source.read(size, self._pieces(self.source.piece_bytes(size)))
 
     def count_lines(self) -> int:
         return sum(piece.count(b"\n") for piece in self._pieces(CHUNK_BYTES))

@@ -1,17 +1,16 @@
 """Which inputs go to which output, and parsing them straight through."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from collections.abc import Iterable, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 import jax
 
-from swiftjax.corpus.chunks import Chunk
-from swiftjax.corpus.streams import STANDARD_STREAM, open_output
+from swiftjax.corpus.streams import STANDARD_STREAM, is_same_file, open_output
 from swiftjax.errors import InputError, SwiftjaxError
-from swiftjax.inference.bulk.pipeline import Pipeline
+from swiftjax.inference.bulk.pipeline import SCORED_COLUMNS, Feed, Pipeline
 from swiftjax.inference.bulk.sources import Source
 
 log = logging.getLogger(__name__)
@@ -26,12 +25,7 @@ class Output(NamedTuple):
 def one_output(path: Path | None, sources: Sequence[Source]) -> list[Output]:
     """Only CoNLL-U may be replaced by its parse, which keeps all that it had."""
     for source in sources:
-        if (
-            path
-            and source.format != "conllu"
-            and path.is_file()
-            and path.resolve() == source.path.resolve()
-        ):
+        if source.format != "conllu" and is_same_file(source.path, path):
             raise SwiftjaxError(f"{path}: it is an input; choose another -o")
     return [Output(path, sources)]
 
@@ -61,32 +55,38 @@ def outputs_in(folder: Path, sources: Sequence[Source]) -> list[Output]:
 def parse_straight(pipeline: Pipeline, outputs: Sequence[Output]) -> None:
     if jax.process_count() > 1:
         raise SwiftjaxError("several processes need a --work-dir that all of them can reach")
-    report(_write_all(pipeline, outputs))
+    size, summary = pipeline.engine.tuning.chunk_bytes, Summary()
+    feeds = (
+        Feed(passage for source in output.sources for passage in source.read(size))
+        for output in outputs
+    )
+    with closing(pipeline.run(feeds)) as results:
+        for output, parsed in zip(outputs, results, strict=True):
+            with open_output(output.path) as stream:
+                for one in parsed:
+                    stream.write(one.output)
+                    summary.add(one.problems, one.copied)
+    summary.report()
 
 
-def _write_all(pipeline: Pipeline, outputs: Sequence[Output]) -> Iterator[InputError]:
-    """All the chunks share one queue, so that many small files keep every core busy."""
+class Summary:
+    """Tells the user what was skipped, as it comes, and at the end what was not predicted."""
 
-    def chunks() -> Iterator[tuple[int, Chunk | None]]:
-        for number, output in enumerate(outputs):
-            yield number, None  # Even an empty input gets its output.
-            yield from ((number, chunk) for chunk in pipeline.read(output.sources))
+    def __init__(self) -> None:
+        self._skipped = 0
+        self._copied: set[str] = set()
 
-    def parse(item: tuple[int, Chunk | None]) -> tuple[int, bytes, list[InputError]]:
-        number, chunk = item
-        return (number, b"", []) if chunk is None else (number, *pipeline.parse_chunk(chunk))
+    def add(self, problems: Iterable[InputError], copied: Iterable[str]) -> None:
+        self._copied.update(copied)
+        for problem in problems:
+            self._skipped += 1
+            log.warning(f"{problem}")
 
-    for number, results in groupby(pipeline.engine.map(parse, chunks()), key=lambda item: item[0]):
-        with open_output(outputs[number].path) as stream:
-            for _, parsed, problems in results:
-                stream.write(parsed)
-                yield from problems
-
-
-def report(problems: Iterable[InputError]) -> None:
-    count = 0
-    for problem in problems:
-        count += 1
-        log.warning(f"{problem}")
-    if count:
-        log.warning(f"Sentences passed through unparsed: {count:,}")
+    def report(self) -> None:
+        if names := [name.upper() for name in SCORED_COLUMNS if name in self._copied]:
+            log.info(
+                f"Copied from the input, and not predicted: {', '.join(names)}. "
+                "If those are gold, udeval's scores that use them will be too high."
+            )
+        if self._skipped:
+            log.warning(f"Sentences passed through unparsed: {self._skipped:,}")

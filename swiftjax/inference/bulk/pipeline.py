@@ -1,23 +1,69 @@
-"""Parse CoNLL-U bytes to CoNLL-U bytes, a chunk on each core."""
+"""From passages of input to CoNLL-U, through one queue that keeps every core and device busy."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
-from itertools import count
-from typing import BinaryIO
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple
 
+from swiftjax.corpus.block import DEPS, FORM, LEMMA, Block
 from swiftjax.corpus.chunks import Chunk
-from swiftjax.corpus.reader import FORM, read_block, read_kept
-from swiftjax.corpus.writer import BlockWriter, without_confidence
+from swiftjax.corpus.lines import lines_of, read_tokens
+from swiftjax.corpus.reader import read_block, read_kept
+from swiftjax.corpus.streams import name_of
+from swiftjax.corpus.text_block import TextBlock
+from swiftjax.corpus.writer import TAG_PLACES, BlockWriter
 from swiftjax.errors import InputError
-from swiftjax.inference.bulk.sources import Source
+from swiftjax.inference.bulk.sources import MAY_BE_TEXT, Passage
 from swiftjax.inference.engine.dispatch import Engine
 from swiftjax.inference.task import Task
+from swiftjax.support.ordered_map import ordered_map
+from swiftjax.text.paragraphs import split_paragraphs
 from swiftjax.trees.sentence import MAX_WORDS
+from swiftjax.trees.word_batch import WordBatch
 
 _WORD_LINE = re.compile(rb"(?m)^\d+\t")
 _MAY_SKIP = "--on-error skip passes such sentences through unparsed"
-_MAY_BE_TEXT = "for raw text, add --input-format text"
+SCORED_COLUMNS = {"lemma": LEMMA, **TAG_PLACES, "deps": DEPS}
+
+
+class Feed(NamedTuple):
+    """The input of one output file. Sentences of plain text are numbered from 1 in each."""
+
+    passages: Iterable[Passage]
+    id_prefix: str = ""
+
+
+class Parsed(NamedTuple):
+    output: bytes | memoryview
+    problems: list[InputError]
+    """The fault of each sentence that was skipped."""
+    copied: set[str]
+    """The columns that a scorer looks at, and that have values from the input."""
+
+
+_Read = tuple[Block | TextBlock, WordBatch]
+
+
+def read_passage(passage: Passage, keep_heads: bool = False) -> _Read:
+    """Return a block to write back, and the words of its sentences that have no problem."""
+    source, content = passage
+    if isinstance(content, Chunk) and source.format == "conllu":
+        block, kept = read_block(content, MAX_WORDS), None
+        if keep_heads:
+            block, kept = read_kept(content, block)
+        if block.problems and not _WORD_LINE.search(content.data):
+            block = replace(block, problems=[one.hinting(MAY_BE_TEXT) for one in block.problems])
+        return block, WordBatch(block.column(FORM), block.lengths, kept)
+    text = (
+        read_tokens(lines_of(content.data, content.first_line))
+        if isinstance(content, Chunk)
+        else split_paragraphs(content)
+    )
+    lines = TextBlock.of(text, name_of(source.path))
+    return lines, text.words.take(lines.numbers) if lines.problems else text.words
 
 
 class Pipeline:
@@ -26,39 +72,52 @@ class Pipeline:
         vocabulary = engine.model.vocabulary
         self._writer = BlockWriter(vocabulary.tags, vocabulary.labels)
 
-    def read(self, sources: Sequence[Source]) -> Iterator[Chunk]:
-        """Read for one output, in which the sentences of plain text are numbered from 1."""
-        ids = count(1)
-        for source in sources:
-            try:
-                yield from source.read(self.engine.tuning.chunk_bytes, ids)
-            except InputError as error:  # It never found the blank line that CoNLL-U needs.
-                raise _hinted(error, _MAY_BE_TEXT) if source.format == "conllu" else error from None
+    def run(self, feeds: Iterable[Feed]) -> Generator[Iterator[Parsed], None, None]:
+        """Yield each feed's results in turn. An error comes among those of the feed that it is in."""
 
-    def run(self, chunks: Iterable[Chunk], output: BinaryIO) -> Iterator[InputError]:
-        """Write the parsed chunks in order. Yield the fault of each sentence that is skipped."""
-        for parsed, problems in self.engine.map(self.parse_chunk, chunks):
-            output.write(parsed)
-            yield from problems
+        def passages() -> Iterator[tuple[int, str, Passage | None]]:
+            for number, (some, id_prefix) in enumerate(feeds):
+                yield number, id_prefix, None  # Even an empty feed gets its turn.
+                yield from ((number, id_prefix, passage) for passage in some)
 
-    def parse_chunk(self, chunk: Chunk) -> tuple[bytes, list[InputError]]:
-        if self.task.confidence:
-            chunk = replace(chunk, data=without_confidence(chunk.data))
-        block, kept = read_block(chunk, MAX_WORDS), None
-        if self.task.keep_heads:
-            block, kept = read_kept(chunk, block)
-        problems = block.problems
-        if problems and not _WORD_LINE.search(chunk.data):
-            problems = [_hinted(problem, _MAY_BE_TEXT) for problem in problems]
-        elif problems and not self.skip_errors:
-            problems = [_hinted(problems[0], _MAY_SKIP)]
-        if problems and not self.skip_errors:
-            raise problems[0]
-        ranked = self.task.run(self.engine, block.column(FORM), block.lengths, kept)
-        if self.task.k_best is None:
-            return self._writer.write(block, ranked[0]), problems
-        return self._writer.write_ranked(block, ranked), problems
+        def numbered() -> Iterator[tuple[int, _Read | None]]:
+            first_id = 1
+            for number, id_prefix, read in blocks:
+                if read is None:
+                    first_id = 1
+                elif isinstance(block := read[0], TextBlock):
+                    read = replace(block, id_prefix=id_prefix, first_id=first_id), read[1]
+                    first_id += len(block.text.lines)
+                yield number, read
 
+        streams = self.engine.streams
+        blocks = ordered_map(
+            lambda item: (item[0], item[1], item[2] and self._read(item[2])), passages(), streams
+        )
+        parsed = ordered_map(
+            lambda item: (item[0], item[1] and self._parse(*item[1])), numbered(), streams
+        )
+        with closing(blocks), closing(parsed):
+            for _, results in groupby(parsed, itemgetter(0)):
+                yield (result for _, result in results if result)
 
-def _hinted(error: InputError, hint: str) -> InputError:
-    return InputError(error.source, error.line, f"{error.cause} ({hint})")
+    def _read(self, passage: Passage) -> _Read:
+        block, words = read_passage(passage, self.task.keep_heads)
+        if block.problems and not self.skip_errors:
+            first = block.problems[0]
+            raise first if MAY_BE_TEXT in first.cause else first.hinting(_MAY_SKIP)
+        return block, words
+
+    def _parse(self, block: Block | TextBlock, words: WordBatch) -> Parsed:
+        ranked = self.task.run(self.engine, words)
+        output = (
+            self._writer.write(block, ranked[0])
+            if self.task.k_best is None
+            else self._writer.write_ranked(block, ranked)
+        )
+        copied = {
+            name
+            for name, column in SCORED_COLUMNS.items()
+            if isinstance(block, Block) and name not in ranked[0].tags and block.has_values(column)
+        }
+        return Parsed(output, block.problems, copied)

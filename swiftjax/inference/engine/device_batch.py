@@ -37,6 +37,11 @@ class Tuning:
     unroll: int
     chunk_bytes: int
 
+    @property
+    def window_words(self) -> int:
+        """How many words a thread takes at a time."""
+        return 16 * self.batch_words
+
 
 CPU = Tuning(batch_words=2048, words_per_lane=64, unroll=1, chunk_bytes=2 * 2**20)
 ACCELERATOR = Tuning(batch_words=65536, words_per_lane=16, unroll=4, chunk_bytes=16 * 2**20)

@@ -1,11 +1,9 @@
 """Run a model on words: features, batches and the compiled program, on every local device."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import replace
 from queue import LifoQueue
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -22,14 +20,12 @@ from swiftjax.support.spans import Spans, offsets, ranges
 from swiftjax.trees.kept_arcs import FREE, Kept
 from swiftjax.trees.lifting import Lowering
 from swiftjax.trees.predictions import GIVEN_LABEL, Predictions
+from swiftjax.trees.word_batch import WordBatch
 
 BFLOAT16_TOLERANCE = 0.05
 """The most dev LAS that bfloat16 may cost a model before `auto` stops choosing it."""
 _RULED_OUT = -1e5
 """A tree that scores less has a label that cannot go on its arc, or lacks a kept arc."""
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Engine:
@@ -71,25 +67,17 @@ class Engine:
         check_settings(beam=beam)
         return Search(int(beam), length_normalize and beam > 1, self.tuning.unroll, self.bfloat16)
 
-    def predict(
-        self,
-        words: Spans,
-        lengths: Int[np.ndarray, " sentences"],
-        search: Search,
-        kept: Kept | None = None,
-    ) -> Predictions:
+    def predict(self, batch: WordBatch, search: Search) -> Predictions:
         """Parse sentences laid end to end. Safe to call from several threads."""
+        words, lengths, kept = batch.forms, batch.lengths, batch.kept
         tags, (arcs,) = self._run(words, lengths, search, kept)
         return self._unpacked(tags, arcs, lengths, kept)
 
     def predict_beam(
-        self,
-        words: Spans,
-        lengths: Int[np.ndarray, " sentences"],
-        search: Search,
-        kept: Kept | None = None,
+        self, batch: WordBatch, search: Search
     ) -> tuple[list[Predictions], Float[np.ndarray, "width sentences"]]:
         """Return every tree in the beam, best first, and their scores: -inf where there is no tree."""
+        words, lengths, kept = batch.forms, batch.lengths, batch.kept
         tags, planes = self._run(words, lengths, replace(search, keep_beam=True), kept)
         scores = np.take(planes[search.beam :], offsets(lengths), axis=1).view(np.float32)
         scores[1:][scores[1:] < _RULED_OUT] = -np.inf
@@ -161,20 +149,3 @@ class Engine:
             self._weights[device] = jax.device_put(self._host_weights, self._devices[device])
         program = get_program(self.model, search, batch, self._platform)
         return program(self._weights[device], *batch)
-
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """Work on one item per core, and yield the results in order. Memory stays bounded.
-
-        Threads are enough, since both NumPy and XLA release the interpreter's lock.
-        """
-        pool = ThreadPoolExecutor(self.streams)
-        running: deque[Future[Result]] = deque()
-        try:
-            for item in items:
-                running.append(pool.submit(function, item))
-                if len(running) > self.streams:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)

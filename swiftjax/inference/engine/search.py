@@ -28,14 +28,14 @@ class Search:
         return len(self.tags) + (2 * self.beam if self.keep_beam else 1)
 
 
+def check_count(value: object, name: str, most: int) -> None:
+    if not (isinstance(value, Integral) and 1 <= int(value) <= most):
+        raise SwiftjaxError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}")
+
+
 def check_settings(beam: int = 1, precision: str = "auto", batch_words: int | None = None) -> None:
-    if not isinstance(beam, Integral) or not 1 <= beam <= MAX_BEAM:
-        raise SwiftjaxError(
-            f"the beam width must be a whole number from 1 to {MAX_BEAM}, not {beam!r}"
-        )
+    check_count(beam, "the beam width", MAX_BEAM)
     if precision not in ("auto", "float32", "bfloat16"):
         raise SwiftjaxError(f"the precision must be auto, float32 or bfloat16, not {precision!r}")
-    if batch_words is not None and not 1 <= batch_words <= MAX_BATCH_WORDS:
-        raise SwiftjaxError(
-            f"a batch must have from 1 to {MAX_BATCH_WORDS:,} words, not {batch_words:,}"
-        )
+    if batch_words is not None:
+        check_count(batch_words, "the words in a batch", MAX_BATCH_WORDS)
