@@ -9,18 +9,23 @@ LATIN ?= ../shared/treebanks/la_perseus
 GOLD = $(EWT)/en_ewt-ud-train.conllu
 DEV = $(EWT)/en_ewt-ud-dev.conllu
 BIN := $(VENV)/bin
+INSTALL ?= $(BIN)/python -m pip install --quiet
+PYTEST = $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 # For what must work with no network: this installs nothing.
 READY_PYTHON := $(if $(wildcard $(VENV)/installed*),$(BIN)/python,$(PYTHON))
 SWEEP = -m swiftjax.sweep experiments/studies/$@.toml --work-dir build/studies
 
-.PHONY: demo test lint bench gpu-check parity model table1 beam vectors full-size ptb capacity objectives latin
+.PHONY: demo test test-all lint bench gpu-check parity model table1 beam vectors full-size ptb capacity objectives latin
 
 demo: $(VENV)/installed
 	$(BIN)/swiftjax parse docs/example.conllu
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m "not slow"
+
+test-all: $(VENV)/installed-dev
+	$(PYTEST)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -79,11 +84,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+	$(INSTALL) --editable .
 	touch $@
 
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(INSTALL) --editable '.[dev]'
 	touch $@
 
 # spaCy's models are not on PyPI. They come from conda-forge if micromamba is here, or else from spaCy.
