@@ -1,15 +1,17 @@
 """The `swiftjax` command."""
 
 import argparse
-import sys
+from collections.abc import Sequence
 from importlib import import_module
 
-from swiftjax.cli import ArgumentParser
+from swiftjax.support.program import run_as_program
 
 COMMANDS = ("train", "parse", "show", "evaluate", "oracle", "compare", "sweep", "report")
 
 
-def main() -> None:
+def main(argv: Sequence[str] | None = None) -> None:
+    from swiftjax.cli import ArgumentParser
+
     modules = {name: import_module(f"swiftjax.{name}") for name in COMMANDS}
     parser = ArgumentParser(
         prog="swiftjax",
@@ -18,8 +20,13 @@ def main() -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("command", choices=COMMANDS, help=argparse.SUPPRESS)
-    modules[parser.parse_args(sys.argv[1:2]).command].main(sys.argv[2:])
+    words = parser.as_strings(argv)
+    modules[parser.parse_args(words[:1]).command].main(words[1:])
+
+
+def program() -> None:
+    run_as_program(main)
 
 
 if __name__ == "__main__":
-    main()
+    program()

@@ -1,14 +1,16 @@
-"""What the commands share: flags that fail in one line, notices, and quiet exits."""
+"""What the commands share: their common flags, and a parser that fails in one line."""
 
 import argparse
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+import sys
+from collections.abc import Iterable
 from dataclasses import Field
+from numbers import Real
 from typing import Any, NoReturn
 
 from swiftjax.config import FLAGS, PRESETS, SYSTEM_SETTINGS, flag
 from swiftjax.errors import SwiftjaxError
+from swiftjax.support.program import importing as importing
 
 
 class ArgumentParser(argparse.ArgumentParser):
@@ -18,6 +20,26 @@ class ArgumentParser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message} (see --help)\n")
+
+    def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
+        return super().parse_args(self.as_strings(args), namespace)
+
+    def parse_intermixed_args(self, args: Any = None, namespace: Any = None) -> Any:
+        return super().parse_intermixed_args(self.as_strings(args), namespace)
+
+    def as_strings(self, argv: Any) -> list[str]:
+        """A Python program that calls `main` may give paths and numbers."""
+        if argv is None:
+            return sys.argv[1:]
+        if isinstance(argv, str | bytes) or not isinstance(argv, Iterable):
+            self.error(f"give the arguments as a list, not as {type(argv).__name__}")
+        words = [str(word) if isinstance(word, Real) else word for word in argv]
+        for word in words:
+            if not isinstance(word, str | bytes | os.PathLike):
+                self.error(
+                    f"an argument is a string, a path or a number, not {type(word).__name__}"
+                )
+        return [os.fsdecode(word) for word in words]
 
 
 def positive(text: str) -> int:
@@ -53,13 +75,18 @@ def add_cluster_flags(parser: argparse.ArgumentParser) -> None:
         "--distributed", action="store_true", help="join the other processes of a Slurm or TPU job"
     )
     group.add_argument(
-        "--coordinator", metavar="HOST:PORT", help="join by hand: where process 0 listens"
+        "--coordinator", metavar="HOST:PORT", help="join by hand: the address of process 0"
     )
     group.add_argument(
         "--processes", type=positive, metavar="N", help="with --coordinator: how many there are"
     )
     group.add_argument(
         "--process-id", type=int, metavar="I", help="with --coordinator: which this is, from 0"
+    )
+    group.add_argument(
+        "--coordinator-bind",
+        metavar="HOST:PORT",
+        help="where process 0 listens, if that is not the address by which the others reach it",
     )
 
 
@@ -71,18 +98,9 @@ def join_cluster(arguments: argparse.Namespace) -> None:
                 "give --coordinator, --processes N and a --process-id from 0 to N - 1"
             )
     elif not arguments.distributed:
+        if arguments.coordinator_bind is not None:
+            raise SwiftjaxError("--coordinator-bind needs --coordinator or --distributed")
         return
-    from swiftjax.support.runtime import join
+    from swiftjax.support.cluster import join
 
-    join(*by_hand)
-
-
-@contextmanager
-def importing() -> Iterator[None]:
-    """Hide what is imported from the garbage collector, which would spend 0.4 s looking through it."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
+    join(*by_hand, arguments.coordinator_bind)

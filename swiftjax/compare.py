@@ -8,6 +8,7 @@ from typing import Any
 
 from swiftjax.cli import ArgumentParser, positive
 from swiftjax.errors import SwiftjaxError
+from swiftjax.support.program import run_as_program
 from swiftjax.support.reporting import reporting
 
 _MAX_SAMPLES = 1_000_000
@@ -116,4 +117,4 @@ def _as_text(found: dict[str, Any]) -> str:
 
 
 if __name__ == "__main__":
-    main()
+    run_as_program(main)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from swiftjax.cli import ArgumentParser
+from swiftjax.support.program import run_as_program
 from swiftjax.support.reporting import reporting
 
 
@@ -52,4 +53,4 @@ def _as_text(found: dict[str, Any]) -> str:
 
 
 if __name__ == "__main__":
-    main()
+    run_as_program(main)

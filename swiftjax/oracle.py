@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from swiftjax.cli import ArgumentParser, add_system_flags
+from swiftjax.support.program import run_as_program
 from swiftjax.support.reporting import reporting
 
 _TREES_AT_ONCE = 10_000
@@ -49,4 +50,4 @@ def _print_derivations(
 
 
 if __name__ == "__main__":
-    main()
+    run_as_program(main)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from swiftjax.cli import ArgumentParser, add_cluster_flags, importing, join_cluster, positive
+from swiftjax.support.program import run_as_program
 from swiftjax.support.reporting import reporting
 
 
@@ -120,4 +121,4 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run_as_program(main)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from swiftjax.cli import ArgumentParser
+from swiftjax.support.program import run_as_program
 from swiftjax.support.reporting import reporting
 
 
@@ -18,4 +19,4 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run_as_program(main)

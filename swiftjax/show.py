@@ -10,6 +10,7 @@ from typing import Any
 
 from swiftjax.cli import ArgumentParser, add_system_flags, positive
 from swiftjax.errors import InputError, SwiftjaxError
+from swiftjax.support.program import run_as_program
 from swiftjax.support.reporting import reporting
 
 
@@ -89,4 +90,4 @@ def _trees(path: Path, gold: Path | None) -> Iterator[tuple[Any, Any]]:
 
 
 if __name__ == "__main__":
-    main()
+    run_as_program(main)

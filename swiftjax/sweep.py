@@ -9,6 +9,7 @@ from typing import Any
 from swiftjax.cli import ArgumentParser, positive
 from swiftjax.config import flag
 from swiftjax.errors import SwiftjaxError
+from swiftjax.support.program import run_as_program
 from swiftjax.support.reporting import reporting
 from swiftjax.sweeps.settings import DATA, DECODING, SETTINGS, TRAINING, read_settings
 
@@ -107,4 +108,4 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run_as_program(main)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from swiftjax.cli import ArgumentParser, add_cluster_flags, add_setting, join_cluster, positive
 from swiftjax.config import FLAGS, PRESETS
+from swiftjax.support.program import run_as_program
 from swiftjax.support.reporting import reporting
 
 
@@ -104,4 +105,4 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run_as_program(main)

@@ -5,11 +5,12 @@ import os
 import re
 import zipfile
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import platformdirs
 
 from swiftjax.errors import SwiftjaxError
+from swiftjax.support.reporting import logging_at
+from swiftjax.support.temporaries import remove, temporary
 
 RELEASE = "2.16"
 _SITE = "https://github.com/UniversalDependencies"
@@ -39,11 +40,15 @@ def _download(url: str, folder: Path) -> None:
     import filelock
     import pooch
 
-    pooch.get_logger().setLevel(logging.WARNING)
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(f"{folder}.lock"), TemporaryDirectory(dir=folder.parent) as scratch:
+    with (
+        filelock.FileLock(f"{folder}.lock"),
+        temporary(Path(f"{folder}.partial")) as scratch,
+        logging_at(logging.WARNING, pooch.get_logger()),
+    ):
         if folder.is_dir():  # Another process held the lock.
             return
+        remove(scratch)  # What a killed download left.
         log.info(f"Downloading {url}")
         try:
             files = pooch.retrieve(url, None, "all.zip", scratch, pooch.Unzip(extract_dir="files"))

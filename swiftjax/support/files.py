@@ -3,8 +3,6 @@
 import hashlib
 import json
 import os
-import secrets
-import shutil
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,9 +10,10 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from swiftjax.errors import SwiftjaxError
-
-PARTIAL_FILES = ".swiftjax-*.partial"
-"""Matches the temporary files that a killed writer leaves behind."""
+from swiftjax.support.machine import is_out_of_memory
+from swiftjax.support.temporaries import PARTIAL_FILES as PARTIAL_FILES
+from swiftjax.support.temporaries import remove_partial_files as remove_partial_files
+from swiftjax.support.temporaries import replacement
 
 
 def check_writable(path: Path) -> None:
@@ -31,27 +30,9 @@ def check_writable(path: Path) -> None:
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Open a temporary file that replaces `path` once the block ends without an error."""
     check_writable(path)
-    if path.exists() and not path.is_file():  # Such as /dev/null, which must not be replaced.
-        with path.open("wb") as stream:
-            yield stream
-        return
-    target = path.resolve()
-    partial = target.with_name(PARTIAL_FILES.replace("*", secrets.token_hex(8)))
-    try:
-        with partial.open("xb") as stream:
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        if target.exists():
-            shutil.copymode(target, partial)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def remove_partial_files(folder: Path) -> None:
-    for leftover in folder.glob(PARTIAL_FILES):
-        leftover.unlink()
+    is_special = path.exists() and not path.is_file()  # Such as /dev/null, which must stay.
+    with path.open("wb") if is_special else replacement(path.resolve()) as stream:
+        yield stream
 
 
 def write_bytes(path: Path, data: bytes) -> None:
@@ -98,5 +79,7 @@ def reading(path: Path, *more_errors: type[Exception]) -> Iterator[None]:
     except SwiftjaxError:
         raise
     except errors as error:
+        if is_out_of_memory(error):
+            raise
         cause = f"{type(error).__name__}: {error}".splitlines()[0]
         raise SwiftjaxError(f"{path}: it is damaged ({cause})") from None

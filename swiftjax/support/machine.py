@@ -1,9 +1,18 @@
-"""Facts about the processor. Asking for them does not import JAX."""
+"""The processor and the memory that this process may use. Nothing here imports JAX."""
 
 import os
 import platform
 import re
 from pathlib import Path
+
+from swiftjax.support.cpu_quota import cpu_quota
+
+_GPU_MEMORY_SETTINGS = (
+    "XLA_PYTHON_CLIENT_PREALLOCATE",
+    "XLA_PYTHON_CLIENT_ALLOCATOR",
+    "XLA_PYTHON_CLIENT_MEM_FRACTION",
+    "XLA_CLIENT_MEM_FRACTION",
+)
 
 
 def allowed_cores() -> list[int]:
@@ -12,10 +21,25 @@ def allowed_cores() -> list[int]:
 
 
 def core_count() -> int:
-    return len(allowed_cores()) or os.cpu_count() or 1
+    cores = len(allowed_cores()) or os.cpu_count() or 1
+    return min(cores, cpu_quota() or cores)
 
 
 def processor_name() -> str:
     info = Path("/proc/cpuinfo")  # On Linux, `platform` knows only the architecture.
     name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     return name[1] if name else platform.processor() or platform.machine()
+
+
+def take_gpu_memory_as_needed() -> None:
+    """Or JAX takes 75% of each card as it starts, and a second process finds no room."""
+    if not any(map(os.getenv, _GPU_MEMORY_SETTINGS)):
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """XLA has no type for it, and an allocation that fails in a running program has another code."""
+    is_from_xla = isinstance(error, RuntimeError | ValueError) and re.match(
+        r"RESOURCE_EXHAUSTED|[A-Z_]+: .*(RESOURCE_EXHAUSTED|Out of memory)", str(error)
+    )
+    return isinstance(error, MemoryError) or bool(is_from_xla)

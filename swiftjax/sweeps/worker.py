@@ -17,6 +17,7 @@ from swiftjax.errors import SwiftjaxError
 from swiftjax.model.storage import Model, fingerprint, load_model
 from swiftjax.support import runtime
 from swiftjax.support.files import sha256, write_bytes, write_json
+from swiftjax.support.program import run_as_program
 from swiftjax.support.reporting import reporting
 from swiftjax.sweeps.grid import Decoding, DecodingOptions, Job
 from swiftjax.sweeps.measures import Split, environment
@@ -148,4 +149,4 @@ def main(job_file: str, out: str, work: str, cores: str | None = None) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    run_as_program(lambda: main(*sys.argv[1:]))

@@ -1,0 +1,66 @@
+"""Run a command as the whole process, which may do what a call from Python must not."""
+
+import gc
+import os
+import signal
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+from swiftjax.support.machine import take_gpu_memory_as_needed
+from swiftjax.support.temporaries import remove_temporaries
+
+_is_program = False
+
+
+def run_as_program(main: Callable[[], None]) -> None:
+    global _is_program
+    _is_program = True
+    _stop_on_signals()
+    take_gpu_memory_as_needed()
+    main()
+
+
+def stop(status: int) -> NoReturn:
+    """End now. Unwinding would wait for compiles, for threads and for the job's other processes."""
+    try:
+        remove_temporaries()
+    finally:
+        os._exit(status)
+
+
+def _stop_on_signals() -> None:
+    numbers = [
+        number
+        for number in signal.Signals
+        if number.name in ("SIGINT", "SIGTERM", "SIGHUP")
+        and signal.getsignal(number) != signal.SIG_IGN  # As under nohup.
+    ]
+    for number in numbers:
+        signal.signal(number, lambda received, _: stop(128 + received))
+    # Python runs a handler only when the main thread is back from XLA, but it writes here at once.
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    signal.set_wakeup_fd(writer.detach())
+
+    def watch() -> None:
+        while (received := reader.recv(1)[0]) not in numbers:
+            pass
+        stop(128 + received)
+
+    threading.Thread(target=watch, name="signals", daemon=True).start()
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Hide a program's imports from the garbage collector, which would spend 0.4 s on them."""
+    if _is_program:
+        gc.disable()
+    try:
+        yield
+    finally:
+        if _is_program:
+            gc.freeze()
+            gc.enable()
