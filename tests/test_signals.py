@@ -63,13 +63,13 @@ run_as_program(main)
 
 
 @contextmanager
-def started(arguments, ignored=(), **options):
-    def set_signals():
-        for number in SIGNALS:
-            signal.signal(number, signal.SIG_IGN if number in ignored else signal.SIG_DFL)
-
+def started(arguments, hangup="SIG_DFL", **options):
+    """Run a script, whichever signals the shell that started the tests ignores."""
+    script = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    script += f"signal.signal(signal.SIGHUP, signal.{hangup})\n{arguments[0]}"
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen(arguments, preexec_fn=set_signals, **pipes, **options) as process:
+    command = [sys.executable, "-c", script, *arguments[1:]]
+    with subprocess.Popen(command, **pipes, **options) as process:
         try:
             yield process
         finally:
@@ -85,7 +85,7 @@ def assert_stops(process, number):
 @pytest.mark.parametrize("thread", ["main", "worker"])
 @pytest.mark.parametrize("number", SIGNALS)
 def test_a_signal_does_not_wait_for_native_code(number, thread, tmp_path):
-    with started([sys.executable, "-c", BUSY, thread], cwd=tmp_path) as process:
+    with started([BUSY, thread], cwd=tmp_path) as process:
         process.stdout.readline()
         time.sleep(0.05)
         assert len(list(tmp_path.iterdir())) == 1
@@ -94,7 +94,7 @@ def test_a_signal_does_not_wait_for_native_code(number, thread, tmp_path):
 
 
 def test_an_ignored_signal_stays_ignored(tmp_path):
-    with started([sys.executable, "-c", BUSY, "main"], [signal.SIGHUP], cwd=tmp_path) as process:
+    with started([BUSY, "main"], "SIG_IGN", cwd=tmp_path) as process:
         process.stdout.readline()
         process.send_signal(signal.SIGHUP)
         time.sleep(0.1)
@@ -109,7 +109,7 @@ def test_a_signal_during_imports(how, tmp_path):
         "package": "import runpy; runpy.run_module('swiftjax', None, '__main__')",
         "script": f"import pkgutil; pkgutil.resolve_name({script!r})()",
     }[how]
-    with started([sys.executable, "-c", SLOW_IMPORT + start, "parse"], cwd=tmp_path) as process:
+    with started([SLOW_IMPORT + start, "parse"], cwd=tmp_path) as process:
         process.stdout.readline()
         assert_stops(process, signal.SIGHUP)
 
@@ -125,7 +125,7 @@ def test_sigterm_ends_one_process_of_a_job():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
-    member = [sys.executable, "-c", JOINED, address]
+    member = [JOINED, address]
     with started([*member, "0"]) as first, started([*member, "1"]) as second:
         first.stdout.readline()
         second.stdout.readline()
