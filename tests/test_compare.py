@@ -8,9 +8,9 @@ from statsmodels.stats.multitest import multipletests
 
 from swiftjax import compare as compare_command
 from swiftjax.metrics.attachment import FIRST_WORD, WRONG_ARC, WRONG_HEAD
-from swiftjax.metrics.comparison import compare
+from swiftjax.metrics.comparison import compare, intervals
 from swiftjax.metrics.error_kinds import errors_by_construction, errors_by_length
-from swiftjax.metrics.significance import holm, paired_bootstrap
+from swiftjax.metrics.significance import bootstrap_intervals, holm, paired_bootstrap
 from swiftjax.support.tables import Table
 from swiftjax.trees.sentence import Sentence
 from tests.helpers import as_conllu, refusal
@@ -67,8 +67,31 @@ def test_the_bootstrap_agrees_with_scipys():
     assert paired_bootstrap(differences[:, None], sizes)[0] == pytest.approx(expected, abs=0.02)
 
 
+def test_the_intervals_agree_with_scipys():
+    random = np.random.default_rng(2)
+    lengths, difficulty = random.integers(2, 25, 200), random.uniform(0, 0.2, 200)
+    first, *others = (simulated(random, lengths, difficulty, 2, extra) for extra in (0, 0.1, -0.1))
+    first[0] |= (random.random(lengths.sum()) < 0.3).astype(np.uint8) * WRONG_ARC  # Labels only.
+
+    def scipys(other, bit):
+        saved = np.mean([one & bit != 0 for one in other], 0)
+        saved -= np.mean([one & bit != 0 for one in first], 0)
+        return stats.bootstrap(
+            (np.add.reduceat(saved, np.cumsum(lengths) - lengths), lengths),
+            lambda errors, words, axis: 100 * errors.sum(axis) / words.sum(axis),
+            paired=True,
+            method="percentile",
+            rng=random,
+        ).confidence_interval
+
+    expected = [[scipys(other, bit) for bit in (WRONG_HEAD, WRONG_ARC)] for other in others]
+    # They are about 7 points wide, so a 90% interval would be off by 0.5 at each end.
+    np.testing.assert_allclose(intervals([(first, one) for one in others]), expected, atol=0.2)
+
+
 def test_one_sentence_proves_nothing():
     assert paired_bootstrap(np.array([[3.0]]), np.array([5])) == [1]
+    assert bootstrap_intervals(np.array([[3.0]]), np.array([5])).tolist() == [[-1, 1]]
 
 
 def test_holm_agrees_with_statsmodels():

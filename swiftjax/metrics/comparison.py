@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from statistics import fmean, stdev
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from swiftjax.metrics.attachment import FIRST_WORD, WRONG_ARC, WRONG_HEAD, Outcomes, is_scored
-from swiftjax.metrics.significance import SAMPLES, holm, paired_bootstrap
+from swiftjax.metrics.significance import SAMPLES, bootstrap_intervals, holm, paired_bootstrap
 
 _FEW = 25
+Pairs = Sequence[tuple[Sequence[Outcomes], Sequence[Outcomes]]]
 
 log = logging.getLogger(__name__)
 
@@ -35,31 +36,43 @@ def mean_and_spread(values: Iterable[float]) -> tuple[float, float | None]:
 
 
 def compare(
-    pairs: Sequence[tuple[Sequence[Outcomes], Sequence[Outcomes]]],
+    pairs: Pairs,
     punctuation: bool = True,
     resample: str = "sentences",
     samples: int = SAMPLES,
     seed: int = 0,
 ) -> list[Difference]:
     """Test pairs of systems. The UAS tests are one family for Holm, and the LAS tests another."""
-    gold = pairs[0][0][0]
-    scored = is_scored(gold, punctuation)
-    places = np.cumsum(gold & FIRST_WORD != 0) if resample == "sentences" else np.arange(len(gold))
-    _, unit, sizes = np.unique(places[scored], return_inverse=True, return_counts=True)
+    differences, sizes = _differences_by_unit(pairs, punctuation, resample)
     if len(sizes) < _FEW:
         log.warning(f"With only {len(sizes)} {resample} to resample, p is not to be trusted.")
-
-    def errors(seeds: Sequence[Outcomes], bit: int) -> Float[np.ndarray, " units"]:
-        return np.mean([np.bincount(unit, one[scored] & bit != 0) for one in seeds], axis=0)
-
-    differences = np.column_stack(
-        [
-            errors(second, bit) - errors(first, bit)
-            for bit in (WRONG_HEAD, WRONG_ARC)
-            for first, second in pairs
-        ]
-    )
     points = (100 * differences.sum(0) / sizes.sum()).reshape(2, -1)
     p_values = paired_bootstrap(differences, sizes, samples, seed).reshape(2, -1)
     columns = np.vstack([points, *map(holm, p_values), p_values])
     return [Difference(*row) for row in columns.T.tolist()]
+
+
+def intervals(pairs: Pairs, punctuation: bool = True) -> Float[np.ndarray, "pairs 2 2"]:
+    """Return the ends of the 95% interval of each pair's difference in UAS, then in LAS."""
+    ends = bootstrap_intervals(*_differences_by_unit(pairs, punctuation, "sentences"))
+    return 100 * ends.reshape(2, len(pairs), 2).swapaxes(0, 1)
+
+
+def _differences_by_unit(
+    pairs: Pairs, punctuation: bool, resample: str
+) -> tuple[Float[np.ndarray, "units tests"], Int[np.ndarray, " units"]]:
+    """Return the errors that each pair's first system saves, in UAS then LAS, and the words."""
+    gold = pairs[0][0][0]
+    scored = is_scored(gold, punctuation)
+    places = np.cumsum(gold & FIRST_WORD != 0) if resample == "sentences" else np.arange(len(gold))
+    _, unit, sizes = np.unique(places[scored], return_inverse=True, return_counts=True)
+
+    def errors(seeds: Sequence[Outcomes], bit: int) -> Float[np.ndarray, " units"]:
+        return np.mean([np.bincount(unit, one[scored] & bit != 0) for one in seeds], axis=0)
+
+    differences = [
+        errors(second, bit) - errors(first, bit)
+        for bit in (WRONG_HEAD, WRONG_ARC)
+        for first, second in pairs
+    ]
+    return np.column_stack(differences), sizes

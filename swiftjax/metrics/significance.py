@@ -1,4 +1,6 @@
-"""The paired bootstrap, and the Bonferroni-Holm correction."""
+"""The paired bootstrap's p-values and intervals, and the Bonferroni-Holm correction."""
+
+from collections.abc import Iterator
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -21,17 +23,38 @@ def paired_bootstrap(
     """
     if len(sizes) == 1:  # Every sample would be the same, which says nothing of the spread.
         return np.ones(differences.shape[1])
+    observed = differences.sum(0) / sizes.sum()
+    extreme = np.zeros(len(observed))
+    for drawn in _resampled(differences, sizes, samples, seed):
+        strayed = np.abs(drawn - observed)
+        extreme += (strayed >= np.abs(observed) - 1e-12).sum(0)  # Rounding must not break a tie.
+    return (extreme + 1) / (samples + 1)
+
+
+def bootstrap_intervals(
+    differences: Float[np.ndarray, "units tests"], sizes: Int[np.ndarray, " units"]
+) -> Float[np.ndarray, "tests 2"]:
+    """Return the 95% percentile interval of each difference in errors per word."""
+    if len(sizes) == 1:  # With no spread to go by, nothing is ruled out.
+        return np.tile([-1.0, 1.0], (differences.shape[1], 1))
+    drawn = np.concatenate([*_resampled(differences, sizes, SAMPLES, seed=0)])
+    return np.percentile(drawn, [2.5, 97.5], axis=0, overwrite_input=True).T
+
+
+def _resampled(
+    differences: Float[np.ndarray, "units tests"],
+    sizes: Int[np.ndarray, " units"],
+    samples: int,
+    seed: int,
+) -> Iterator[Float[np.ndarray, "some_samples tests"]]:
     # Drawing how often each kind of unit comes up is the same as drawing units, and far quicker.
     kinds, counts = np.unique(np.column_stack([sizes, differences]), axis=0, return_counts=True)
-    observed = differences.sum(0) / sizes.sum()
-    random, extreme = np.random.default_rng(seed), np.zeros(len(observed))
+    random = np.random.default_rng(seed)
     at_once = max(1, _NUMBERS_AT_ONCE // max(kinds.shape))
     for start in range(0, samples, at_once):
         draws = random.multinomial(len(sizes), counts / len(sizes), min(at_once, samples - start))
         totals = draws @ kinds
-        strayed = np.abs(totals[:, 1:] / totals[:, :1] - observed)
-        extreme += (strayed >= np.abs(observed) - 1e-12).sum(0)  # Rounding must not break a tie.
-    return (extreme + 1) / (samples + 1)
+        yield totals[:, 1:] / totals[:, :1]
 
 
 def holm(p_values: Float[np.ndarray, " tests"]) -> Float[np.ndarray, " tests"]:

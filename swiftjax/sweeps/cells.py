@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import getitem
 from pathlib import Path
@@ -38,6 +38,10 @@ class Cell:
     def words_per_second(self) -> float:
         return self.mean(WITH, "words") / self.mean("warm_seconds")
 
+    def with_seeds_of(self, other: "Cell") -> "Cell":
+        theirs = {one["seed"] for one in other.seeds}
+        return replace(self, seeds=[one for one in self.seeds if one["seed"] in theirs])
+
     def error_rate(self, length: str) -> float | None:
         words, errors = (self.mean("errors_by_length", length, key) for key in ("words", "errors"))
         return 100 * errors / words if words else None
@@ -65,11 +69,13 @@ def gather(folder: Path) -> Study:
         saved = record["decodings"] if record else {}
         done = [one for one in manifest["decodings"] if one["name"] in saved]
         unfinished += len(done) < len(manifest["decodings"])
-        models += [record] if record else []
-        cost = {"training_seconds": record["model"]["training_seconds"]} if record else {}
+        if not (record and done):
+            continue
+        models.append(record)
+        of_model = {"seed": record["seed"], "training_seconds": record["model"]["training_seconds"]}
         for one in done:
             variant = f"{model['variant']} {one['variant']}".strip()
-            seeds[one["split"], variant, one["beam"]].append(saved[one["name"]] | cost)
+            seeds[one["split"], variant, one["beam"]].append(saved[one["name"]] | of_model)
     if not seeds:
         raise SwiftjaxError(f"{folder}: it holds no results yet")
     cells = [Cell(*key, records) for key, records in seeds.items()]

@@ -8,8 +8,10 @@ from pathlib import Path
 from swiftjax.support.files import reading, write_bytes
 from swiftjax.support.tables import Table, markdown_text
 from swiftjax.sweeps import plots, summaries
+from swiftjax.sweeps.beam_gains import beam_gains
 from swiftjax.sweeps.cells import WITHOUT, Cell, Study, gather
 from swiftjax.sweeps.results import Record
+from swiftjax.sweeps.shared_settings import shared_settings
 
 PAGE = "README.md"
 _MOST_VARIANTS = 10
@@ -42,6 +44,8 @@ def write_report(folder: Path) -> Path:
         for split in ("dev", "test"):
             if cells := [cell for cell in study.cells if cell.split == split]:
                 _add_split(page, split, cells, study.published.get(split, {}))
+        page.say("## Settings that all cells share")
+        page.table("shared-settings", shared_settings(study))
     report.mkdir(exist_ok=True)
     old_page = ""
     with suppress(FileNotFoundError):
@@ -103,7 +107,7 @@ def _add_split(page: _Page, split: str, cells: Sequence[Cell], published: Record
         page.say(f"Published figures match no variant here: {markdown_text(', '.join(unmatched))}.")
     if len(shown) < len(narrowest):
         page.say(
-            f"Plots and significance tests cover the {_MOST_VARIANTS} variants with the best LAS."
+            f"Plots and tests between variants cover the {_MOST_VARIANTS} variants with the best LAS."
         )
     if len(shown) > 1:
         _add_significance(page, split, best)
@@ -152,6 +156,15 @@ def _add_analysis(page: _Page, split: str, cells: Sequence[Cell], shown: set[str
 def _add_beams(page: _Page, split: str, cells: Sequence[Cell], shown: set[str]) -> None:
     some = [cell for cell in cells if cell.variant in shown]
     page.say(f"## The {split} set, by beam width")
+    if gains := beam_gains(cells):
+        width = min(cell.beam for cell in cells)
+        page.say(
+            "### Gain over " + ("greedy search" if width == 1 else "the narrowest beam"),
+            "Each row compares the same models at two widths. Low and high are the ends of the "
+            "gain's 95% bootstrap interval, which unlike p is not corrected for the number of rows.",
+        )
+        page.table(f"{split}-beam-gains", gains)
+    page.say("### Scores and speed")
     page.plot(f"{split}-beams", "LAS against beam width and against speed", plots.beams(some))
     page.say(
         "The model score is a sentence's mean. A search error is a wrongly parsed sentence whose "

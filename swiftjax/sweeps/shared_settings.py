@@ -1,0 +1,40 @@
+"""The settings that all the cells of a sweep share, which the variants' names leave out."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from swiftjax.config import Config
+from swiftjax.support.tables import Table
+from swiftjax.sweeps.cells import Study
+from swiftjax.sweeps.results import Record
+
+
+def shared_settings(study: Study) -> Table:
+    # A result lacks the settings that came after it, whose defaults keep the old behaviour.
+    training = [_as_text(asdict(Config()) | model["config"]) for model in study.models]
+    decoding = [_as_text(seed["options"]) for cell in study.cells for seed in cell.seeds]
+    files = [
+        [role, _text([file["name"] for file in found])]
+        for role, found in _shared([model["data"] for model in study.models])
+    ]
+    rows = [*files, *map(list, _shared(training)), *map(list, _shared(decoding))]
+    return Table(["setting", "value"], rows, name_columns=2)
+
+
+def _shared(records: Sequence[Record]) -> Iterator[tuple[str, Any]]:
+    for name, value in records[0].items():
+        if all(one.get(name) == value for one in records):
+            yield name, value
+
+
+def _as_text(settings: Record) -> dict[str, str]:
+    return {name: _text(value) for name, value in settings.items()}
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        value = ",".join(value)
+    if value is None:
+        return "default"
+    return str(value).lower() if isinstance(value, bool) else str(value) or "none"

@@ -1,0 +1,87 @@
+"""Reports, from saved results."""
+
+import csv
+import json
+import shutil
+
+import pytest
+
+from swiftjax import report
+from swiftjax.sweeps.beam_gains import beam_gains
+from swiftjax.sweeps.cells import WITHOUT, gather
+from swiftjax.sweeps.shared_settings import shared_settings
+from tests.helpers import ROOT
+
+RESULTS = ROOT / "experiments/results"
+
+
+def narrowed(tmp_path, variants, beams):
+    """A copy of the beam study with a smaller grid."""
+    out = shutil.copytree(RESULTS / "beam", tmp_path / "out")
+    manifest = json.loads((out / "sweep.json").read_bytes())
+    manifest["models"] = [one for one in manifest["models"] if one["variant"] in variants]
+    manifest["decodings"] = [one for one in manifest["decodings"] if one["beam"] in beams]
+    (out / "sweep.json").write_text(json.dumps(manifest))
+    return out
+
+
+def test_each_beam_is_set_against_the_narrowest_of_its_own_variant(tmp_path):
+    out = narrowed(tmp_path, ["asw", "ah"], [2, 8])
+    report.main([str(out)])
+    rows = list(csv.DictReader((out / "report/dev-beam-gains.csv").read_text().splitlines()))
+    cells = {(cell.variant, cell.beam): cell for cell in gather(out).cells}
+    assert [[*row.values()][:4] for row in rows] == [["asw", "8", "2", "3"], ["ah", "8", "2", "3"]]
+    for row in rows:
+        wide, narrow = cells[row["variant"], 8], cells[row["variant"], 2]
+        for name in ("UAS", "LAS"):
+            gain = wide.mean(WITHOUT, name.lower()) - narrow.mean(WITHOUT, name.lower())
+            assert row[f"{name} gain"] == f"{gain:+.2f}"
+            assert float(row[f"{name} low"]) < gain < float(row[f"{name} high"])
+        cost = wide.mean("warm_seconds") / narrow.mean("warm_seconds")
+        assert row["times as slow"] == f"{cost:.2f}"
+    assert rows[1]["LAS p"] == "0.0002"  # The least that two rows allow.
+    page = (out / "report/README.md").read_text()
+    assert "Gain over the narrowest beam" in page
+    assert "](shared-settings.csv)" in page
+
+
+def test_an_unfinished_sweep_compares_only_the_same_models(tmp_path):
+    out = narrowed(tmp_path, ["asd"], [1, 2])
+    paths = sorted(out.glob("results/asd-*"))
+    greedy, wider = (
+        one[WITHOUT]["las"]
+        for one in [*json.loads(paths[0].read_bytes())["decodings"].values()][:2]
+    )
+
+    def forget(path, beam):
+        record = json.loads(path.read_bytes())
+        kept = {
+            name: one for name, one in record["decodings"].items() if f"beam{beam}-" not in name
+        }
+        path.write_text(json.dumps(record | {"decodings": kept}))
+
+    forget(paths[1], 1)
+    forget(paths[2], 2)
+    table = beam_gains(gather(out).cells)
+    row = dict(zip(table.header, *table.rows, strict=True))
+    assert (row["seeds"], row["LAS gain"]) == ("1", f"{wider - greedy:+.2f}")
+    forget(paths[0], 2)
+    assert beam_gains(gather(out).cells) is None
+
+
+@pytest.mark.parametrize(
+    ("study", "some_shared", "varied"),
+    [
+        (
+            "beam",
+            {"hidden_size": "64", "vectors": "vectors-100.txt", "pseudo_projective": "false"},
+            {"system", "seed", "beam"},
+        ),
+        ("vectors", {"system": "asw", "beam": "1", "precision": "float32"}, {"vectors"}),
+        ("objectives", {"tag_columns": "upos,xpos"}, {"explore", "objective", "epochs", "init"}),
+    ],
+)
+def test_the_shared_settings_are_those_that_never_vary(study, some_shared, varied):
+    shared = dict(shared_settings(gather(RESULTS / study)).rows)
+    assert some_shared.items() <= shared.items()
+    assert not varied & shared.keys()
