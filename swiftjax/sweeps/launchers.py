@@ -1,10 +1,14 @@
-"""Run commands here or on Slurm. Each launcher yields a `Finished` as each command ends."""
+"""Run commands here or on Slurm.
+
+About once a second, a launcher yields the commands that have ended since, so its caller can show progress.
+"""
 
 import os
+import signal
 import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
@@ -22,6 +26,10 @@ _ENVIRONMENT = {
     # Or the first job would take most of a GPU's memory, and leave none for those beside it.
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
 }
+_MOST_TIMEOUTS = 10
+_SECONDS_FOR_SLURM_TO_ACT = 120
+_PAUSED = ("SUSPENDED", "REQUEUE_HOLD", "REQUEUE_FED", "RESIZING")
+"""States that submitit takes for the end of a job."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +42,7 @@ Finished = tuple[int, str | None]
 """A task's place in the list, and why it failed, if it did."""
 
 
-def run_locally(tasks: Sequence[Command], at_once: int) -> Iterator[Finished]:
+def run_locally(tasks: Sequence[Command], at_once: int) -> Iterator[list[Finished]]:
     """Give each running task its share of the cores, as a last argument."""
     shares: SimpleQueue[str] = SimpleQueue()
     cores = allowed_cores()
@@ -49,14 +57,14 @@ def run_locally(tasks: Sequence[Command], at_once: int) -> Iterator[Finished]:
             status = _call([*task.command, share], str(task.log), watched)
         finally:
             shares.put(share)
-        if status < 0:
-            return number, f"killed by signal {-status} (see {task.log})"
-        return number, _last_line(task.log) if status else None
+        return number, _fault(status, task.log)
 
     pool = ThreadPoolExecutor(at_once)
     try:
-        for future in as_completed([pool.submit(run, number) for number in range(len(tasks))]):
-            yield future.result()
+        waiting = {pool.submit(run, number) for number in range(len(tasks))}
+        while waiting:
+            ended, waiting = wait(waiting, timeout=1, return_when=FIRST_COMPLETED)
+            yield [future.result() for future in ended]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         os.close(lifeline)
@@ -66,30 +74,72 @@ def run_locally(tasks: Sequence[Command], at_once: int) -> Iterator[Finished]:
 
 def run_on_slurm(
     tasks: Sequence[Command], folder: Path, options: Mapping[str, Any]
-) -> Iterator[Finished]:
+) -> Iterator[list[Finished]]:
     """Submit one job array. `options` are those of submitit's `SlurmExecutor`."""
+    waiting = dict(enumerate(_submit(tasks, folder, options)))
+    while waiting:
+        time.sleep(1)  # submitit asks Slurm itself far less often.
+        ended: list[Finished] = []
+        for number, job in list(waiting.items()):
+            if not job.done() or (job.state in _PAUSED and not job.paths.result_pickle.exists()):
+                continue
+            del waiting[number]
+            if not (error := job.exception()):
+                ended.append((number, _fault(job.result(), tasks[number].log)))
+            else:
+                is_late = "timed-out too many times" in str(error)
+                cause = "ran out of time too often" if is_late else f"ended as {job.state}"
+                ended.append((number, f"Slurm job {job.job_id} {cause} (see {folder})"))
+        yield ended
+
+
+def _submit(tasks: Sequence[Command], folder: Path, options: Mapping[str, Any]) -> list[Any]:
     try:
         import submitit
     except ImportError:
         raise SwiftjaxError("--launcher slurm needs submitit: install swiftjax[slurm]") from None
+    # Left to itself, submitit runs at most 256 at a time.
+    given = {"job_name": "swiftjax", "time": 24 * 60, "array_parallelism": len(tasks), **options}
+    timeouts = given.pop("max_num_timeout", _MOST_TIMEOUTS)
+    if type(timeouts) is not int or timeouts < 0:
+        raise SwiftjaxError(f"max_num_timeout must be a whole number from 0, not {timeouts!r}")
     try:
-        executor = submitit.SlurmExecutor(folder)
-        executor.update_parameters(**{"job_name": "swiftjax", "time": 24 * 60, **options})
+        flags = dict(given.get("additional_parameters", {}))
+        # A cluster may be set to requeue only the jobs that ask for it.
+        if not flags.keys() & {"requeue", "no-requeue", "no_requeue"}:
+            given["additional_parameters"] = flags | {"requeue": True}
+        executor = submitit.SlurmExecutor(folder, max_num_timeout=timeouts)
+        executor.update_parameters(**given)
         with executor.batch():
-            jobs = [executor.submit(_call, task.command, str(task.log)) for task in tasks]
+            return [executor.submit(_Requeued(), task.command, str(task.log)) for task in tasks]
     except (RuntimeError, ValueError, TypeError) as error:
         raise SwiftjaxError(
             f"could not submit to Slurm: {' '.join(str(error).split())[:300]}"
         ) from None
-    waiting = dict(enumerate(jobs))
-    while waiting:
-        time.sleep(1)  # submitit asks Slurm itself far less often.
-        for number in [number for number, job in waiting.items() if job.done()]:
-            job = waiting.pop(number)
-            if job.exception():
-                yield number, f"Slurm job {job.job_id} ended as {job.state} (see {folder})"
-            else:
-                yield number, _last_line(tasks[number].log) if job.result() else None
+
+
+class _Requeued:
+    """Runs a command on a node. At the time limit, submitit requeues only what has `checkpoint`."""
+
+    def __call__(self, command: Sequence[str], log: str) -> int:
+        # As in `run_locally`. A command that outlived its job would keep the lock from the next.
+        watched, lifeline = os.pipe()
+        try:
+            status = _call([*command, ""], log, watched)  # Slurm has already chosen the cores.
+        finally:
+            os.close(lifeline)
+            os.close(watched)
+        # Slurm's warnings may reach the command too, before submitit acts on them. To return now
+        # would record a failure for a job that is about to be requeued.
+        if status in (128 + signal.SIGTERM, -signal.SIGTERM, -signal.SIGUSR2):
+            time.sleep(_SECONDS_FOR_SLURM_TO_ACT)
+        return status
+
+    def checkpoint(self, command: Sequence[str], log: str) -> Any:
+        """The same command goes on from its own files."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self, command, log)
 
 
 def _call(command: Sequence[str], log: str, stdin: int | None = None) -> int:
@@ -99,6 +149,8 @@ def _call(command: Sequence[str], log: str, stdin: int | None = None) -> int:
         )
 
 
-def _last_line(log: Path) -> str:
+def _fault(status: int, log: Path) -> str | None:
+    if status <= 0:
+        return f"killed by signal {-status} (see {log})" if status else None
     lines = log.read_text(errors="replace").strip().splitlines() or ["it gave no reason"]
     return f"{lines[-1].removeprefix('swiftjax sweep: ')} (see {log})"

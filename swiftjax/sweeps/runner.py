@@ -5,6 +5,7 @@ import json
 import logging
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from swiftjax.errors import SwiftjaxError
 from swiftjax.support.files import PARTIAL_FILES, reading, write_bytes
 from swiftjax.sweeps.grid import Job
 from swiftjax.sweeps.launchers import Command, Finished
+from swiftjax.sweeps.progress import SweepProgress
 from swiftjax.sweeps.results import (
     FORMAT_VERSION,
     MANIFEST,
@@ -30,7 +32,7 @@ def run_sweep(
     published: Mapping[str, Any],
     out: Path,
     work: Path,
-    launch: Callable[[Sequence[Command]], Iterator[Finished]],
+    launch: Callable[[Sequence[Command]], Iterator[list[Finished]]],
 ) -> int:
     """Return how many jobs failed."""
     if read_record(out / MANIFEST) is None and not all(
@@ -54,10 +56,12 @@ def run_sweep(
     log.info(f"Each logs its progress under {work}.")
     failures = 0
     tasks = [_task(job, out, work) for job in waiting]
-    for count, (number, fault) in enumerate(launch(tasks), 1):
-        job, failures = waiting[number], failures + bool(fault)
-        state = f"failed: {fault}" if fault else "done"
-        log.info(f"[{count}/{len(waiting)}] {job.variant}, seed {job.config.seed}: {state}")
+    with closing(SweepProgress(waiting, out, work)) as progress:
+        for ended in launch(tasks):
+            for number, fault in ended:
+                failures += bool(fault)
+                progress.end(number, fault)
+            progress.refresh()
     return failures
 
 

@@ -135,7 +135,7 @@ def _end_with_the_launcher() -> None:
 
 
 def main(job_file: str, out: str, work: str, cores: str | None = None) -> None:
-    """A local launcher gives the `cores` to use, and holds standard input open while it lives."""
+    """The launcher gives the `cores` to use, if any, and holds standard input open while it lives."""
     if cores is not None:
         threading.Thread(target=_end_with_the_launcher, daemon=True).start()
         if cores:

@@ -1,0 +1,89 @@
+"""Show how far a sweep's jobs have come, from the files that they write."""
+
+import logging
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from tqdm import tqdm
+
+from swiftjax.errors import SwiftjaxError
+from swiftjax.sweeps.grid import Job
+from swiftjax.sweeps.results import read_record, result_path
+from swiftjax.training.runs.run import METRICS
+
+_SECONDS_BETWEEN_REDRAWS, _SECONDS_BETWEEN_LINES = 2, 30
+
+log = logging.getLogger(__name__)
+
+
+class SweepProgress:
+    """A bar on a terminal, and elsewhere a line now and then. A step is an epoch or a decoding."""
+
+    def __init__(self, jobs: Sequence[Job], out: Path, work: Path) -> None:
+        self._jobs, self._out, self._work = jobs, out, work
+        self._ended: set[int] = set()
+        self._epochs, self._decodings = [0] * len(jobs), [0] * len(jobs)
+        self._all_epochs = [job.config.epochs for job in jobs]
+        self._all_decodings = [len(job.decodings) for job in jobs]
+        self._look()
+        self._shown = self._summary()
+        self._bar = tqdm(
+            desc=self._shown,
+            initial=sum(self._epochs + self._decodings),
+            total=sum(self._all_epochs + self._all_decodings),
+            bar_format="{l_bar}{bar}| {elapsed}<{remaining}",
+            smoothing=0,
+            disable=None,
+            leave=False,
+        )
+
+    def close(self) -> None:
+        self._bar.close()
+
+    def end(self, number: int, fault: str | None) -> None:
+        job, state = self._jobs[number], f"failed: {fault}" if fault else "done"
+        self._ended.add(number)
+        self._look_at(number)
+        # What a failed job left undone is no longer to come.
+        self._all_epochs[number] = self._epochs[number]
+        self._all_decodings[number] = self._decodings[number]
+        count = f"{len(self._ended)}/{len(self._jobs)}"
+        with tqdm.external_write_mode(sys.stderr):
+            log.info(f"[{count}] {job.variant}, seed {job.config.seed}: {state}")
+
+    def refresh(self) -> None:
+        pause = _SECONDS_BETWEEN_LINES if self._bar.disable else _SECONDS_BETWEEN_REDRAWS
+        if time.monotonic() - self._looked < pause or len(self._ended) == len(self._jobs):
+            return
+        self._look()
+        summary = self._summary()
+        if not self._bar.disable:
+            self._bar.n = sum(self._epochs + self._decodings)
+            self._bar.total = sum(self._all_epochs + self._all_decodings)
+            self._bar.set_description_str(summary)
+        elif summary != self._shown:
+            log.info(f"{summary}.")
+        self._shown = summary
+
+    def _summary(self) -> str:
+        return (
+            f"Epochs {sum(self._epochs):,}/{sum(self._all_epochs):,}, "
+            f"decodings {sum(self._decodings):,}/{sum(self._all_decodings):,}"
+        )
+
+    def _look(self) -> None:
+        for number in set(range(len(self._jobs))) - self._ended:
+            self._look_at(number)
+        self._looked = time.monotonic()
+
+    def _look_at(self, number: int) -> None:
+        job = self._jobs[number]
+        # A file may not be there yet, and a damaged one is for its job to report.
+        with suppress(OSError):
+            self._epochs[number] = (job.path(self._work) / METRICS).read_bytes().count(b"\n")
+        with suppress(OSError, SwiftjaxError):
+            saved = (read_record(result_path(self._out, job.name)) or {}).get("decodings", {})
+            self._decodings[number] = sum(one.name in saved for one in job.decodings)
