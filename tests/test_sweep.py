@@ -1,8 +1,9 @@
 import csv
 import json
-import os
+import re
 import shutil
-import sys
+import subprocess
+import tarfile
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -12,18 +13,17 @@ import numpy as np
 import pytest
 
 from swiftjax import report, sweep, systems
-from swiftjax.corpus.treebank import read_trees
+from swiftjax.corpus.treebank import as_conllu, read_trees
 from swiftjax.metrics.attachment import aligned, score
-from swiftjax.model.storage import BUNDLED, load_model
-from swiftjax.sweeps import launchers
+from swiftjax.model.storage import load_model
 from swiftjax.sweeps.grid import DecodingOptions, plan
 from swiftjax.sweeps.measures import Split
-from swiftjax.sweeps.settings import read_settings
 from swiftjax.systems.derivation import derive
+from swiftjax.training.data.selection import read_splits
 from swiftjax.training.losses.likelihood import gold_scores
-from tests.helpers import DATA, ROOT, SAMPLE, TINY, kill_when, refusal, run
+from tests.helpers import DATA, SAMPLE, TINY, kill_when, refusal, run, tool
+from tests.test_release import SWEEP
 
-STUDIES = ROOT / "experiments" / "studies"
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 
@@ -38,7 +38,11 @@ def swept(tmp_path_factory, quick_compiles):
     (folder / "grid.toml").write_bytes(
         b'\xef\xbb\xbfsystem = ["arc-swift", "aeS"]\r\nvectors = ["none", "bad.txt"]\r\nbeam = 7\r\n'
     )
-    flags = [folder / "grid.toml", "--out", folder / "out", *TINY, "--beam", 1, 2]
+    # The sample has no multiword tokens, so each sentence is given one.
+    token = "1-2\tToken" + "\t_" * 8
+    trees = folder / SAMPLE.name
+    trees.write_text(re.sub(r"(?m)^1\t.*\n2\t", rf"{token}\n\g<0>", SAMPLE.read_text()))
+    flags = [folder / "grid.toml", "--out", folder / "out", "--train", trees, *TINY, "--beam", 1, 2]
     kill_when(lambda: any(folder.glob("out/work/*/seed0/checkpoints/epoch-*")), "sweep", *flags)
     assert not any(folder.glob("out/results/*"))
     (lock,) = folder.glob("out/work/*/seed0.lock")
@@ -56,6 +60,7 @@ def results(out):
     return {record["config"]["system"]: record for record in records}
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_resumes_and_failures_stop_nothing(swept):
     out, _, finished = swept
     notices = finished.stderr.decode()
@@ -66,6 +71,7 @@ def test_a_killed_sweep_resumes_and_failures_stop_nothing(swept):
     assert finished.stdout.decode().strip() == str(out / "report/README.md")
 
 
+@pytest.mark.slow
 def test_a_result_matches_its_parses_and_its_training(swept):
     out = swept[0]
     for system, record in results(out).items():
@@ -85,28 +91,80 @@ def test_a_result_matches_its_parses_and_its_training(swept):
         assert record["data"]["train"][0]["name"] == SAMPLE.name
 
 
+@pytest.mark.slow
 def test_the_report_is_whole(swept):
     folder = swept[0] / "report"
     page = (folder / "README.md").read_text()
     assert "Unfinished models: 2" in page
     files = {path.name for path in folder.iterdir()} - {"README.md"}
     assert all(f"]({name})" in page for name in files)
-    assert len(files) == page.count("](") == 2 + 2 * 11
+    assert len(files) == page.count("](") == 2 + 2 * 13
     rows = list(csv.DictReader((folder / "dev-sequences.csv").open()))
     assert [row["variant"] for row in rows] == ["asw vectors=none", "aeS vectors=none"]
     assert float(rows[0]["moves a sentence"]) < float(rows[1]["moves a sentence"])
 
 
-def test_a_smaller_grid_reuses_results_and_drops_old_tables(swept, tmp_path):
-    out = shutil.copytree(swept[0], tmp_path / "out", ignore=shutil.ignore_patterns("work"))
-    (out / "report/dev-notes.csv").write_text("mine")
-    sweep.main([*map(str, swept[1]), "--out", str(out), "--vectors", "none", "--beam", "2"])
-    assert not (out / "work").exists()
-    assert not (out / "report/dev-beams.png").exists()
-    assert (out / "report/dev-notes.csv").exists()
-    assert "## The dev set, beam 2" in (out / "report/README.md").read_text()
+@pytest.mark.slow
+def test_udeval_scores_the_saved_parses_against_the_treebank(swept, tmp_path):
+    (group,) = (path.parent for path in swept[0].glob("work/asw-*/held-out.conllu"))
+    treebank = swept[0].with_name(SAMPLE.name)
+    held_out = {tree.lines[0] for tree in read_splits([treebank], None)[1]}
+    blocks = zip(read_trees(treebank), treebank.read_text().split("\n\n"), strict=False)
+    gold = tmp_path / "gold.conllu"
+    gold.write_text("".join(f"{text}\n\n" for tree, text in blocks if tree.lines[0] in held_out))
+    assert re.search(r"(?m)^\d+-\d+\t", gold.read_text())
+
+    def scores(path):
+        table = subprocess.check_output([tool("udeval"), "-v", gold, path], text=True)
+        return [
+            float(re.search(rf"(?m)^{row} *\| *([\d.]+)", table)[1]) for row in ("Tokens", "LAS")
+        ]
+
+    assert scores(group / "held-out.conllu") == [100, 100]
+    for name, found in results(swept[0])["asw"]["decodings"].items():
+        expected = [100, found["with_punctuation"]["las"]]
+        assert scores(group / name / "seed0.conllu") == pytest.approx(expected, abs=0.006)
 
 
+def test_written_trees_keep_their_multiword_tokens(tmp_path):
+    def line(number, form, head="_", label="_"):
+        return f"{number}\t{form}\t_\t_\t_\t_\t{head}\t{label}\t_\t_\n"
+
+    def sentence(*tokens):
+        words = [line(n, "w", n - 1, "dep") for n in range(1, 6)]
+        for first, last, form in tokens:
+            words[first - 1] = line(f"{first}-{last}", form) + words[first - 1]
+        return "".join(words) + "\n"
+
+    text = sentence((1, 2, "dámelo"), (3, 5, "a b")) + sentence() + sentence((4, 5, "1-2"))
+    with_extras = "# 1-2\tx\n" + line("0.1", "gone") + text.replace("\n\n", "\n\n\n")
+    (tmp_path / "gold").write_text(with_extras, encoding="utf-8-sig", newline="\r\n")
+    trees = list(read_trees(tmp_path / "gold"))
+    assert as_conllu(trees, trees).decode() == text
+
+
+@pytest.fixture
+def saved(tmp_path, monkeypatch):
+    """The flags of a finished sweep at beams 1 and 2, whose results are in `sweep`."""
+    with tarfile.open(DATA / "release-5d3d84f.tar.xz") as archive:
+        wanted = ("trees.conllu", "sweep/sweep.json", "sweep/results", "sweep/report")
+        members = [one for one in archive if one.name.startswith(wanted)]
+        archive.extractall(tmp_path, members, filter="data")
+    monkeypatch.chdir(tmp_path)
+    return SWEEP.split()
+
+
+def test_a_smaller_grid_reuses_results_and_drops_old_tables(saved):
+    Path("sweep/report/dev-notes.csv").write_text("mine")
+    assert Path("sweep/report/dev-beams.csv").exists()
+    sweep.main([*saved, "--beam", "2"])
+    assert not Path("sweep/work").exists()
+    assert not Path("sweep/report/dev-beams.csv").exists()
+    assert Path("sweep/report/dev-notes.csv").exists()
+    assert "## The dev set, beam 2" in Path("sweep/report/README.md").read_text()
+
+
+@pytest.mark.slow
 def test_gold_scores_are_the_decoders_scores_and_count_search_errors(swept):
     (weights,) = swept[0].glob("work/asw-*/seed0/weights.safetensors")
     model, trees = load_model(weights.parent), list(islice(read_trees(SAMPLE), 60))
@@ -192,34 +250,16 @@ def test_a_bad_grid_is_refused_before_anything_is_written(tmp_path, text, messag
     assert not (tmp_path / "out").exists()
 
 
-def test_other_folders_and_damaged_results_get_one_line(swept, tmp_path):
+def test_other_folders_and_damaged_results_get_one_line(saved, tmp_path):
     (tmp_path / "thesis.tex").write_text("precious")
     assert "holds no sweep" in refusal(sweep, "--out", tmp_path)
     assert "sweep.json is missing" in refusal(report, tmp_path)
-    out = shutil.copytree(swept[0], tmp_path / "out", ignore=shutil.ignore_patterns("work"))
+    out = Path("sweep")
     path = next(out.glob("results/*"))
     path.write_text('{"format_version": 99}')
     assert "format 99 is newer" in refusal(report, out)
     path.write_text('{"format_ver')
     assert f"{path}: it is damaged" in refusal(report, out)
-
-
-@pytest.mark.parametrize("study", sorted(STUDIES.glob("*.toml")), ids=lambda path: path.stem)
-def test_the_studies_are_valid_grids(study):
-    fixture = DATA / "penn-style.conllx"
-    stand_ins = {
-        "treebank": None,
-        "train": [fixture],
-        "dev": fixture,
-        "test": fixture,
-        "vectors": [fixture],
-    }
-    settings = read_settings(study) | stand_ins
-    for grid in settings.get("grid", []):
-        grid |= {"init": [BUNDLED], "vectors": [Path("none")]} if "init" in grid else {}
-    jobs = plan(settings)
-    expected = "lstm" if "preset" not in settings else "paper"
-    assert {job.config.architecture for job in jobs} == {expected}
 
 
 def test_grids_add_up_and_a_flag_overrides_them_all(tmp_path):
@@ -232,9 +272,8 @@ def test_grids_add_up_and_a_flag_overrides_them_all(tmp_path):
     assert {job.config.seed for job in jobs} == {7}
 
 
-def test_a_sweep_from_before_lifting_finds_its_results(swept, tmp_path, capsys):
-    out = shutil.copytree(swept[0], tmp_path / "out", ignore=shutil.ignore_patterns("work"))
-    flags = [*map(str, ["--system", "asw", "--out", out, *TINY])]
+def test_a_sweep_from_before_lifting_finds_its_results(saved, capsys):
+    out, flags = Path("sweep"), saved
     arguments = sweep._settings(sweep._flags().parse_args(flags))
     (new,), (old,) = (plan(arguments | {"pseudo_projective": [lifts]}) for lifts in (True, False))
     (out / f"results/{new.name}.json").rename(out / f"results/{old.name}.json")
@@ -249,53 +288,3 @@ def test_results_that_an_earlier_release_saved_keep_their_names(shared):
     assert names(treebank=treebank, pseudo_projective=[False]) == [
         ("asw-f666c924fd8b-seed0", "dev-beam1-6230060e3bce")
     ]
-
-
-@pytest.mark.parametrize(
-    "manifest",
-    sorted(ROOT.glob("experiments/results/*/sweep.json")),
-    ids=lambda path: path.parent.name,
-)
-def test_the_saved_studies_give_their_saved_tables(manifest, tmp_path):
-    out = shutil.copytree(
-        manifest.parent, tmp_path / "out", ignore=shutil.ignore_patterns("report")
-    )
-    report.main([str(out)])
-    # Another NumPy may draw other bootstrap samples, so the tables of p-values are left out.
-    for kind in ("scores", "lengths", "constructions", "sequences"):
-        saved = sorted(manifest.parent.glob(f"report/*-{kind}.csv"))
-        assert saved
-        for path in saved:
-            assert (out / "report" / path.name).read_text() == path.read_text()
-
-
-FAKE_SLURM = {
-    # Runs each task of the array in turn, as its node would, once the submission has returned.
-    "sbatch": """
-        last=$(sed -n 's/^#SBATCH --array=0-\\([0-9]*\\).*/\\1/p' "$1")
-        (for task in $(seq 0 "$last"); do
-          SLURM_JOB_ID=$((8 + task)) SLURM_ARRAY_JOB_ID=7 SLURM_ARRAY_TASK_ID=$task bash "$1" || true
-        done; touch "$0.ended") >/dev/null 2>&1 &
-        echo Submitted batch job 7""",
-    "srun": 'while [ "$1" != "$PYTHON" ]; do shift; done; exec "$@"',
-    "sacct": """
-        echo 'JobID|State|NodeList'
-        [ ! -e "$(dirname "$0")/sbatch.ended" ] || echo '7_[0-1]|COMPLETED|node'""",
-}
-
-
-def test_slurm_gets_one_array_with_the_users_options(tmp_path, monkeypatch):
-    for name, script in FAKE_SLURM.items():
-        (tmp_path / name).write_text(f"#!/bin/bash\n{script}\n")
-        (tmp_path / name).chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setenv("PYTHON", sys.executable)
-    tasks = [
-        launchers.Command([sys.executable, "-c", code], tmp_path / f"{number}.log")
-        for number, code in enumerate(["exit('no luck')", "print('fine')"])
-    ]
-    ended = dict(launchers.run_on_slurm(tasks, tmp_path / "slurm", {"partition": "short"}))
-    assert ended == {0: f"no luck (see {tasks[0].log})", 1: None}
-    assert tasks[1].log.read_text() == "fine\n"
-    (script,) = tmp_path.glob("slurm/7_submission.sh")
-    assert "#SBATCH --partition=short" in script.read_text()

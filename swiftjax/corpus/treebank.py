@@ -1,24 +1,30 @@
 """Annotated sentences, for training and scoring."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from swiftjax.corpus.block import DEPREL, FEATS, FORM, HEAD, UPOS, XPOS
+from swiftjax.corpus.block import DEPREL, FEATS, FORM, HEAD, UPOS, XPOS, Block
 from swiftjax.corpus.chunks import CHUNK_BYTES, cut_chunks
 from swiftjax.corpus.reader import read_block
 from swiftjax.corpus.streams import name_of, read_pieces
 from swiftjax.errors import InputError, SwiftjaxError
-from swiftjax.trees.sentence import Parse, Sentence, find_cycle, head_number
+from swiftjax.trees.sentence import MultiwordToken, Parse, Sentence, find_cycle, head_number
+
+_RANGE = re.compile(rb"(\d{1,9})-(\d{1,9})\t([^\t]*)")
 
 
 def as_conllu(sentences: Sequence[Sentence], parses: Sequence[Parse]) -> bytes:
-    """Write the sentences' words and XPOS, with the parses' tags and trees."""
+    """Write the sentences' words, multiword tokens and XPOS, with the parses' tags and trees."""
     lines = []
     for sentence, parse in zip(sentences, parses, strict=True):
         words = zip(
             sentence.forms, parse.upos, sentence.xpos, parse.heads, parse.deprels, strict=True
         )
+        tokens = {token.first: token for token in sentence.multiword_tokens}
         for number, (form, upos, xpos, head, label) in enumerate(words, 1):
+            if token := tokens.get(number):
+                lines.append(f"{number}-{token.last}\t{token.form}" + "\t_" * 8 + "\n")
             lines.append(f"{number}\t{form}\t_\t{upos}\t{xpos}\t_\t{head}\t{label}\t_\t_\n")
         lines.append("\n")
     return "".join(lines).encode()
@@ -33,12 +39,28 @@ def read_trees(path: Path, max_words: int | None = None) -> Iterator[Sentence]:
         columns = [block.column(one).strings() for one in (FORM, UPOS, XPOS, FEATS, HEAD, DEPREL)]
         word_lines = (block.word_lines + chunk.first_line).tolist()
         end = 0
-        for length in block.lengths.tolist():
+        for length, tokens in zip(block.lengths.tolist(), _multiword_tokens(block), strict=True):
             start, end = end, end + length
             forms, upos, xpos, feats, heads, deprels = (column[start:end] for column in columns)
             lines = word_lines[start:end]
             tree = _checked_heads(heads, chunk.source, lines)
-            yield Sentence(chunk.source, lines, forms, upos, xpos, tree, deprels, feats)
+            yield Sentence(chunk.source, lines, forms, upos, xpos, tree, deprels, feats, tokens)
+
+
+def _multiword_tokens(block: Block) -> list[tuple[MultiwordToken, ...]]:
+    """Return those of each sentence. Only the few lines that may be ranges are looked at."""
+    found: list[tuple[MultiwordToken, ...]] = [()] * len(block.lengths)
+    first_bytes = block.data.take(block.line_starts, mode="clip")
+    may_be_range = (first_bytes >= ord("0")) & (first_bytes <= ord("9"))
+    may_be_range[block.word_lines] = False
+    lines = np.flatnonzero(may_be_range)
+    next_words = np.searchsorted(block.word_lines, lines)
+    sentences = np.searchsorted(np.cumsum(block.lengths), next_words, side="right")
+    for line, sentence in zip(lines.tolist(), sentences.tolist(), strict=True):
+        match = _RANGE.match(block.data[block.line_starts[line] : block.line_ends[line]].tobytes())
+        if match and sentence < len(found):
+            found[sentence] += (MultiwordToken(int(match[1]), int(match[2]), match[3].decode()),)
+    return found
 
 
 def _checked_heads(column: Sequence[str], source: str, lines: Sequence[int]) -> list[int]:

@@ -2,13 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 MAX_WORDS = 2000
 
 
 def too_long(length: int, limit: int) -> str:
     return f"the sentence has {length:,} words, and the limit is {limit:,}"
+
+
+class MultiwordToken(NamedTuple):
+    """A range such as `1-2 Won't`. Words count from 1."""
+
+    first: int
+    last: int
+    form: str
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,7 @@ class Sentence:
     heads: Sequence[int]
     deprels: Sequence[str]
     feats: Sequence[str] = ()
+    multiword_tokens: Sequence[MultiwordToken] = ()
 
     def __len__(self) -> int:
         return len(self.forms)
