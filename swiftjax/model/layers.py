@@ -10,7 +10,7 @@ from flax import nnx
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from swiftjax.model.matmul import linear, matmul
+from swiftjax.model.matmul import einsum, linear, matmul
 
 WordVectors = Float[Array, "time rows width"]
 Rows = Float[Array, "rows size"]
@@ -75,12 +75,13 @@ def _lstm_backward(
         of_output, gates, old_cell, reset = now
         of_gates, of_cell = jax.vjp(_update, gates, old_cell)[1]((carry[0] + of_output, carry[1]))
         of_input = of_gates * (1 - gates**2) * _gate_scale(len(recurrent))
-        return (jnp.where(reset, 0, of_input @ transposed), jnp.where(reset, 0, of_cell)), of_input
+        of_hidden = matmul(of_input, transposed)
+        return (jnp.where(reset, 0, of_hidden), jnp.where(reset, 0, of_cell)), of_input
 
     zeros, steps = jnp.zeros_like(hidden[0]), (gradient, gates, old_cells, resets)
     of_inputs = lax.scan(step, (zeros, zeros), steps, reverse=not reverse)[1]
     previous = jnp.where(resets, 0, jnp.roll(hidden, -1 if reverse else 1, axis=0))
-    return of_inputs, jnp.einsum("trh,trg->hg", previous, of_inputs), None
+    return of_inputs, einsum("trh,trg->hg", previous, of_inputs), None
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(3,))

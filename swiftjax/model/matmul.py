@@ -16,18 +16,47 @@ def precision(bfloat16: bool) -> AbstractContextManager[Any]:
     return jax.default_matmul_precision("bfloat16" if bfloat16 else "highest")
 
 
-def dot_general(a: Array, b: Array, *dimensions: Any, **options: Any) -> Array:
+def dot_general(a: Array, b: Array, dimensions: Any, *more: Any, **options: Any) -> Array:
+    """`lax.dot_general` in the precision that is set, and so are its gradients."""
+    if jax.config.values["jax_default_matmul_precision"] == "bfloat16":
+        return _bfloat16_product(a, b, dimensions)
+    options["preferred_element_type"] = jnp.float32
+    return lax.dot_general(a, b, dimensions, *more, **options)
+
+
+def _rounded(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     # XLA takes a precision as a hint, and a CPU ignores it. Rounding by hand does the same on every
     # device, so the cost that is measured on a CPU holds for an accelerator.
-    if jax.config.values["jax_default_matmul_precision"] == "bfloat16":
-        a, b = (lax.reduce_precision(x, 8, 7).astype(jnp.bfloat16) for x in (a, b))
-    return lax.dot_general(a, b, *dimensions, **options | {"preferred_element_type": jnp.float32})
+    return lax.reduce_precision(x, 8, 7).astype(jnp.bfloat16)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _bfloat16_product(a: Array, b: Array, dimensions: Any) -> Array:
+    return _bfloat16_forward(a, b, dimensions)[0]
+
+
+def _bfloat16_forward(a: Array, b: Array, dimensions: Any) -> tuple[Array, tuple[Array, Array]]:
+    a, b = _rounded(a), _rounded(b)
+    return lax.dot_general(a, b, dimensions, preferred_element_type=jnp.float32), (a, b)
+
+
+def _bfloat16_backward(
+    dimensions: Any, inputs: tuple[Array, Array], gradient: Array
+) -> tuple[Array, Array]:
+    """Autodiff would leave the gradient in float32, and a GPU would then multiply in TF32."""
+    _, backward = jax.vjp(partial(lax.dot_general, dimension_numbers=dimensions), *inputs)
+    of_a, of_b = backward(_rounded(gradient))
+    return of_a.astype(jnp.float32), of_b.astype(jnp.float32)
+
+
+_bfloat16_product.defvjp(_bfloat16_forward, _bfloat16_backward)
 
 
 def matmul(a: Float[Array, "*rows inner"], b: Float[Array, "inner ..."]) -> Array:
     return dot_general(a, b, (((a.ndim - 1,), (0,)), ((), ())))
 
 
+einsum = partial(jnp.einsum, _dot_general=dot_general)
 linear = partial(nnx.Linear, dot_general=dot_general)
 
 
@@ -35,7 +64,7 @@ linear = partial(nnx.Linear, dot_general=dot_general)
 def large_matmul(
     x: Float[Array, "rows inner"], weights: Float[Array, "inner outer"]
 ) -> Float[Array, "rows outer"]:
-    """`matmul` with gradients in the same precision, laid out as a CPU multiplies them fastest."""
+    """`matmul` with its gradients laid out as a CPU multiplies them fastest."""
     return matmul(x, weights)
 
 

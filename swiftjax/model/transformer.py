@@ -13,7 +13,7 @@ from swiftjax.config import Config
 from swiftjax.features.subwords import MAX_WINDOW
 from swiftjax.model.dropout import Noise, dropout
 from swiftjax.model.embedding import Frozen
-from swiftjax.model.matmul import large_matmul
+from swiftjax.model.matmul import einsum, large_matmul
 
 Slots = Float[Array, "time rows width"]
 Sees = Bool[Array, "blocks rows 1 block block"]
@@ -63,9 +63,9 @@ class _Layer(nnx.Module):
             project(x).reshape(blocks, block, rows, self.heads, -1)
             for project in (self.query, self.key, self.value)
         )
-        scores = jnp.einsum("bqrhd,bkrhd->brhqk", query, key) * query.shape[-1] ** -0.5
+        scores = einsum("bqrhd,bkrhd->brhqk", query, key) * query.shape[-1] ** -0.5
         shares = jax.nn.softmax(jnp.where(sees, scores, _UNSEEN))
-        return jnp.einsum("brhqk,bkrhd->bqrhd", shares, value).reshape(x.shape)
+        return einsum("brhqk,bkrhd->bqrhd", shares, value).reshape(x.shape)
 
 
 class Transformer(nnx.Module):

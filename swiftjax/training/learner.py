@@ -1,7 +1,6 @@
 """The weights under training, and the compiled data-parallel step that improves them."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import jax
@@ -117,7 +116,8 @@ class Learner:
             network = nnx.merge(self._graph, weights, frozen)
             return batch_loss(self._config, network, shard, key, explore_rate) / divisor
 
-        with precision(bfloat16=True) if self._config.bfloat16 else nullcontext():
+        # Around the gradient and not just the loss, since backward rules are traced after it.
+        with precision(self._config.bfloat16):
             loss, gradients = jax.value_and_grad(mean_loss)(old.weights)
         if self._mesh.size > 1:  # XLA would copy every gradient even to sum over one device.
             loss, gradients = lax.psum((loss, gradients), _AXIS)
