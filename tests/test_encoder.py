@@ -15,7 +15,7 @@ from swiftjax import SwiftjaxError, train
 from swiftjax.config import Config
 from swiftjax.corpus.treebank import read_trees
 from swiftjax.features.subwords import MAX_SUBWORDS, Subwords
-from swiftjax.model.hub import find_folder
+from swiftjax.model.hub import ModelFiles
 from swiftjax.model.matmul import large_matmul
 from swiftjax.model.network import fill
 from swiftjax.model.pretrained import read_pretrained
@@ -73,10 +73,12 @@ def test_packed_sentences_have_the_states_that_they_have_alone(family, tmp_path)
     check_states(save_encoder(tmp_path / "it", family), ["I", "ate", "fish"], ["Gulls", "cry"])
 
 
+@pytest.mark.slow
 def test_a_real_encoder_has_the_states_of_a_plain_one():
-    files = ["config.json", "tokenizer.json", "model.safetensors"]
+    files = ModelFiles("sentence-transformers/all-MiniLM-L6-v2", "")
     try:
-        folder = find_folder("sentence-transformers/all-MiniLM-L6-v2", files)
+        for name in ("config.json", "tokenizer.json", "model.safetensors"):
+            folder = files.find(name).parent
     except SwiftjaxError:
         pytest.skip("needs the Hugging Face Hub")
     check_states(folder, ["I", "ate", "kedgeree"], ["Gulls", "\u200b", "cry"])
@@ -152,6 +154,7 @@ def test_the_encoder_has_its_own_rate_and_warm_up():
     assert [*map(float, updates.values())] == pytest.approx([-0.01 / 5, -0.1], rel=1e-3)
 
 
+@pytest.mark.slow
 def test_search_in_training_visits_every_sentence_of_a_row(folder):
     trees, config = list(read_trees(SAMPLE))[:40], Config(encoder=str(folder), architecture="dense")
     trees = [tree for tree in trees if len("".join(tree.forms)) < 30]
@@ -164,6 +167,7 @@ def test_search_in_training_visits_every_sentence_of_a_row(folder):
     assert sorted(seen[seen > 0].tolist()) == sorted(map(len, trees))
 
 
+@pytest.mark.slow
 def test_a_fine_tuned_model_stands_alone_and_parses_anything(tmp_path):
     encoder, run = save_encoder(tmp_path / "encoder"), tmp_path / "run"
     trees = [

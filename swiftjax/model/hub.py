@@ -1,8 +1,7 @@
-"""Find a model's folder: the bundled one, a local one, or a download from the Hugging Face Hub."""
+"""Find a model's files: the bundled ones, local ones, or downloads from the Hugging Face Hub."""
 
 import os
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 from swiftjax.errors import SwiftjaxError
@@ -14,26 +13,70 @@ _HUB_ID = re.compile(
 
 
 def find_model(name: str | os.PathLike[str] | None) -> Path:
-    return BUNDLED if name is None else find_folder(name, [DESCRIPTION, WEIGHTS])
+    if name is None:
+        return BUNDLED
+    if not isinstance(os.fspath(name) if isinstance(name, os.PathLike) else name, str):
+        raise SwiftjaxError(f"a model is a folder's path or a Hub id, not {type(name).__name__}")
+    files = ModelFiles(name, "so it is not a swiftjax model")
+    files.find(DESCRIPTION)
+    return files.find(WEIGHTS).parent
 
 
-def find_folder(name: str | os.PathLike[str], files: Sequence[str]) -> Path:
-    """Download these files if `name` is a string like `owner/model` or `owner/model@revision`."""
-    hub_id = _HUB_ID.fullmatch(name) if isinstance(name, str) else None
-    # A mistyped `runs/asw-9`, or one given from the wrong folder, must not fetch a stranger's model.
-    if hub_id is None or hub_id["owner"] == "runs" or Path(hub_id["owner"]).is_dir():
-        return Path(name)
-    from huggingface_hub import hf_hub_download
+class ModelFiles:
+    """A folder, or a repository if `name` is a string like `owner/model` or `owner/model@revision`.
 
-    try:
-        # Asking by name needs no listing of the repository, which not every mirror gives.
-        repository = hub_id["repository"]
-        folder = Path(hf_hub_download(repository, files[0], revision=hub_id["revision"])).parent
-        for file in files[1:]:  # The folder is named after the commit.
-            hf_hub_download(repository, file, revision=folder.name)
-        return folder
-    except Exception as error:  # Its HTTP library, and so its errors, differ between versions.
-        cause = " ".join(str(error).split())[:300]
-        raise SwiftjaxError(
-            f"{name}: no such folder, and no download from the Hugging Face Hub ({cause})"
-        ) from None
+    `if_missing` ends the message about a file that a repository lacks.
+    """
+
+    def __init__(self, name: str | os.PathLike[str], if_missing: str) -> None:
+        hub_id = _HUB_ID.fullmatch(name) if isinstance(name, str) else None
+        # A mistyped `runs/asw-9`, or one given from the wrong folder, must not fetch a stranger's model.
+        is_local = hub_id is None or hub_id["owner"] == "runs" or Path(hub_id["owner"]).is_dir()
+        self._name, self._hub_id, self._if_missing = name, None if is_local else hub_id, if_missing
+        self.commit: str | None = None
+        """Where the first download came from. The rest do too, even if the branch moves."""
+
+    def find(self, file: str) -> Path:
+        """Download a repository's file. A folder's is not looked for, and may be missing."""
+        if self._hub_id is None:
+            return Path(self._name, file)
+        from huggingface_hub import hf_hub_download
+
+        repository, revision = self._hub_id["repository"], self.commit or self._hub_id["revision"]
+        try:
+            # Asking by name needs no listing of the repository, which not every mirror gives.
+            path = Path(hf_hub_download(repository, file, revision=revision))
+        except Exception as error:  # Its HTTP library, and so its errors, differ between versions.
+            raise SwiftjaxError(f"{self._name}: {self._explain(error, file, revision)}") from None
+        self.commit = path.parent.name
+        return path
+
+    def _explain(self, error: BaseException, file: str, revision: str | None) -> str:
+        from huggingface_hub import errors
+
+        # The library wraps whatever kept it from an answer in "not in the cache", even a 404.
+        is_unanswered = isinstance(error, errors.LocalEntryNotFoundError)
+        if is_unanswered:
+            error = error.__cause__ or error
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        details = " ".join(str(error).split())[:200]
+        if isinstance(error, errors.GatedRepoError):
+            return (
+                "it is gated; accept its terms on the Hugging Face Hub, "
+                "and set HF_TOKEN to your token"
+            )
+        if status == 404 and (self.commit or isinstance(error, errors.EntryNotFoundError)):
+            return f"its repository on the Hugging Face Hub has no {file}, {self._if_missing}"
+        if isinstance(error, errors.RevisionNotFoundError):
+            return f"its repository on the Hugging Face Hub has no revision {revision or 'main'}"
+        if isinstance(error, errors.RepositoryNotFoundError):
+            cause = "it has no such repository; if that is private, set HF_TOKEN to your token"
+        elif status == 404:  # A mirror may not say which is missing.
+            cause = f"it has no such repository, or no {file} in it"
+        elif isinstance(error, errors.OfflineModeIsEnabled):
+            cause = f"HF_HUB_OFFLINE is set, and {file} is not in the cache"
+        elif is_unanswered and status is None:
+            cause = f"it cannot be reached, and {file} is not in the cache ({details})"
+        else:
+            cause = f"{file} failed ({details})"
+        return f"no such folder, and no download from the Hugging Face Hub: {cause}"

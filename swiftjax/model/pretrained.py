@@ -13,10 +13,10 @@ import safetensors.numpy
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.subwords import MAX_WINDOW, read_tokenizer
-from swiftjax.model.hub import find_folder
+from swiftjax.model.hub import ModelFiles
 from swiftjax.support.files import reading
 
-_CONFIG, _TOKENIZER, _WEIGHTS = _FILES = "config.json", "tokenizer.json", "model.safetensors"
+_CONFIG, _TOKENIZER, _WEIGHTS = "config.json", "tokenizer.json", "model.safetensors"
 _FAMILIES = ("bert", "roberta", "xlm-roberta", "camembert")
 _SUPPORTED = {"hidden_act": "gelu", "position_embedding_type": "absolute", "is_decoder": False}
 _DENSE_LAYERS = {
@@ -33,22 +33,25 @@ _NORMS = {"attention_norm": "attention.output.LayerNorm", "output_norm": "output
 @dataclass(frozen=True)
 class Pretrained:
     description: dict[str, Any]
-    """The sizes, the markers and the tokenizer, as a model saves them."""
+    """The sizes, the markers, the tokenizer and any Hub commit, as a model saves them."""
     weights: dict[str, np.ndarray]
     """By their names in `Transformer`."""
 
 
 def read_pretrained(name: str) -> Pretrained:
-    """`name` is a folder or a Hub id."""
-    folder = find_folder(name, _FILES)
-    for file in _FILES:
-        if not (folder / file).is_file():
+    """`name` is a folder or a Hub id. Each file is checked before the next, larger one is fetched."""
+    files = ModelFiles(name, f"and an encoder needs {_CONFIG}, {_TOKENIZER} and {_WEIGHTS}")
+
+    def find(file: str) -> Path:
+        if not (path := files.find(file)).is_file():
             raise SwiftjaxError(
                 f"{name}: {file} is missing; give an encoder's folder, or a Hub id with its owner, "
                 "like FacebookAI/roberta-base"
             )
-    with reading(folder / _CONFIG, AttributeError):
-        settings = json.loads((folder / _CONFIG).read_bytes())
+        return path
+
+    with reading(path := find(_CONFIG), AttributeError):
+        settings = json.loads(path.read_bytes())
         _check_family(name, settings)
         # RoBERTa's positions count from just after its padding subword's number.
         skipped = 0 if settings["model_type"] == "bert" else settings["pad_token_id"] + 1
@@ -63,9 +66,11 @@ def read_pretrained(name: str) -> Pretrained:
             # A power of two, so that windows tile the rows of a batch.
             "window": min(MAX_WINDOW, 2 ** (positions.bit_length() - 1)),
         }
-    description |= _tokenizer(folder / _TOKENIZER, description["subwords"])
-    with reading(folder / _WEIGHTS, safetensors.SafetensorError):
-        weights = dict(_renamed(_tensors(folder / _WEIGHTS), description, skipped))
+    description |= _tokenizer(find(_TOKENIZER), description["subwords"])
+    if files.commit:  # Only a record: nothing reads it, so it needs no newer model format.
+        description["commit"] = files.commit
+    with reading(path := find(_WEIGHTS), safetensors.SafetensorError):
+        weights = dict(_renamed(_tensors(path), description, skipped))
     return Pretrained(description, weights)
 
 
