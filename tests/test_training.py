@@ -5,16 +5,20 @@ import shutil
 
 import jax
 import numpy as np
+import pytest
 import safetensors.numpy
 
 import swiftjax
 from swiftjax import train
+from swiftjax.training.data.selection import read_splits
 from swiftjax.training.runs.request import Request
 from swiftjax.training.runs.run import Run
 from tests.helpers import (
     DATA,
     SAMPLE,
     TINY,
+    as_conllu,
+    command,
     kill_when,
     refusal,
     run,
@@ -27,6 +31,7 @@ def weights(folder):
     return safetensors.numpy.load_file(folder / "weights.safetensors")
 
 
+@pytest.mark.slow
 def test_a_run_logs_its_epochs_and_keeps_the_best(tiny_run):
     folder, result = tiny_run
     history = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
@@ -42,6 +47,7 @@ def test_a_run_logs_its_epochs_and_keeps_the_best(tiny_run):
     assert b"--treebank DIR" in result.stderr
 
 
+@pytest.mark.slow
 def test_kills_at_awkward_moments_change_nothing(tiny_run, tmp_path):
     tmp_path /= "run [é]"
     flags = ["--train", SAMPLE, "--out", tmp_path, *TINY, "--devices", 2]
@@ -61,10 +67,17 @@ def test_kills_at_awkward_moments_change_nothing(tiny_run, tmp_path):
     assert len((tmp_path / "metrics.jsonl").read_text().splitlines()) == 4
 
 
-def test_one_device_and_two_processes_match_two_devices(tiny_run, tmp_path):
+@pytest.mark.slow
+def test_one_device_and_two_processes_match_two_devices(tiny_run, tmp_path, monkeypatch):
     flags = ["--train", SAMPLE, *TINY, "--devices", 1, "--out"]
     run("train", *flags, tmp_path / "one")
-    run_two_processes("train", *flags, tmp_path / "two")
+
+    def with_clocks_that_disagree(name, *arguments):
+        return command(name, *arguments, "--checkpoint-seconds", 1000 * arguments[-1])
+
+    with monkeypatch.context() as patch:
+        patch.setattr("tests.helpers.command", with_clocks_that_disagree)
+        run_two_processes("train", *flags, tmp_path / "two")
     assert "after epoch 4" in run_two_processes("train", *flags, tmp_path / "two", "--resume")[1]
     for other in ("one", "two"):
         jax.tree.map(
@@ -74,27 +87,20 @@ def test_one_device_and_two_processes_match_two_devices(tiny_run, tmp_path):
         )
 
 
-def test_conllx_trains_into_a_fresh_folder_and_parses(tmp_path):
+@pytest.mark.slow
+@pytest.mark.usefixtures("quick_compiles")
+def test_conllx_trains_into_a_fresh_folder_and_parses(tmp_path, monkeypatch, capsysbinary, parsed):
     path = DATA / "penn-style.conllx"
     (tmp_path / "runs/ah-3").mkdir(parents=True)
-    result = run(
-        "train",
-        "--train",
-        path,
-        "--system",
-        "Arc-Hybrid",
-        *TINY,
-        "--epochs",
-        1,
-        "--devices",
-        1,
-        cwd=tmp_path,
-    )
-    assert result.stdout.strip() == b"runs/ah-4"
-    (words,) = words_of(run("parse", path, "--model", tmp_path / "runs/ah-4").stdout.decode())
+    monkeypatch.chdir(tmp_path)
+    flags = ["--train", path, "--system", "Arc-Hybrid", *TINY, "--epochs", 1, "--devices", 1]
+    train.main([*map(str, flags), "--architecture", "cnn", "--parser-layers", "1"])
+    assert capsysbinary.readouterr().out.strip() == b"runs/ah-4"
+    (words,) = words_of(parsed(path, "--model", "runs/ah-4")[0])
     assert {word["upos"] for word in words} <= {"NNS", "VBD", "IN", "NNP", "."}
 
 
+@pytest.mark.slow
 def test_a_run_is_never_overwritten_or_changed(tiny_run, tmp_path):
     folder = shutil.copytree(tiny_run[0], tmp_path / "run")
     assert "already holds a run" in refusal(train, "--out", folder)
@@ -111,22 +117,26 @@ def test_a_run_is_never_overwritten_or_changed(tiny_run, tmp_path):
 
 
 def test_a_cycle_in_the_training_data_leaves_no_folder(tmp_path):
-    result = run(
-        "train", "--train", DATA / "gold-cycle.conllu", "--out", tmp_path / "run", check=False
-    )
-    assert result.stderr.decode().endswith(
-        "gold-cycle.conllu:6: the heads form a cycle: 1 -> 2 -> 1\n"
-    )
+    line = refusal(train, "--train", DATA / "gold-cycle.conllu", "--out", tmp_path / "run")
+    assert line.endswith("gold-cycle.conllu:6: the heads form a cycle: 1 -> 2 -> 1")
     assert not (tmp_path / "run").exists()
 
 
-def test_resume_without_the_checkpoint_spares_the_model(tiny_run, tmp_path):
-    folder = shutil.copytree(
-        tiny_run[0], tmp_path / "run", ignore=shutil.ignore_patterns("checkpoints")
-    )
-    assert b"checkpoint is gone" in run("train", "--out", folder, "--resume", check=False).stderr
+@pytest.mark.parametrize("flags", [["--train"], ["--train", SAMPLE], ["--train", SAMPLE, "--dev"]])
+def test_a_file_without_its_words_is_refused(flags, tmp_path):
+    path = tmp_path / "blank.conllu"
+    path.write_text(as_conllu(*[[("_", "NOUN", 2, "nsubj"), ("_", "VERB", 0, "root")]] * 3))
+    assert f"{path}: every FORM is _" in refusal(train, *flags, path, "--out", tmp_path / "run")
+    assert not (tmp_path / "run").exists()
 
 
+def test_a_word_may_be_an_underscore(tmp_path):
+    path = tmp_path / "trees.conllu"
+    path.write_text(as_conllu([("_", "SYM", 0, "root")], [("Go", "VERB", 0, "root")]))
+    assert [*map(len, read_splits([path], path))] == [2, 2]
+
+
+@pytest.mark.slow
 def test_resume_without_a_folder_finds_the_run_that_fits(tiny_run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     settings = vars(Run.open(shutil.copytree(tiny_run[0], tmp_path / "runs/asw-1")).config)

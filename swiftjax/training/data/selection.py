@@ -27,11 +27,11 @@ log = logging.getLogger(__name__)
 def read_splits(
     train_files: Sequence[Path], dev_file: Path | None
 ) -> tuple[list[Sentence], list[Sentence]]:
-    train = [tree for path in train_files for tree in read_trees(path)]
+    train = [tree for path in train_files for tree in _trees_with_words(path)]
     if not train:
         raise SwiftjaxError(f"{train_files[0]}: there are no trees to train on")
     if dev_file is not None:
-        if not (dev := list(read_trees(dev_file, MAX_WORDS))):
+        if not (dev := _trees_with_words(dev_file, MAX_WORDS)):
             raise SwiftjaxError(f"{dev_file}: there are no trees to score")
         return train, dev
     # The choice ignores the run's seed, so that all runs on a treebank are scored alike.
@@ -46,6 +46,16 @@ def read_splits(
     log.info(f"No dev set: holding out {len(held_out):,} of the {len(train):,} training trees.")
     kept = [tree for number, tree in enumerate(train) if number not in held_out]
     return kept, [train[number] for number in sorted(held_out)]
+
+
+def _trees_with_words(path: Path, max_words: int | None = None) -> list[Sentence]:
+    trees = list(read_trees(path, max_words))
+    if trees and all(form == "_" for tree in trees for form in tree.forms):
+        raise SwiftjaxError(
+            f"{path}: every FORM is _, as in a treebank that is shipped without its text; "
+            "its README should say how to add the words"
+        )
+    return trees
 
 
 def usable_trees(
