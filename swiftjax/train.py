@@ -1,5 +1,6 @@
 """Train a tagger and parser on a treebank."""
 
+from argparse import ArgumentTypeError
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,13 @@ from swiftjax.cli import ArgumentParser, add_cluster_flags, add_setting, join_cl
 from swiftjax.config import FLAGS, PRESETS
 from swiftjax.support.program import run_as_program
 from swiftjax.support.reporting import reporting
+from swiftjax.training.runs import CHECKPOINT_SECONDS
+
+
+def _seconds(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"{text!r} is not a whole number of seconds")
+    return int(text)
 
 
 def _flags() -> ArgumentParser:
@@ -50,6 +58,13 @@ def _flags() -> ArgumentParser:
         type=positive,
         metavar="N",
         help="local devices to train on; a CPU is split into N",
+    )
+    add(
+        "--checkpoint-seconds",
+        type=_seconds,
+        default=CHECKPOINT_SECONDS,
+        metavar="N",
+        help="time between checkpoints inside an epoch (default: %(default)s)",
     )
     add("--tensorboard", action="store_true", help="also write the curves for TensorBoard")
     add(
@@ -101,7 +116,8 @@ def main(argv: Sequence[str] | None = None) -> None:
             runtime.split_cpu(run.devices or runtime.default_cpu_devices(bool(run.config.encoder)))
         join_cluster(arguments)
         runtime.use_compile_cache()
-        print(train(run, tensorboard=arguments.tensorboard))
+        seconds = arguments.checkpoint_seconds
+        print(train(run, tensorboard=arguments.tensorboard, checkpoint_seconds=seconds))
 
 
 if __name__ == "__main__":

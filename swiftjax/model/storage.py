@@ -50,39 +50,56 @@ class Model:
 def save_model(model: Model, folder: Path) -> None:
     """Write a model. Within a run only the weights change, so each save is one atomic step."""
     description, weights = model.description, model.weights
-    notes = {"checksum": _checksum(description, weights), "measures": model.measures}
+    notes = {"checksum": checksum(description, weights), "measures": model.measures}
     write_bytes(folder / DESCRIPTION, json.dumps(description, ensure_ascii=False).encode() + b"\n")
     write_bytes(folder / WEIGHTS, safetensors.numpy.save(weights, {"swiftjax": json.dumps(notes)}))
 
 
 def load_model(folder: Path) -> Model:
     """Read a model into host memory."""
-    for name in (DESCRIPTION, WEIGHTS):
-        if not (folder / name).is_file():
-            raise SwiftjaxError(f"{folder}: not a model folder: {name} is missing")
-    with reading(folder, safetensors.SafetensorError):
-        description = json.loads((folder / DESCRIPTION).read_bytes())
+    with reading(folder):
+        description = json.loads(_existing(folder, DESCRIPTION).read_bytes())
         check_format(description, folder, FORMAT_VERSION)
-        with safetensors.safe_open(folder / WEIGHTS, "numpy") as file:
-            names, notes = file.keys(), json.loads(file.metadata()["swiftjax"])
-            weights = {name: file.get_tensor(name) for name in names}
-        if notes["checksum"] != _checksum(description, weights):
-            raise SwiftjaxError(f"{folder}: it is damaged (the checksum does not match)")
+        weights, measures = _read_weights(folder, description)
         config, vocabulary = (
             Config(**description["config"]),
             Vocabulary(**description["vocabulary"]),
         )
-    return Model(config, vocabulary, weights, notes["measures"])
+    return Model(config, vocabulary, weights, measures)
+
+
+def load_weights(model: Model, folder: Path) -> Model:
+    """Give a model a folder's weights, which must have been saved with the same description."""
+    weights, measures = _read_weights(folder, model.description)
+    return replace(model, weights=weights, measures=measures)
+
+
+def _existing(folder: Path, name: str) -> Path:
+    if not (folder / name).is_file():
+        raise SwiftjaxError(f"{folder}: not a model folder: {name} is missing")
+    return folder / name
+
+
+def _read_weights(
+    folder: Path, description: dict[str, Any]
+) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    with reading(folder, safetensors.SafetensorError):
+        with safetensors.safe_open(_existing(folder, WEIGHTS), "numpy") as file:
+            names, notes = file.keys(), json.loads(file.metadata()["swiftjax"])
+            weights = {name: file.get_tensor(name) for name in names}
+        if notes["checksum"] != checksum(description, weights):
+            raise SwiftjaxError(f"{folder}: it is damaged (the checksum does not match)")
+        return weights, notes["measures"]
 
 
 def fingerprint(model: Model) -> int:
     """Return a number that tells models apart."""
-    return _checksum(model.description, model.weights)
+    return checksum(model.description, model.weights)
 
 
-def _checksum(description: dict[str, Any], weights: dict[str, np.ndarray]) -> int:
+def checksum(description: dict[str, Any], weights: dict[str, np.ndarray]) -> int:
     """Cover the description's content and not its bytes, which line endings may change."""
-    checksum = zlib.crc32(json.dumps(description).encode())
+    total = zlib.crc32(json.dumps(description).encode())
     for name in sorted(weights):
-        checksum = zlib.crc32(np.ascontiguousarray(weights[name]).data, checksum)
-    return checksum
+        total = zlib.crc32(np.ascontiguousarray(weights[name]).data, total)
+    return total

@@ -77,6 +77,12 @@ def continued_model(config: Config, trees: Sequence[Sentence], old: Model) -> Mo
     return Model(config, vocabulary, weights)
 
 
+def with_random_weights(model: Model) -> Model:
+    """Fill in the weights that a model lacks."""
+    random = weights_of(_random_network(model.config, model.vocabulary))
+    return replace(model, weights=random | model.weights)
+
+
 def _random_network(config: Config, vocabulary: Vocabulary) -> Network:
     # One compile is quicker than one for each initializer, and code that runs once needs no tuning.
     initialize = jax.jit(

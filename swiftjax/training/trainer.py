@@ -3,8 +3,8 @@
 import logging
 import math
 import time
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,16 +26,24 @@ from swiftjax.training.data.examples import make_examples
 from swiftjax.training.data.selection import read_splits, usable_trees
 from swiftjax.training.initial_model import continued_model, new_model
 from swiftjax.training.learner import Learner
-from swiftjax.training.runs import checkpoints
+from swiftjax.training.runs import CHECKPOINT_SECONDS, checkpoints, frozen_encoder
+from swiftjax.training.runs.best_model import BestModel
+from swiftjax.training.runs.checkpoints import Position
 from swiftjax.training.runs.curves import Curves
 from swiftjax.training.runs.request import SAMPLE
 from swiftjax.training.runs.run import CHECKPOINTS, TENSORBOARD, Run
+from swiftjax.training.runs.save_timer import SaveTimer
 from swiftjax.trees.sentence import Sentence
 
 log = logging.getLogger(__name__)
 
 
-def train(run: Run, calibrates: bool = True, tensorboard: bool = False) -> Path:
+def train(
+    run: Run,
+    calibrates: bool = True,
+    tensorboard: bool = False,
+    checkpoint_seconds: float = CHECKPOINT_SECONDS,
+) -> Path:
     """Train, or go on training, and return the folder with the best model."""
     config, is_first = run.config, jax.process_index() == 0
     local_count = run.devices or jax.local_device_count()
@@ -48,8 +56,8 @@ def train(run: Run, calibrates: bool = True, tensorboard: bool = False) -> Path:
     trees, dev = read_splits(run.data.train, run.data.dev)
     vectors = read_vectors(run.data.vectors, config.embedding_size) if run.data.vectors else None
     trees, derivations = usable_trees(config, trees)
-    if config.encoder and any((run.folder / CHECKPOINTS).glob("epoch-*")):
-        model = load_model(run.folder)  # The pretrained files may since have gone, or changed.
+    if config.encoder and checkpoints.latest(run.folder / CHECKPOINTS):
+        model = frozen_encoder.load(run)
     elif run.data.init:
         model = continued_model(config, trees, load_model(run.data.init))
     else:
@@ -59,34 +67,40 @@ def train(run: Run, calibrates: bool = True, tensorboard: bool = False) -> Path:
     batches = Batches(examples, config, len(devices))
     learner = Learner(model, batches, devices)
 
-    history: checkpoints.History = []
     if jax.process_count() > 1:
         # All have now inspected the folder. This also connects them, before compiles set them apart.
         multihost_utils.sync_global_devices("ready")
     with run.claimed(local_count) if is_first else nullcontext():
-        if saved := checkpoints.load_latest(run.folder / CHECKPOINTS, learner.snapshot()):
-            learner.restore(saved[0])
-            history = saved[1]
-            log.info(f"Resuming {run.folder} after epoch {len(history)}.")
-        elif (run.folder / WEIGHTS).exists() and load_model(run.folder).measures["epoch"] > 1:
-            raise SwiftjaxError(
-                f"{run.folder}: its checkpoint is gone; starting over would lose its model"
-            )
+        best = BestModel(run.folder)
+        position = _resume(run, model, learner, best)
+        if config.encoder and is_first:
+            frozen_encoder.save(run, model)
         if curves:
-            curves.extend(history)
-        for epoch in range(len(history), config.epochs):
-            started = time.perf_counter()
-            loss = _train_epoch(learner, batches, epoch) / examples.lengths.sum()
+            curves.extend(position.history)
+        timer = SaveTimer(checkpoint_seconds)
+
+        def save(position: Position) -> None:
+            checkpoints.save(run.folder / CHECKPOINTS, learner.snapshot(), position)
+            timer.restart()
+
+        while len(position.history) < config.epochs:
+            started = time.perf_counter() - position.seconds
+            loss = _train_epoch(learner, batches, position, timer, save)
             model = replace(model, weights=learner.weights())
-            scores = dev_scores(model, dev)
-            seconds = round(time.perf_counter() - started, 1)
-            history.append({"epoch": epoch + 1, "loss": loss, **vars(scores), "seconds": seconds})
-            # The checkpoint follows the model, so a kill between the two only repeats the epoch.
+            epoch = {
+                "epoch": len(position.history) + 1,
+                "loss": loss / int(examples.lengths.sum()),
+                **vars(dev_scores(model, dev)),
+                "seconds": round(time.perf_counter() - started, 1),
+            }
+            position = Position([*position.history, epoch])
+            # The checkpoint follows the model, so a kill between the two only repeats some work.
+            is_best = best.offer(model, epoch)
             if is_first:
-                _report_epoch(run, model, history)
+                _report_epoch(run, position.history, is_best)
             if curves:
-                curves.extend(history)
-            checkpoints.save(run.folder / CHECKPOINTS, learner.snapshot(), history)
+                curves.extend(position.history)
+            save(position)
         with together("finishing"):
             if is_first:
                 _finish(run, dev, calibrates)
@@ -95,7 +109,9 @@ def train(run: Run, calibrates: bool = True, tensorboard: bool = False) -> Path:
 
 def is_finished(folder: Path) -> bool:
     """Tell whether a run got as far as its last step, `_finish`."""
-    return (folder / WEIGHTS).exists() and "bfloat16_las_cost" in load_model(folder).measures
+    with suppress(SwiftjaxError):  # A missing or damaged model is for `train` to mend, or explain.
+        return "bfloat16_las_cost" in load_model(folder).measures
+    return False
 
 
 def dev_scores(model: Model, dev: Sequence[Sentence], precision: str = "float32") -> Scores:
@@ -116,36 +132,66 @@ def _choose_devices(local_count: int) -> list[Any]:
     ]
 
 
-def _train_epoch(learner: Learner, batches: Batches, epoch: int) -> float:
-    """Return the summed loss."""
-    total = 0.0
+def _resume(run: Run, model: Model, learner: Learner, best: BestModel) -> Position:
+    """Restore the checkpoint if there is one, and find any damage before more time is spent."""
+    if (path := checkpoints.latest(run.folder / CHECKPOINTS)) is None:
+        best.check_may_start_over()
+        return Position()
+    try:
+        progress, position = checkpoints.load(path, learner.snapshot())
+    except SwiftjaxError as error:
+        way_on = (
+            f"go on from the best model, in a new run with --init {run.folder}"
+            if (run.folder / WEIGHTS).exists()
+            else "remove it to start over"
+        )
+        raise SwiftjaxError(f"{error}; restore it from a copy, or {way_on}") from None
+    learner.restore(progress)
+    best.resume(replace(model, weights=learner.weights()), position)
+    log.info(f"Resuming {run.folder} after {position}.")
+    return position
+
+
+def _train_epoch(
+    learner: Learner,
+    batches: Batches,
+    start: Position,
+    timer: SaveTimer,
+    save: Callable[[Position], None],
+) -> float:
+    """Train the rest of an epoch, and return the summed loss of all of it."""
+    epoch, total, started = len(start.history), start.loss, time.perf_counter() - start.seconds
+    plan = batches.plan(epoch)
+    bar = tqdm(
+        plan[start.batches :],
+        f"epoch {epoch + 1}",
+        total=len(plan),
+        initial=start.batches,
+        unit="batch",
+        leave=False,
+        disable=True if jax.process_index() else None,
+    )
+
+    def plus(loss: Any) -> float:
+        if not math.isfinite(summed := total + float(loss)):
+            raise SwiftjaxError(
+                f"training diverged in epoch {epoch + 1}; try a new run with a lower --learning-rate"
+            )
+        return summed
+
     pending: Any = 0.0
-    hide_bar = True if jax.process_index() else None
-    for layout in tqdm(
-        batches.plan(epoch), f"epoch {epoch + 1}", unit="batch", leave=False, disable=hide_bar
-    ):
+    for done, layout in enumerate(bar, start.batches + 1):
         # Reading the loss one step late lets the host build a batch while the devices work.
         previous, pending = pending, learner.learn(layout)
-        total += float(previous)
-    total += float(pending)
-    if not math.isfinite(total):
-        raise SwiftjaxError(
-            f"training diverged in epoch {epoch + 1}; try a new run with a lower --learning-rate"
-        )
-    return total
+        total = plus(previous)
+        if done < len(plan) and timer.is_due(done, pending):
+            save(Position(start.history, done, plus(pending), time.perf_counter() - started))
+    return plus(pending)
 
 
-def _report_epoch(run: Run, model: Model, history: checkpoints.History) -> None:
-    """Log the latest epoch, and save its model if it is the best so far."""
-    latest = history[-1]
-    is_best = latest is max(history, key=lambda epoch: epoch["las"])
-    if is_best:
-        measures = {
-            "epoch": latest["epoch"],
-            "dev": {name: latest[name] for name in ("words", "uas", "las", "upos")},
-        }
-        save_model(replace(model, measures=measures), run.folder)
+def _report_epoch(run: Run, history: checkpoints.History, is_best: bool) -> None:
     run.write_metrics(history)
+    latest = history[-1]
     line = "epoch {epoch:3}  loss {loss:6.3f}  dev UAS {uas:5.2f}  LAS {las:5.2f}  UPOS {upos:5.2f}"
     log.info(f"{line.format(**latest)}  {latest['seconds']:.0f} s" + "  (best)" * is_best)
 

@@ -1,41 +1,63 @@
-"""Orbax checkpoints, one for each finished epoch. Only the newest is kept."""
+"""Orbax checkpoints, after each epoch and inside long ones. Only the newest is kept."""
 
+import re
 import shutil
 from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 from orbax.checkpoint import v1 as ocp
 
 from swiftjax.errors import SwiftjaxError
+from swiftjax.model.storage import checksum
 from swiftjax.support.files import check_format, reading
 from swiftjax.support.runtime import together
 from swiftjax.training.learner import Progress
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 has no checksum, and was written only at the end of an epoch."""
 History = list[dict[str, Any]]
+_NAME = re.compile(r"epoch-(\d+)(?:-plus-(\d+))?")
 
 
-def save(folder: Path, progress: Progress, history: History) -> None:
+@dataclass(frozen=True)
+class Position:
+    """How far a run has come: its finished epochs, then its totals so far in the next one."""
+
+    history: History = field(default_factory=list)
+    batches: int = 0
+    loss: float = 0.0
+    seconds: float = 0.0
+
+    def __str__(self) -> str:
+        epochs = len(self.history)
+        return f"batch {self.batches} of epoch {epochs + 1}" if self.batches else f"epoch {epochs}"
+
+
+def save(folder: Path, progress: Progress, position: Position) -> None:
     """Write a new checkpoint, and only then remove the others. Every process must call this."""
+    name = f"epoch-{len(position.history)}" + f"-plus-{position.batches}" * bool(position.batches)
     # Orbax renames too, but our own rename is the one mark of a whole checkpoint on any file system.
-    unfinished, finished = folder.resolve() / "unfinished", folder / f"epoch-{len(history)}"
+    unfinished, finished = folder.resolve() / "unfinished", folder / name
     is_first = jax.process_index() == 0
-    with together(f"before {finished.name}"):
+    with together(f"before {name}"):
         if is_first:
             folder.mkdir(exist_ok=True)
             _remove(folder.glob("unfinished*"))
-    notes: Any = {"format_version": FORMAT_VERSION, "history": history}
+    arrays = _by_name(progress)
+    notes: Any = {"format_version": FORMAT_VERSION, "checksum": _checksum(position, arrays)}
     context = ocp.Context()
     context.array.saving.use_ocdbt = False  # It reads brackets in a folder's name as a pattern.
     try:
         with context:
-            ocp.save(unfinished, _by_name(progress), custom_metadata=notes)
+            ocp.save(unfinished, arrays, custom_metadata=notes | asdict(position))
     except ValueError as error:
         cause = str(error).splitlines()[0][:200]
         raise SwiftjaxError(f"{folder}: could not write a checkpoint ({cause})") from None
-    with together(f"after {finished.name}"):
+    with together(f"after {name}"):
         if is_first:
             unfinished.rename(finished)
             _remove(set(folder.glob("epoch-*")) - {finished})
@@ -46,24 +68,38 @@ def _remove(folders: Iterable[Path]) -> None:
         shutil.rmtree(folder)
 
 
-def load_latest(folder: Path, like: Progress) -> tuple[Progress, History] | None:
-    """Read the newest checkpoint into host memory, so that it suits any devices."""
-    paths = [
-        path
-        for path in folder.resolve().glob("epoch-*")
-        if path.name.removeprefix("epoch-").isdecimal()
-    ]
-    if not paths:
-        return None
-    path = max(paths, key=lambda path: int(path.name.removeprefix("epoch-")))
-    with reading(path, Exception):
-        notes: Any = ocp.metadata(path).custom_metadata
+def latest(folder: Path) -> Path | None:
+    places = {
+        tuple(map(int, name.groups("0"))): path
+        for path in folder.glob("epoch-*")
+        if (name := _NAME.fullmatch(path.name))
+    }
+    return places[max(places)] if places else None
+
+
+def load(path: Path, like: Progress) -> tuple[Progress, Position]:
+    """Read a checkpoint into host memory, so that it suits any devices."""
+    template, context = _by_name(like), ocp.Context()
+    # Tensorstore's own default is to read a missing chunk as zeros.
+    context.array.loading.raise_array_data_missing_error = True
+    with reading(path, Exception), context:
+        notes: Any = dict(ocp.metadata(path.resolve()).custom_metadata)
         check_format(notes, path, FORMAT_VERSION)
-        template = _by_name(like)
-        arrays = ocp.load(path, template)
-        return jax.tree.unflatten(
-            jax.tree.structure(like), [arrays[name] for name in template]
-        ), notes["history"]
+        saved_checksum = notes.pop("checksum") if notes.pop("format_version") > 1 else None
+        position, arrays = Position(**notes), ocp.load(path.resolve(), template)
+        leaves = [arrays[name] for name in template]
+    if saved_checksum is None:
+        if not all(np.isfinite(array).all() for array in leaves):
+            raise SwiftjaxError(f"{path}: it is damaged (some numbers are not finite)")
+    elif saved_checksum != _checksum(position, arrays):
+        raise SwiftjaxError(f"{path}: it is damaged (the checksum does not match)")
+    return jax.tree.unflatten(jax.tree.structure(like), leaves), position
+
+
+def _checksum(position: Position, arrays: dict[str, np.ndarray]) -> int:
+    # JSON promises no order of keys.
+    history = [sorted(epoch.items()) for epoch in position.history]
+    return checksum(asdict(position) | {"history": history}, arrays)
 
 
 def _by_name(progress: Progress) -> dict[str, Any]:
