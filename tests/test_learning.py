@@ -48,11 +48,11 @@ def prepare(config, trees=TREES, shards=1):
 @pytest.mark.parametrize(
     ("system", "preset", "architecture"),
     [
-        ("asw", "paper", "paper"),
-        ("asd", "paper", "paper"),
+        pytest.param("asw", "paper", "paper", marks=pytest.mark.slow),
+        pytest.param("asd", "paper", "paper", marks=pytest.mark.slow),
         ("aeS", "fast", "lstm"),
-        ("aeR", "fast", "cnn"),
-        ("ah", "fast", "sru"),
+        pytest.param("aeR", "fast", "cnn", marks=pytest.mark.slow),
+        pytest.param("ah", "fast", "sru", marks=pytest.mark.slow),
     ],
 )
 def test_each_system_and_architecture_learns_a_few_trees_by_heart(system, preset, architecture):

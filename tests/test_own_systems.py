@@ -39,6 +39,7 @@ def parses_by_heart(folder, **options):
     return (tree.heads, tree.deprels) == (CROSSING.heads, CROSSING.deprels)
 
 
+@pytest.mark.slow
 def test_a_system_from_a_file_is_saved_with_its_model(tmp_path, capsys):
     path = tmp_path / "mine.toml"
     text = 'capacity = 3\ndistance = 2\nmoves = ["left-arc B", "right-arc B", "shift"]\n'
@@ -53,6 +54,7 @@ def test_a_system_from_a_file_is_saved_with_its_model(tmp_path, capsys):
     assert json.loads((folder / "model.json").read_bytes())["format_version"] == 2
 
 
+@pytest.mark.slow
 def test_fast_lifts_crossing_arcs_and_a_global_model_starts_from_it(tmp_path, capsys):
     local = trained(tmp_path / "local", [CROSSING], *BY_HEART)
     assert parses_by_heart(local)

@@ -103,10 +103,11 @@ def plain_early_update(name, table, tree, places, pool):
 @pytest.mark.parametrize(
     ("name", "ours", "plain"),
     [
-        (
+        pytest.param(
             "easy-first",
             partial(following_loss, explore_rate=None),
             partial(plain_following, explores=False),
+            marks=pytest.mark.slow,
         ),
         ("asw", partial(following_loss, explore_rate=1.0), partial(plain_following, explores=True)),
         (
@@ -114,10 +115,11 @@ def plain_early_update(name, table, tree, places, pool):
             partial(beam_loss, width=WIDTH, objective="perceptron"),
             partial(plain_early_update, pool=max),
         ),
-        (
+        pytest.param(
             "easy-first",
             partial(beam_loss, width=WIDTH, objective="global"),
             partial(plain_early_update, pool=logsumexp),
+            marks=pytest.mark.slow,
         ),
     ],
     ids=["set oracle", "explore", "perceptron", "global"],
