@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import islice
 
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import constants, file_download
 
 import swiftjax
 from swiftjax import SwiftjaxError
@@ -68,6 +68,7 @@ def hub(tmp_path, monkeypatch):
             "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
         }.items():
             monkeypatch.setattr(constants, name, value)
+            monkeypatch.setattr(file_download, name, value, raising=False)  # Older ones copy it.
         monkeypatch.setattr("time.sleep", lambda _: None)  # Between its retries.
         threading.Thread(target=site.serve_forever, args=(0.01,)).start()
         yield site

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from swiftjax.corpus.block import DEPREL, FEATS, FORM, HEAD, UPOS, XPOS, Block
 from swiftjax.corpus.chunks import CHUNK_BYTES, cut_chunks
 from swiftjax.corpus.reader import read_block
