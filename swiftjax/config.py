@@ -75,7 +75,9 @@ class Config:
     tag_columns: tuple[str, ...] = _setting(
         ("upos", "xpos"), "tags to learn: upos, then any of xpos and feats"
     )
-    scorer: str = _setting("additive", "kind of move scorer", choices=("additive", "biaffine"))
+    scorer: str = _setting(
+        "additive", "kind of move scorer", choices=("factored", "additive", "biaffine")
+    )
     dense_size: int = _setting(64, "units in the scorer's ReLU layers", 1)
     pair_size: int = _setting(32, "size of the paper's 32-dimensional vectors", 1)
 
@@ -168,7 +170,9 @@ class Config:
         """The oldest format that can hold these settings."""
         saved = self.saved
         since = [int(one.metadata["since"]) for one in fields(self) if one.name in saved]
-        return max(*since, 3 if "feats" in self.tag_columns else 1)
+        return max(
+            *since, 3 if "feats" in self.tag_columns else 1, 4 if self.scorer == "factored" else 1
+        )
 
 
 FLAGS = [setting for setting in fields(Config) if setting.name != "moves"]

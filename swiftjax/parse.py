@@ -104,7 +104,6 @@ def main(argv: Sequence[str] | None = None) -> None:
             parser.error("--keep-heads needs CoNLL-U input, which has heads to keep")
         runtime.use_every_core()
         join_cluster(arguments)
-        runtime.use_compile_cache()
         model = load_model(find_model(arguments.model))
         engine = Engine(model, arguments.batch_words, arguments.precision)
         options = ("beam", "length_normalize", "tags", "k_best", "confidence", "keep_heads")

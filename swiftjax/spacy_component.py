@@ -46,7 +46,7 @@ class Component:
 @Language.factory("swiftjax", default_config=_DEFAULTS)
 def make_component(nlp: Language, name: str, model: str | None, beam: int, tags: str) -> Component:
     if nlp.lang in _NOT_UD:  # For documents that come back from bytes, as from another process.
-        nlp.vocab.get_noun_chunks = _noun_chunks
+        nlp.vocab.get_noun_chunks = _noun_chunks  # type: ignore[assignment]
     return Component(model, beam, tags)
 
 
@@ -109,7 +109,7 @@ def _annotate(doc: Doc, parses: "list[tuple[list[Token], swiftjax.Tree]]") -> No
             if tree.feats:
                 token.morph = MorphAnalysis(doc.vocab, tree.feats[place])
     if doc.lang_ in _NOT_UD:
-        doc.noun_chunks_iterator = _noun_chunks
+        doc.noun_chunks_iterator = _noun_chunks  # type: ignore[attr-defined]
     if len(doc):
         steps = (np.array(heads) - np.arange(len(doc))).astype(np.uint64)
         keys = np.array([doc.vocab.strings.add(label) for label in labels], np.uint64)

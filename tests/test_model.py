@@ -16,9 +16,10 @@ from swiftjax.features.vectors import Vectors
 from swiftjax.features.vocabulary import build_vocabulary
 from swiftjax.inference.engine.dispatch import Engine
 from swiftjax.model.dropout import Noise
-from swiftjax.model.layers import LSTM, SRU, Convolution
+from swiftjax.model.layers import Convolution
 from swiftjax.model.matmul import matmul, precision
 from swiftjax.model.network import Network
+from swiftjax.model.recurrent import LSTM, SRU
 from swiftjax.model.scorers import BiaffineScorer
 from swiftjax.model.storage import BUNDLED, load_model, save_model
 from swiftjax.support.spans import Spans

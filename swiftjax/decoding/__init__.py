@@ -2,6 +2,6 @@
 
 from swiftjax.decoding.beam_search import Beam, beam
 from swiftjax.decoding.greedy_search import Trees, greedy
-from swiftjax.decoding.loop import Choices
+from swiftjax.decoding.scoring import Choices
 
 __all__ = ["Beam", "Choices", "Trees", "beam", "greedy"]

@@ -5,7 +5,6 @@ step first picks those moves, and only then ranks labels, over a far shorter lis
 """
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -13,8 +12,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from swiftjax.decoding.loop import ILLEGAL, Scorer, Scoring, repeat, take
-from swiftjax.systems.base import MoveScores, State, System
+from swiftjax.decoding.loop import Turn, decode_sentences
+from swiftjax.decoding.scoring import ILLEGAL, Scorer, Scoring, take, where
+from swiftjax.systems.base import State, System
 
 
 @jax.tree_util.register_dataclass
@@ -46,13 +46,19 @@ class Origins(NamedTuple):
     label: Int[Array, " states"]
 
 
-class _BestMoves(NamedTuple):
-    """Each hypothesis's best moves, scored by their best labels."""
+class _Survey(NamedTuple):
+    """Each hypothesis's best moves so far, scored by their best labels."""
 
     scores: Float[Array, "states kept"]
     indices: Int[Array, "states kept"]
     log_sum: Float[Array, " states"]
     """The normalizer, over all the hypothesis's labelled moves."""
+    scored: Int[Array, " states"]
+
+
+_Carry = tuple[Hypotheses, _Survey]
+_LEAST_CHUNK = 8
+"""A lane waits for its deepest hypothesis, so it scores more moves in a turn than greedy search."""
 
 
 def beam(
@@ -74,61 +80,116 @@ def beam(
     """
     if width < 1:
         raise ValueError(f"the beam width must be at least 1, not {width}")
-    search = BeamSearch(Scoring(system, scorer, width), log_softmax, length_normalize)
-    last = repeat(
-        lambda old: search.step(old)[0],
-        lambda now: search.is_spent(now).all(),
-        search.start(lengths, capacity),
-        system.step_limit(capacity),
-        unroll,
-    )
-    heads, labels = (
-        array[:, 1:-1].reshape(-1, width, capacity)
-        for array in (last.states.heads, last.states.labels)
-    )
-    return Beam(heads, labels, search.ranking(last.totals, last.steps).reshape(-1, width))
+    search = BeamSearch(system, width, log_softmax, length_normalize)
+    heads, labels, scores = decode_sentences(search, scorer, lengths, capacity, unroll)
+    return Beam(heads, labels, scores[..., 0])
 
 
 @dataclass(frozen=True)
 class BeamSearch:
-    """The search one step at a time, which is how training follows it."""
-
-    scoring: Scoring
+    system: System[Any]
+    width: int
     log_softmax: bool
     length_normalize: bool = False
 
-    def start(self, lengths: Int[ArrayLike, " sentences"], capacity: int) -> Hypotheses:
-        states = self.scoring.start(lengths, capacity)
-        rows = jnp.arange(len(states.length))
-        totals = jnp.where(rows % self.scoring.width == 0, jnp.float32(0), -jnp.inf)
-        return Hypotheses(states, totals, jnp.zeros_like(rows))
+    def chunk(self, capacity: int) -> int:
+        wanted = max(self.system.moves_at_once(capacity), _LEAST_CHUNK)
+        return min(wanted, self.system.move_count(capacity))
 
-    def step(self, old: Hypotheses) -> tuple[Hypotheses, Origins]:
-        scoring, rows = self.scoring, jnp.arange(len(old.totals))
-        best = scoring.fold(old.states, partial(_summarize, scoring.width), _merge)
-        parent, place, move_totals, _ = self._extend(old, best.scores, best.log_sum)
-        picked, index = take(old, parent), best.indices[parent, place]
-        picked = picked._replace(totals=jnp.where(move_totals > -jnp.inf, picked.totals, -jnp.inf))
+    def start(self, lengths: Int[Array, " lanes"], capacity: int) -> _Carry:
+        lengths = jnp.repeat(lengths, self.width)
+        states = jax.vmap(lambda length: self.system.init(length, capacity))(lengths)
+        rows = jnp.arange(len(lengths), dtype=jnp.int32)
+        totals = jnp.where(rows % self.width == 0, jnp.float32(0), -jnp.inf)
+        return Hypotheses(states, totals, jnp.zeros_like(rows)), self._no_survey(states)
 
-        label_scores = scoring.score(picked.states, rows, index[:, None])[:, 0]
-        pick, label, totals, steps = self._extend(picked, label_scores, best.log_sum[parent])
-        origins = Origins(parent[pick], index[pick], label)
-        states = jax.vmap(scoring.system.step)(take(old.states, origins.parent), *origins[1:])
+    def turn(self, scorer: Scorer, carry: _Carry) -> tuple[_Carry, Turn]:
+        """Score one more chunk of moves, and step in the lanes that have then scored them all."""
+        old, rows = carry[0], jnp.arange(len(carry[0].totals))
+        survey, has_labels = self._surveyed(scorer, *carry)
+        is_ready = self._is_ready(old, survey)
+        waiting = Origins(rows, jnp.full_like(rows, -1), 0 * rows), old.totals, old.steps
+        origins, totals, steps = where(
+            is_ready, self._chosen(scorer, old, survey, has_labels), waiting
+        )
+        parents = take(old.states, origins.parent)
+        move = jax.vmap(self.system.checked_move)(parents, origins.move)
+        new = Hypotheses(jax.vmap(self.system.step)(parents, *origins[1:]), totals, steps)
+        ends = self.is_spent(new).reshape(-1, self.width).all(1)
+        made = Turn(origins.parent, move, origins.label, ends, self.ranking(totals, steps))
+        return (new, where(is_ready, self._no_survey(new.states), survey)), made
+
+    def step(self, scorer: Scorer, old: Hypotheses) -> tuple[Hypotheses, Origins]:
+        """Step in every lane, however many chunks that takes, which is how training follows it."""
+        survey, has_labels = self._surveyed(scorer, old, self._no_survey(old.states))
+        if not self._is_one_chunk(old.states):
+            survey = lax.while_loop(
+                lambda survey: ~self._is_ready(old, survey).all(),
+                lambda survey: self._surveyed(scorer, old, survey)[0],
+                survey,
+            )
+        origins, totals, steps = self._chosen(scorer, old, survey, has_labels)
+        states = jax.vmap(self.system.step)(take(old.states, origins.parent), *origins[1:])
         return Hypotheses(states, totals, steps), origins
 
     def is_spent(self, now: Hypotheses) -> Bool[Array, " states"]:
-        return jax.vmap(self.scoring.system.is_final)(now.states) | (now.totals == -jnp.inf)
+        return jax.vmap(self.system.is_final)(now.states) | (now.totals == -jnp.inf)
 
     def ranking(self, totals: Array, steps: Array) -> Array:
         return totals / jnp.maximum(steps, 1) if self.length_normalize else totals
+
+    def _is_one_chunk(self, states: State) -> bool:
+        return self.chunk(states.capacity) == self.system.move_count(states.capacity)
+
+    def _no_survey(self, states: State) -> _Survey:
+        count, moves = len(states.length), self.system.move_count(states.capacity)
+        shape = count, moves if self._is_one_chunk(states) else min(self.width, moves)
+        return _Survey(
+            jnp.full(shape, ILLEGAL, jnp.float32),
+            jnp.zeros(shape, jnp.int32),
+            jnp.full(count, -jnp.inf, jnp.float32),
+            jnp.zeros(count, jnp.int32),
+        )
+
+    def _surveyed(self, scorer: Scorer, now: Hypotheses, old: _Survey) -> tuple[_Survey, bool]:
+        """Add the next chunk of moves. Also tell whether the scorer has several labels."""
+        size = self.chunk(now.states.capacity)
+        indices = old.scored[:, None] + jnp.arange(size, dtype=jnp.int32)
+        scores = Scoring(self.system, scorer, self.width).score(now.states, indices)
+        by_move = _one_zero(scores.max(-1))
+        peak = by_move.max(-1)
+        log_sum = peak + jnp.log(jnp.exp(scores - peak[:, None, None]).sum((1, 2)))
+        if not self._is_one_chunk(now.states):
+            by_move, places = lax.top_k(jnp.hstack([old.scores, by_move]), old.scores.shape[1])
+            indices = jnp.take_along_axis(jnp.hstack([old.indices, indices]), places, 1)
+            log_sum = jnp.logaddexp(old.log_sum, log_sum)
+        return _Survey(by_move, indices, log_sum, old.scored + size), scores.shape[-1] > 1
+
+    def _is_ready(self, now: Hypotheses, survey: _Survey) -> Bool[Array, " lanes"]:
+        has_all = survey.scored >= jax.vmap(self.system.move_bound)(now.states)
+        return (has_all | self.is_spent(now)).reshape(-1, self.width).all(1)
+
+    def _chosen(
+        self, scorer: Scorer, old: Hypotheses, survey: _Survey, has_labels: bool
+    ) -> tuple[Origins, Float[Array, " states"], Int[Array, " states"]]:
+        """Return the best labelled moves, with their totals and their numbers of steps."""
+        parent, place, totals, steps = self._extend(old, survey.scores, survey.log_sum)
+        index = survey.indices[parent, place]
+        if not has_labels:
+            return Origins(parent, index, 0 * index), totals, steps
+        picked = take(old, parent)
+        picked = picked._replace(totals=jnp.where(totals > -jnp.inf, picked.totals, -jnp.inf))
+        scores = Scoring(self.system, scorer, self.width).score(picked.states, index[:, None])
+        pick, label, totals, steps = self._extend(picked, scores[:, 0], survey.log_sum[parent])
+        return Origins(parent[pick], index[pick], label), totals, steps
 
     def _extend(
         self, old: Hypotheses, raw: Float[Array, "states n"], log_sum: Array
     ) -> tuple[Array, ...]:
         """Pick the best extensions. Return their parents, places in `raw`, totals and lengths."""
-        width, rows = self.scoring.width, jnp.arange(len(raw))
+        width, rows = self.width, jnp.arange(len(raw))
         # A finished hypothesis keeps its slot through one move that does nothing and scores 0.
-        is_final, count = jax.vmap(self.scoring.system.is_final)(old.states), raw.shape[1]
+        is_final, count = jax.vmap(self.system.is_final)(old.states), raw.shape[1]
         raw = jnp.where(is_final[:, None] & (jnp.arange(count) == 0), 0, _one_zero(raw))
         gain = raw - jnp.where(is_final, 0, log_sum)[:, None] if self.log_softmax else raw
         totals = jnp.where(raw > ILLEGAL, old.totals[:, None] + gain, -jnp.inf)
@@ -146,23 +207,6 @@ class BeamSearch:
 def _one_zero(scores: Array) -> Array:
     """`top_k` ranks -0.0 below 0.0, where `argmax` sees a tie."""
     return jnp.where(scores == 0, 0, scores)
-
-
-def _summarize(width: int, scores: MoveScores, first: Int[Array, " states"]) -> _BestMoves:
-    by_move = _one_zero(scores.max(-1))
-    peak = by_move.max(-1)
-    log_sum = peak + jnp.log(jnp.exp(scores - peak[:, None, None]).sum((1, 2)))
-    # Room for `width` moves, so that merging keeps the shape.
-    by_move = jnp.pad(
-        by_move, ((0, 0), (0, max(0, width - by_move.shape[1]))), constant_values=ILLEGAL
-    )
-    return _BestMoves(by_move, first[:, None] + jnp.arange(by_move.shape[1]), log_sum)
-
-
-def _merge(old: _BestMoves, new: _BestMoves) -> _BestMoves:
-    scores, places = lax.top_k(jnp.hstack([old.scores, new.scores]), old.scores.shape[1])
-    indices = jnp.take_along_axis(jnp.hstack([old.indices, new.indices]), places, 1)
-    return _BestMoves(scores, indices, jnp.logaddexp(old.log_sum, new.log_sum))
 
 
 def _top(

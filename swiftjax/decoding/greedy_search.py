@@ -1,14 +1,15 @@
 """Greedy decoding: take the best labelled move in each state."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from swiftjax.decoding.loop import Scorer, Scoring, repeat
-from swiftjax.systems.base import MoveScores, State, System
+from swiftjax.decoding.loop import Turn, decode_sentences
+from swiftjax.decoding.scoring import Scorer, Scoring, where
+from swiftjax.systems.base import State, System
 
 
 @jax.tree_util.register_dataclass
@@ -18,10 +19,6 @@ class Trees:
 
     heads: Int[Array, "sentences capacity"]
     labels: Int[Array, "sentences capacity"]
-
-
-_Best = tuple[Float[Array, " states"], Int[Array, " states"], Float[Array, "states labels"]]
-"""The best move so far: its score, its index, and the scores of its labels."""
 
 
 def greedy(
@@ -36,33 +33,53 @@ def greedy(
 
     `unroll` is the number of moves in each iteration of the loop. It changes only the speed.
     """
-    scoring = Scoring(system, scorer, width=1)
-
-    def step(states: State) -> State:
-        _, index, label_scores = scoring.fold(states, _best_move, _better)
-        return jax.vmap(system.step)(states, index, label_scores.argmax(-1))
-
-    def is_done(states: State) -> Array:
-        return jax.vmap(system.is_final)(states).all()
-
-    states = repeat(
-        step, is_done, scoring.start(lengths, capacity), system.step_limit(capacity), unroll
-    )
-    return Trees(states.heads[:, 1:-1], states.labels[:, 1:-1])
+    found = decode_sentences(GreedySearch(system), scorer, lengths, capacity, unroll)
+    return Trees(found.heads[:, 0], found.labels[:, 0])
 
 
-def _best_move(scores: MoveScores, first: Int[Array, " states"]) -> _Best:
-    # A plain maximum vectorises and argmax does not, so only the winner's labels get an argmax.
-    by_move = scores.max(-1)
-    winner = by_move.argmax(-1)
-    labels = jnp.take_along_axis(scores, winner[..., None, None], axis=-2, mode="promise_in_bounds")
-    return by_move.max(-1), first + winner, labels[..., 0, :]
+class _Best(NamedTuple):
+    """Of the moves before `scored`."""
+
+    score: Float[Array, " lanes"]
+    move: Int[Array, " lanes"]
+    label: Int[Array, " lanes"]
+    scored: Int[Array, " lanes"]
 
 
-def _better(old: _Best, new: _Best) -> _Best:
-    wins = new[0] > old[0]
-    return (
-        jnp.where(wins, new[0], old[0]),
-        jnp.where(wins, new[1], old[1]),
-        jnp.where(wins[..., None], new[2], old[2]),
-    )
+@dataclass(frozen=True)
+class GreedySearch:
+    system: System[Any]
+    width = 1
+
+    def chunk(self, capacity: int) -> int:
+        return self.system.moves_at_once(capacity)
+
+    def start(self, lengths: Int[Array, " lanes"], capacity: int) -> tuple[State, _Best]:
+        states = jax.vmap(lambda length: self.system.init(length, capacity))(lengths)
+        return states, _nothing(len(lengths))
+
+    def turn(self, scorer: Scorer, carry: tuple[State, _Best]) -> tuple[tuple[State, _Best], Turn]:
+        system, (states, best) = self.system, carry
+        size, first = self.chunk(states.capacity), best.scored
+        scores = Scoring(system, scorer, 1).score(states, first[:, None] + jnp.arange(size))
+        # A plain maximum vectorises and argmax does not, so only the winner's labels get an argmax.
+        by_move = scores.max(-1)
+        winner = by_move.argmax(-1).astype(jnp.int32)
+        labels = jnp.take_along_axis(scores, winner[:, None, None], 1, mode="promise_in_bounds")
+        new = _Best(
+            by_move.max(-1), first + winner, labels[:, 0].argmax(-1).astype(jnp.int32), first
+        )
+        best = where(new.score > best.score, new, best)._replace(scored=first + size)
+
+        is_settled = best.scored >= jax.vmap(system.move_bound)(states)
+        index = jnp.where(is_settled, best.move, -1)
+        move = jax.vmap(system.checked_move)(states, index)
+        states = jax.vmap(system.step)(states, index, best.label)
+        ends = jax.vmap(system.is_final)(states) | (is_settled & ~move.legal)
+        carry = states, where(is_settled, _nothing(len(index)), best)
+        return carry, Turn(None, move, best.label, ends, best.score)
+
+
+def _nothing(lanes: int) -> _Best:
+    zeros = jnp.zeros(lanes, jnp.int32)
+    return _Best(jnp.full(lanes, -jnp.inf, jnp.float32), zeros, zeros, zeros)

@@ -1,13 +1,13 @@
 """Turn words into rows of the embedding table, without a Python loop over the words."""
 
+import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import cache, cached_property
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int, Int32, UInt32
+from jaxtyping import Int, Int32, UInt64
 
 from swiftjax.support.spans import Spans
 
@@ -15,40 +15,24 @@ UNKNOWN = 0
 """In each feature's part of the table, the row for values that are not in the vocabulary."""
 
 
-class _Views:
-    """The forms of some words that features are cut from."""
-
-    def __init__(self, words: Spans) -> None:
-        self.form = words
-
-    @cached_property
-    def lower(self) -> Spans:
-        return replace(self.form, codes=_translate(self.form.codes, _lower))
-
-    @cached_property
-    def shape(self) -> Spans:
-        """`McCoy-99` becomes `XxXx-d`: classes of characters, without repeats."""
-        classes, starts = _translate(self.form.codes, _character_class), self.form.starts
-        keep = np.ones(len(classes) + 1, bool)
-        keep[1:-1] = classes[1:] != classes[:-1]
-        keep[starts] = True
-        kept_before = np.cumsum(keep) - keep
-        return Spans(classes[keep[:-1]], kept_before[starts], kept_before[self.form.ends])
-
-    def feature(self, name: str) -> Spans:
-        if name.startswith("prefix"):
-            return self.lower.prefixes(int(name.removeprefix("prefix")))
-        if name.startswith("suffix"):
-            return self.lower.suffixes(int(name.removeprefix("suffix")))
-        return getattr(self, name)
+_SCRAMBLE = np.uint64(0xD6E8FEB86659FD93)
+_FEW_WORDS = 128
+"""Too few for finding the distinct ones to pay."""
 
 
-@cache
+class Slots(NamedTuple):
+    """What an encoder reads, for sentences laid end to end. A sentence's words take its first slots."""
+
+    features: Int32[np.ndarray, "distinct features"]
+    places: Int[np.ndarray, " slots"]
+    """Each slot's row of `features`."""
+    widths: Int[np.ndarray, " sentences"]
+
+
 def _lower(character: str) -> str:
     return character.lower()[0]  # Turkish İ gains a combining dot, which we drop.
 
 
-@cache
 def _character_class(character: str) -> str:
     category = unicodedata.category(character)
     if category[0] in "LM":
@@ -56,19 +40,42 @@ def _character_class(character: str) -> str:
     return "d" if category[0] == "N" else character
 
 
-def _translate(
-    codes: UInt32[np.ndarray, " characters"], rule: Callable[[str], str]
-) -> UInt32[np.ndarray, " characters"]:
-    table = np.zeros(codes.max(initial=0) + 1, np.uint32)
-    table[codes] = 1
-    present = np.flatnonzero(table)
-    table[present] = [ord(rule(chr(code))) for code in present.tolist()]
-    return table[codes]
+_RULES = np.zeros((sys.maxunicode + 1, 2), np.uint32)
+"""One more than each character's lower case and class, filled in as characters are met."""
+
+
+def _features(names: Sequence[str], words: Spans) -> Spans:
+    """Return one feature of every word, then the next, as spans of a single array."""
+    codes, (starts, ends) = words.codes, (words.starts, words.ends)
+    ruled = _RULES.take(codes, axis=0)
+    if not ruled.all():
+        for code in np.unique(codes[~ruled.all(axis=1)]).tolist():
+            _RULES[code] = ord(_lower(chr(code))) + 1, ord(_character_class(chr(code))) + 1
+        ruled = _RULES.take(codes, axis=0)
+    lower, classes = (ruled - 1).T
+    # A shape has no repeats, so that `McCoy-99` becomes `XxXx-d`.
+    keep = np.ones(len(codes) + 1, bool)
+    keep[1:-1] = classes[1:] != classes[:-1]
+    keep[starts] = True
+    forms = codes if "form" in names else codes[:0]
+    in_shapes = np.cumsum(keep) - keep + (len(codes) + len(forms))
+
+    def span(name: str) -> tuple[Int[np.ndarray, " words"], Int[np.ndarray, " words"]]:
+        if name.startswith("prefix"):
+            return starts, np.minimum(ends, starts + int(name[-1]))
+        if name.startswith("suffix"):
+            return np.maximum(starts, ends - int(name[-1])), ends
+        if name == "shape":
+            return in_shapes[starts], in_shapes[ends]
+        return (starts + len(codes), ends + len(codes)) if name == "form" else (starts, ends)
+
+    sides = map(np.concatenate, zip(*map(span, names), strict=True))
+    return Spans(np.concatenate([lower, forms, classes[keep[:-1]]]), *sides)
 
 
 def feature_values(name: str, words: Sequence[str]) -> list[str]:
     """Return one feature of each word as text."""
-    return _Views(Spans.of(words)).feature(name).strings()
+    return _features([name], Spans.of(words)).strings()
 
 
 def count_values(name: str, word_counts: Mapping[str, int]) -> Counter[str]:
@@ -81,18 +88,30 @@ def count_values(name: str, word_counts: Mapping[str, int]) -> Counter[str]:
 
 
 class _Index:
-    """Finds strings in a list by their hashes. Places count from 1, after UNKNOWN."""
+    """Finds keys in a hash table, a whole array of them at each probe."""
 
-    def __init__(self, values: Sequence[str]) -> None:
-        # The largest key closes the list, so that every search lands on an entry.
-        keys = np.append(Spans.of(values).keys(), np.uint64(2**64 - 1))
-        order = np.argsort(keys)
-        self._keys, self._places = keys[order], np.where(order < len(values), order + 1, UNKNOWN)
+    def __init__(self, keys: UInt64[np.ndarray, " n"], values: Int[np.ndarray, " n"]) -> None:
+        self._shift = np.uint64(62 - len(keys).bit_length())
+        homes = self._homes(keys)
+        # In order of their homes, each key takes the first free place from its own on.
+        order, rank = np.argsort(homes, kind="stable"), np.arange(len(keys))
+        places = np.maximum.accumulate(homes[order] - rank) + rank
+        size = 2 ** (64 - int(self._shift)) + len(keys)
+        self._keys, self._values = np.zeros(size, np.uint64), np.full(size, UNKNOWN, np.int32)
+        self._keys[places], self._values[places] = keys[order], values[order]
 
-    def find(self, strings: Spans) -> Int32[np.ndarray, " strings"]:
-        keys = strings.keys()
-        nearest = np.searchsorted(self._keys, keys)
-        return np.where(self._keys[nearest] == keys, self._places[nearest], UNKNOWN)
+    def _homes(self, keys: UInt64[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
+        return (keys * _SCRAMBLE >> self._shift).view(np.intp)
+
+    def find(self, keys: UInt64[np.ndarray, " n"]) -> Int32[np.ndarray, " n"]:
+        places = self._homes(keys)
+        found = self._values[places]
+        waiting = np.flatnonzero((self._keys[places] != keys) & (found != UNKNOWN))
+        while len(waiting):
+            places[waiting] = at = places[waiting] + 1
+            found[waiting] = values = self._values[at]
+            waiting = waiting[(self._keys[at] != keys[waiting]) & (values != UNKNOWN)]
+        return found
 
 
 class Featurizer:
@@ -102,22 +121,27 @@ class Featurizer:
         self, values: Mapping[str, Sequence[str]], pretrained: Sequence[str] | None
     ) -> None:
         """`pretrained` lists the words that have only a pretrained vector, if vectors were used."""
-        first, *others = values
+        first, *others = values.values()
+        lists = [[*first, *(pretrained or ())], *others]
+        # With vectors, a word that is unknown as it stands is looked for in lower case.
         self._has_vectors = pretrained is not None
-        self._indexes = {first: _Index([*values[first], *(pretrained or ())])}
-        self._indexes |= {name: _Index(values[name]) for name in others}
+        self._names = [*values, *["lower"] * self._has_vectors]
+        self._salts = np.arange(len(self._names), dtype=np.uint64)[:, None] % len(lists)
+        keys = [Spans.of(one).keys() + salt for one, salt in zip(lists, self._salts, strict=False)]
+        rows = [np.arange(len(one)) + UNKNOWN + 1 for one in lists]
+        self._index = _Index(np.concatenate(keys), np.concatenate(rows))
 
     def __call__(self, words: Spans) -> Int32[np.ndarray, "words features"]:
-        types, places = words.distinct()
-        views = _Views(types)
-        columns = [index.find(views.feature(name)) for name, index in self._indexes.items()]
+        keys = _features(self._names, words).keys().reshape(len(self._names), -1) + self._salts
+        found = self._index.find(keys.ravel()).reshape(keys.shape)
         if self._has_vectors:
-            lower_case = next(iter(self._indexes.values())).find(views.lower)
-            columns[0] = np.where(columns[0] == UNKNOWN, lower_case, columns[0])
-        return np.stack(columns, axis=1).astype(np.int32).take(places, axis=0)
+            found, lower_case = found[:-1], found[-1]
+            found[0] = np.where(found[0] == UNKNOWN, lower_case, found[0])
+        return np.ascontiguousarray(found.T)
 
-    def slots(
-        self, words: Spans, lengths: Int[np.ndarray, " sentences"]
-    ) -> tuple[Int32[np.ndarray, "slots features"], Int[np.ndarray, " sentences"]]:
-        """Return the features of all the slots, and how many each sentence has: one a word."""
-        return self(words), lengths
+    def slots(self, words: Spans, lengths: Int[np.ndarray, " sentences"]) -> Slots:
+        """A word has one slot."""
+        if len(words) <= _FEW_WORDS:
+            return Slots(self(words), np.arange(len(words)), lengths)
+        distinct, places = words.distinct()
+        return Slots(self(distinct), places, lengths)

@@ -7,9 +7,10 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int, Int32
+from jaxtyping import Int
 
 from swiftjax.errors import missing_extra
+from swiftjax.features.lookup import Slots
 from swiftjax.support.spans import Spans, offsets, ranges
 
 MAX_WINDOW = 256
@@ -52,10 +53,7 @@ class Subwords:
         )
         self._window: int = encoder["window"]
 
-    def slots(
-        self, words: Spans, lengths: Int[np.ndarray, " sentences"]
-    ) -> tuple[Int32[np.ndarray, "slots 3"], Int[np.ndarray, " sentences"]]:
-        """Return the features of all the slots, and how many each sentence has."""
+    def slots(self, words: Spans, lengths: Int[np.ndarray, " sentences"]) -> Slots:
         pieces, counts = self._cut(words, lengths)
         word_of_piece = np.repeat(ranges(0 * lengths, lengths), counts)
         sizes = np.add.reduceat(counts, offsets(lengths))
@@ -80,7 +78,8 @@ class Subwords:
         is_own = (own_from[window] <= place) & (place < own_to[window])
         back = np.where(is_own, number[window] * self._window + position - word_of_piece[source], 0)
         widths = windows * (np.minimum(sizes, room) + 2)
-        return np.stack([piece, position, back], axis=1).astype(np.int32), widths
+        features = np.stack([piece, position, back], axis=1).astype(np.int32)
+        return Slots(features, np.arange(len(features)), widths)
 
     def _cut(
         self, words: Spans, lengths: Int[np.ndarray, " sentences"]

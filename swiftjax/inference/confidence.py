@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from swiftjax.inference.engine.dispatch import Engine
+from swiftjax.inference.engine.search import Search
 from swiftjax.support.spans import ranges
 from swiftjax.trees.predictions import Predictions
 from swiftjax.trees.sentence import Sentence, base_label
@@ -25,12 +26,16 @@ _PENALTY = 1.0
 """On the squared weights. It keeps them finite for a label that was always right."""
 
 
+def rival_search(engine: Engine) -> Search:
+    return replace(engine.search(_WIDTH), tags=(), keep_beam=True, ranks_labels=True)
+
+
 class _Rivals:
     """The beam of each word's sentence."""
 
     def __init__(self, engine: Engine, words: WordBatch) -> None:
         words = replace(words, lengths=(lengths := words.lengths[words.lengths > 0]))
-        beam, scores = engine.predict_beam(words, replace(engine.search(_WIDTH), tags=()))
+        beam, scores = engine.predict_beam(words, rival_search(engine))
         bases = [base_label(label) for label in engine.model.vocabulary.labels]
         # A given label is -1, and so takes the last place.
         self.label_names, self._bases = np.unique([*bases, ""], return_inverse=True)

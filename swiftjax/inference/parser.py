@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
+from swiftjax.inference.engine.device_batch import ROW_LENGTHS
 from swiftjax.inference.engine.dispatch import Engine
 from swiftjax.inference.engine.search import MAX_BEAM, check_count, check_settings
 from swiftjax.inference.sentences import (
@@ -106,6 +107,20 @@ class Parser:
             for trees in zip(*ranked, strict=True)
         ]
 
+    def warm_up(
+        self,
+        beam: int = 1,
+        *,
+        longest: int = 128,
+        k: int | None = None,
+        keep_heads: bool = False,
+        **options: Unpack[ParseKeywords],
+    ) -> None:
+        """Compile now all that calls with these options need, for sentences of up to `longest` words."""
+        check_count(longest, "the longest sentence", ROW_LENGTHS[-1])
+        self._task(beam, bool(keep_heads), options, k).warm_up(self._engine, longest)
+        split_paragraphs([])
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Parser, self._settings
 
@@ -128,7 +143,9 @@ class Parser:
     ) -> Iterator[list[list[Tree]]]:
         engine, given = self._engine, list(checked(sentences, keep_heads))
         tuning = engine.tuning
-        windows = equal_windows(given, tuning.window_words, 2 * tuning.batch_words, engine.streams)
+        windows = equal_windows(
+            given, tuning.window_words, tuning.overhead_words * 4, engine.streams
+        )
         threads = engine.streams * (len(windows) > 1)
         return ordered_map(partial(self._parse_given, task), windows, threads)
 

@@ -7,7 +7,7 @@ from typing import Self
 
 from swiftjax.config import TAG_COLUMNS, in_order
 from swiftjax.errors import SwiftjaxError
-from swiftjax.inference.confidence import CALIBRATION, with_confidence
+from swiftjax.inference.confidence import CALIBRATION, rival_search, with_confidence
 from swiftjax.inference.engine.dispatch import Engine
 from swiftjax.inference.engine.search import MAX_BEAM, Search, check_count
 from swiftjax.inference.k_best import best_trees
@@ -44,6 +44,7 @@ class Task:
         if k_best is not None:
             check_count(k_best, "the number of best trees", MAX_BEAM)
             search = engine.search(max(beam, k_best), length_normalize)
+            search = replace(search, keep_beam=True, ranks_labels=True)
         if keep_heads and not configured(model.config).can_keep_arcs:
             raise SwiftjaxError(
                 f"the system {model.config.system} cannot keep given heads; asw, aeS, aeR and ah can"
@@ -56,6 +57,10 @@ class Task:
         asked = _tag_columns(model, tags)
         learnt = tuple(name for name in asked if model.vocabulary.tags[name] != ["_"])
         return cls(replace(search, tags=learnt), asked, k_best, bool(confidence), keep_heads)
+
+    def warm_up(self, engine: Engine, longest: int) -> None:
+        for search in [self.search, *[rival_search(engine)] * self.confidence]:
+            engine.warm_up(search, longest, self.keep_heads)
 
     def run(self, engine: Engine, words: WordBatch) -> list[Predictions]:
         """Return the best trees of all the sentences, then the second best, and so on."""

@@ -1,5 +1,7 @@
 """Encoders: word vectors in, a vector in context and tag scores for each word out."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from flax import nnx
@@ -7,8 +9,9 @@ from jaxtyping import Array, Float
 
 from swiftjax.config import Config
 from swiftjax.model.dropout import Noise, dropout
-from swiftjax.model.layers import LSTM, SRU, Bidirectional, Boundaries, Convolution, WordVectors
+from swiftjax.model.layers import Boundaries, Convolution, Distinct, WordVectors, by_slot
 from swiftjax.model.matmul import linear
+from swiftjax.model.recurrent import LSTM, SRU, Bidirectional
 
 TagScores = dict[str, Float[Array, "time rows tags"]]
 
@@ -39,9 +42,9 @@ class StackedEncoder(nnx.Module):
         self.taggers = _taggers(width, tag_counts, rngs)
 
     def __call__(
-        self, x: WordVectors, begins: Boundaries, noise: Noise | None
+        self, x: WordVectors | Distinct, begins: Boundaries, noise: Noise | None
     ) -> tuple[WordVectors, TagScores]:
-        outputs = [dropout(x, self.dropout, noise)]
+        outputs: list[Any] = [x if isinstance(x, Distinct) else dropout(x, self.dropout, noise)]
         for layer in self.layers:
             outputs.append(dropout(layer(outputs[-1], begins), self.dropout, noise))
         tags = {
@@ -61,9 +64,9 @@ class DenseEncoder(nnx.Module):
         self.taggers = _taggers(inputs, tag_counts, rngs)
 
     def __call__(
-        self, x: WordVectors, begins: Boundaries, noise: Noise | None
+        self, x: WordVectors | Distinct, begins: Boundaries, noise: Noise | None
     ) -> tuple[WordVectors, TagScores]:
-        x = dropout(x, self.dropout, noise)
+        x = dropout(by_slot(x), self.dropout, noise)
         tags = {column: tagger(x) for column, tagger in self.taggers.items()}
         return jnp.tanh(self.layer(x)), tags
 
@@ -103,7 +106,7 @@ class PaperEncoder(nnx.Module):
         )
 
     def __call__(
-        self, x: WordVectors, begins: Boundaries, noise: Noise | None
+        self, x: WordVectors | Distinct, begins: Boundaries, noise: Noise | None
     ) -> tuple[WordVectors, TagScores]:
         x = self.tagger_lstm(x, begins)
         features = self.tag_features(x, noise)

@@ -16,9 +16,13 @@ def precision(bfloat16: bool) -> AbstractContextManager[Any]:
     return jax.default_matmul_precision("bfloat16" if bfloat16 else "highest")
 
 
+def is_bfloat16() -> bool:
+    return bool(jax.config.values["jax_default_matmul_precision"] == "bfloat16")
+
+
 def dot_general(a: Array, b: Array, dimensions: Any, *more: Any, **options: Any) -> Array:
     """`lax.dot_general` in the precision that is set, and so are its gradients."""
-    if jax.config.values["jax_default_matmul_precision"] == "bfloat16":
+    if is_bfloat16():
         return _bfloat16_product(a, b, dimensions)
     options["preferred_element_type"] = jnp.float32
     return lax.dot_general(a, b, dimensions, *more, **options)

@@ -8,15 +8,24 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
+from jax import lax
 from jax.tree_util import Partial
-from jaxtyping import Array, ArrayLike, Bool, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from swiftjax.config import Config
 from swiftjax.features.vocabulary import NO_LABEL, Vocabulary
 from swiftjax.model.dropout import Noise
 from swiftjax.model.embedding import Embedding
 from swiftjax.model.encoders import DenseEncoder, PaperEncoder, StackedEncoder, TagScores
-from swiftjax.model.scorers import AdditiveScorer, BiaffineScorer, Locate, Tables
+from swiftjax.model.layers import Distinct
+from swiftjax.model.scorers import (
+    AdditiveScorer,
+    BiaffineScorer,
+    FactoredScorer,
+    Locate,
+    Tables,
+    locator,
+)
 from swiftjax.model.transformer import Transformer
 from swiftjax.systems.base import ROOT, Move, MoveScores
 from swiftjax.systems.registry import configured
@@ -30,6 +39,7 @@ class Network(nnx.Module):
     def __init__(self, config: Config, vocabulary: Vocabulary, rngs: nnx.Rngs) -> None:
         self.system = system = configured(config)
         self.is_local = config.objective == "local"
+        self.labels_last = config.scorer == "factored"
         (context_size,) = jax.eval_shape(lambda: system.context(system.init(1, 1))).shape
         labels = vocabulary.labels
         self.label_masks = tuple(
@@ -46,16 +56,12 @@ class Network(nnx.Module):
             config, self.embedding.width, tag_counts, rngs
         )
         sizes = context_size, len(labels)
+        neighbours = system.scores_neighbours
+        additive = FactoredScorer if self.labels_last else AdditiveScorer
         self.scorer = (
-            BiaffineScorer(
-                config,
-                *sizes,
-                system.scores_pairs or system.scores_neighbours,
-                rngs,
-                system.scores_neighbours,
-            )
+            BiaffineScorer(config, *sizes, system.scores_pairs or neighbours, rngs, neighbours)
             if config.scorer == "biaffine"
-            else AdditiveScorer(config, *sizes, rngs, system.scores_neighbours)
+            else additive(config, *sizes, rngs, neighbours)
         )
 
     def encode(
@@ -67,6 +73,46 @@ class Network(nnx.Module):
         """Read packed rows of words. `begins` marks where a sentence or padding starts."""
         words, tags = self.encoder(self.embedding(features, noise), begins, noise)
         return self.scorer.prepare(words, noise), tags
+
+    def encode_distinct(
+        self,
+        features: Int[Array, "distinct features"],
+        places: Int[Array, "time rows"],
+        begins: Bool[Array, "time rows"],
+    ) -> tuple[Tables, TagScores]:
+        """As `encode`, for slots that name their rows of `features`."""
+        if isinstance(self.embedding, Transformer):
+            return self.encode(features[places], begins)
+        words, tags = self.encoder(Distinct(self.embedding(features, None), places), begins, None)
+        return self.scorer.prepare(words, None), tags
+
+    def label_words(
+        self, tables: Tables, heads: Int[Array, "time rows trees"], begins: Bool[Array, "time rows"]
+    ) -> Float[Array, "time rows trees labels"]:
+        """Score the labels of each word's arc, in a network that `labels_last`."""
+        time, rows = begins.shape
+        columns = jnp.arange(time)[:, None]
+        first = lax.cummax(jnp.where(begins, columns, 0), axis=0)
+        locate = locator(jnp.arange(rows) * time + first, time, rows)
+        words = jnp.broadcast_to((columns - first + 1)[..., None], heads.shape)
+        return self._label_arcs(tables, locate, heads, words)
+
+    def score_with_labels(
+        self, tables: Tables, locate: Locate, moves: Move, context: Int[Array, "*states context"]
+    ) -> MoveScores:
+        """Score labelled moves, even if the network `labels_last`."""
+        scores = self.score(tables, locate, moves, context)
+        if not self.labels_last:
+            return scores
+        labels = jax.nn.log_softmax(self._label_arcs(tables, locate, moves.head, moves.dependent))
+        no_arc = np.array(self.label_masks[0], np.float32)
+        return scores + jnp.where(moves.is_arc[..., None], labels, no_arc)
+
+    def _label_arcs(self, tables: Tables, locate: Locate, heads: Array, words: Array) -> Array:
+        assert isinstance(self.scorer, FactoredScorer)
+        return self.scorer.labels(tables, locate, heads, words) + _arc_masks(
+            self.label_masks, heads
+        )
 
     def score(
         self,
@@ -93,10 +139,18 @@ def _score(
     noise: Noise | None = None,
 ) -> MoveScores:
     """Score each label of each move. A label seen only on other kinds of arc is FORBIDDEN."""
-    no_arc, from_root, from_word = np.array(label_masks, np.float32)
-    masks = jnp.where((moves.head == ROOT)[..., None], from_root, from_word)
-    masks = jnp.where(moves.is_arc[..., None], masks, no_arc)
-    return scorer(tables, locate, moves, context, noise) + masks
+    scores = scorer(tables, locate, moves, context, noise)
+    if isinstance(scorer, FactoredScorer):
+        return scores
+    no_arc = np.array(label_masks[0], np.float32)
+    return scores + jnp.where(moves.is_arc[..., None], _arc_masks(label_masks, moves.head), no_arc)
+
+
+def _arc_masks(
+    label_masks: tuple[tuple[float, ...], ...], heads: Int[Array, "*arcs"]
+) -> Float[Array, "*arcs labels"]:
+    _, from_root, from_word = np.array(label_masks, np.float32)
+    return jnp.where((heads == ROOT)[..., None], from_root, from_word)
 
 
 def weights_of(network: Network) -> dict[str, np.ndarray]:

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int
 from swiftjax.config import Config
 from swiftjax.model.dropout import Noise, dropout
 from swiftjax.model.encoders import Bottleneck
-from swiftjax.model.layers import WordVectors
+from swiftjax.model.layers import WordVectors, rows_at
 from swiftjax.model.matmul import dot_general, linear, matmul
 from swiftjax.systems.base import (
     KIND_NAMES,
@@ -45,12 +45,6 @@ def locator(first_slots: Int[Array, "*states"], time: int, rows: int) -> Locate:
 
 def _table(words: WordVectors, root: Float[Array, " width"]) -> Float[Array, "entries width"]:
     return jnp.concatenate([words.reshape(-1, len(root)), root[None], jnp.zeros_like(root)[None]])
-
-
-def _rows(
-    table: Float[Array, "entries width"], index: Int[Array, "*shape"]
-) -> Float[Array, "*shape width"]:
-    return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _small(rngs: nnx.Rngs, *shape: int) -> nnx.Param[Array]:
@@ -106,28 +100,86 @@ class AdditiveScorer(nnx.Module):
         context: Int[Array, "*states context"],
         noise: Noise | None,
     ) -> MoveScores:
+        hidden = self._hidden(tables, locate, moves, context)
+        return matmul(hidden, tables["labels"]) + self.bias[...]
+
+    def _hidden(
+        self, tables: Tables, locate: Locate, moves: Move, context: Int[Array, "*states context"]
+    ) -> Float[Array, "*states moves size"]:
         head, dependent = (
-            _rows(tables["head"], locate(moves.head)),
-            _rows(tables["dependent"], locate(moves.dependent)),
+            rows_at(tables["head"], locate(moves.head)),
+            rows_at(tables["dependent"], locate(moves.dependent)),
         )
         context = locate(context)
-        hidden = head + dependent + _rows(tables["geometry"], self._geometry(moves))
+        hidden = head + dependent + rows_at(tables["geometry"], self._geometry(moves))
         hidden += sum(
-            _rows(table, context[..., place, None]) for place, table in enumerate(tables["context"])
+            rows_at(table, context[..., place, None])
+            for place, table in enumerate(tables["context"])
         )
         for table, words in zip(tables["neighbours"], (moves.before, moves.after), strict=False):
-            hidden += _rows(table, locate(jnp.asarray(words)))
-        return (
-            matmul(jax.nn.relu(hidden) + 0.5 * head * dependent, tables["labels"]) + self.bias[...]
-        )
+            hidden += rows_at(table, locate(jnp.asarray(words)))
+        return jax.nn.relu(hidden) + 0.5 * head * dependent
 
     def _geometry(self, moves: Move) -> Int[Array, "*states moves"]:
-        """Number each mix of kind, distance and k. Distances past 7 go by powers of two."""
-        distance = jnp.where(moves.head == ROOT, 0, jnp.abs(moves.head - moves.dependent))
-        bucket = jnp.minimum(jnp.minimum(distance, 36 - lax.clz(distance | 4)), self._DISTANCES - 1)
-        return (moves.kind * self._DISTANCES + bucket) * self._KS + jnp.minimum(
-            moves.k, self._KS - 1
+        """Number each mix of kind, distance and k."""
+        place = moves.kind * self._DISTANCES + self._distance(moves.head, moves.dependent)
+        return place * self._KS + jnp.minimum(moves.k, self._KS - 1)
+
+    def _distance(self, head: Int[Array, "*arcs"], dependent: Int[Array, "*arcs"]) -> Array:
+        """Distances past 7 go by powers of two."""
+        distance = jnp.where(head == ROOT, 0, jnp.abs(head - dependent)).astype(jnp.int32)
+        return jnp.minimum(jnp.minimum(distance, 36 - lax.clz(distance | 4)), self._DISTANCES - 1)
+
+
+class FactoredScorer(AdditiveScorer):
+    """One score for a move, from the same units. An arc's label depends only on its two words.
+
+    So a decoder's loop carries no labels, and each word is labelled once, after it.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        context_size: int,
+        label_count: int,
+        rngs: nnx.Rngs,
+        scores_neighbours: bool = False,
+    ) -> None:
+        super().__init__(config, context_size, label_count, rngs, scores_neighbours)
+        self.move = _small(rngs, config.dense_size)
+        self.labelled = linear(2 * config.hidden_size, config.dense_size, use_bias=False, rngs=rngs)
+        self.label_distance = _small(rngs, 2, self._DISTANCES, config.dense_size)
+
+    def prepare(self, words: WordVectors, noise: Noise | None) -> Tables:
+        labelled = self.labelled(_table(words, self.root[...]))
+        return super().prepare(words, noise) | {"labelled": labelled}
+
+    def __call__(
+        self,
+        tables: Tables,
+        locate: Locate,
+        moves: Move,
+        context: Int[Array, "*states context"],
+        noise: Noise | None,
+    ) -> MoveScores:
+        hidden = self._hidden(tables, locate, moves, context)
+        return (hidden * self.move[...]).sum(-1, keepdims=True)
+
+    def labels(
+        self,
+        tables: Tables,
+        locate: Locate,
+        heads: Int[Array, "*states arcs"],
+        dependents: Int[Array, "*states arcs"],
+    ) -> Float[Array, "*states arcs labels"]:
+        head = rows_at(tables["head"], locate(heads))
+        dependent = rows_at(tables["labelled"], locate(dependents))
+        geometry = rows_at(
+            self.label_distance[...].reshape(2 * self._DISTANCES, -1),
+            (heads < dependents) * self._DISTANCES + self._distance(heads, dependents),
         )
+        hidden = jax.nn.relu(head + dependent + geometry) + 0.5 * head * dependent
+        return matmul(hidden, tables["labels"]) + self.bias[...]
 
 
 class BiaffineScorer(nnx.Module):
@@ -185,7 +237,7 @@ class BiaffineScorer(nnx.Module):
         context: Int[Array, "*states context"],
         noise: Noise | None,
     ) -> MoveScores:
-        features = _rows(tables["word"], locate(context)).reshape(*context.shape[:-1], 1, -1)
+        features = rows_at(tables["word"], locate(context)).reshape(*context.shape[:-1], 1, -1)
         features = dropout(features, self.dropout, noise)
         # A move that builds no arc has only label 0, so the other columns are not computed.
         by_kind = _project(self.from_context, features, slice(None), 0)
@@ -195,13 +247,13 @@ class BiaffineScorer(nnx.Module):
         if self.from_pair is not None:
             head, dependent = locate(moves.head), locate(moves.dependent)
             pair = self._combine(
-                _rows(tables["half"], head),
-                _rows(tables["head"], head),
-                _rows(tables["dependent"], dependent),
+                rows_at(tables["half"], head),
+                rows_at(tables["head"], head),
+                rows_at(tables["dependent"], dependent),
             )
             if self.from_neighbours is not None:
                 beside = [
-                    _rows(tables["word"], locate(jnp.asarray(words)))
+                    rows_at(tables["word"], locate(jnp.asarray(words)))
                     for words in (moves.before, moves.after)
                 ]
                 pair = jax.nn.relu(pair + self.from_neighbours(jnp.concatenate(beside, axis=-1)))

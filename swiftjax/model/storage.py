@@ -17,7 +17,7 @@ from swiftjax.errors import SwiftjaxError
 from swiftjax.features.vocabulary import Vocabulary
 from swiftjax.support.files import check_format, reading, write_bytes
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 BUNDLED = Path(__file__).parents[1] / "data" / "en_ewt"
 

@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+from functools import cache
 from pathlib import Path
 
 from swiftjax.support.cpu_quota import cpu_quota
@@ -29,6 +30,21 @@ def processor_name() -> str:
     info = Path("/proc/cpuinfo")  # On Linux, `platform` knows only the architecture.
     name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     return name[1] if name else platform.processor() or platform.machine()
+
+
+@cache
+def processor_features() -> tuple[str, ...]:
+    info = Path("/proc/cpuinfo")
+    flags = re.search(r"(?:flags|Features)\s*: (.*)", info.read_text()) if info.exists() else None
+    return tuple(sorted(flags[1].split())) if flags else ()
+
+
+def has_bfloat16() -> bool:
+    return not {"avx512_bf16", "amx_bf16"}.isdisjoint(processor_features())
+
+
+def memory_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def take_gpu_memory_as_needed() -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -65,18 +66,13 @@ class Spans:
     def take(self, places: Int[np.ndarray, " taken"]) -> Self:
         return replace(self, starts=self.starts[places], ends=self.ends[places])
 
-    def prefixes(self, length: int) -> Self:
-        return replace(self, ends=np.minimum(self.ends, self.starts + length))
-
-    def suffixes(self, length: int) -> Self:
-        return replace(self, starts=np.maximum(self.starts, self.ends - length))
-
     def keys(self) -> UInt64[np.ndarray, " strings"]:
         """Hash each string to 64 bits, as a polynomial read off one running sum."""
         size = len(self.codes) + 1
+        powers, inverses = _powers(1 << max(size, 2**12).bit_length())
         sums = np.zeros(size, np.uint64)
-        np.cumsum((self.codes + 1) * _powers(_BASE, size)[1:], out=sums[1:])
-        return (sums[self.ends] - sums[self.starts]) * _powers(_INVERSE, size)[self.starts]
+        np.cumsum((self.codes + 1) * powers[1:size], out=sums[1:])
+        return (sums[self.ends] - sums[self.starts]) * inverses[self.starts]
 
     def distinct(self) -> tuple["Spans", Int[np.ndarray, " strings"]]:
         """Return the distinct strings, laid end to end, and each string's place among them."""
@@ -90,5 +86,7 @@ class Spans:
         ), places
 
 
-def _powers(base: int, count: int) -> UInt64[np.ndarray, " count"]:
-    return np.cumprod(np.broadcast_to(np.uint64(base), count))
+@lru_cache(4)
+def _powers(count: int) -> UInt64[np.ndarray, "2 count"]:
+    bases = np.array([[_BASE], [_INVERSE]], np.uint64)
+    return np.cumprod(np.broadcast_to(bases, (2, count)), axis=1)

@@ -13,7 +13,6 @@ import jax
 import numpy as np
 
 from swiftjax import __version__
-from swiftjax.inference.engine.device_batch import ROW_LENGTHS
 from swiftjax.inference.engine.dispatch import Engine
 from swiftjax.inference.tree import Tree, as_trees
 from swiftjax.metrics.attachment import PUNCTUATION, WRONG_ARC, outcomes_of, summarize
@@ -101,9 +100,7 @@ class Split:
     def _timed(self, predict: Callable[..., Any]) -> tuple[float, Any]:
         """Return the quickest of a few passes, and what they found."""
         words = WordBatch.of(self._forms)
-        _, widths = self._model.vocabulary.featurizer().slots(words.forms, words.lengths)
-        _, one_of_each_shape = np.unique(np.searchsorted(ROW_LENGTHS, widths), return_index=True)
-        predict(WordBatch.of([self._forms[number] for number in one_of_each_shape]))
+        predict(words)  # Compiles.
         passes: list[float] = []
         while len(passes) < _PASSES and sum(passes) < _SECONDS_OF_PASSES:
             started = time.perf_counter()

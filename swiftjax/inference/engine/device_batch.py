@@ -1,96 +1,147 @@
 """Lay sentences out in batches of a few fixed shapes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import ArrayLike, Bool, Int
 
-from swiftjax.features.packing import pack, word_slots
+from swiftjax.features.lookup import Slots
+from swiftjax.features.packing import pack
+from swiftjax.inference.engine.tuning import Tuning
 from swiftjax.support.spans import offsets, ranges
+from swiftjax.trees.kept_arcs import Kept
 
 ROW_LENGTHS = (128, 512, 2048, 8192, 32768)
-"""A sentence goes in the shortest row that holds it, so its neighbours never change its shape."""
+"""A sentence goes in the shortest row that holds it."""
 LONGEST = 2048
 """Enough for the words of any sentence. Only subwords need the rows that are longer."""
-_MIN_LONG_ROWS = 4
-LABEL_BITS = 16
-"""An arc comes back as one number: head << LABEL_BITS | label."""
+_SHORT_ROW = 32
+"""For a call with no more words than this."""
+_SMALLEST_STEP = 2048
+"""Below this many slots, the only shapes are single rows."""
 
 
 class DeviceBatch(NamedTuple):
-    features: Int[ArrayLike, "rows time features"]
+    features: Int[ArrayLike, "distinct features"]
+    places: Int[ArrayLike, "rows time"]
+    """Each slot's row of `features`."""
+    lengths: Int[ArrayLike, "rows time"]
+    """Each sentence's length, at its first slot."""
     begins: Bool[ArrayLike, "rows time"]
-    first_slots: Int[ArrayLike, "groups lanes"]
-    lengths: Int[ArrayLike, "groups lanes"]
-    """Longest first, so that the sentences decoded together finish together. Then zeros."""
+    """Where a sentence starts, and every slot that holds no word."""
+    kept: Kept | None = None
+    """With arrays of [rows, time]."""
 
 
-@dataclass(frozen=True)
-class Tuning:
-    """The sizes that suit a back end."""
+class Placed(NamedTuple):
+    """A batch, with the words that it holds and their slots: row * time + column."""
 
-    batch_words: int
-    words_per_lane: int
-    """Sets how many sentences are decoded at once. Fewer finish closer together."""
-    unroll: int
-    chunk_bytes: int
-
-    @property
-    def window_words(self) -> int:
-        """How many words a thread takes at a time."""
-        return 16 * self.batch_words
-
-
-CPU = Tuning(batch_words=2048, words_per_lane=64, unroll=1, chunk_bytes=2 * 2**20)
-ACCELERATOR = Tuning(batch_words=65536, words_per_lane=16, unroll=4, chunk_bytes=16 * 2**20)
-
-
-@dataclass(frozen=True)
-class Placed:
-    """Batches of one shape, and which slot, counted through them all, holds each word."""
-
-    batches: list[DeviceBatch]
+    batch: DeviceBatch
     words: Int[np.ndarray, " words"]
     slots: Int[np.ndarray, " words"]
 
 
+class BatchShape(NamedTuple):
+    rows: int
+    time: int
+
+    def feature_rows(self) -> list[int]:
+        """The sizes of the table of distinct words. A longer text has a smaller share of new ones."""
+        slots = self.rows * self.time
+        return [slots] if slots <= _SMALLEST_STEP else [slots // (2 if slots < 2**17 else 8), slots]
+
+
+def shapes_of(time: int, batch_words: int) -> list[BatchShape]:
+    """Return the shapes for rows of one length, from the largest down."""
+    rows = [-(-batch_words // time)]
+    while rows[-1] // 4 * time >= _SMALLEST_STEP:
+        rows.append(rows[-1] // 4)
+    shapes = [BatchShape(count, time) for count in dict.fromkeys([*rows, 1])]
+    return shapes + [BatchShape(1, _SHORT_ROW)] * (time == ROW_LENGTHS[0])
+
+
+def _plan(rows: int, time: int, batch_words: int, tuning: Tuning) -> list[BatchShape]:
+    """Cover the rows with full batches, and then with the shape that wastes the least time."""
+    full, *smaller = (shape for shape in shapes_of(time, batch_words) if shape.time == time)
+    count, rest = divmod(rows, full.rows)
+    # A large input should not wait for a tiny shape to compile.
+    choices = [full, *(shape for shape in smaller if not count or shape.rows > 1)]
+    last = min(
+        choices, key=lambda one: -(-rest // one.rows) * (one.rows * time + tuning.overhead_words)
+    )
+    return [full] * count + [last] * -(-rest // last.rows)
+
+
 def make_batches(
-    features: Int[np.ndarray, "slots features"],
-    widths: Int[np.ndarray, " sentences"],
+    slots: Slots,
     lengths: Int[np.ndarray, " sentences"],
+    kept: Kept | None,
     tuning: Tuning,
     beam: int,
 ) -> Iterator[Placed]:
-    """`widths` counts each sentence's slots. Its words take the first of them."""
-    first_words, first_features = offsets(lengths), offsets(widths)
+    widths = slots.widths
+    if len(slots.places) <= ROW_LENGTHS[0]:
+        time = _SHORT_ROW if len(slots.places) <= _SHORT_ROW else ROW_LENGTHS[0]
+        starts = offsets(widths)
+        yield _placed(
+            slots, kept, BatchShape(1, time), starts, lengths, widths, offsets(lengths), starts
+        )
+        return
+    by_sentence = np.stack([lengths, widths, offsets(lengths), offsets(widths)])
     for shorter, time in zip((0, *ROW_LENGTHS), ROW_LENGTHS, strict=False):
         sentences = np.flatnonzero((widths > shorter) & (widths <= time))
         if not len(sentences):
             continue
-        rows = max(-(-tuning.batch_words // time), _MIN_LONG_ROWS if 0 < shorter < LONGEST else 1)
-        lanes = max(1, rows * time // max(tuning.words_per_lane * min(beam, 4), 2 * shorter))
-        groups = -(-rows * (time // (shorter + 1)) // lanes)
-        sizes, spans = lengths[sentences], widths[sentences]
-        packing = pack(spans, time)
-        count, starts = -(-packing.row_count // rows), packing.row * time + packing.column
-        words = ranges(first_words[sentences], sizes)
-        slots, begins = word_slots(starts, sizes, count * rows * time)
-        source = np.zeros(len(begins), np.intp)  # Padding copies the first slot, and is never read.
-        if widths is lengths:  # A fast model would notice the two calls of `ranges`.
-            source[slots] = words
-        else:
-            source[ranges(starts, spans)] = ranges(first_features[sentences], spans)
+        packing, first = pack(widths[sentences], time), 0
+        starts = packing.row * time + packing.column
+        for shape in _plan(packing.row_count, time, tuning.words_at(beam), tuning):
+            mine = np.flatnonzero((packing.row >= first) & (packing.row < first + shape.rows))
+            yield _placed(
+                slots, kept, shape, starts[mine] - first * time, *by_sentence[:, sentences[mine]]
+            )
+            first += shape.rows
 
-        batch, first_slots = np.divmod(starts, rows * time)
-        order = np.lexsort((-sizes, batch))
-        rank = np.arange(len(order)) - offsets(np.bincount(batch))[batch[order]]
-        places = np.zeros((2, count, groups * lanes), np.int32)
-        places[:, batch[order], rank] = first_slots[order], sizes[order]
-        arrays = (
-            features.take(source, axis=0).reshape(count, rows, time, -1),
-            begins.reshape(count, rows, time),
-            *places.reshape(2, count, groups, lanes),
-        )
-        yield Placed(list(map(DeviceBatch, *arrays)), words, slots)
+
+def _placed(
+    source: Slots,
+    kept: Kept | None,
+    shape: BatchShape,
+    starts: Int[np.ndarray, " sentences"],
+    lengths: Int[np.ndarray, " sentences"],
+    widths: Int[np.ndarray, " sentences"],
+    first_words: Int[np.ndarray, " sentences"],
+    first_slots: Int[np.ndarray, " sentences"],
+) -> Placed:
+    def spread(values: Any, slots: Int[np.ndarray, " n"], kind: type = np.int32) -> Any:
+        array: Any = np.zeros(shape, kind)
+        array.ravel()[slots] = values
+        return array
+
+    words, word_slots = ranges(first_words, lengths), ranges(starts, lengths)
+    has_subwords = len(words) < widths.sum()
+    wanted = source.places[ranges(first_slots, widths) if has_subwords else words]
+    is_used = np.zeros(len(source.features), bool)
+    is_used[wanted] = True
+    used = np.flatnonzero(is_used)
+    size = next(size for size in shape.feature_rows() if size >= len(used))
+    # Padding reads the first row of features. Its results are never read.
+    features = np.zeros((size, source.features.shape[1]), np.int32)
+    features[: len(used)] = source.features.take(used, axis=0)
+    new_places = np.empty(len(is_used), np.int32)
+    new_places[used] = np.arange(len(used))
+    places = spread(new_places[wanted], ranges(starts, widths) if has_subwords else word_slots)
+    sizes = spread(lengths, starts)
+    begins = ~spread(True, word_slots, bool) | (sizes > 0)
+    kept = kept and Kept(
+        spread(kept.heads[words], word_slots), spread(kept.has_label[words], word_slots, bool)
+    )
+    return Placed(DeviceBatch(features, places, sizes, begins, kept), words, word_slots)
+
+
+def empty_batch(
+    shape: BatchShape, feature_rows: int, feature_count: int, keeps: bool
+) -> DeviceBatch:
+    zeros, ones = np.zeros(shape, np.int32), np.ones(shape, bool)
+    features = np.zeros((feature_rows, feature_count), np.int32)
+    return DeviceBatch(features, zeros, zeros, ones, Kept(zeros, ones) if keeps else None)

@@ -1,34 +1,50 @@
 """Run a model on words: features, batches and the compiled program, on every local device."""
 
-from collections.abc import Sequence
+import logging
+from collections import deque
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import product
 from queue import LifoQueue
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from swiftjax.errors import SwiftjaxError
-from swiftjax.inference.engine import device_batch
-from swiftjax.inference.engine.device_batch import LABEL_BITS, DeviceBatch
+from swiftjax.inference.engine.device_batch import (
+    ROW_LENGTHS,
+    DeviceBatch,
+    Placed,
+    empty_batch,
+    make_batches,
+    shapes_of,
+)
 from swiftjax.inference.engine.program_cache import get_program
 from swiftjax.inference.engine.search import Search, check_settings
+from swiftjax.inference.engine.tuning import prefers_bfloat16, tuning_for
 from swiftjax.model.storage import Model
-from swiftjax.support.machine import core_count
-from swiftjax.support.spans import Spans, offsets, ranges
-from swiftjax.trees.kept_arcs import FREE, Kept
+from swiftjax.support.machine import core_count, is_out_of_memory
+from swiftjax.support.ordered_map import ordered_map, stop_if_abandoned
+from swiftjax.support.spans import offsets
+from swiftjax.trees.kept_arcs import FREE
 from swiftjax.trees.lifting import Lowering
 from swiftjax.trees.predictions import GIVEN_LABEL, Predictions
 from swiftjax.trees.word_batch import WordBatch
 
-BFLOAT16_TOLERANCE = 0.05
-"""The most dev LAS that bfloat16 may cost a model before `auto` stops choosing it."""
 _RULED_OUT = -1e5
 """A tree that scores less has a label that cannot go on its arc, or lacks a kept arc."""
 
+log = logging.getLogger(__name__)
+
+_ByWord = dict[str, np.ndarray]
+"""The program's outputs, with words in place of slots."""
+
 
 class Engine:
+    """Threads may share one."""
+
     def __init__(
         self,
         model: Model,
@@ -37,24 +53,17 @@ class Engine:
         devices: Sequence[Any] = (),
     ) -> None:
         check_settings(precision=precision, batch_words=batch_words)
-        devices = devices or jax.local_devices()
-        on_cpu = devices[0].platform == "cpu"
-        tuning = device_batch.CPU if on_cpu else device_batch.ACCELERATOR
-        is_harmless = model.measures.get("bfloat16_las_cost", np.inf) < BFLOAT16_TOLERANCE
-
         self.model = model
-        self.tuning = replace(tuning, batch_words=batch_words or tuning.batch_words)
-        self.bfloat16 = precision == "bfloat16" or (
-            precision == "auto" and not on_cpu and is_harmless
-        )
+        self._devices = devices = devices or jax.local_devices()
         self.streams = max(core_count(), len(devices))
+        self.tuning = tuning_for(model, devices[0], self.streams, batch_words)
+        self.bfloat16 = precision == "bfloat16" or (
+            precision == "auto" and prefers_bfloat16(model, devices[0].platform)
+        )
         self.featurize = model.vocabulary.featurizer()
         self._lower = Lowering(model.vocabulary.labels)
-        self._devices = devices
-        # A device calls itself `gpu`, where `jax.export` wants to know which kind.
-        self._platform = "cpu" if on_cpu else jax.export.default_export_platform()
         self._host_weights = model.weights
-        if on_cpu and len(devices) > 1:
+        if devices[0].platform == "cpu" and len(devices) > 1:
             # Views of JAX's own aligned arrays let every core share one copy.
             self._host_weights = jax.tree.map(np.asarray, jax.device_put(model.weights, devices[0]))
         self._weights: dict[int, dict[str, Array]] = {}
@@ -65,87 +74,109 @@ class Engine:
 
     def search(self, beam: int = 1, length_normalize: bool = False) -> Search:
         check_settings(beam=beam)
-        return Search(int(beam), length_normalize and beam > 1, self.tuning.unroll, self.bfloat16)
+        normalizes = bool(length_normalize) and beam > 1
+        return Search(int(beam), normalizes, self.tuning.unroll, self.bfloat16)
 
-    def predict(self, batch: WordBatch, search: Search) -> Predictions:
-        """Parse sentences laid end to end. Safe to call from several threads."""
-        words, lengths, kept = batch.forms, batch.lengths, batch.kept
-        tags, (arcs,) = self._run(words, lengths, search, kept)
-        return self._unpacked(tags, arcs, lengths, kept)
+    def predict(self, words: WordBatch, search: Search) -> Predictions:
+        return self._tree(self._run(words, search), 0, words, search)
 
     def predict_beam(
-        self, batch: WordBatch, search: Search
+        self, words: WordBatch, search: Search
     ) -> tuple[list[Predictions], Float[np.ndarray, "width sentences"]]:
         """Return every tree in the beam, best first, and their scores: -inf where there is no tree."""
-        words, lengths, kept = batch.forms, batch.lengths, batch.kept
-        tags, planes = self._run(words, lengths, replace(search, keep_beam=True), kept)
-        scores = np.take(planes[search.beam :], offsets(lengths), axis=1).view(np.float32)
+        found = self._run(words, replace(search, keep_beam=True))
+        scores = found["scores"].take(offsets(words.lengths), axis=1)
         scores[1:][scores[1:] < _RULED_OUT] = -np.inf
-        return [self._unpacked(tags, arcs, lengths, kept) for arcs in planes[: search.beam]], scores
+        return [self._tree(found, rank, words, search) for rank in range(search.beam)], scores
 
-    def _unpacked(
-        self,
-        tags: dict[str, Int[np.ndarray, " words"]],
-        arcs: Int[np.ndarray, " words"],
-        lengths: Int[np.ndarray, " sentences"],
-        kept: Kept | None,
-    ) -> Predictions:
-        heads, labels = arcs >> LABEL_BITS, arcs & (1 << LABEL_BITS) - 1
-        self._lower(heads, labels, lengths, None if kept is None else kept.heads != FREE)
-        if kept is not None:
-            labels[kept.has_label] = GIVEN_LABEL
-        return Predictions(tags, heads, labels)
+    def warm_up(self, search: Search, longest: int, keeps_heads: bool) -> None:
+        """Run an empty batch of every shape that sentences of up to `longest` slots can take."""
+        one_word = WordBatch.of([["a"]])
+        feature_count = self.featurize.slots(one_word.forms, one_word.lengths).features.shape[1]
+        batches = [
+            empty_batch(shape, size, feature_count, keeps_heads)
+            for time in ROW_LENGTHS[: np.searchsorted(ROW_LENGTHS, longest) + 1]
+            for shape in shapes_of(time, self.tuning.words_at(search.beam))
+            for size in shape.feature_rows()
+        ]
+        work = product(batches, range(len(self._devices)))
+        for started in ordered_map(
+            lambda one: self.launch(one[0], search, one[1]), work, self.streams
+        ):
+            jax.block_until_ready(started)
 
-    def _run(
-        self,
-        words: Spans,
-        lengths: Int[np.ndarray, " sentences"],
-        search: Search,
-        kept: Kept | None,
-    ) -> tuple[dict[str, Int[np.ndarray, " words"]], Int[np.ndarray, "planes words"]]:
-        """Return the tags, and the planes that follow them."""
-        if kept is not None:
-            search = replace(search, keep_heads=True)
-        layouts = self.lay_out(words, lengths, search.beam, kept)
-        planes = search.planes
-        found, device = np.empty((planes, len(words)), np.int32), self._idle.get()
-        try:
-            for placed in layouts:
-                # Every batch is under way before the first is awaited.
-                results = jax.device_get(
-                    [self.launch(batch, search, device) for batch in placed.batches]
-                )
-                found[:, placed.words] = (
-                    np.hstack(results).reshape(planes, -1).take(placed.slots, axis=1)
-                )
-        finally:
-            self._idle.put(device)
-        # A user's system was searched for dead ends only on short sentences.
-        if found[len(search.tags)].min(initial=0) < 0:
-            raise SwiftjaxError(f"the system {self.model.config.system} left a sentence unfinished")
-        return dict(zip(search.tags, found, strict=False)), found[len(search.tags) :]
-
-    def lay_out(
-        self,
-        words: Spans,
-        lengths: Int[np.ndarray, " sentences"],
-        beam: int,
-        kept: Kept | None = None,
-    ) -> list[device_batch.Placed]:
-        if not len(lengths := lengths[lengths > 0]):
+    def lay_out(self, words: WordBatch, beam: int) -> Iterable[Placed]:
+        if not len(words.forms):
             return []
-        features, widths = self.featurize.slots(words, lengths)
-        if kept is not None:
-            given = np.zeros((len(features), len(kept)), np.int32)
-            given[ranges(offsets(widths), lengths)] = np.column_stack(kept)
-            features = np.hstack([features, given])
-        return list(device_batch.make_batches(features, widths, lengths, self.tuning, beam))
+        lengths = words.lengths[words.lengths > 0]
+        slots = self.featurize.slots(words.forms, lengths)
+        return make_batches(slots, lengths, words.kept, self.tuning, beam)
 
-    def launch(
-        self, batch: DeviceBatch, search: Search, device: int = 0
-    ) -> Int[Array, "planes rows time"]:
+    def launch(self, batch: DeviceBatch, search: Search, device: int = 0) -> dict[str, Array]:
         """Start a batch on one of the devices."""
         if device not in self._weights:
             self._weights[device] = jax.device_put(self._host_weights, self._devices[device])
-        program = get_program(self.model, search, batch, self._platform)
-        return program(self._weights[device], *batch)
+        weights = self._weights[device]
+        return get_program(self.model, search, weights, batch, self._devices[device])(
+            weights, batch
+        )
+
+    def _tree(self, found: _ByWord, rank: int, words: WordBatch, search: Search) -> Predictions:
+        heads, labels, kept = found["heads"][rank], found["labels"][rank], words.kept
+        self._lower(heads, labels, words.lengths, None if kept is None else kept.heads != FREE)
+        if kept is not None:
+            labels[kept.has_label] = GIVEN_LABEL
+        return Predictions({column: found[column][0] for column in search.tags}, heads, labels)
+
+    def _run(self, words: WordBatch, search: Search) -> _ByWord:
+        device = self._idle.get()
+        try:
+            found = self._run_within_memory(device, words, search)
+        finally:
+            self._idle.put(device)
+        # A user's system was searched for dead ends only on short sentences.
+        if found["heads"][0].min(initial=0) < 0:
+            raise SwiftjaxError(f"the system {self.model.config.system} left a sentence unfinished")
+        return found
+
+    def _run_within_memory(self, device: int, words: WordBatch, search: Search) -> _ByWord:
+        while True:
+            tuning = self.tuning
+            try:
+                return self._run_on(device, words, search)
+            except Exception as error:
+                if not is_out_of_memory(error):
+                    raise
+            if tuning.words_at(search.beam) <= ROW_LENGTHS[0]:
+                raise SwiftjaxError(
+                    "the device ran out of memory even with the smallest batch; "
+                    "free some, or use a narrower beam or a smaller model"
+                )
+            self.tuning = replace(tuning, batch_words=tuning.batch_words // 4)
+            log.warning(f"Out of memory. Trying batches of {self.tuning.batch_words:,} words.")
+
+    def _run_on(self, device: int, words: WordBatch, search: Search) -> _ByWord:
+        trees = search.beam if search.keep_beam else 1
+        found = {
+            name: np.empty(
+                (1 if name in search.tags else trees, len(words.forms)),
+                np.float32 if name == "scores" else np.int32,
+            )
+            for name in search.outputs
+        }
+
+        def collect(placed: Placed, results: dict[str, Array]) -> None:
+            for name, array in found.items():
+                by_slot = np.asarray(results[name]).reshape(len(array), -1)
+                array[:, placed.words] = by_slot.take(placed.slots, axis=1)
+
+        # The next batch is under way before one is awaited, and no more, so that a stop is prompt.
+        running: deque[tuple[Placed, dict[str, Array]]] = deque()
+        for placed in self.lay_out(words, search.beam):
+            stop_if_abandoned()
+            running.append((placed, self.launch(placed.batch, search, device)))
+            if len(running) > 1:
+                collect(*running.popleft())
+        for last in running:
+            collect(*last)
+        return found

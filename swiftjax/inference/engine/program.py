@@ -1,93 +1,79 @@
-"""The compiled program: packed features in, and a tag, head and label for each slot out."""
+"""The compiled program: packed words in, and a tag, head and label for each slot out."""
+
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jax import lax
-from jaxtyping import Array, Int
+from jaxtyping import Array, Float, Int
 
-from swiftjax import decoding
-from swiftjax.decoding.loop import WORST, Scorer
-from swiftjax.inference.engine.device_batch import LABEL_BITS, LONGEST, DeviceBatch
+from swiftjax.decoding.beam_search import BeamSearch
+from swiftjax.decoding.greedy_search import GreedySearch
+from swiftjax.decoding.loop import Searcher, decode_rows
+from swiftjax.decoding.scoring import WORST, Choices
+from swiftjax.inference.engine.device_batch import LONGEST, DeviceBatch
 from swiftjax.inference.engine.search import Search
 from swiftjax.model.matmul import precision
-from swiftjax.model.network import Network
+from swiftjax.model.network import Network, build_network
 from swiftjax.model.scorers import locator
-from swiftjax.systems.base import MoveScores
+from swiftjax.model.storage import Model
+from swiftjax.systems.base import MoveScores, System
+from swiftjax.trees.kept_arcs import Kept
 
 
-def parse_batch(
-    network: Network, search: Search, batch: DeviceBatch
-) -> Int[Array, "planes rows time"]:
-    """Return each slot's tags and arc. A kept beam gives a plane of arcs for each tree, then of scores."""
-    features, begins, first_slots, lengths = map(jnp.asarray, batch)
-    rows, time = begins.shape
-    positions = jnp.arange(min(time, LONGEST))
-    if search.keep_heads:
-        features, given = features[..., :-2], features[..., -2:].reshape(-1, 2)
+def program_of(model: Model, search: Search) -> Callable[..., dict[str, Array]]:
+    """Return a function of the weights and a `DeviceBatch`."""
+    config, vocabulary = model.config, model.vocabulary
 
-    def decode_group(
-        group: Int[Array, ""], found: Int[Array, "slots planes"]
-    ) -> Int[Array, "slots planes"]:
-        def scorer(choices: decoding.Choices) -> MoveScores:
-            locate = locator(first_slots[group][choices.sentence], time, rows)
-            scores = network.score(tables, locate, choices.moves, choices.context)
-            if search.keep_heads:
-                kept = given.at[first_slots[group, :, None] + positions].get(mode="clip")
-                return _keeping(network, scores, choices, kept[choices.sentence])
+    def parse(weights: dict[str, Array], batch: DeviceBatch) -> dict[str, Array]:
+        with precision(search.bfloat16):
+            return _parse(build_network(config, vocabulary, weights), search, batch)
+
+    return parse
+
+
+def _parse(network: Network, search: Search, batch: DeviceBatch) -> dict[str, Array]:
+    """Return the arrays of `search.outputs`: tags as [rows, time], the rest as [trees, rows, time]."""
+    features, places, lengths, begins, kept = jax.tree.map(jnp.asarray, batch)
+    (rows, time), system = places.shape, network.system
+    tables, tags = network.encode_distinct(features, places.T, begins.T)
+    score = network.score_with_labels if search.ranks_labels else network.score
+
+    def scorer(choices: Choices, columns: Int[Array, " states"]) -> MoveScores:
+        locate = locator(choices.sentence * time + columns, time, rows)
+        scores = score(tables, locate, choices.moves, choices.context)
+        if kept is None:
             return scores
+        words = choices.sentence[:, None], columns[:, None] + jnp.arange(choices.state.capacity)
+        return _keeping(system, scores, choices, Kept(*(one[words] for one in kept)))
 
-        planes = _decode(network, search, scorer, lengths[group], len(positions))
-        slots = jnp.where(
-            positions < lengths[group, :, None], first_slots[group, :, None] + positions, len(found)
-        )
-        return found.at[slots].set(planes.swapaxes(1, 2), mode="drop")
+    searcher: Searcher = (
+        BeamSearch(system, search.beam, network.is_local, search.length_normalize)
+        if search.beam > 1 or search.keep_beam
+        else GreedySearch(system)
+    )
+    decoded = decode_rows(searcher, scorer, lengths, min(time, LONGEST), search.unroll)
+    found = {
+        name: array[:, : search.beam if search.keep_beam else 1].swapaxes(0, 1)
+        for name, array in decoded._asdict().items()
+    }
+    if network.labels_last and not search.ranks_labels:
+        found["labels"] = _first_best(network.label_words(tables, found["heads"].T, begins.T)).T
+    found |= {column: _first_best(tags[column]).T for column in search.tags}
+    return {name: found[name] for name in search.outputs}
 
-    found = jnp.zeros((rows * time, 2 * search.beam if search.keep_beam else 1), jnp.int32)
-    with precision(search.bfloat16):
-        tables, tags = network.encode(features.swapaxes(0, 1), begins.T)
-        found = lax.fori_loop(0, jnp.count_nonzero(lengths[:, 0]), decode_group, found)
-    best_tags = [tags[column].argmax(-1).T[None] for column in search.tags]
-    return jnp.concatenate([*best_tags, found.T.reshape(-1, rows, time)])
+
+def _first_best(scores: Float[Array, "*words n"]) -> Int[Array, "*words"]:
+    """An argmax from two plain reductions, which a CPU vectorises."""
+    count = scores.shape[-1]
+    is_best = scores == scores.max(-1, keepdims=True)
+    return jnp.where(is_best, jnp.arange(count, dtype=jnp.int32), count - 1).min(-1)
 
 
-def _keeping(
-    network: Network,
-    scores: MoveScores,
-    choices: decoding.Choices,
-    kept: Int[Array, "states capacity 2"],
-) -> MoveScores:
-    """Rule out the moves that would lose a kept arc."""
-    moves, (heads, has_label) = choices.moves, jnp.moveaxis(kept, -1, 0)
-    allowed = jax.vmap(network.system.keeps)(choices.state, heads, jnp.asarray(moves.index))
+def _keeping(system: System, scores: MoveScores, choices: Choices, kept: Kept) -> MoveScores:
+    """Rule out the moves that would lose a kept arc. `kept` has a row for each state."""
+    moves = choices.moves
+    allowed = jax.vmap(system.keeps)(choices.state, kept.heads, jnp.asarray(moves.index))
     # A kept label replaces the model's, so more than one would only fill a beam with copies.
-    is_settled = jnp.take_along_axis(has_label, (moves.dependent - 1).clip(0), 1) > 0
+    is_settled = jnp.take_along_axis(kept.has_label, (moves.dependent - 1).clip(0), 1)
     is_spare = is_settled[..., None] & (scores < scores.max(-1, keepdims=True))
     return jnp.where(allowed[..., None] & ~(is_spare & moves.is_arc[..., None]), scores, WORST)
-
-
-def _decode(
-    network: Network,
-    search: Search,
-    scorer: Scorer,
-    lengths: Int[Array, " lanes"],
-    capacity: int,
-) -> Int[Array, "lanes planes capacity"]:
-    if search.beam == 1 and not search.keep_beam:
-        trees = decoding.greedy(network.system, scorer, lengths, capacity, unroll=search.unroll)
-        return (trees.heads << LABEL_BITS | trees.labels)[:, None]
-    found = decoding.beam(
-        network.system,
-        scorer,
-        lengths,
-        capacity,
-        search.beam,
-        log_softmax=network.is_local,
-        length_normalize=search.length_normalize,
-        unroll=search.unroll,
-    )
-    if not search.keep_beam:
-        return found.heads[:, :1] << LABEL_BITS | found.labels[:, :1]
-    arcs = found.heads << LABEL_BITS | found.labels
-    # A tree's score travels beside each of its words, as the bits of an integer.
-    scores = lax.bitcast_convert_type(found.scores, jnp.int32)
-    return jnp.concatenate([arcs, jnp.broadcast_to(scores[..., None], arcs.shape)], axis=1)

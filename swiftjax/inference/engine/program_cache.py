@@ -1,79 +1,111 @@
-"""Keep traced programs, in memory and beside JAX's compile cache.
+"""Keep compiled programs, in memory and on disk.
 
-JAX finds a compiled program only after tracing it again, which with importing Flax takes longer
-than all the rest of a start. So the trace is kept too, as StableHLO.
+JAX's own cache finds a program only after tracing it again, which with importing Flax takes longer
+than all the rest of a start. It is also a setting of the whole process, which is the user's to make.
 """
 
 import hashlib
+import os
 import threading
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, Int
+import platformdirs
+from jax.experimental import serialize_executable
+from jaxtyping import Array
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.inference.engine.device_batch import DeviceBatch
 from swiftjax.inference.engine.search import Search
 from swiftjax.model.storage import Model
 from swiftjax.support.files import write_bytes
+from swiftjax.support.machine import core_count, processor_features, processor_name
 from swiftjax.systems.registry import is_our_code
 
-Program = Callable[..., Int[Array, "planes rows time"]]
-"""Takes the weights, then the arrays of a `DeviceBatch`."""
+Program = Callable[[dict[str, Array], DeviceBatch], dict[str, Array]]
+
+CPU_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+_JAX_SETTINGS = ("jax_enable_x64", "jax_disable_most_optimizations")
 
 _programs: dict[tuple[Any, ...], Program] = {}
-_lock = threading.Lock()
+_traceable: dict[tuple[str, Search], Any] = {}
+_locks: dict[tuple[Any, ...], threading.Lock] = {}
 
 
-def get_program(model: Model, search: Search, batch: DeviceBatch, platform: str) -> Program:
-    key = (model.structure, search, *map(np.shape, batch), platform)
-    with _lock:
-        if key not in _programs:
-            trace = partial(export, model, search, batch, platform)
-            # An edit to a user's own system would leave a stale trace on disk.
-            exported = _stored(key, trace) if is_our_code(model.config) else trace()
-            _programs[key] = jax.jit(exported.call)
-        return _programs[key]
+def get_program(
+    model: Model, search: Search, weights: dict[str, Array], batch: DeviceBatch, device: Any
+) -> Program:
+    shapes = np.shape(batch.features), np.shape(batch.places), batch.kept is None
+    key = model.structure, search, shapes, device.platform, device.id
+    if key not in _programs:
+        with _locks.setdefault(key, threading.Lock()):
+            if key not in _programs:
+                # An edit to a user's own system would leave a stale program on disk.
+                path = _path(key, device) if is_our_code(model.config) else None
+                outputs = dict.fromkeys(search.outputs, 0)
+                trees = jax.tree.structure(((weights, batch), {})), jax.tree.structure(outputs)
+                _programs[key] = _read(path, trees, device) or _written(
+                    path, _compile(model, search, weights, batch, device)
+                )
+    return _programs[key]
 
 
-def export(model: Model, search: Search, batch: DeviceBatch, platform: str) -> jax.export.Exported:
-    from swiftjax.inference.engine.program import parse_batch
-    from swiftjax.model.network import build_network
+def _compile(
+    model: Model, search: Search, weights: dict[str, Array], batch: DeviceBatch, device: Any
+) -> jax.stages.Compiled:
+    from swiftjax.inference.engine.program import program_of
 
-    def program(weights: dict[str, Array], *arrays: Array) -> Array:
-        network = build_network(model.config, model.vocabulary, weights)
-        return parse_batch(network, search, DeviceBatch(*arrays))
+    # One function for all the devices, so that they share its traces.
+    function = _traceable.setdefault((model.structure, search), jax.jit(program_of(model, search)))
+    compiled: jax.stages.Compiled = function.lower(weights, batch).compile(
+        CPU_OPTIONS if device.platform == "cpu" else None
+    )
+    return compiled
 
-    return jax.export.export(jax.jit(program), platforms=[platform])(model.weights, *batch)
 
-
-def _stored(key: tuple[Any, ...], trace: Callable[[], jax.export.Exported]) -> jax.export.Exported:
+def _path(key: tuple[Any, ...], device: Any) -> Path | None:
     settings = jax.config.values
-    folder = settings["jax_enable_compilation_cache"] and settings["jax_compilation_cache_dir"]
-    if not folder or "://" in folder:  # JAX's cache may be in a cloud bucket.
-        return trace()
-    digest = hashlib.sha256(repr((key, _code(), settings["jax_enable_x64"])).encode()).hexdigest()
-    path = Path(folder, f"trace-{digest}")
+    folder = settings["jax_compilation_cache_dir"] or platformdirs.user_cache_dir("swiftjax")
+    if not settings["jax_enable_compilation_cache"] or "://" in folder:  # As in a cloud bucket.
+        return None
+    # A home folder may be shared by machines of several kinds.
+    machine = processor_name(), processor_features(), core_count(), device.device_kind
+    compiler = (
+        device.client.platform_version,
+        os.getenv("XLA_FLAGS"),
+        *map(settings.get, _JAX_SETTINGS),
+    )
+    digest = hashlib.sha256(repr((key, _code(), machine, compiler)).encode()).hexdigest()
+    return Path(folder, f"program-{digest}")
+
+
+def _read(path: Path | None, trees: tuple[Any, Any], device: Any) -> Program | None:
     # A cache that is damaged or read-only costs only time. zlib's checksum finds the damage.
-    with suppress(OSError, zlib.error):
-        return jax.export.deserialize(bytearray(zlib.decompress(path.read_bytes())))
-    exported = trace()
-    with suppress(OSError, SwiftjaxError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_bytes(path, zlib.compress(exported.serialize()))
-    return exported
+    with suppress(OSError, zlib.error, jax.errors.JaxRuntimeError):
+        if path:
+            data = zlib.decompress(path.read_bytes())
+            return serialize_executable.deserialize_and_load(data, *trees, device.client, [device])
+    return None
+
+
+def _written(path: Path | None, compiled: jax.stages.Compiled) -> Program:
+    with suppress(OSError, SwiftjaxError, ValueError, NotImplementedError):
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_bytes(path, zlib.compress(serialize_executable.serialize(compiled)[0], 1))
+    return compiled
 
 
 @cache
 def _code() -> tuple[str, ...]:
-    """All the code that a trace depends on. Our version would miss an edit to a checkout."""
+    """All the code that a program depends on. Our version would miss an edit to a checkout."""
     source = hashlib.sha256()
     for path in sorted(Path(__file__).parents[2].rglob("*.py")):
         source.update(path.read_bytes())

@@ -19,13 +19,12 @@ class Search:
     """Whether every tree in the beam comes back, with its score, and not only the best."""
     tags: tuple[str, ...] = ("upos",)
     """The columns to predict. XLA drops the others' taggers from the program."""
-    keep_heads: bool = False
-    """Whether each word's features end with two more: a head to keep, and whether it has a label."""
+    ranks_labels: bool = False
+    """Whether a beam's trees may differ in labels alone, even where the model could label last."""
 
     @property
-    def planes(self) -> int:
-        """How many numbers the program gives for each word."""
-        return len(self.tags) + (2 * self.beam if self.keep_beam else 1)
+    def outputs(self) -> tuple[str, ...]:
+        return (*self.tags, "heads", "labels", *["scores"] * self.keep_beam)
 
 
 def check_count(value: object, name: str, most: int) -> None:

@@ -58,7 +58,8 @@ def make_examples(
 
     forms = Spans.of([form for tree in trees for form in tree.forms])
     lengths = np.array([len(tree) for tree in trees])
-    features, widths = vocabulary.featurizer().slots(forms, lengths)
+    features, places, widths = vocabulary.featurizer().slots(forms, lengths)
+    features = features[places]
     words = GoldWords(
         {column: numbered(tags, column) for column, tags in vocabulary.tags.items()},
         np.array([head for tree in trees for head in tree.heads], np.int32),

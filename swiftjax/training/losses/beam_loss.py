@@ -12,7 +12,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from swiftjax.decoding.beam_search import BeamSearch, Hypotheses, Origins
-from swiftjax.decoding.loop import ILLEGAL, take
+from swiftjax.decoding.scoring import ILLEGAL, take
 from swiftjax.systems.base import Move
 from swiftjax.training.losses.lanes import Columns, Gold, Lanes
 
@@ -33,17 +33,16 @@ _Beam = tuple[Hypotheses, Bool[Array, " states"]]
 
 
 def beam_loss(lanes: Lanes, width: int, objective: str) -> Float[Array, ""]:
-    def search(columns: Columns) -> BeamSearch:
-        return BeamSearch(lanes.scoring(columns, width), log_softmax=False)
+    search = BeamSearch(lanes.system, width, log_softmax=False)
 
     def start(lengths: Int[Array, " rows"]) -> _Beam:
-        first = search(0 * lengths).start(lengths, lanes.time)
+        first, _ = search.start(lengths, lanes.time)
         return first, first.totals == 0
 
     def step(beam: _Beam, columns: Columns, _: Array) -> tuple[_Beam, Array, _Links]:
-        new, origins = search(columns).step(beam[0])
+        new, origins = search.step(lanes.scorer(columns), beam[0])
         links = _link(lanes, lanes.gold(columns), beam, origins, new.totals > -jnp.inf)
-        is_lost, is_done = links.is_gold[:, -1], search(columns).is_spent(new).reshape(-1, width)
+        is_lost, is_done = links.is_gold[:, -1], search.is_spent(new).reshape(-1, width)
         return (new, links.is_gold[:, :-1].ravel()), is_lost | is_done.all(1), links
 
     columns, ends, links = lanes.run(start, step)

@@ -9,7 +9,7 @@ from jax import lax
 from jax.tree_util import Partial
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from swiftjax.decoding.loop import ILLEGAL, Scoring
+from swiftjax.decoding.scoring import ILLEGAL, Scoring
 from swiftjax.model.dropout import Noise
 from swiftjax.systems.base import Move, State
 from swiftjax.training.data.examples import Candidates
@@ -35,7 +35,7 @@ def following_loss(lanes: Lanes, explore_rate: ArrayLike | None) -> Float[Array,
         gold, moves = lanes.gold(columns), jax.vmap(system.moves)(states)
         labels = gold.labels_of(moves)
         best, on_target, is_free = _survey(
-            lanes.scoring(columns, 1), states, gold, labels, is_dynamic
+            Scoring(system, lanes.scorer(columns), 1), states, gold, labels, is_dynamic
         )
         is_correct = (
             is_free & moves.legal if is_dynamic else jax.vmap(system.oracle)(states, gold.heads)
@@ -62,7 +62,7 @@ def _survey(
     def chunk(number: Array, found: tuple[Array, ...]) -> tuple[Array, ...]:
         first = jnp.minimum(number * size, count - size)
         indices = jnp.broadcast_to(first + jnp.arange(size), (rows, size))
-        scores = scoring.score(states, jnp.arange(rows), indices)
+        scores = scoring.score(states, indices)
         wanted, best = lax.dynamic_slice_in_dim(labels, first, size, 1), scores.max(-1)
         on_target = jnp.take_along_axis(scores, wanted[..., None], -1)[..., 0]
         costs = jax.vmap(system.costs)(states, gold.heads, indices) if is_dynamic else indices * 0

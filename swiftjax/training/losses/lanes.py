@@ -14,7 +14,7 @@ from jax import lax
 from jax.tree_util import Partial
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from swiftjax.decoding.loop import Choices, Scoring
+from swiftjax.decoding.scoring import Choices, Scorer, where
 from swiftjax.model.dropout import Noise
 from swiftjax.model.scorers import Locate, locator
 from swiftjax.systems.base import Move, MoveScores, System
@@ -68,14 +68,14 @@ class Lanes:
         first_slots = rows * self.time + jnp.minimum(columns, self.time - 1)
         return locator(first_slots, *self.shard.begins.shape)
 
-    def scoring(self, columns: Columns, width: int) -> Scoring:
+    def scorer(self, columns: Columns) -> Scorer:
         score = lax.stop_gradient(self.score)
 
         def scorer(choices: Choices) -> MoveScores:
             locate = self.locate(choices.sentence, columns[choices.sentence])
             return score(locate, choices.moves, choices.context)
 
-        return Scoring(self.system, scorer, width)
+        return scorer
 
     def identities(self, rows: Int[Array, "*items"], numbers: Int[Array, "*items"]) -> Array:
         """Name things in a row by its first word, which is the same on any number of devices."""
@@ -101,12 +101,7 @@ class Lanes:
             carry, ends, record = step(carry, columns, number)
             ends &= self.lengths(columns) > 0
             after = columns + ends * self.shard.words.sentence_widths[columns, self.rows]
-
-            def restart(new: Array, old: Array) -> Array:
-                is_new = jnp.repeat(ends, len(old) // len(ends))
-                return jnp.where(is_new.reshape(-1, *[1] * (old.ndim - 1)), new, old)
-
-            carry = jax.tree.map(restart, start(self.lengths(after)), carry)
+            carry = where(ends, start(self.lengths(after)), carry)
             return (number + 1, after, carry), (columns, ends, record)
 
         def iterate(loop: tuple[Any, Any]) -> tuple[Any, Any]:

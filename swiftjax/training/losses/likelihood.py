@@ -15,7 +15,7 @@ from swiftjax.support.spans import offsets
 from swiftjax.systems.derivation import Derivation
 from swiftjax.training.data.batches import PADDING, Batches, Shard
 from swiftjax.training.data.examples import make_examples
-from swiftjax.training.losses.static_loss import static_losses, taken_scores
+from swiftjax.training.losses.static_loss import static_losses, taken_scores, without_labels
 from swiftjax.trees.sentence import Sentence
 
 
@@ -45,6 +45,7 @@ def gold_scores(
     @jax.jit
     def losses_of(weights: dict[str, Array], shard: Shard) -> Float[Array, " candidates"]:
         network = build_network(model.config, vocabulary, weights)
+        shard = without_labels(shard) if network.labels_last else shard
         with precision(bfloat16):
             tables, _ = network.encode(jnp.asarray(shard.features), jnp.asarray(shard.begins))
             score = network.scoring(tables)

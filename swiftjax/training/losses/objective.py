@@ -1,4 +1,4 @@
-"""The loss of a batch: the likelihood of the gold tags, and the losses over moves."""
+"""The loss of a batch: the likelihood of the gold tags and labels, and the losses over moves."""
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from swiftjax.training.data.batches import PADDING, Shard
 from swiftjax.training.losses.beam_loss import beam_loss
 from swiftjax.training.losses.following_loss import following_loss
 from swiftjax.training.losses.lanes import Lanes
-from swiftjax.training.losses.static_loss import static_losses
+from swiftjax.training.losses.static_loss import static_losses, without_labels
 
 
 def batch_loss(
@@ -30,11 +30,17 @@ def batch_loss(
         word_noise = Noise(word_key, shard.slot_ids)
 
     tables, tag_scores = network.encode(shard.features, shard.begins, word_noise)
-    tag_losses = sum(
+    word_losses = sum(
         optax.softmax_cross_entropy_with_integer_labels(scores, shard.words.tags[column])
         for column, scores in tag_scores.items()
     )
-    loss = jnp.where(shard.word_ids != PADDING, tag_losses, 0).sum()
+    is_word = shard.word_ids != PADDING
+    if network.labels_last:
+        heads = jnp.where(is_word, shard.words.heads, 0)[..., None]
+        scores = network.label_words(tables, heads, jnp.asarray(shard.begins))[:, :, 0]
+        word_losses += optax.softmax_cross_entropy_with_integer_labels(scores, shard.words.labels)
+        shard = without_labels(shard)
+    loss = jnp.where(is_word, word_losses, 0).sum()
 
     lanes = Lanes(network.system, network.scoring(tables), shard, move_key)
     if config.objective != "local":

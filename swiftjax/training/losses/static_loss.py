@@ -21,6 +21,15 @@ ANY_LABEL = -1
 """For a word whose gold head is already lost."""
 
 
+def without_labels(shard: Shard) -> Shard:
+    """Give every move label 0, which is the only one that a factored scorer's moves have."""
+    words, candidates = shard.words, shard.candidates
+    return shard._replace(
+        words=words._replace(labels=0 * words.labels),
+        candidates=candidates and candidates._replace(label=0 * candidates.label),
+    )
+
+
 def static_losses(
     score: Partial, shard: Shard, key: PRNGKeyArray | None
 ) -> Float[Array, " candidates"]:

@@ -1,0 +1,81 @@
+"""Asking a scorer about moves, and masking what it says."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Int
+
+from swiftjax.systems.base import Move, MoveScores, State, System
+
+# Both are finite, since argmax and softmax misbehave on infinities. A legal move's score is
+# held within ±WORST, whatever the scorer says, so it always beats an ILLEGAL one.
+WORST = -1e20
+ILLEGAL = -1e30
+
+
+Pytree = TypeVar("Pytree")
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Choices:
+    """What a scorer is asked about: some moves of some states. Both numbers vary between calls."""
+
+    sentence: Int[Array, " states"]
+    """The sentence that each state belongs to, as an index into `lengths`."""
+    state: State
+    context: Int[Array, "states context"]
+    moves: Move
+    """Arrays of shape [states, moves]."""
+
+
+Scorer = Callable[[Choices], MoveScores]
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """A system with its scorer, for a batch of states that holds `width` of each sentence."""
+
+    system: System[Any]
+    scorer: Scorer
+    width: int
+
+    def score(self, states: State, indices: Int[Array, "states moves"]) -> MoveScores:
+        """A move that builds no arc has only label 0."""
+        moves, context = (
+            jax.vmap(self.system.moves)(states, indices),
+            jax.vmap(self.system.context)(states),
+        )
+        scores = self.scorer(
+            Choices(jnp.arange(len(indices)) // self.width, states, context, moves)
+        )
+        if scores.shape[:-1] != indices.shape:
+            raise ValueError(
+                f"the scorer gave the shape {scores.shape}, not {indices.shape} + (labels,)"
+            )
+        scores = scores.astype(jnp.float32)
+        labels_allowed = jnp.where(moves.is_arc, scores.shape[-1], moves.legal)
+        allowed = jnp.arange(scores.shape[-1]) < labels_allowed[..., None]
+        return jnp.where(
+            allowed, jnp.where(scores > WORST, jnp.minimum(scores, -WORST), WORST), ILLEGAL
+        )
+
+
+def take(tree: Pytree, rows: Int[Array, " rows"]) -> Pytree:
+    return jax.tree.map(
+        lambda array: array.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False),
+        tree,
+    )
+
+
+def where(condition: Bool[Array, " lanes"], if_true: Pytree, if_false: Pytree) -> Pytree:
+    """Choose lane by lane. A lane may have several rows in each array."""
+
+    def choose(a: Array, b: Array) -> Array:
+        rows = jnp.repeat(condition, len(b) // max(len(condition), 1))
+        return jnp.where(jnp.expand_dims(rows, range(1, b.ndim)), a, b)
+
+    return jax.tree.map(choose, if_true, if_false)

@@ -1,0 +1,76 @@
+"""The sizes and the precision that suit a model on a device."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from swiftjax.model.storage import Model
+from swiftjax.support.machine import has_bfloat16, memory_bytes
+
+BFLOAT16_TOLERANCE = 0.05
+"""The most dev LAS that bfloat16 may cost a model before `auto` stops choosing it."""
+_MOST_WORDS = 2**20
+_UNKNOWN_MEMORY = 16 * 2**30
+_BYTES_OF_CONLLU = 64
+"""For a word."""
+
+
+@dataclass(frozen=True)
+class Tuning:
+    batch_words: int
+    free_width: int
+    """A wider beam gets a smaller batch, in proportion."""
+    overhead_words: int
+    """A batch of no words takes as long as this many more would."""
+    unroll: int
+    window_words: int
+    """How many words a thread takes at a time."""
+
+    @property
+    def chunk_bytes(self) -> int:
+        return self.window_words * _BYTES_OF_CONLLU
+
+    def words_at(self, beam: int) -> int:
+        return max(1, self.batch_words * self.free_width // max(beam, self.free_width))
+
+
+def for_cpu(model: Model, batch_words: int | None = None) -> Tuning:
+    words = batch_words or (8192 if _bytes_per_word(model) < 2**13 else 2048)
+    return Tuning(words, free_width=2, overhead_words=768, unroll=1, window_words=max(2**15, words))
+
+
+def for_accelerator(
+    model: Model, device_bytes: int, streams: int, batch_words: int | None = None
+) -> Tuning:
+    """A batch takes at most a quarter of the device, since the next one starts before it ends."""
+    fitting = max(1, device_bytes // 4 // _bytes_per_word(model))
+    words = batch_words or min(_MOST_WORDS, 2 ** (fitting.bit_length() - 1))
+    # On the host a chunk swells about tenfold, and each stream has three under way.
+    window = max(2**15, min(words, memory_bytes() // (64 * streams * _BYTES_OF_CONLLU)))
+    return Tuning(words, free_width=1, overhead_words=words // 8, unroll=4, window_words=window)
+
+
+def tuning_for(model: Model, device: Any, streams: int, batch_words: int | None) -> Tuning:
+    if device.platform == "cpu":
+        return for_cpu(model, batch_words)
+    memory = (device.memory_stats() or {}).get("bytes_limit", _UNKNOWN_MEMORY)
+    return for_accelerator(model, memory, streams, batch_words)
+
+
+def prefers_bfloat16(model: Model, platform: str) -> bool:
+    """On a CPU, the models of earlier releases stay in float32, so that their parses never change."""
+    is_harmless = model.measures.get("bfloat16_las_cost", np.inf) < BFLOAT16_TOLERANCE
+    pays = platform != "cpu" or (model.config.format_version >= 4 and has_bfloat16())
+    return bool(is_harmless and pays)
+
+
+def _bytes_per_word(model: Model) -> int:
+    """A rough bound on the floats that a slot holds at once."""
+    config, encoder = model.config, model.vocabulary.encoder
+    floats = 24 * config.hidden_size + 8 * config.dense_size
+    if config.scorer == "biaffine":
+        floats += 2 * config.pair_size**2
+    if encoder:
+        floats += 2 * encoder["inner_width"] + 6 * encoder["width"] + 1024 * encoder["heads"]
+    return 4 * floats

@@ -1,0 +1,181 @@
+"""Recurrent layers over packed rows. The two directions of a layer share one scan."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from swiftjax.model.layers import Boundaries, Distinct, WordVectors, by_slot, rows_at, sentence_ends
+from swiftjax.model.matmul import einsum, is_bfloat16, linear, matmul, precision
+
+Both = Float[Array, "time 2 rows width"]
+"""Each direction in the order in which it reads, so the second is reversed in time."""
+Resets = Bool[Array, "time 2 rows 1"]
+Now = Float[Array, "2 rows width"]
+
+_NARROW = 64
+"""Up to this many units, bfloat16 gains nothing on the recurrent product alone."""
+
+
+def _both(forward: Array, backward: Array) -> Array:
+    return jnp.stack([forward, backward[::-1]], axis=1)
+
+
+class _Weights(NamedTuple):
+    kernel: Float[Array, "2 inputs gates"]
+    bias: Float[Array, "2 gates"]
+    recurrent: Float[Array, "2 size gates"]
+
+
+def _projected(x: Both, kernel: Array, bias: Array) -> Both:
+    return jnp.stack([matmul(x[:, way], kernel[way]) + bias[way] for way in range(2)], axis=1)
+
+
+class LSTM(nnx.Module):
+    """The weights of one direction of an LSTM layer."""
+
+    def __init__(self, inputs: int, size: int, rngs: nnx.Rngs) -> None:
+        self.project = linear(inputs, 4 * size, rngs=rngs)
+        self.recurrent = nnx.Param(nnx.initializers.lecun_normal()(rngs.params(), (size, 4 * size)))
+
+    @staticmethod
+    def run(pair: tuple[Any, Any], x: Both | Distinct, resets: Resets) -> Both:
+        arrays = ((one.project.kernel, one.project.bias, one.recurrent) for one in pair)
+        weights = _Weights(*(jnp.stack([a[...], b[...]]) for a, b in zip(*arrays, strict=True)))
+        if not isinstance(x, Distinct):
+            return _lstm(x, weights, resets)
+        # The projection is a lookup, in a table with a row for each word and direction.
+        table = matmul(x.vectors, jnp.hstack([*weights.kernel])).reshape(2 * len(x.vectors), -1)
+
+        def gate_inputs(places: Array, hidden: Now) -> Now:
+            projected = rows_at(table, places) + weights.bias[:, None]
+            return projected + _recur(hidden, weights.recurrent)
+
+        return _steps(gate_inputs, _both(2 * x.places, 2 * x.places + 1), resets, weights)[0]
+
+
+def _gate_scale(size: int) -> Float[np.ndarray, " gates"]:
+    """sigmoid(x) is (1 + tanh(x / 2)) / 2. XLA vectorises one tanh over all gates, but not four."""
+    return np.repeat(np.array([0.5, 0.5, 0.5, 1], np.float32), size)
+
+
+def _update(gates: Now, cell: Now) -> tuple[Now, Now]:
+    write, forget, show, value = jnp.split(gates, 4, axis=-1)
+    cell = (0.5 * forget + 0.5) * cell + (0.5 * write + 0.5) * value
+    return (0.5 * show + 0.5) * jnp.tanh(cell), cell
+
+
+def _recur(x: Now, weights: Float[Array, "2 inputs outputs"]) -> Now:
+    with precision(is_bfloat16() and min(weights.shape[1:]) > _NARROW):
+        return einsum("dri,dio->dro", x, weights)
+
+
+def _steps(
+    gate_inputs: Callable[[Array, Now], Now], inputs: Array, resets: Resets, weights: _Weights
+) -> tuple[Both, Both, Both]:
+    """Return the hidden states, the gates, and the cells that each step began with."""
+    size = weights.recurrent.shape[1]
+    forget_bias = np.repeat(np.array([0, 1, 0, 0], np.float32), size)
+
+    def step(carry: tuple[Now, Now], now: tuple[Array, Array]) -> tuple[tuple[Now, Now], Any]:
+        hidden, old_cell = (jnp.where(now[1], 0, part) for part in carry)
+        gates = jnp.tanh((gate_inputs(now[0], hidden) + forget_bias) * _gate_scale(size))
+        hidden, cell = _update(gates, old_cell)
+        return (hidden, cell), (hidden, gates, old_cell)
+
+    zeros = jnp.zeros((*resets.shape[1:3], size), jnp.float32)
+    return lax.scan(step, (zeros, zeros), (inputs, resets))[1]
+
+
+@jax.custom_vjp
+def _lstm(x: Both, weights: _Weights, resets: Resets) -> Both:
+    if not (is_bfloat16() and max(x.shape[-1] // 2, weights.recurrent.shape[1]) <= _NARROW):
+        return _lstm_forward(x, weights, resets)[0]
+    # One product over the input and the state is wide enough for bfloat16, and stays in the cache.
+    joined = jnp.concatenate([weights.kernel, weights.recurrent], axis=1)
+
+    def gate_inputs(now: Now, hidden: Now) -> Now:
+        both = jnp.concatenate([now, hidden], axis=-1)
+        return einsum("dri,dio->dro", both, joined) + weights.bias[:, None]
+
+    return _steps(gate_inputs, x, resets, weights)[0]
+
+
+def _lstm_forward(x: Both, weights: _Weights, resets: Resets) -> tuple[Both, Any]:
+    inputs, of_projection = jax.vjp(_projected, x, weights.kernel, weights.bias)
+    hidden, gates, old_cells = _steps(
+        lambda now, hidden: now + _recur(hidden, weights.recurrent), inputs, resets, weights
+    )
+    return hidden, (hidden, gates, old_cells, weights.recurrent, resets, of_projection)
+
+
+def _lstm_backward(saved: Any, gradient: Both) -> tuple[Both, _Weights, None]:
+    """Unlike autodiff, keep only three arrays, and get the weights' gradient in one large product."""
+    hidden, gates, old_cells, recurrent, resets, of_projection = saved
+    transposed = recurrent.swapaxes(1, 2)
+
+    def step(carry: tuple[Now, Now], now: tuple[Array, ...]) -> tuple[Any, Array]:
+        of_output, gates, old_cell, reset = now
+        of_gates, of_cell = jax.vjp(_update, gates, old_cell)[1]((carry[0] + of_output, carry[1]))
+        of_input = of_gates * (1 - gates**2) * _gate_scale(recurrent.shape[1])
+        of_hidden = _recur(of_input, transposed)
+        return (jnp.where(reset, 0, of_hidden), jnp.where(reset, 0, of_cell)), of_input
+
+    zeros, steps = jnp.zeros_like(hidden[0]), (gradient, gates, old_cells, resets)
+    of_inputs = lax.scan(step, (zeros, zeros), steps, reverse=True)[1]
+    previous = jnp.where(resets, 0, jnp.roll(hidden, 1, axis=0))
+    of_recurrent = [einsum("trh,trg->hg", previous[:, way], of_inputs[:, way]) for way in range(2)]
+    of_x, of_kernel, of_bias = of_projection(of_inputs)
+    return of_x, _Weights(of_kernel, of_bias, jnp.stack(of_recurrent)), None
+
+
+_lstm.defvjp(_lstm_forward, _lstm_backward)
+
+
+class SRU(nnx.Module):
+    """One direction of a simple recurrent unit (Lei et al. 2018), which has no recurrent product."""
+
+    def __init__(self, inputs: int, size: int, rngs: nnx.Rngs) -> None:
+        self.project = linear(inputs, 4 * size, rngs=rngs)
+        self.peephole = nnx.Param(jnp.zeros(size))
+
+    @staticmethod
+    def run(pair: tuple[Any, Any], x: Both | Distinct, resets: Resets) -> Both:
+        if isinstance(x, Distinct):
+            inputs = _both(*(by_slot(x._replace(vectors=one.project(x.vectors))) for one in pair))
+        else:
+            inputs = jnp.stack([one.project(x[:, way]) for way, one in enumerate(pair)], axis=1)
+        forget, value, show, skip = jnp.split(inputs, 4, axis=-1)
+        peephole = jnp.stack([one.peephole[...] for one in pair])[:, None]
+
+        def step(cell: Now, now: tuple[Array, Array, Array]) -> tuple[Now, Now]:
+            forget, value, reset = now
+            cell = jnp.where(reset, 0, cell)
+            cell = value + jax.nn.sigmoid(forget + peephole * cell) * (cell - value)
+            return cell, cell
+
+        cells = lax.scan(step, jnp.zeros_like(value[0]), (forget, value, resets))[1]
+        return skip + jax.nn.sigmoid(show) * (cells - skip)
+
+
+class Bidirectional(nnx.Module):
+    """A stack of recurrent layers for each direction. The two meet only at the top."""
+
+    def __init__(
+        self, cell: type[LSTM | SRU], inputs: int, size: int, depth: int, rngs: nnx.Rngs
+    ) -> None:
+        widths = [inputs] + [size] * (depth - 1)
+        self.forward = nnx.List([cell(width, size, rngs) for width in widths])
+        self.backward = nnx.List([cell(width, size, rngs) for width in widths])
+
+    def __call__(self, x: WordVectors | Distinct, begins: Boundaries) -> WordVectors:
+        resets = _both(begins, sentence_ends(begins))[..., None]
+        both: Any = x if isinstance(x, Distinct) else _both(x, x)
+        for pair in zip(self.forward, self.backward, strict=True):
+            both = pair[0].run(pair, both, resets)
+        return jnp.concatenate([both[:, 0], both[::-1, 1]], axis=-1)
