@@ -58,7 +58,7 @@ class TextBlock:
             store.add(["", "\t_", "\n", "\n\n"]).take, range(4)
         )
 
-        def spread(runs: Runs, words: Int[np.ndarray, " some"], others: Runs) -> Runs:
+        def spread(runs: Runs, words: np.ndarray, others: Runs) -> Runs:
             if len(words) == count:
                 return runs
             starts, sizes = (np.full(count, part) for part in others)

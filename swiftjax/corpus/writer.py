@@ -18,7 +18,6 @@ ONLY_ONCE = r"(newdoc|newpar|parallel_id|global\.)"
 """Matches the start of the comments that a sentence's lesser trees must not repeat."""
 
 _GRADES = 1000
-_OLD_CONFIDENCE = re.compile(rb"[\t|]Confidence=")
 _OLD_RANK = re.compile(rb"(?m)^# rank = \d+\n# score = .*\n")
 _COMMENTS = re.compile(rb"(#.*\n)*")
 _ONLY_ONCE = re.compile(rf"(?m)^#\s*{ONLY_ONCE}.*\n".encode())
@@ -92,7 +91,7 @@ def _without_old_arcs(block: Block, store: ByteStore) -> dict[int, list[Runs]]:
     # Searching only this column, and only where it is long enough, keeps the usual case quick.
     long = np.flatnonzero(misc.sizes > len(CONFIDENCE) + 1)
     entries = store.join(misc.take(long)).tobytes()
-    if _OLD_CONFIDENCE.search(entries):
+    if b"Confidence=" in entries:
         cleaned = [
             b"|".join(one for one in cell.split(b"|") if not one.startswith(b"Confidence="))
             for cell in entries.split(b"\t")[1:]

@@ -60,7 +60,7 @@ def _features(names: Sequence[str], words: Spans) -> Spans:
     forms = codes if "form" in names else codes[:0]
     in_shapes = np.cumsum(keep) - keep + (len(codes) + len(forms))
 
-    def span(name: str) -> tuple[Int[np.ndarray, " words"], Int[np.ndarray, " words"]]:
+    def span(name: str) -> tuple[np.ndarray, np.ndarray]:
         if name.startswith("prefix"):
             return starts, np.minimum(ends, starts + int(name[-1]))
         if name.startswith("suffix"):

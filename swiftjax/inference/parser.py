@@ -25,6 +25,7 @@ from swiftjax.inference.task import Task
 from swiftjax.inference.tree import Tree, as_trees
 from swiftjax.model.hub import find_model
 from swiftjax.model.storage import Model, load_model
+from swiftjax.support.collector import collector_paused
 from swiftjax.support.ordered_map import ordered_map
 from swiftjax.support.runtime import check_not_forked, use_every_core
 from swiftjax.text.paragraphs import split_paragraphs
@@ -73,7 +74,8 @@ class Parser:
         threads = engine.streams * (len(passages) > 1)
         windows = text_windows(map(split_paragraphs, passages))
         parsed = ordered_map(partial(self._parse_window, task), windows, threads)
-        return [tree for ranked in parsed for tree in ranked[0]]
+        with collector_paused():
+            return [tree for ranked in parsed for tree in ranked[0]]
 
     def pipe(
         self,
@@ -140,14 +142,15 @@ class Parser:
 
     def _all(
         self, sentences: Sentences, keep_heads: KeepHeads, task: Task
-    ) -> Iterator[list[list[Tree]]]:
-        engine, given = self._engine, list(checked(sentences, keep_heads))
-        tuning = engine.tuning
-        windows = equal_windows(
-            given, tuning.window_words, tuning.overhead_words * 4, engine.streams
-        )
-        threads = engine.streams * (len(windows) > 1)
-        return ordered_map(partial(self._parse_given, task), windows, threads)
+    ) -> list[list[list[Tree]]]:
+        engine, each = self._engine, checked(sentences, keep_heads)
+        # A generator runs the user's code, which may well need the collector.
+        each = each if isinstance(sentences, list) else iter(list(each))
+        with collector_paused():
+            size, least = engine.tuning.window_words, engine.tuning.batch_words
+            windows = equal_windows(list(each), size, least, engine.streams)
+            threads = engine.streams * (len(windows) > 1)
+            return list(ordered_map(partial(self._parse_given, task), windows, threads))
 
     def _parse_given(self, task: Task, sentences: list[Given]) -> list[list[Tree]]:
         return self._parse_window(task, window_of(sentences, task.keep_heads))

@@ -155,17 +155,15 @@ def as_trees(
         columns["confidence"] = found.confidence.tolist()
     heads, deprels = found.heads.tolist(), labels.tolist()
     scores = [None] * len(sentences) if found.scores is None else found.scores.tolist()
-    spans = pairwise(accumulate(map(len, sentences), initial=0))
-    return [
-        Tree(
-            words,
-            upos[a:b],
-            heads[a:b],
-            deprels[a:b],
-            **{name: values[a:b] for name, values in columns.items()},
-            score=score,
-            given=tokens,
-            rank=rank,
-        )
-        for words, (a, b), score, tokens in zip(sentences, spans, scores, given, strict=True)
-    ]
+    absent = dict.fromkeys(one.name for one in fields(Tree)) | {"_rank": rank}
+    spans, trees = pairwise(accumulate(map(len, sentences), initial=0)), []
+    for words, (a, b), score, origin in zip(sentences, spans, scores, given, strict=True):
+        # A frozen dataclass's own `__init__` would take longer than all the rest of this.
+        tree = object.__new__(Tree)
+        values = vars(tree)
+        values.update(absent, words=words, score=score, _given=origin)
+        values["upos"], values["heads"], values["deprels"] = upos[a:b], heads[a:b], deprels[a:b]
+        for name, column in columns.items():
+            values[name] = column[a:b]
+        trees.append(tree)
+    return trees

@@ -11,6 +11,7 @@ from swiftjax.features.lookup import UNKNOWN
 from swiftjax.features.vectors import Vectors
 from swiftjax.features.vocabulary import Vocabulary
 from swiftjax.model.dropout import Noise
+from swiftjax.model.layers import rows_at
 
 _INITIAL_SCALE = 0.1
 
@@ -43,6 +44,8 @@ class Embedding(nnx.Module):
             unseen = self.pretrained[...][word - self.trained_words]
             total = jnp.where((word >= self.trained_words)[..., None], unseen, total)
         rows = features[..., 1:] + np.array(self.first_rows[1:], np.int32)
+        if noise is None:  # These fuse into one pass, but each would have a gradient of its own.
+            return total + sum(rows_at(table, column) for column in jnp.moveaxis(rows, -1, 0))
         return total + table[rows].sum(axis=-2)
 
     def set_vectors(self, vectors: Vectors, words: list[str], unseen_words: list[str]) -> None:

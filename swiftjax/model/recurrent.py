@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from swiftjax.model.layers import Boundaries, Distinct, WordVectors, by_slot, rows_at, sentence_ends
-from swiftjax.model.matmul import einsum, is_bfloat16, linear, matmul, precision
+from swiftjax.model.matmul import einsum, is_bfloat16, linear, matmul
 
 Both = Float[Array, "time 2 rows width"]
 """Each direction in the order in which it reads, so the second is reversed in time."""
@@ -19,7 +19,7 @@ Resets = Bool[Array, "time 2 rows 1"]
 Now = Float[Array, "2 rows width"]
 
 _NARROW = 64
-"""Up to this many units, bfloat16 gains nothing on the recurrent product alone."""
+"""Up to this many units, all the weights of a layer stay in a core's cache in bfloat16."""
 
 
 def _both(forward: Array, backward: Array) -> Array:
@@ -54,7 +54,7 @@ class LSTM(nnx.Module):
 
         def gate_inputs(places: Array, hidden: Now) -> Now:
             projected = rows_at(table, places) + weights.bias[:, None]
-            return projected + _recur(hidden, weights.recurrent)
+            return projected + _each_way(hidden, weights.recurrent)
 
         return _steps(gate_inputs, _both(2 * x.places, 2 * x.places + 1), resets, weights)[0]
 
@@ -70,9 +70,8 @@ def _update(gates: Now, cell: Now) -> tuple[Now, Now]:
     return (0.5 * show + 0.5) * jnp.tanh(cell), cell
 
 
-def _recur(x: Now, weights: Float[Array, "2 inputs outputs"]) -> Now:
-    with precision(is_bfloat16() and min(weights.shape[1:]) > _NARROW):
-        return einsum("dri,dio->dro", x, weights)
+def _each_way(x: Now, weights: Float[Array, "2 inputs outputs"]) -> Now:
+    return einsum("dri,dio->dro", x, weights)
 
 
 def _steps(
@@ -96,12 +95,12 @@ def _steps(
 def _lstm(x: Both, weights: _Weights, resets: Resets) -> Both:
     if not (is_bfloat16() and max(x.shape[-1] // 2, weights.recurrent.shape[1]) <= _NARROW):
         return _lstm_forward(x, weights, resets)[0]
-    # One product over the input and the state is wide enough for bfloat16, and stays in the cache.
+    # One product over the input and the state spares writing all the projections to memory.
     joined = jnp.concatenate([weights.kernel, weights.recurrent], axis=1)
 
     def gate_inputs(now: Now, hidden: Now) -> Now:
         both = jnp.concatenate([now, hidden], axis=-1)
-        return einsum("dri,dio->dro", both, joined) + weights.bias[:, None]
+        return _each_way(both, joined) + weights.bias[:, None]
 
     return _steps(gate_inputs, x, resets, weights)[0]
 
@@ -109,7 +108,7 @@ def _lstm(x: Both, weights: _Weights, resets: Resets) -> Both:
 def _lstm_forward(x: Both, weights: _Weights, resets: Resets) -> tuple[Both, Any]:
     inputs, of_projection = jax.vjp(_projected, x, weights.kernel, weights.bias)
     hidden, gates, old_cells = _steps(
-        lambda now, hidden: now + _recur(hidden, weights.recurrent), inputs, resets, weights
+        lambda now, hidden: now + _each_way(hidden, weights.recurrent), inputs, resets, weights
     )
     return hidden, (hidden, gates, old_cells, weights.recurrent, resets, of_projection)
 
@@ -123,7 +122,7 @@ def _lstm_backward(saved: Any, gradient: Both) -> tuple[Both, _Weights, None]:
         of_output, gates, old_cell, reset = now
         of_gates, of_cell = jax.vjp(_update, gates, old_cell)[1]((carry[0] + of_output, carry[1]))
         of_input = of_gates * (1 - gates**2) * _gate_scale(recurrent.shape[1])
-        of_hidden = _recur(of_input, transposed)
+        of_hidden = _each_way(of_input, transposed)
         return (jnp.where(reset, 0, of_hidden), jnp.where(reset, 0, of_cell)), of_input
 
     zeros, steps = jnp.zeros_like(hidden[0]), (gradient, gates, old_cells, resets)

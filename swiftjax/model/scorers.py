@@ -1,7 +1,7 @@
 """Scorers of labelled moves. `prepare` does each word's share once, outside the decode loop."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -45,6 +45,12 @@ def locator(first_slots: Int[Array, "*states"], time: int, rows: int) -> Locate:
 
 def _table(words: WordVectors, root: Float[Array, " width"]) -> Float[Array, "entries width"]:
     return jnp.concatenate([words.reshape(-1, len(root)), root[None], jnp.zeros_like(root)[None]])
+
+
+def _folded_sum(x: Float[Array, "*rows n"]) -> Float[Array, "*rows 1"]:
+    """On a CPU, XLA vectorises a sum of 16 with the lookups before it, and no longer one."""
+    pieces = jnp.split(x, x.shape[-1] // 16, axis=-1) if x.shape[-1] % 16 == 0 else [x]
+    return reduce(jnp.add, pieces).sum(-1, keepdims=True)
 
 
 def _small(rngs: nnx.Rngs, *shape: int) -> nnx.Param[Array]:
@@ -163,7 +169,7 @@ class FactoredScorer(AdditiveScorer):
         noise: Noise | None,
     ) -> MoveScores:
         hidden = self._hidden(tables, locate, moves, context)
-        return (hidden * self.move[...]).sum(-1, keepdims=True)
+        return _folded_sum(hidden * self.move[...])
 
     def labels(
         self,

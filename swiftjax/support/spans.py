@@ -26,7 +26,7 @@ def ranges(
 
 def offsets(lengths: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
     """Return where each piece starts when pieces of these lengths are laid end to end."""
-    return np.cumsum(lengths) - lengths
+    return lengths.cumsum() - lengths
 
 
 def code_points(text: str) -> UInt32[np.ndarray, " characters"]:

@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Int
 from swiftjax.systems.base import KIND_NAMES, Move, State, System
 
 _BATCH_WORDS = 8192
+_MOVES_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
@@ -83,15 +84,17 @@ def _derive_batch(
     system: System[Any], gold: Int[np.ndarray, "batch capacity"], lengths: Int[np.ndarray, " batch"]
 ) -> Iterator[Derivation | None]:
     capacity = gold.shape[1]
-    # The loop is on the host so that only the legal moves are kept: all would be quadratic.
-    states, records = _start(system, lengths, capacity), []
-    for step in range(system.step_limit(capacity)):
-        states, seen = _follow_oracle(system, states, gold)
+    # The host keeps only the legal moves of each run of steps, since all would be quadratic.
+    states, records, limit = _start(system, lengths, capacity), [], system.step_limit(capacity)
+    count = min(limit, max(1, _MOVES_AT_ONCE // (len(gold) * system.move_count(capacity))))
+    for first in range(0, limit, count):
+        states, seen = _follow_oracle(system, states, gold, count)
         moves, taken, context = jax.device_get(seen)
-        legal = np.nonzero(moves.legal)
-        steps = np.full(len(legal[0]), step)
-        records.append((legal[0], rows_of(moves, legal), steps, taken[legal], context[legal[0]]))
-        if not taken.any():
+        steps, rows, _ = legal = np.nonzero(moves.legal)
+        records.append(
+            (rows, rows_of(moves, legal), first + steps, taken[legal], context[steps, rows])
+        )
+        if not taken[-1].any():
             break
 
     rows, *fields = jax.tree.map(lambda *parts: np.concatenate(parts), *records)
@@ -114,15 +117,15 @@ def _start(system: System[Any], lengths: Int[Array, " batch"], capacity: int) ->
     return jax.vmap(lambda length: system.init(length, capacity))(lengths)
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jax.jit, static_argnums=(0, 3))
 def _follow_oracle(
-    system: System[Any], states: State, gold: Int[Array, "batch capacity"]
-) -> tuple[State, tuple[Move, Bool[Array, "batch moves"], Int[Array, "batch context"]]]:
+    system: System[Any], states: State, gold: Int[Array, "batch capacity"], steps: int
+) -> tuple[State, tuple[Move, Bool[Array, "steps batch moves"], Int[Array, "steps batch context"]]]:
     def follow(state: State, heads: Int[Array, " capacity"]) -> Any:
         index, moves = system.oracle_move(state, heads), system.moves(state)
         return system.step(state, index), (moves, moves.index == index, system.context(state))
 
-    return jax.vmap(follow)(states, gold)
+    return jax.lax.scan(lambda now, _: jax.vmap(follow)(now, gold), states, length=steps)
 
 
 @partial(jax.jit, static_argnums=0)

@@ -16,9 +16,9 @@ ROW_LENGTHS = (128, 512, 2048, 8192, 32768)
 """A sentence goes in the shortest row that holds it."""
 LONGEST = 2048
 """Enough for the words of any sentence. Only subwords need the rows that are longer."""
-_SHORT_ROW = 32
-"""For a call with no more words than this."""
-_SMALLEST_STEP = 2048
+_SHORT_ROWS = (48, 16)
+"""For calls with no more words than these."""
+_SMALLEST_STEP = 1024
 """Below this many slots, the only shapes are single rows."""
 
 
@@ -45,25 +45,30 @@ class Placed(NamedTuple):
 class BatchShape(NamedTuple):
     rows: int
     time: int
-
-    def feature_rows(self) -> list[int]:
-        """The sizes of the table of distinct words. A longer text has a smaller share of new ones."""
-        slots = self.rows * self.time
-        return [slots] if slots <= _SMALLEST_STEP else [slots // (2 if slots < 2**17 else 8), slots]
+    feature_rows: tuple[int, ...]
+    """The sizes that its table of distinct words may have."""
 
 
-def shapes_of(time: int, batch_words: int) -> list[BatchShape]:
-    """Return the shapes for rows of one length, from the largest down."""
-    rows = [-(-batch_words // time)]
+def shapes_of(time: int, tuning: Tuning, beam: int) -> list[BatchShape]:
+    """Return the shapes for sentences that need rows of one length, from the largest down."""
+    rows = [-(-tuning.words_at(beam) // time)]
+    if tuning.is_exact:
+        return [BatchShape(rows[0], time, (rows[0] * time,))]
     while rows[-1] // 4 * time >= _SMALLEST_STEP:
         rows.append(rows[-1] // 4)
-    shapes = [BatchShape(count, time) for count in dict.fromkeys([*rows, 1])]
-    return shapes + [BatchShape(1, _SHORT_ROW)] * (time == ROW_LENGTHS[0])
+    sizes = [(count, time) for count in dict.fromkeys([*rows, 1])]
+    sizes += [(1, short) for short in _SHORT_ROWS if time == ROW_LENGTHS[0]]
+    return [BatchShape(rows, time, _feature_rows(rows * time)) for rows, time in sizes]
 
 
-def _plan(rows: int, time: int, batch_words: int, tuning: Tuning) -> list[BatchShape]:
+def _feature_rows(slots: int) -> tuple[int, ...]:
+    """A longer text has a smaller share of new words. The last size holds any text."""
+    return (slots,) if slots < 2**12 else (slots // (2 if slots < 2**17 else 8), slots)
+
+
+def _plan(rows: int, time: int, tuning: Tuning, beam: int) -> list[BatchShape]:
     """Cover the rows with full batches, and then with the shape that wastes the least time."""
-    full, *smaller = (shape for shape in shapes_of(time, batch_words) if shape.time == time)
+    full, *smaller = (shape for shape in shapes_of(time, tuning, beam) if shape.time == time)
     count, rest = divmod(rows, full.rows)
     # A large input should not wait for a tiny shape to compile.
     choices = [full, *(shape for shape in smaller if not count or shape.rows > 1)]
@@ -82,11 +87,11 @@ def make_batches(
 ) -> Iterator[Placed]:
     widths = slots.widths
     if len(slots.places) <= ROW_LENGTHS[0]:
-        time = _SHORT_ROW if len(slots.places) <= _SHORT_ROW else ROW_LENGTHS[0]
-        starts = offsets(widths)
-        yield _placed(
-            slots, kept, BatchShape(1, time), starts, lengths, widths, offsets(lengths), starts
+        *_, shape = (
+            one for one in shapes_of(ROW_LENGTHS[0], tuning, beam) if one.time >= len(slots.places)
         )
+        starts = offsets(widths)
+        yield _placed(slots, kept, shape, starts, lengths, widths, offsets(lengths), starts)
         return
     by_sentence = np.stack([lengths, widths, offsets(lengths), offsets(widths)])
     for shorter, time in zip((0, *ROW_LENGTHS), ROW_LENGTHS, strict=False):
@@ -95,7 +100,7 @@ def make_batches(
             continue
         packing, first = pack(widths[sentences], time), 0
         starts = packing.row * time + packing.column
-        for shape in _plan(packing.row_count, time, tuning.words_at(beam), tuning):
+        for shape in _plan(packing.row_count, time, tuning, beam):
             mine = np.flatnonzero((packing.row >= first) & (packing.row < first + shape.rows))
             yield _placed(
                 slots, kept, shape, starts[mine] - first * time, *by_sentence[:, sentences[mine]]
@@ -113,8 +118,8 @@ def _placed(
     first_words: Int[np.ndarray, " sentences"],
     first_slots: Int[np.ndarray, " sentences"],
 ) -> Placed:
-    def spread(values: Any, slots: Int[np.ndarray, " n"], kind: type = np.int32) -> Any:
-        array: Any = np.zeros(shape, kind)
+    def spread(values: Any, slots: np.ndarray, kind: type = np.int32) -> Any:
+        array: Any = np.zeros(shape[:2], kind)
         array.ravel()[slots] = values
         return array
 
@@ -124,7 +129,7 @@ def _placed(
     is_used = np.zeros(len(source.features), bool)
     is_used[wanted] = True
     used = np.flatnonzero(is_used)
-    size = next(size for size in shape.feature_rows() if size >= len(used))
+    size = next(size for size in shape.feature_rows if size >= len(used))
     # Padding reads the first row of features. Its results are never read.
     features = np.zeros((size, source.features.shape[1]), np.int32)
     features[: len(used)] = source.features.take(used, axis=0)
@@ -142,6 +147,6 @@ def _placed(
 def empty_batch(
     shape: BatchShape, feature_rows: int, feature_count: int, keeps: bool
 ) -> DeviceBatch:
-    zeros, ones = np.zeros(shape, np.int32), np.ones(shape, bool)
+    zeros, ones = np.zeros(shape[:2], np.int32), np.ones(shape[:2], bool)
     features = np.zeros((feature_rows, feature_count), np.int32)
     return DeviceBatch(features, zeros, zeros, ones, Kept(zeros, ones) if keeps else None)

@@ -56,7 +56,7 @@ class Engine:
         self.model = model
         self._devices = devices = devices or jax.local_devices()
         self.streams = max(core_count(), len(devices))
-        self.tuning = tuning_for(model, devices[0], self.streams, batch_words)
+        self.tuning = tuning_for(model, devices[0], self.streams, batch_words, precision)
         self.bfloat16 = precision == "bfloat16" or (
             precision == "auto" and prefers_bfloat16(model, devices[0].platform)
         )
@@ -96,8 +96,8 @@ class Engine:
         batches = [
             empty_batch(shape, size, feature_count, keeps_heads)
             for time in ROW_LENGTHS[: np.searchsorted(ROW_LENGTHS, longest) + 1]
-            for shape in shapes_of(time, self.tuning.words_at(search.beam))
-            for size in shape.feature_rows()
+            for shape in shapes_of(time, self.tuning, search.beam)
+            for size in shape.feature_rows
         ]
         work = product(batches, range(len(self._devices)))
         for started in ordered_map(

@@ -31,7 +31,11 @@ from swiftjax.systems.registry import is_our_code
 
 Program = Callable[[dict[str, Array], DeviceBatch], dict[str, Array]]
 
-CPU_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+CPU_OPTIONS: dict[str, Any] = {
+    "xla_cpu_prefer_vector_width": 512,
+    # The library is quick at products alone. Whatever else it takes, XLA can no longer fuse.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+}
 _JAX_SETTINGS = ("jax_enable_x64", "jax_disable_most_optimizations")
 
 _programs: dict[tuple[Any, ...], Program] = {}

@@ -11,6 +11,8 @@ from swiftjax.support.machine import has_bfloat16, memory_bytes
 BFLOAT16_TOLERANCE = 0.05
 """The most dev LAS that bfloat16 may cost a model before `auto` stops choosing it."""
 _MOST_WORDS = 2**20
+_MOST_EXACT_WORDS = 2**14
+"""Even one word fills such a batch, and a larger one is no faster."""
 _UNKNOWN_MEMORY = 16 * 2**30
 _BYTES_OF_CONLLU = 64
 """For a word."""
@@ -26,6 +28,8 @@ class Tuning:
     unroll: int
     window_words: int
     """How many words a thread takes at a time."""
+    is_exact: bool = False
+    """Whether rows of one length have one shape, so that not even rounding depends on the input's size."""
 
     @property
     def chunk_bytes(self) -> int:
@@ -35,9 +39,12 @@ class Tuning:
         return max(1, self.batch_words * self.free_width // max(beam, self.free_width))
 
 
-def for_cpu(model: Model, batch_words: int | None = None) -> Tuning:
-    words = batch_words or (8192 if _bytes_per_word(model) < 2**13 else 2048)
-    return Tuning(words, free_width=2, overhead_words=768, unroll=1, window_words=max(2**15, words))
+def for_cpu(model: Model, batch_words: int | None = None, is_exact: bool = False) -> Tuning:
+    words = batch_words or (2048 if is_exact or _bytes_per_word(model) > 2**13 else 4096)
+    words = min(words, _MOST_EXACT_WORDS) if is_exact else words
+    return Tuning(
+        words, 4, overhead_words=256, unroll=1, window_words=max(2**15, words), is_exact=is_exact
+    )
 
 
 def for_accelerator(
@@ -51,9 +58,11 @@ def for_accelerator(
     return Tuning(words, free_width=1, overhead_words=words // 8, unroll=4, window_words=window)
 
 
-def tuning_for(model: Model, device: Any, streams: int, batch_words: int | None) -> Tuning:
+def tuning_for(
+    model: Model, device: Any, streams: int, batch_words: int | None, precision: str
+) -> Tuning:
     if device.platform == "cpu":
-        return for_cpu(model, batch_words)
+        return for_cpu(model, batch_words, is_exact=precision == "float32")
     memory = (device.memory_stats() or {}).get("bytes_limit", _UNKNOWN_MEMORY)
     return for_accelerator(model, memory, streams, batch_words)
 
