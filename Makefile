@@ -16,7 +16,7 @@ PYTEST = $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 READY_PYTHON := $(if $(wildcard $(VENV)/installed*),$(BIN)/python,$(PYTHON))
 SWEEP = -m swiftjax.sweep experiments/studies/$@.toml --work-dir build/studies
 
-.PHONY: demo test test-all lint bench gpu-check parity model table1 beam vectors full-size ptb capacity objectives latin
+.PHONY: demo test test-all lint bench gpu-check launches count-launches parity model table1 beam vectors full-size ptb capacity objectives latin
 
 demo: $(VENV)/installed
 	$(BIN)/swiftjax parse docs/example.conllu
@@ -38,6 +38,13 @@ bench: .venv-bench/installed-peers
 gpu-check:
 	$(READY_PYTHON) -m experiments.gpu_check $(FLAGS)
 
+# In an environment of its own, since JAX warns at every start of a plugin that finds no card.
+launches:
+	$(MAKE) count-launches VENV=$(or $(LAUNCHES_VENV),.venv-launches)
+
+count-launches: $(VENV)/installed-compiler
+	$(BIN)/python -m experiments.launches $(FLAGS)
+
 table1 beam vectors: $(VENV)/installed build/vectors-100.txt
 	$(BIN)/python $(SWEEP) --treebank $(EWT13) --out experiments/results/$@ $(FLAGS)
 
@@ -56,7 +63,7 @@ latin: $(VENV)/installed
 	$(BIN)/python $(SWEEP) --treebank $(LATIN) --out experiments/results/$@ $(FLAGS)
 
 build/local-model/weights.safetensors: | $(VENV)/installed
-	$(BIN)/swiftjax train --treebank $(EWT) --no-pseudo-projective --devices 1 --out $(@D).partial --resume
+	$(BIN)/swiftjax train --treebank $(EWT) --no-pseudo-projective --scorer additive --devices 1 --out $(@D).partial --resume
 	mv $(@D).partial $(@D)
 
 parity:
@@ -64,15 +71,18 @@ parity:
 	.venv-parity/bin/python -m pip install --quiet --editable . torch transformers
 	.venv-parity/bin/python -m experiments.encoder_parity
 
-# Rebuilds the bundled model: a teacher, its parses of other text, then a student.
+# Rebuilds the bundled model. It starts from the one of this release, which also labels more text.
+TEACHER = 5d3d84f
 model: build/model/silver.conllu
-	$(BIN)/swiftjax train --train $(GOLD) $(GOLD) $< --dev $(DEV) --out build/model/student --resume \
-	  --no-pseudo-projective --tag-columns upos xpos feats --min-count 14 --dropout 0.1 --word-dropout 0.1 --epochs 6
+	$(BIN)/swiftjax train --init build/model/teacher --scorer factored --out build/model/student --resume \
+	  --train $(GOLD) $(GOLD) $(GOLD) $(GOLD) $< --dev $(DEV) --devices 1 \
+	  --epochs 12 --learning-rate 0.004 --batch-size 2048 --word-dropout 0.15
 	cp build/model/student/model.json build/model/student/weights.safetensors swiftjax/data/en_ewt/
 
-build/model/silver.conllu: build/model/text.tok | $(VENV)/installed-dev
-	$(BIN)/swiftjax train --preset accurate --treebank $(EWT) --out build/model/teacher --resume
-	$(BIN)/swiftjax parse --model build/model/teacher --tags all --precision bfloat16 $< -o $@
+build/model/silver.conllu: build/model/text.tok | $(VENV)/installed
+	mkdir -p $(@D)/teacher
+	git archive $(TEACHER):swiftjax/data/en_ewt | tar -x -C $(@D)/teacher
+	$(BIN)/swiftjax parse --model $(@D)/teacher --tags all --beam 8 $< -o $@
 
 build/model/text.tok: | $(VENV)/installed
 	mkdir -p $(@D)
@@ -89,6 +99,12 @@ $(VENV)/installed: pyproject.toml | $(BIN)/python
 
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/python
 	$(INSTALL) --editable '.[dev]'
+	touch $@
+
+# XLA's compiler for NVIDIA cards, and `ptxas`, without the libraries that only a real card needs.
+$(VENV)/installed-compiler: pyproject.toml | $(BIN)/python
+	$(INSTALL) --editable . 'nvidia-cuda-nvcc>=13,<14'
+	$(INSTALL) "jax-cuda13-plugin==$$($(BIN)/python -c 'import jax; print(jax.__version__)')"
 	touch $@
 
 # spaCy's models are not on PyPI. They come from conda-forge if micromamba is here, or else from spaCy.

@@ -241,7 +241,7 @@ _ACCURATE: dict[str, Any] = {
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "fast": {"pseudo_projective": True},
+    "fast": {"pseudo_projective": True, "scorer": "factored"},
     "accurate": _ACCURATE,
     "paper": _PAPER,
     "paper-ptb": _PAPER | {"epochs": 10, "halve_after": 5, "halve_every": 1},

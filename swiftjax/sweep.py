@@ -86,11 +86,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         from swiftjax.sweeps import launchers
         from swiftjax.sweeps.grid import plan
         from swiftjax.sweeps.page import write_report
-        from swiftjax.sweeps.results import predates_lifting
+        from swiftjax.sweeps.results import format_of
         from swiftjax.sweeps.runner import run_sweep
 
         out = arguments.out
-        jobs = plan(({"pseudo_projective": [False]} if predates_lifting(out) else {}) | settings)
+        jobs = plan(settings, format_of(out))
         work = arguments.work_dir or out / "work"
         if arguments.launcher == "slurm":
             limit = {"array_parallelism": arguments.jobs} if arguments.jobs else {}

@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from swiftjax.corpus.chunks import Chunk
 from swiftjax.support.spans import Spans
 from swiftjax.trees.word_batch import TextBatch
 
@@ -28,7 +29,8 @@ def lines_of(data: bytes, first_line: int = 1) -> Iterator[Line]:
         yield number, unicodedata.normalize("NFC", text).strip()
 
 
-def read_tokens(lines: Iterable[Line]) -> TextBatch:
+def read_tokens(chunk: Chunk) -> TextBatch:
+    lines = lines_of(chunk.data, chunk.first_line)
     found = [(number, words) for number, text in lines if (words := _tokens(text))]
     forms = Spans.ended_by_tabs("".join(["\t".join(words) + "\t" for _, words in found]))
     forms = replace(forms, codes=np.where(forms.codes == ord("\t"), ord(" "), forms.codes))

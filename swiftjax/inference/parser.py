@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
@@ -26,9 +27,11 @@ from swiftjax.inference.tree import Tree, as_trees
 from swiftjax.model.hub import find_model
 from swiftjax.model.storage import Model, load_model
 from swiftjax.support.collector import collector_paused
+from swiftjax.support.machine import core_count
 from swiftjax.support.ordered_map import ordered_map
 from swiftjax.support.runtime import check_not_forked, use_every_core
-from swiftjax.text.paragraphs import split_paragraphs
+from swiftjax.text.paragraphs import size_of, split_paragraphs
+from swiftjax.text.workers import Workers
 
 if TYPE_CHECKING:
     from conllu import TokenList
@@ -72,10 +75,13 @@ class Parser:
         task, engine = self._task(beam, False, options), self._engine
         passages = passages_of(text, engine.tuning.window_words)
         threads = engine.streams * (len(passages) > 1)
-        windows = text_windows(map(split_paragraphs, passages))
-        parsed = ordered_map(partial(self._parse_window, task), windows, threads)
-        with collector_paused():
-            return [tree for ranked in parsed for tree in ranked[0]]
+        with collector_paused(), closing(Workers(core_count() if threads else 1)) as workers:
+            split = ordered_map(
+                lambda some: workers.call(split_paragraphs, some, size_of(some)), passages, threads
+            )
+            parsed = ordered_map(partial(self._parse_window, task), text_windows(split), threads)
+            with closing(split), closing(parsed):
+                return [tree for ranked in parsed for tree in ranked[0]]
 
     def pipe(
         self,

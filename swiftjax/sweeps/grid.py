@@ -21,6 +21,7 @@ from swiftjax.corpus.treebank import find_splits, find_test
 from swiftjax.errors import SwiftjaxError
 from swiftjax.inference.engine.search import check_settings
 from swiftjax.support.files import sha256
+from swiftjax.sweeps.results import FORMAT_VERSION
 from swiftjax.sweeps.settings import DECODING, NO_FILE, TRAINING
 from swiftjax.training.runs.request import SAMPLE, Request
 from swiftjax.training.runs.run import Data
@@ -68,8 +69,10 @@ class Job:
         return work / self.group / f"seed{self.config.seed}{suffix}"
 
 
-def plan(settings: Mapping[str, Any]) -> list[Job]:
+def plan(settings: Mapping[str, Any], format_version: int = FORMAT_VERSION) -> list[Job]:
     """Check the whole grid, and return its jobs, one seed after another."""
+    if format_version == 1:
+        settings = {"pseudo_projective": [False], **settings}
     train, dev, test, splits = _data(settings)
     checksum = cache(sha256)
     decodings = _decodings(settings, splits, checksum(test) if test else None)
@@ -86,7 +89,8 @@ def plan(settings: Mapping[str, Any]) -> list[Job]:
             raise SwiftjaxError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
         files = (given.pop(name, NO_FILE) for name in ("vectors", "init"))
         vectors, init = (None if path == NO_FILE else path for path in files)
-        config = Request(preset, given, train, dev, vectors, None, init).config(on_sample=not train)
+        request = Request(preset, given, train, dev, vectors, None, init, format_version < 3)
+        config = request.config(on_sample=not train)
         data = Data(train or [SAMPLE], dev, vectors, init)
         checksums = {role: [*map(checksum, paths)] for role, paths in data.by_role().items()}
         if config.encoder and (weights := Path(config.encoder, "model.safetensors")).is_file():

@@ -23,8 +23,6 @@ _ENVIRONMENT = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TOP_PAD_": str(2**28),
     "MALLOC_TRIM_THRESHOLD_": str(2**32),
-    # Or the first job would take most of a GPU's memory, and leave none for those beside it.
-    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
 }
 _MOST_TIMEOUTS = 10
 _SECONDS_FOR_SLURM_TO_ACT = 120

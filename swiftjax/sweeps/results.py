@@ -11,7 +11,7 @@ import numpy as np
 from swiftjax.metrics.attachment import Outcomes
 from swiftjax.support.files import check_format, reading, write_json
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "sweep.json"
 Record = dict[str, Any]
 
@@ -29,10 +29,10 @@ def read_record(path: Path) -> Record | None:
     return record
 
 
-def predates_lifting(folder: Path) -> bool:
-    """In a sweep of format 1, `fast` goes on meaning what it did: no pseudo-projective training."""
+def format_of(folder: Path) -> int:
+    """A sweep keeps its format, so that `fast` goes on meaning what it did when the sweep began."""
     manifest = read_record(folder / MANIFEST)
-    return manifest is not None and manifest["format_version"] == 1
+    return FORMAT_VERSION if manifest is None else int(manifest["format_version"])
 
 
 def write_record(path: Path, record: Record) -> None:

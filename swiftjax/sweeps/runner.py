@@ -16,9 +16,8 @@ from swiftjax.sweeps.grid import Job
 from swiftjax.sweeps.launchers import Command, Finished
 from swiftjax.sweeps.progress import SweepProgress
 from swiftjax.sweeps.results import (
-    FORMAT_VERSION,
     MANIFEST,
-    predates_lifting,
+    format_of,
     read_record,
     result_path,
     write_record,
@@ -40,7 +39,7 @@ def run_sweep(
     ):
         raise SwiftjaxError(f"{out}: it is not empty, and holds no sweep; choose another --out")
     manifest = {
-        "format_version": 1 if predates_lifting(out) else FORMAT_VERSION,
+        "format_version": format_of(out),
         "models": [{"name": job.name, "variant": job.variant} for job in jobs],
         "decodings": [
             {"name": one.name, "variant": one.variant, "split": one.split, "beam": one.options.beam}

@@ -17,7 +17,7 @@ from swiftjax.errors import SwiftjaxError
 from swiftjax.model.storage import Model, fingerprint, load_model
 from swiftjax.support import runtime
 from swiftjax.support.files import sha256, write_bytes, write_json
-from swiftjax.support.program import run_as_program
+from swiftjax.support.program import run_as_program, stop
 from swiftjax.support.reporting import reporting
 from swiftjax.sweeps.grid import Decoding, DecodingOptions, Job
 from swiftjax.sweeps.measures import Split, environment
@@ -131,7 +131,7 @@ def _job_from(given: Record) -> Job:
 
 def _end_with_the_launcher() -> None:
     os.read(sys.stdin.fileno(), 1)  # The launcher never writes, so this returns when it is gone.
-    os._exit(1)
+    stop(1)
 
 
 def main(job_file: str, out: str, work: str, cores: str | None = None) -> None:

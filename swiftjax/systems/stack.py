@@ -10,6 +10,8 @@ from jaxtyping import Array, ArrayLike, Bool, Int
 
 from swiftjax.systems.base import NO_WORD, ROOT, Flag, Move, Scalar, State, last_marked
 
+_LONGEST_SELECT = 256
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -138,8 +140,14 @@ def reaches_all(count: Scalar, kept: Int[Array, " slots"]) -> Flag:
 
 
 def put(array: Int[Array, " slots"], index: Scalar, value: Scalar, when: Flag) -> Array:
-    """Set one entry if `when` holds, without a select over the whole array."""
-    return array.at[jnp.where(when, index, len(array))].set(value, mode="drop")
+    """Set one entry if `when` holds.
+
+    A select fuses with its neighbours, where a scatter is a launch of its own, but it reads everything.
+    """
+    place = jnp.where(when, index, len(array))
+    if len(array) <= _LONGEST_SELECT:
+        return jnp.where(jnp.arange(len(array)) == place, value, array)
+    return array.at[place].set(value, mode="drop")
 
 
 def gold_arcs(moves: Move, gold: Int[Array, " slots"]) -> Bool[Array, " moves"]:

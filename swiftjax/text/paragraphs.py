@@ -24,12 +24,16 @@ class Paragraph(NamedTuple):
     """False for the rest of one that was cut for its length."""
 
 
+def size_of(paragraphs: Iterable[Paragraph]) -> int:
+    return sum(len(line) for paragraph in paragraphs for line in paragraph.lines)
+
+
 def passages(lines: Iterable[Line], size: int) -> Iterator[list[Paragraph]]:
     """Yield whole paragraphs, about `size` characters at a time."""
     passage, used = [], 0
     for paragraph in _paragraphs(lines):
         passage.append(paragraph)
-        if (used := used + sum(map(len, paragraph.lines))) >= size:
+        if (used := used + size_of([paragraph])) >= size:
             yield passage
             passage, used = [], 0
     if passage:

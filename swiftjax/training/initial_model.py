@@ -67,7 +67,7 @@ def continued_model(config: Config, trees: Sequence[Sentence], old: Model) -> Mo
         root_labels=joined(known.root_labels, seen.root_labels),
         word_labels=joined(allowed, seen.word_labels),
     )
-    if vocabulary == known:
+    if vocabulary == known and config.scorer == old.config.scorer:
         return Model(config, known, old.weights)
     weights = weights_of(_random_network(config, vocabulary))
     for name, array in old.weights.items():

@@ -58,6 +58,8 @@ def train(
     trees, derivations = usable_trees(config, trees)
     if config.encoder and checkpoints.latest(run.folder / CHECKPOINTS):
         model = frozen_encoder.load(run)
+    elif run.has_outlived_init:
+        model = load_model(run.folder)
     elif run.data.init:
         model = continued_model(config, trees, load_model(run.data.init))
     else:

@@ -1,6 +1,7 @@
 """A job's `job.json`, which keeps every other job out of its folder."""
 
 import json
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +13,7 @@ from swiftjax.errors import SwiftjaxError
 from swiftjax.inference.bulk.pipeline import Pipeline
 from swiftjax.inference.bulk.sources import Source
 from swiftjax.inference.confidence import CALIBRATION
-from swiftjax.model.storage import fingerprint
+from swiftjax.model.storage import BUNDLED, fingerprint, load_model
 from swiftjax.support.files import (
     check_format,
     reading,
@@ -22,6 +23,10 @@ from swiftjax.support.files import (
 
 FORMAT_VERSION = 2
 _MANIFEST, _LOCK = "job.json", ".lock"
+_EARLIER_BUNDLED = (693087951,)
+"""The fingerprints of the models that earlier releases came with."""
+
+log = logging.getLogger(__name__)
 
 
 def describe(pipeline: Pipeline, sources: Sequence[Source], part_bytes: int) -> dict[str, Any]:
@@ -73,15 +78,37 @@ def claimed(folder: Path, job: dict[str, Any]) -> Iterator[None]:
         yield
 
 
+def began_in_bfloat16(folder: Path) -> bool | None:
+    """What `auto` chooses depends on the machine, and a job may move to another."""
+    if not (folder / _MANIFEST).exists():
+        return None
+    with reading(folder / _MANIFEST):
+        return bool(_saved(folder)["search"][2])
+
+
+def _saved(folder: Path) -> dict[str, Any]:
+    saved = json.loads((folder / _MANIFEST).read_bytes())
+    check_format(saved, folder / _MANIFEST, FORMAT_VERSION)
+    return _migrated(saved)
+
+
 def check_job(folder: Path, job: dict[str, Any]) -> None:
     """Make sure that the folder holds this job's parts and no other's."""
-    manifest = folder / _MANIFEST
-    with reading(manifest):
-        saved = json.loads(manifest.read_bytes())
-        check_format(saved, manifest, FORMAT_VERSION)
-        saved = _migrated(saved)
-        for key in job:
-            if saved[key] != job[key]:
-                raise SwiftjaxError(
-                    f"{folder}: its job differs in its {key}; choose another --work-dir"
-                )
+    with reading(folder / _MANIFEST):
+        saved = _saved(folder)
+        differing = [key for key in job if saved[key] != job[key]]
+        if "model" in differing and _is_upgrade(saved["model"], job["model"]):
+            log.warning(
+                f"{folder}: its finished parts are from the bundled model of an older release."
+            )
+            differing.remove("model")
+            if saved["confidence"] and job["confidence"] and "confidence" in differing:
+                differing.remove("confidence")
+    if differing:
+        raise SwiftjaxError(
+            f"{folder}: its job differs in its {differing[0]}; choose another --work-dir"
+        )
+
+
+def _is_upgrade(old_model: int, new_model: int) -> bool:
+    return old_model in _EARLIER_BUNDLED and new_model == fingerprint(load_model(BUNDLED))

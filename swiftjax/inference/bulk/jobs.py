@@ -51,7 +51,8 @@ def parse_in_parts(
             with together("claiming"):
                 if is_first:
                     claim.enter_context(claimed(folder, job))
-            check_job(folder, job)
+            if not is_first:
+                check_job(folder, job)
             _parse_share(pipeline, parts[jax.process_index() :: jax.process_count()])
         if missing := sum(not part.path.exists() for part in parts):
             raise SwiftjaxError(f"another process failed, and left {missing:,} of the parts undone")

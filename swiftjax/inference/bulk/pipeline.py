@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from swiftjax.corpus.block import DEPS, FORM, LEMMA, Block
 from swiftjax.corpus.chunks import Chunk
-from swiftjax.corpus.lines import lines_of, read_tokens
+from swiftjax.corpus.lines import read_tokens
 from swiftjax.corpus.reader import read_block, read_kept
 from swiftjax.corpus.streams import name_of
 from swiftjax.corpus.text_block import TextBlock
@@ -19,8 +19,10 @@ from swiftjax.errors import InputError
 from swiftjax.inference.bulk.sources import MAY_BE_TEXT, Passage
 from swiftjax.inference.engine.dispatch import Engine
 from swiftjax.inference.task import Task
+from swiftjax.support.machine import core_count
 from swiftjax.support.ordered_map import ordered_map
-from swiftjax.text.paragraphs import split_paragraphs
+from swiftjax.text.paragraphs import size_of, split_paragraphs
+from swiftjax.text.workers import Workers
 from swiftjax.trees.sentence import MAX_WORDS
 from swiftjax.trees.word_batch import WordBatch
 
@@ -47,7 +49,9 @@ class Parsed(NamedTuple):
 _Read = tuple[Block | TextBlock, WordBatch]
 
 
-def read_passage(passage: Passage, keep_heads: bool = False) -> _Read:
+def read_passage(
+    passage: Passage, keep_heads: bool = False, workers: Workers | None = None
+) -> _Read:
     """Return a block to write back, and the words of its sentences that have no problem."""
     source, content = passage
     if isinstance(content, Chunk) and source.format == "conllu":
@@ -57,10 +61,11 @@ def read_passage(passage: Passage, keep_heads: bool = False) -> _Read:
         if block.problems and not _WORD_LINE.search(content.data):
             block = replace(block, problems=[one.hinting(MAY_BE_TEXT) for one in block.problems])
         return block, WordBatch(block.column(FORM), block.lengths, kept)
+    workers = workers or Workers(cores=1)
     text = (
-        read_tokens(lines_of(content.data, content.first_line))
+        workers.call(read_tokens, content, len(content.data))
         if isinstance(content, Chunk)
-        else split_paragraphs(content)
+        else workers.call(split_paragraphs, content, size_of(content))
     )
     lines = TextBlock.of(text, name_of(source.path))
     return lines, text.words.take(lines.numbers) if lines.problems else text.words
@@ -90,19 +95,21 @@ class Pipeline:
                     first_id += len(block.text.lines)
                 yield number, read
 
-        streams = self.engine.streams
+        streams, workers = self.engine.streams, Workers(core_count())
         blocks = ordered_map(
-            lambda item: (item[0], item[1], item[2] and self._read(item[2])), passages(), streams
+            lambda item: (item[0], item[1], item[2] and self._read(item[2], workers)),
+            passages(),
+            streams,
         )
         parsed = ordered_map(
             lambda item: (item[0], item[1] and self._parse(*item[1])), numbered(), streams
         )
-        with closing(blocks), closing(parsed):
+        with closing(workers), closing(blocks), closing(parsed):
             for _, results in groupby(parsed, itemgetter(0)):
                 yield (result for _, result in results if result)
 
-    def _read(self, passage: Passage) -> _Read:
-        block, words = read_passage(passage, self.task.keep_heads)
+    def _read(self, passage: Passage, workers: Workers) -> _Read:
+        block, words = read_passage(passage, self.task.keep_heads, workers)
         if block.problems and not self.skip_errors:
             first = block.problems[0]
             raise first if MAY_BE_TEXT in first.cause else first.hinting(_MAY_SKIP)

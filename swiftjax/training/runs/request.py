@@ -38,6 +38,8 @@ class Request:
     vectors: Path | None
     devices: int | None
     init: Path | None = None
+    predates_factored: bool = False
+    """Whether `fast` means the additive scorer, as it did when an older run or sweep began."""
 
     def find_run(self, out: Path | None, resume: bool) -> Run:
         if not resume:
@@ -63,10 +65,13 @@ class Request:
         return run
 
     def _is_whole_command(self, run: Run) -> bool:
-        asked = self.config(on_sample=False)
+        asked = self._as_of(run).config(on_sample=False)
         if run.format_version == 1:
             asked = replace(asked, pseudo_projective=False)
         return run.config == asked and bool(run.data.init) == bool(self.init)
+
+    def _as_of(self, run: Run) -> "Request":
+        return replace(self, predates_factored=run.format_version < 3)
 
     def _given(self) -> dict[str, Any]:
         """Return the settings, with a system's name or file turned into what models record."""
@@ -99,12 +104,16 @@ class Request:
 
     def _preset(self, on_sample: bool) -> dict[str, Any]:
         preset = PRESETS[self.preset or ("accurate" if self.settings.get("encoder") else "fast")]
+        if self.predates_factored and preset.get("scorer") == "factored":
+            preset = preset | {"scorer": "additive"}
         is_bare = on_sample and "batch_unit" not in preset | self.settings
         return (_FOR_THE_SAMPLE if is_bare else {}) | preset
 
     def _continued(self, old: Config, given: dict[str, Any]) -> Config:
         if self.preset or self.vectors:
             raise SwiftjaxError("--init takes the place of --preset and --vectors")
+        if (old.scorer, given.get("scorer")) == ("additive", "factored"):
+            old = replace(old, scorer="factored")  # It has all the other's weights, and a few more.
         for name in NETWORK_SETTINGS:
             if name in given and _as_saved(given[name]) != getattr(old, name):
                 raise SwiftjaxError(
@@ -123,7 +132,8 @@ class Request:
         """Say how a run differs from what was given, if it does."""
         asked = self._given()
         if self.preset:
-            preset = vars(Config()) | self._preset(not self.train and run.data.train == [SAMPLE])
+            on_sample = not self.train and run.data.train == [SAMPLE]
+            preset = vars(Config()) | self._as_of(run)._preset(on_sample)
             if run.format_version == 1 or not configured(run.config).is_projective:
                 preset["pseudo_projective"] = False
             asked = {
@@ -133,7 +143,8 @@ class Request:
             if _as_saved(asked.get(name, value)) != value:
                 return f"has {_shown(name, value)}"
         for role, checksums in self._data(run).checksums().items():
-            if checksums != run.checksums.get(role):
+            is_upgrade = role == "init" and replace(run, data=self._data(run)).has_outlived_init
+            if checksums != run.checksums.get(role) and not is_upgrade:
                 return f"began with other --{role} data"
         return None
 

@@ -11,7 +11,7 @@ import filelock
 
 from swiftjax.config import Config
 from swiftjax.errors import SwiftjaxError
-from swiftjax.model.storage import WEIGHTS
+from swiftjax.model.storage import BUNDLED, WEIGHTS
 from swiftjax.support.files import (
     PARTIAL_FILES,
     check_format,
@@ -22,7 +22,7 @@ from swiftjax.support.files import (
     write_json,
 )
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 RECORD, METRICS, CHECKPOINTS, _LOCK = "run.json", "metrics.jsonl", "checkpoints", ".lock"
 TENSORBOARD = "tensorboard"
 
@@ -57,7 +57,17 @@ class Run:
     """How many local devices share each batch. It affects rounding, so a resumed run keeps it."""
     is_resumed: bool = False
     format_version: int = FORMAT_VERSION
-    """A run of format 1 began when `fast` did no lifting."""
+    """Before format 2 `fast` did no lifting, and before 3 it had the additive scorer."""
+
+    @property
+    def has_outlived_init(self) -> bool:
+        """Tell whether it began from the bundled model, which an upgrade has since replaced."""
+        return bool(
+            self.data.init
+            and self.data.init.resolve() == BUNDLED.resolve()
+            and any((self.folder / CHECKPOINTS).glob("epoch-*"))
+            and self.checksums.get("init") != [sha256(BUNDLED / WEIGHTS)]
+        )
 
     @classmethod
     def open(cls, folder: Path) -> Self:
