@@ -34,7 +34,7 @@ def largest_difference(name: str, sentences: list[list[str]]) -> float:
     ours = nnx.eval_shape(lambda: Transformer(Config(), pretrained.description, nnx.Rngs(0)))
     fill(ours, pretrained.weights)
     words, lengths = [word for one in sentences for word in one], np.array([*map(len, sentences)])
-    features, widths = Subwords(pretrained.description).slots(Spans.of(words), lengths)
+    features, _, widths = Subwords(pretrained.description).slots(Spans.of(words), lengths)
     with precision(bfloat16=False):
         states = np.asarray(jax.jit(Transformer.states)(ours, features[:, None]))[:, 0]
 

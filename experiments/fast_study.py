@@ -26,6 +26,7 @@ VARIANTS = {
 
 def train(name: str, treebank: Path, work: Path) -> None:
     flags = ["--treebank", treebank, "--out", work / name, "--resume", "--no-pseudo-projective"]
+    flags += ["--scorer", "additive"]
     command = [sys.executable, "-m", "swiftjax.train", *map(str, flags), *VARIANTS[name].split()]
     subprocess.run(command, check=True)
 
@@ -34,8 +35,8 @@ def measure(dev: Path, work: Path, out: Path) -> None:
     words, results = sum(map(len, read_trees(dev))), {}
     with Worker(1) as worker:
         rounds = [
-            {name: worker.seconds("parse", work / name, dev) for name in VARIANTS} for _ in range(7)
-        ]
+            {name: worker.seconds(dev, "parse", work / name) for name in VARIANTS} for _ in range(8)
+        ][1:]  # The first compiles.
         for name, flags in VARIANTS.items():
             rate = words / median(seconds[name] for seconds in rounds)
             results[name] = {

@@ -1,12 +1,14 @@
-"""Check that the accelerator parses as the CPU does, then measure its throughput. Needs no network."""
+"""Check that an accelerator's defaults parse as a CPU does, then time each stage. Needs no network."""
 
 import argparse
+import os
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
 from itertools import chain, cycle, islice
 from pathlib import Path
 from typing import Any
@@ -14,15 +16,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from swiftjax.config import Config
-from swiftjax.corpus.treebank import read_trees
-from swiftjax.inference.bulk.pipeline import Pipeline
-from swiftjax.inference.bulk.sources import Source
+from experiments.stages import HostOnly, file_to_file, stages
+from swiftjax.config import PRESETS, Config
+from swiftjax.corpus.treebank import as_conllu, read_trees
 from swiftjax.inference.engine.dispatch import Engine
-from swiftjax.inference.task import Task
+from swiftjax.inference.engine.tuning import for_accelerator, prefers_bfloat16
 from swiftjax.model.storage import BUNDLED, Model, load_model
 from swiftjax.support.files import write_json
-from swiftjax.support.spans import Spans
 from swiftjax.training.data.batches import Batches
 from swiftjax.training.data.examples import make_examples
 from swiftjax.training.data.selection import usable_trees
@@ -30,21 +30,13 @@ from swiftjax.training.initial_model import new_model
 from swiftjax.training.learner import Learner
 from swiftjax.training.runs.request import SAMPLE
 from swiftjax.trees.sentence import Sentence
+from swiftjax.trees.word_batch import WordBatch
 
-LEAST_AGREEMENT = 99.5
-"""Per cent of words. Rounding differs between devices, so a few close decisions may flip."""
+LEAST_AGREEMENT = 99.0
+"""Per cent of words. Rounding differs between devices and precisions, so close decisions may flip."""
+_SMALL_DEVICE_BYTES = 2**27
 
 Row = dict[str, Any]
-
-
-def repeated(trees: Sequence[Sentence], words: int) -> list[Sentence]:
-    return list(islice(cycle(trees), max(1, words * len(trees) // sum(map(len, trees)))))
-
-
-def as_arrays(trees: Sequence[Sentence]) -> tuple[Spans, np.ndarray]:
-    return Spans.of([form for tree in trees for form in tree.forms]), np.array(
-        [len(tree) for tree in trees]
-    )
 
 
 def warm_seconds(job: Callable[[], object]) -> float:
@@ -54,7 +46,115 @@ def warm_seconds(job: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def start_training(config: Config, trees: Sequence[Sentence]) -> tuple[Model, Batches, Learner]:
+@dataclass(frozen=True)
+class Check:
+    trees: Sequence[Sentence]
+    is_small: bool
+    """A CPU then stands in for an accelerator with little memory."""
+
+    @cached_property
+    def bundled(self) -> Model:
+        return load_model(BUNDLED)
+
+    def engine(
+        self, model: Model, precision: str = "auto", kind: type[Engine] = Engine, **tuning: int
+    ) -> Engine:
+        """What a user gets on this device, unless told otherwise."""
+        engine = kind(model, precision=precision)
+        if self.is_small:
+            engine.tuning = for_accelerator(model, _SMALL_DEVICE_BYTES, engine.streams)
+            engine.bfloat16 = precision == "auto" and prefers_bfloat16(model, "gpu")
+        changes: Any = tuning
+        engine.tuning = replace(engine.tuning, **changes)
+        return engine
+
+    def repeated(self, words: int) -> list[Sentence]:
+        """Return copies of the trees with a little under so many words, and at least one of each."""
+        count = int(0.98 * words * len(self.trees) / sum(map(len, self.trees)))
+        return list(islice(cycle(self.trees), max(count, len(self.trees))))
+
+    def agreement(self, beam: int, precision: str = "auto", model: Model | None = None) -> Row:
+        """Compare a full batch on the device with float32 on a CPU, in heads, labels and tags."""
+        engine = self.engine(model or self.bundled, precision)
+        trees = self.repeated(0 if model else engine.tuning.words_at(beam))
+        reference = Engine(engine.model, precision="float32", devices=jax.devices("cpu")[:1])
+        ours, cpus = (
+            one.predict(WordBatch.of([tree.forms for tree in some]), one.search(beam))
+            for one, some in ((engine, trees), (reference, self.trees))
+        )
+        pairs = (
+            (ours.heads, cpus.heads),
+            (ours.labels, cpus.labels),
+            (ours.tags["upos"], cpus.tags["upos"]),
+        )
+        is_same = np.all([mine == np.resize(theirs, len(mine)) for mine, theirs in pairs], axis=0)
+        return {
+            "agreement": 100 * is_same.mean(),
+            "uas": 100 * np.mean(ours.heads == [head for tree in trees for head in tree.heads]),
+            "words": len(is_same),
+            "bfloat16": engine.bfloat16,
+            "tuning": asdict(engine.tuning),
+        }
+
+    def stage_speeds(self, beam: int = 1, precision: str = "auto", **tuning: int) -> Row:
+        engine = self.engine(self.bundled, precision, Engine, **tuning)
+        trees = self.repeated(engine.tuning.words_at(beam))
+        jobs, words = stages(engine, as_conllu(trees, trees), beam)
+        return {"words_per_second": {name: words / warm_seconds(job) for name, job in jobs.items()}}
+
+    def file_speed(self) -> Row:
+        engines = {
+            "whole": self.engine(self.bundled),
+            "host": self.engine(self.bundled, kind=HostOnly),
+        }
+        copies = 2 if self.is_small else 10**7 // sum(map(len, self.trees))
+        with tempfile.TemporaryDirectory() as folder:
+            source, words = Path(folder, "input"), copies * sum(map(len, self.trees))
+            source.write_bytes(as_conllu(self.trees, self.trees) * copies)
+            jobs = {
+                name: file_to_file(one, source, Path(os.devnull)) for name, one in engines.items()
+            }
+            return {
+                "words_per_second": {name: words / warm_seconds(job) for name, job in jobs.items()}
+            }
+
+    def trained_agreement(self, system: str) -> Row:
+        """Train briefly on the device, and compare greedy parses."""
+        config = Config(**PRESETS["fast"], system=system, epochs=5 if self.is_small else 20)
+        model, batches, learner = _start_training(config, self.trees[:1000])
+        for layout in chain.from_iterable(map(batches.plan, range(config.epochs))):
+            learner.learn(layout).block_until_ready()
+        return self.agreement(1, model=replace(model, weights=learner.weights()))
+
+    def training_speed(self, batch_words: int) -> Row:
+        config = Config(**PRESETS["fast"], batch_size=batch_words, epochs=1)
+        trees = [tree for tree in self.repeated(4 * batch_words) if len(tree) <= 64]
+        _, batches, learner = _start_training(config, trees)
+        seconds = warm_seconds(lambda: [learner.learn(layout) for layout in batches.plan(0)])
+        return {"words_per_second": {"training": sum(map(len, trees)) / seconds}}
+
+    def plan(self, systems: Sequence[str]) -> Iterator["partial[Row]"]:
+        """Yield the measurements, the most important first."""
+        yield partial(self.agreement, beam=1)
+        yield partial(self.stage_speeds)
+        yield partial(self.file_speed)
+        yield partial(self.agreement, beam=8)
+        yield partial(self.training_speed, batch_words=1024)
+        yield from (partial(self.trained_agreement, system=name) for name in systems)
+        if not self.is_small:
+            yield partial(self.agreement, beam=1, precision="float32")
+            changes: list[Row] = [
+                {"beam": 8},
+                {"precision": "float32"},
+                {"unroll": 16},
+                {"unroll": 1},
+            ]
+            changes += [{"batch_words": 2**18}, {"batch_words": 2**16}]
+            yield from (partial(self.stage_speeds, **change) for change in changes)
+            yield partial(self.training_speed, batch_words=16384)
+
+
+def _start_training(config: Config, trees: Sequence[Sentence]) -> tuple[Model, Batches, Learner]:
     # One row length means one compile.
     trees, derivations = usable_trees(config, [tree for tree in trees if len(tree) <= 64])
     model = new_model(config, trees)
@@ -62,143 +162,60 @@ def start_training(config: Config, trees: Sequence[Sentence]) -> tuple[Model, Ba
     return model, batches, Learner(model, batches, jax.devices()[:1])
 
 
-def agreement(trees: Sequence[Sentence], system: str, epochs: int) -> Row:
-    """Train briefly on the accelerator, and count the words that both devices parse alike."""
-    trees = trees[:1000]
-    model, batches, learner = start_training(Config(system=system, epochs=epochs), trees)
-    for layout in chain.from_iterable(map(batches.plan, range(epochs))):
-        learner.learn(layout).block_until_ready()
-    model, row = replace(model, weights=learner.weights()), {}
-    engines = [
-        Engine(model, 2048, "float32", devices[:1])
-        for devices in (jax.devices(), jax.devices("cpu"))
-    ]
-    gold = [head for tree in trees for head in tree.heads]
-    for name, beam in (("greedy", 1), ("beam", 4)):
-        ours, cpus = (
-            engine.predict(*as_arrays(trees), replace(engine.search(beam), unroll=1))
-            for engine in engines
-        )
-        row[f"{name}_agreement"] = 100 * np.mean(
-            (ours.heads == cpus.heads) & (ours.labels == cpus.labels)
-        )
-        row[f"{name}_uas"] = 100 * np.mean(ours.heads == gold)
-    return row
-
-
-def training_speed(trees: Sequence[Sentence], batch_words: int) -> Row:
-    trees = [tree for tree in repeated(trees, 4 * batch_words) if len(tree) <= 64]
-    _, batches, learner = start_training(Config(batch_size=batch_words, epochs=1), trees)
-    layouts = batches.plan(0) * 3
-    seconds = warm_seconds(lambda: [learner.learn(layout) for layout in layouts])
-    return {"words_per_second": 3 * sum(map(len, trees)) / seconds}
-
-
-def decoding_speed(
-    trees: Sequence[Sentence], batch_words: int, beam: int, unroll: int, precision: str
-) -> Row:
-    """Time the bundled model on one device, with its batches ready beforehand."""
-    engine = Engine(load_model(BUNDLED), batch_words, precision, jax.devices()[:1])
-    words, lengths = as_arrays(repeated(trees, 4 * batch_words))
-    batches = jax.device_put(
-        [batch for placed in engine.lay_out(words, lengths, beam) for batch in placed.batches]
-    )
-    search = replace(engine.search(beam), unroll=unroll)
-    return {
-        "words_per_second": len(words)
-        / warm_seconds(lambda: [engine.launch(batch, search) for batch in batches])
-    }
-
-
-def file_speed(path: Path, words: int) -> Row:
-    """Time the bundled model from file to file, with the default settings."""
-    engine, file_words = Engine(load_model(BUNDLED)), sum(map(len, read_trees(path)))
-    pipeline, copies = Pipeline(engine, Task(engine.search())), -(-words // file_words)
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, "input")
-        source.write_bytes((path.read_bytes() + b"\n\n") * copies)
-
-        def job() -> None:
-            with Path(folder, "output").open("wb") as output:
-                list(pipeline.run(pipeline.read([Source(source)]), output))
-
-        return {"words_per_second": copies * file_words / warm_seconds(job)}
-
-
-def plan(path: Path, names: Sequence[str], small: bool) -> Iterator["partial[Row]"]:
-    """Yield the measurements, the most important first."""
-    trees = list(read_trees(path))
-    for name in names:
-        yield partial(agreement, trees, system=name, epochs=5 if small else 20)
-    usual: Row = {
-        "batch_words": 2048 if small else 65536,
-        "beam": 1,
-        "unroll": 1 if small else 4,
-        "precision": "float32",
-    }
-    decoding = partial(decoding_speed, trees, **usual)
-    yield decoding
-    yield partial(file_speed, path, words=10_000 if small else 4_000_000)
-    for size in [1024] if small else [1024, 8192, 32768]:
-        yield partial(training_speed, trees, batch_words=size)
-    changes: list[tuple[str, Any]] = [
-        ("precision", "bfloat16"),
-        ("batch_words", 262144),
-        ("unroll", 1),
-        ("beam", 8),
-    ]
-    changes += [("batch_words", 16384), ("unroll", 8), ("unroll", 2), ("beam", 2), ("beam", 32)]
-    for setting, value in [("unroll", 2)] if small else changes:
-        yield partial(decoding, **{setting: value})
+def fault_in(rows: Sequence[Row]) -> str | None:
+    if not rows or "agreement" not in rows[0]:
+        return "The defaults were not shown to agree with the CPU."
+    for row in rows:
+        if row.get("agreement", 100) < LEAST_AGREEMENT:
+            return f"Under {LEAST_AGREEMENT}% of the words agree with the CPU: {row}"
+    return None
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    started = time.perf_counter()
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--trees",
-        type=Path,
-        default=SAMPLE,
-        help="the sample's sentences are short; prefer a real dev set",
-    )
-    parser.add_argument(
-        "--systems", nargs="+", default=["asw", "asd", "aeS", "ah", "easy-first", "attardi"]
-    )
-    parser.add_argument("--small", action="store_true", help="use sizes that suit a CPU")
-    parser.add_argument(
-        "--seconds", type=float, default=400, help="start no measurement after this long"
-    )
-    parser.add_argument("--out", type=Path, default=Path("gpu-check.json"))
-    arguments = parser.parse_args(argv)
+    add = parser.add_argument
+    add("--trees", type=Path, default=SAMPLE, help="the sample's are short; prefer a real dev set")
+    add("--systems", nargs="*", default=["asw", "asd", "aeS", "ah", "easy-first", "attardi"])
+    add("--small", action="store_true", help="try the check itself, on a CPU")
+    add("--seconds", type=float, default=540, help="end after this long, with what is done by then")
+    add("--out", type=Path, default=Path("gpu-check.json"))
+    arguments, started = parser.parse_args(argv), time.perf_counter()
     device = jax.devices()[0]
     if device.platform == "cpu" and not arguments.small:
         sys.exit(
-            "JAX sees no accelerator. Install the cuda or tpu extra, or try the check itself with --small."
+            "JAX sees no accelerator. Install the cuda or tpu extra, or try the check with --small."
         )
 
     rows: list[Row] = []
-    for measure in plan(arguments.trees, arguments.systems, arguments.small):
-        result = (
-            measure()
-            if time.perf_counter() - started < arguments.seconds
-            else {"skipped": "out of time"}
-        )
-        rows.append({"measure": measure.func.__name__, **measure.keywords, **result})
-        print(rows[-1], file=sys.stderr)
-        write_json(
-            arguments.out,
-            {
+
+    def end_now() -> None:  # A compile cannot be interrupted.
+        print(fault_in(rows) or "Out of time. The results so far are saved.", file=sys.stderr)
+        os._exit(bool(fault_in(rows)))
+
+    deadline = threading.Timer(arguments.seconds + 20, end_now)
+    deadline.start()
+    try:
+        check = Check(list(read_trees(arguments.trees)), arguments.small)
+        for measure in check.plan(arguments.systems):
+            before = time.perf_counter()
+            result = (
+                measure() if before - started < arguments.seconds else {"skipped": "out of time"}
+            )
+            seconds = round(time.perf_counter() - before, 1)
+            rows.append(
+                {"measure": measure.func.__name__, **measure.keywords, **result, "seconds": seconds}
+            )
+            print(rows[-1], file=sys.stderr)
+            about = {
                 "device": device.device_kind,
                 "jax": jax.__version__,
                 "trees": arguments.trees.name,
-                "results": rows,
-            },
-        )
-    for row in rows[: len(arguments.systems)]:
-        if min(row.get("greedy_agreement", 0), row.get("beam_agreement", 0)) < LEAST_AGREEMENT:
-            sys.exit(
-                f"{row['system']} was not shown to agree with the CPU on {LEAST_AGREEMENT}% of the words"
-            )
+            }
+            write_json(arguments.out, about | {"results": rows})
+    finally:
+        deadline.cancel()
+    if fault := fault_in(rows):
+        sys.exit(fault)
 
 
 if __name__ == "__main__":

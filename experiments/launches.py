@@ -99,7 +99,8 @@ def compiled_for_h100(program: jax.export.Exported) -> tuple[Count, float]:
     ).devices
     sharding = jax.sharding.SingleDeviceSharding(card)
     shapes = (jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=sharding) for a in program.in_avals)
-    compiled: Any = jax.jit(program.call).lower(*shapes).compile({"xla_gpu_autotune_level": 0})
+    options: Any = {"xla_gpu_autotune_level": 0}
+    compiled: Any = jax.jit(program.call).lower(*shapes).compile(options)
     return count_launches(compiled.as_text()), compiled.memory_analysis().temp_size_in_bytes / 1e9
 
 

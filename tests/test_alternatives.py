@@ -7,6 +7,7 @@ from itertools import product
 import conllu
 import numpy as np
 import pytest
+from scipy.special import logsumexp
 
 from experiments.calibration import calibration_error, rightness
 from swiftjax import Parser, SwiftjaxError, systems
@@ -48,6 +49,23 @@ def test_the_k_best_match_brute_force():
         assert [tree.score for tree in found] == pytest.approx(
             sorted(scores.values())[::-1], abs=1e-4
         )
+
+
+def test_a_factored_model_ranks_labelled_trees_by_a_true_probability():
+    """The labels of each tree share out what training's own code gives its moves."""
+    model, words = random_model("asw", scorer="factored"), list("wxY")
+    (found,), (greedy,) = Parser(model).k_best([words], 32), Parser(model).parse([words])
+    assert sorted(keys(found)) == sorted(every_tree(3))
+    shapes = {
+        tuple(tree.heads): Sentence("", [], words, "www", "www", tree.heads, tree.deprels)
+        for tree in found
+    }
+    of_moves = gold_scores(model, [*shapes.values()], derive(systems.get("asw"), [*shapes]))
+    summed = [
+        logsumexp([one.score for one in found if tuple(one.heads) == heads]) for heads in shapes
+    ]
+    assert summed == pytest.approx(of_moves, abs=1e-4)
+    assert next(tree for tree in found if tree.heads == greedy.heads).deprels == greedy.deprels
 
 
 def test_several_derivations_of_a_tree_do_not_crowd_out_others():

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -6,8 +7,11 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from swiftjax import systems
+from swiftjax import SwiftjaxError, systems
 from swiftjax.decoding import beam, greedy
+from swiftjax.decoding.beam_search import BeamSearch
+from swiftjax.decoding.greedy_search import GreedySearch
+from swiftjax.decoding.loop import decode_rows
 from tests import reference
 from tests.helpers import is_tree
 
@@ -161,3 +165,40 @@ def test_rows_are_independent_and_any_scores_give_trees(width):
 def test_a_scorer_of_the_wrong_shape_is_refused():
     with pytest.raises(ValueError, match="the scorer gave the shape"):
         greedy(systems.get("ah"), lambda choices: choices.moves.head, np.array([2]), 2)
+
+
+def test_a_length_above_the_capacity_is_refused_or_gets_no_tree():
+    table, lengths = random_table(4, 2, 3), np.array([3, 4])
+    with pytest.raises(SwiftjaxError, match="a length of 4 is not from 0 to the capacity, 3"):
+        greedy(systems.get("asw"), table_scorer(table), lengths, 3)
+    trees, beams = search("asw", table, lengths), search("asw", table, lengths, 2)
+    assert is_tree(trees.heads[0].tolist())
+    assert trees.heads[1].tolist() == beams.heads[1, 0].tolist() == [-1] * 3
+    assert np.isfinite(beams.scores).tolist() == [[True, True], [False, False]]
+
+
+@pytest.mark.parametrize(("width", "labels"), [(None, LABELS), (3, LABELS), (3, 1)])
+def test_a_lane_takes_the_sentences_of_its_row_in_turn(width, labels):
+    """Some rows have gaps, and one is empty. Chains make states take several turns."""
+    time, placed = 20, [(0, 0, 3), (0, 3, 1), (0, 4, 16), (1, 0, 14), (1, 17, 2), (3, 5, 6)]
+    table = random_table(5, 4 * time, time)
+    table[:, :, np.arange(22), (np.arange(22) + 1) % 22] += 2.5
+    table[..., labels:] = -1e9
+    lengths = np.zeros((4, time), np.int32)
+    for row, column, length in placed:
+        lengths[row, column] = length
+
+    def scorer(choices, columns):
+        choices = replace(choices, sentence=choices.sentence * time + columns)
+        return table_scorer(jnp.asarray(table[..., :labels]))(choices)
+
+    system = systems.get("asw")
+    searcher = BeamSearch(system, width, log_softmax=True) if width else GreedySearch(system)
+    found = jax.device_get(decode_rows(searcher, scorer, jnp.asarray(lengths), time, unroll=1))
+    for row, column, length in placed:
+        expected = plain_beam("asw", table[row * time + column], length, width or 1)
+        for rank, (score, heads, numbers) in enumerate(one for one in expected if one[0] > -1e8):
+            assert found.heads[row, rank, column:][:length].tolist() == heads
+            assert found.labels[row, rank, column:][:length].tolist() == numbers
+            assert not width or found.scores[row, rank, column] == pytest.approx(score, abs=1e-4)
+    assert (found.heads[:, 0] >= 0).sum() == lengths.sum()

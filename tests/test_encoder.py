@@ -36,7 +36,8 @@ FIRST, LAST, UNKNOWN = 0, 2, 3
 
 def slots_of(pretrained, *sentences):
     words = Spans.of([word for sentence in sentences for word in sentence])
-    return Subwords(pretrained.description).slots(words, np.array([*map(len, sentences)]))
+    slots = Subwords(pretrained.description).slots(words, np.array([*map(len, sentences)]))
+    return slots.features[slots.places], slots.widths
 
 
 def transformer_of(pretrained):

@@ -1,9 +1,11 @@
 import json
+import re
 import subprocess
 
 import pytest
 
 from swiftjax import evaluate, parse
+from swiftjax.model.storage import BUNDLED
 from tests.helpers import DATA, as_conllu, refusal, tool
 
 GOLD = [
@@ -86,7 +88,10 @@ def test_the_official_scorer_agrees_on_real_output(ewt, scores, tmp_path):
     for name in ("uas", "las", "upos"):
         correct, gold = map(int, rows[name.upper()][:2])
         assert (ours[name], ours["words"]) == (pytest.approx(100 * correct / gold), gold)
-    assert ours["las"] >= 83.5
+    card = (BUNDLED / "README.md").read_text()
+    stated = re.search(r"\| dev, .*?\| [\d.]+ \| ([\d.]+)", card)[1]
+    assert ours["las"] == pytest.approx(float(stated), abs=0.06)
+    assert ours["las"] >= 88
 
 
 def test_the_official_validator_accepts_the_output(ewt, tmp_path):

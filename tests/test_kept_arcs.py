@@ -66,7 +66,8 @@ def test_any_subset_of_a_tree_is_kept(name, beam):
         for tree, share in zip(trees, shares, strict=True)
     ]
     sentences = [rng.choices("wxY1", k=len(tree)) for tree in trees]
-    parses = Parser(random_model(name)).parse(sentences, beam, keep_heads=given)
+    model = random_model(name, scorer="additive" if name == "aeR" else "factored")
+    parses = Parser(model).parse(sentences, beam, keep_heads=given)
     for kept, found in zip(given, parses, strict=True):
         assert is_tree(found.heads)
         assert all(head in (None, ours) for head, ours in zip(kept, found.heads, strict=True))

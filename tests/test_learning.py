@@ -66,8 +66,9 @@ def test_each_system_and_architecture_learns_a_few_trees_by_heart(system, preset
     assert (scores.las, scores.upos) == (100, 100)
 
 
-def test_the_loss_is_the_likelihood_of_a_step_by_step_parse():
-    config = Config(**SMALL | {"epochs": 1})
+@pytest.mark.parametrize("scorer", ["factored", pytest.param("additive", marks=pytest.mark.slow)])
+def test_the_loss_is_the_likelihood_of_a_step_by_step_parse(scorer):
+    config = Config(**SMALL | {"epochs": 1, "scorer": scorer})
     model, batches = prepare(config)
     (layout,) = batches.plan(0)
     shard = jax.tree.map(lambda array: array[0], batches.build(layout, range(1)))
@@ -77,7 +78,7 @@ def test_the_loss_is_the_likelihood_of_a_step_by_step_parse():
     @jax.jit
     def look(state, gold, first_slot):
         moves = system.moves(state)
-        scores = network.score(
+        scores = network.score_with_labels(
             tables, locator(first_slot, *shard.begins.shape), moves, system.context(state)
         )
         index = system.oracle(state, gold).argmax()

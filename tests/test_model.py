@@ -16,10 +16,10 @@ from swiftjax.features.vectors import Vectors
 from swiftjax.features.vocabulary import build_vocabulary
 from swiftjax.inference.engine.dispatch import Engine
 from swiftjax.model.dropout import Noise
-from swiftjax.model.layers import Convolution
+from swiftjax.model.layers import Convolution, Distinct
 from swiftjax.model.matmul import matmul, precision
 from swiftjax.model.network import Network
-from swiftjax.model.recurrent import LSTM, SRU
+from swiftjax.model.recurrent import LSTM, SRU, Bidirectional
 from swiftjax.model.scorers import BiaffineScorer
 from swiftjax.model.storage import BUNDLED, load_model, save_model
 from swiftjax.support.spans import Spans
@@ -33,35 +33,51 @@ BEGINS = np.array([[1], [0], [0], [1], [1], [0], [0]], bool)
 SENTENCES = [slice(0, 3), slice(3, 4), slice(4, 7)]
 
 
-@pytest.mark.parametrize("reverse", [False, True])
-def test_the_lstm_and_its_gradient_match_the_textbook(reverse):
-    def textbook(layer, x):
+def textbook_lstm(layer, x):
+    def one_way(cell, direction):
         outputs = [None] * len(x)
         for sentence in SENTENCES:
-            hidden = cell = jnp.zeros((1, 4))
-            for t in range(len(x))[sentence][:: -1 if reverse else 1]:
-                i, f, o, g = jnp.split(
-                    layer.project(x[t]) + hidden @ layer.recurrent[...], 4, axis=1
-                )
-                cell = jax.nn.sigmoid(f + 1) * cell + jax.nn.sigmoid(i) * jnp.tanh(g)
-                outputs[t] = hidden = jax.nn.sigmoid(o) * jnp.tanh(cell)
+            hidden = memory = jnp.zeros((1, 4))
+            for t in range(len(x))[sentence][::direction]:
+                gates = x[t] @ cell.project.kernel[...] + cell.project.bias[...]
+                i, f, o, g = jnp.split(gates + hidden @ cell.recurrent[...], 4, axis=1)
+                memory = jax.nn.sigmoid(f + 1) * memory + jax.nn.sigmoid(i) * jnp.tanh(g)
+                outputs[t] = hidden = jax.nn.sigmoid(o) * jnp.tanh(memory)
         return jnp.stack(outputs)
 
-    def value_and_gradient(function):
-        weights = np.random.default_rng(1).normal(size=(7, 1, 4))
-        return jax.value_and_grad(lambda *a: (function(*a) * weights).sum(), (0, 1))(
-            LSTM(3, 4, reverse, nnx.Rngs(0)), X
-        )
+    return jnp.concatenate([one_way(layer.forward[0], 1), one_way(layer.backward[0], -1)], axis=-1)
 
-    ours, expected = (
-        value_and_gradient(lambda layer, x: layer(x, BEGINS)),
-        value_and_gradient(textbook),
-    )
+
+def biased(cell):
+    layer = Bidirectional(cell, 3, 4, 1, nnx.Rngs(0))
+    return jax.tree.map(lambda array: array + np.linspace(-1, 1, array.shape[-1], dtype="f"), layer)
+
+
+def test_the_lstm_and_its_gradient_match_the_textbook():
+    def value_and_gradient(function):
+        weights = np.random.default_rng(1).normal(size=(7, 1, 8))
+        summed = jax.value_and_grad(lambda *a: (function(*a) * weights).sum(), (0, 1))
+        return jax.jit(summed)(biased(LSTM), X)
+
+    ours, expected = map(value_and_gradient, (lambda layer, x: layer(x, BEGINS), textbook_lstm))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), ours, expected)
 
 
+def test_the_joined_product_in_bfloat16_is_the_same_lstm():
+    with precision(bfloat16=True):
+        found = biased(LSTM)(X, BEGINS)
+    assert 0 < abs(found - textbook_lstm(biased(LSTM), X)).max() < 0.02
+
+
+@pytest.mark.parametrize("cell", [LSTM, SRU])
+def test_looking_up_the_projection_equals_computing_it(cell):
+    layer, places = biased(cell), np.array([[2], [0], [2], [1], [1], [3], [0]])
+    looked_up = layer(Distinct(jnp.asarray(X[:, 0]), places), BEGINS)
+    np.testing.assert_allclose(looked_up, layer(X[places, 0], BEGINS), atol=1e-6)
+
+
 @pytest.mark.parametrize(
-    "make", [lambda rngs: SRU(3, 4, True, rngs), lambda rngs: Convolution(3, 3, rngs)]
+    "make", [lambda rngs: Bidirectional(SRU, 3, 4, 1, rngs), lambda rngs: Convolution(3, 3, rngs)]
 )
 def test_other_layers_stop_at_sentence_boundaries(make):
     layer = make(nnx.Rngs(0))

@@ -1,7 +1,6 @@
 """The product as a user meets it: the wheel, the docs' examples and the make targets."""
 
 import doctest
-import json
 import os
 import re
 import shlex
@@ -12,12 +11,14 @@ import zipfile
 from importlib import import_module
 from itertools import pairwise
 
+import numpy as np
 import pytest
+from scipy.special import softmax
 
-from experiments import gpu_check
 from swiftjax.__main__ import COMMANDS
+from swiftjax.corpus.treebank import read_trees
 from swiftjax.systems import registry
-from tests.helpers import PAGES, ROOT, tool
+from tests.helpers import PAGES, ROOT, SAMPLE, documented, tool
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -59,6 +60,7 @@ def test_links_in_the_docs_lead_somewhere():
             assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_the_model_and_parses_outside_the_checkout(tmp_path):
     subprocess.run(
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
@@ -101,15 +103,19 @@ def test_a_mistyped_flag_gets_one_line():
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
 
 
-def test_the_gpu_check_runs_small_on_a_cpu(tmp_path):
-    gpu_check.main(["--small", "--systems", "ah", "--out", str(tmp_path / "out.json")])
-    agreement, *speeds = json.loads((tmp_path / "out.json").read_text())["results"]
-    assert agreement["greedy_agreement"] == agreement["beam_agreement"] == 100
-    assert agreement["greedy_uas"] > 25
-    assert {row["measure"] for row in speeds} == {"decoding_speed", "file_speed", "training_speed"}
-    assert all(row["words_per_second"] > 0 for row in speeds)
-
-
-def test_the_gpu_check_fails_when_it_compared_nothing(tmp_path):
-    with pytest.raises(SystemExit, match="not shown to agree"):
-        gpu_check.main(["--small", "--seconds", "0", "--out", str(tmp_path / "out.json")])
+def test_the_scorer_in_the_docs_decodes_real_log_probabilities(parser):
+    """They are the shares of the bundled model's best trees that have each labelled arc."""
+    sentences = [tree.forms for tree in read_trees(SAMPLE)][:60]
+    ranked, labels = parser.k_best(sentences, 8), {}
+    size = max(map(len, sentences)) + 1
+    shares = np.full((len(sentences), size, size, 60), 1e-5)
+    for number, trees in enumerate(ranked):
+        for tree, share in zip(trees, softmax([tree.score for tree in trees]), strict=True):
+            numbers = [labels.setdefault(label, len(labels)) for label in tree.deprels]
+            shares[number, tree.heads, np.arange(len(numbers)) + 1, numbers] += share
+    example = {}
+    exec(documented(r"(?s)```python\n(import jax\nimport jax.numpy.*?MARGIN.*?)```"), example)
+    greedy, beam = example["decode"](np.log(shares), np.array([*map(len, sentences)]))
+    best = np.concatenate([trees[0].heads for trees in ranked])
+    for heads in map(np.asarray, (greedy.heads, beam.heads[:, 0])):
+        assert np.mean(heads[heads >= 0] == best) > 0.97

@@ -1,21 +1,16 @@
 import os
 import random
-import re
 import signal
 import subprocess
-import zlib
 from dataclasses import replace
 
 import conllu
-import numpy as np
 import pytest
 
 import swiftjax
 from swiftjax import parse
 from swiftjax.corpus.treebank import read_trees
-from swiftjax.inference.engine import device_batch, program_cache
-from swiftjax.inference.engine.dispatch import Engine
-from swiftjax.model.storage import BUNDLED, Model, load_model, save_model
+from swiftjax.model.storage import Model, load_model, save_model
 from tests.helpers import (
     DATA,
     SAMPLE,
@@ -42,7 +37,8 @@ def test_a_plain_sentence(parser):
 
 
 @pytest.mark.parametrize("beam", [1, 4])
-def test_a_parse_does_not_depend_on_its_neighbours(parser, beam):
+def test_a_parse_in_float32_does_not_depend_on_its_neighbours(beam):
+    parser = swiftjax.load(precision="float32")
     rng, words = random.Random(0), [word for sentence in SENTENCES for word in sentence]
     # Word salad has close decisions, which any leak or change in rounding would flip.
     salad = [rng.choices(words, k=rng.randint(1, 60)) for _ in range(300)]
@@ -55,6 +51,7 @@ def test_a_parse_does_not_depend_on_its_neighbours(parser, beam):
         assert all(tree.deprels)
 
 
+@pytest.mark.slow
 def test_sentences_up_to_the_limit_parse_among_short_ones(parser):
     words = [word for sentence in SENTENCES for word in sentence] * 2
     sentences = [words[:length] for length in (5, 2000, 128, 129, 512, 513, 1)]
@@ -130,7 +127,8 @@ def test_a_model_that_learnt_no_upos_leaves_that_column_alone(parsed, tmp_path):
     model = load_model(DATA / "format-1")
     tags = model.vocabulary.tags | {"upos": ["_"]}
     weights = {
-        name: one[..., :1] if ".upos." in name else one for name, one in model.weights.items()
+        name: one[..., :1].copy() if ".upos." in name else one
+        for name, one in model.weights.items()
     }
     save_model(Model(model.config, replace(model.vocabulary, tags=tags), weights), tmp_path)
     text = as_conllu([("Hi", "INTJ", 0, "root")])
@@ -138,49 +136,6 @@ def test_a_model_that_learnt_no_upos_leaves_that_column_alone(parsed, tmp_path):
     for flags in ([], ["--tags", "upos"]):
         assert parsed(tmp_path / "in", "--model", tmp_path, *flags)[0] == text
     assert swiftjax.load(tmp_path).parse(conllu.parse(text))[0].upos == ["INTJ"]
-
-
-def test_a_new_parser_and_new_lengths_need_no_new_compile(parser):
-    def compiles():
-        return sum(program._cache_size() for program in program_cache._programs.values())
-
-    parser.parse([["a"]])
-    before = compiles()
-    swiftjax.load().parse([["a"] * length for length in range(1, 129, 3)])
-    assert compiles() == before > 0
-
-
-def test_a_cached_trace_spares_flax_and_a_damaged_one_is_replaced(parsed, tmp_path):
-    environment = os.environ | {
-        "JAX_COMPILATION_CACHE_DIR": tmp_path,
-        "PYTHONPROFILEIMPORTTIME": "1",
-    }
-
-    def imports_flax():
-        result = run("parse", SAMPLE, env=environment)
-        assert result.stdout.decode() == parsed(SAMPLE)[0]
-        return b"flax.nnx" in result.stderr
-
-    assert [imports_flax(), imports_flax()] == [True, False]
-    (trace,) = tmp_path.glob("trace-*")
-    whole = trace.read_bytes()
-    trace.write_bytes(whole[:-10] + bytes(10))
-    assert imports_flax()
-    assert zlib.decompress(trace.read_bytes())
-
-
-@pytest.mark.parametrize("beam", [1, 4])
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_the_program_lowers_for_accelerators_with_no_callback(platform, beam):
-    engine = Engine(load_model(BUNDLED), precision="bfloat16")
-    features = np.zeros((3, len(engine.model.config.features)), int)
-    (placed,) = device_batch.make_batches(
-        features, *np.array([[3], [3]]), device_batch.ACCELERATOR, beam
-    )
-    program = program_cache.export(engine.model, engine.search(beam), placed.batches[0], platform)
-    text = program.mlir_module()
-    assert "stablehlo.while" in text
-    assert not re.search(r"custom_call @\w*callback|stablehlo\.(infeed|outfeed|send)", text)
 
 
 def test_the_command_agrees_with_the_library_and_ignores_gold(parser, parsed, tmp_path):
@@ -213,6 +168,7 @@ def test_awkward_files_give_trees(parsed, tmp_path, name, lengths):
     assert all(is_tree(tree.heads) and tree.deprels.count("root") == 1 for tree in trees)
 
 
+@pytest.mark.slow
 def test_pipes_empty_input_and_a_closed_pipe(parsed):
     assert run("parse", input=SAMPLE.read_bytes()).stdout.decode() == parsed(SAMPLE)[0]
     assert run("parse", input=b"").stdout == b""
@@ -224,6 +180,8 @@ def test_pipes_empty_input_and_a_closed_pipe(parsed):
         assert process.stderr.read() == b""
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:os.fork")
 def test_ctrl_c_ends_quietly_and_leaves_no_file(tmp_path):
     with subprocess.Popen(
         command("parse", "-o", tmp_path / "out"),
@@ -275,6 +233,7 @@ def test_an_over_long_sentence_stops_or_passes_through(parsed, tmp_path):
     assert notices.endswith("unparsed: 1\n")
 
 
+@pytest.mark.slow
 def test_one_device_and_three_write_the_same_file():
     outputs = [
         run("parse", *[SAMPLE] * 6, env=os.environ | {"JAX_NUM_CPU_DEVICES": count}).stdout
@@ -283,6 +242,7 @@ def test_one_device_and_three_write_the_same_file():
     assert outputs[0] == outputs[1] != b""
 
 
+@pytest.mark.slow
 def test_writing_to_dev_stdout_keeps_what_the_file_held(tmp_path):
     (tmp_path / "all").write_text("earlier\n")
     with (tmp_path / "all").open("ab") as stream:

@@ -3,13 +3,17 @@
 import json
 import os
 import re
+import shutil
 import tarfile
 from pathlib import Path
 
 import pytest
 
-from swiftjax import sweep, train
-from tests.helpers import DATA
+from swiftjax import parse, sweep, train
+from swiftjax.model.storage import BUNDLED, WEIGHTS
+from swiftjax.training.runs.request import Request
+from swiftjax.training.runs.run import Run
+from tests.helpers import DATA, refusal
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 SWEEP = "--train trees.conllu --hidden-size 4 --embedding-size 4 --dense-size 8 --batch-size 128"
@@ -57,6 +61,34 @@ def test_a_killed_run_ends_as_the_unbroken_one_did(capsys):
     assert losses("run/metrics.jsonl") == pytest.approx(losses("unbroken-metrics.jsonl"), rel=1e-4)
 
 
+def test_the_command_that_began_a_run_still_finds_it():
+    shutil.copytree("run", "runs/asw-1")
+    old = Run.open(Path("run")).config
+    names = (
+        "features",
+        "embedding_size",
+        "hidden_size",
+        "parser_layers",
+        "dense_size",
+        "pair_size",
+    )
+    settings = {
+        name: getattr(old, name) for name in (*names, "epochs", "batch_size", "learning_rate")
+    }
+    for preset in (None, "fast"):
+        request = Request(preset, settings, [Path("trees.conllu")], None, None, None)
+        assert request.find_run(None, resume=True).config == old
+        assert request.find_run(None, resume=False).config.scorer == "factored"
+
+
+def test_a_run_from_the_bundled_model_outlives_an_upgrade_of_it(capsys):
+    record = json.loads(Path("run/run.json").read_bytes())
+    record["files"]["init"], record["sha256"]["init"] = [str(BUNDLED / WEIGHTS)], ["0" * 64]
+    Path("run/run.json").write_text(json.dumps(record))
+    train.main(["--out", "run", "--resume"])
+    assert "epoch   4  loss  5.862" in capsys.readouterr().err
+
+
 @pytest.fixture
 def job():
     """The flags of the job, once its record points to where the input now is."""
@@ -72,6 +104,15 @@ def test_a_job_goes_on(parsed, job):
     Path("job/part-000001.conllu").unlink()
     output, notices = parsed(*job)
     assert "already finished: 1 of 2" in notices
+    assert output == Path("job-output.conllu").read_text()
+
+
+def test_a_job_with_the_bundled_model_goes_on_with_the_new_one(parsed, job):
+    record = json.loads(Path("job/job.json").read_bytes())
+    Path("job/job.json").write_text(json.dumps(record | {"model": 693087951}))
+    assert "differs in its model" in refusal(parse, *job)
+    output, notices = parsed(job[0], *job[3:])
+    assert "the bundled model of an older release" in notices
     assert output == Path("job-output.conllu").read_text()
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import lzma
+import os
 import random
 import re
 import subprocess
@@ -21,6 +22,7 @@ from swiftjax.corpus.treebank import read_trees
 from swiftjax.corpus.writer import BlockWriter
 from swiftjax.inference.bulk.pipeline import read_passage
 from swiftjax.inference.bulk.sources import Source
+from swiftjax.text import workers
 from swiftjax.trees.predictions import Predictions
 from tests.helpers import SAMPLE, refusal, run, tool
 
@@ -231,6 +233,31 @@ def test_an_input_on_standard_input_is_never_replaced(tmp_path, monkeypatch, com
         monkeypatch.setattr("sys.stdin", stream)
         assert "it is an input" in refusal(command, "-o", path, *flags)
     assert path.read_text() == "Precious words."
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["a.txt", "a.tok"])
+def test_other_processes_split_as_this_one_does(parser, parsed, tmp_path, monkeypatch, name):
+    text = (TEXT + "\n") * 400
+    (tmp_path / name).write_text(text)
+    expected, trees = parsed(tmp_path / name)[0], parser.parse_text(text * 8)
+    started = []
+    monkeypatch.setattr(workers, "_BYTES_BEFORE_STARTING", 0)
+    for module in ("bulk.pipeline", "parser"):
+        monkeypatch.setattr(f"swiftjax.inference.{module}.core_count", lambda: 2)
+    monkeypatch.setattr(
+        workers, "_end", lambda one, end=workers._end: (started.append(one), end(one))
+    )
+    assert parsed(tmp_path / name)[0] == expected
+    assert len(started) == 1
+    assert parser.parse_text(text * 8) == trees
+    assert len(started) > 1
+    assert all(process.poll() is not None for process in started)
+
+
+def test_a_splitting_process_that_dies_gets_one_line():
+    with pytest.raises(SwiftjaxError, match="ended with status"):
+        workers.Workers(2).call(os._exit, 3, 2**30)
 
 
 def test_broken_conllu_saved_as_txt_is_not_taken_for_prose(tmp_path):

@@ -1,9 +1,10 @@
-"""Measure swiftjax beside spaCy and UDPipe, and write the figures, a table and a plot."""
+"""Measure swiftjax beside its last release, spaCy and UDPipe, and write the figures, a table and a plot."""
 
 import argparse
 import platform
 import subprocess
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
 from itertools import cycle
@@ -11,10 +12,12 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
 from experiments.bench import peers, report
 from experiments.bench.timing import Worker, whole_process
+from experiments.raw_text import paragraphs
 from swiftjax.corpus.treebank import find_splits
 from swiftjax.support.files import write_json
 from swiftjax.support.machine import processor_name
@@ -24,6 +27,8 @@ BUNDLED = Path(__file__).parents[2] / "swiftjax" / "data" / "en_ewt"
 SPACY_BATCHES = (16, 32, 64, 256, 1000)
 STAGES = ("reading", "features", "encoder", "device", "writing")
 PRODUCTS = 20
+RELEASE = "5d3d84f"
+SIZES = (1, 10**6, 5 * 10**6, 10**7)
 
 
 class Bench:
@@ -35,7 +40,7 @@ class Bench:
             treebank,
             dev or self.train,
             model,
-            work,
+            work.resolve(),
             rounds,
         )
         self.peer_models = {"spacy": spacy_model, "udpipe": work / "udpipe.model"}
@@ -68,7 +73,22 @@ class Bench:
             # In a child, since a process's peak memory starts from its parent's.
             with ProcessPoolExecutor(1) as child:
                 child.submit(peers.train_udpipe, self.train, self.work / "udpipe.model").result()
-        self.corpus_words = {size: self._write_corpus(size) for size in (1, 10**6, 10**7)}
+        self.corpus_words = {size: self._write_corpus(size) for size in SIZES}
+        text = "\n\n".join(paragraphs(self.work / f"{10**6}.conllu"))
+        (self.work / f"{10**6}.txt").write_text(text, encoding="utf-8")
+        self.release = self.work / RELEASE
+        self.release.mkdir(exist_ok=True)
+        archive = subprocess.check_output(
+            ["git", "archive", RELEASE, "swiftjax"], cwd=BUNDLED.parents[2]
+        )
+        subprocess.run(["tar", "-x", "-C", self.release], input=archive, check=True)
+
+    def _slices(self) -> Iterator[tuple[Path, int]]:
+        """Cut the training file into a text for each round, and one to warm up on."""
+        sentences, path = list(peers.read(self.train)), self.work / "slice.conllu"
+        for some in np.array_split(np.arange(len(sentences)), self.rounds + 1):
+            path.write_text(peers.text(sentences[number] for number in some), encoding="utf-8")
+            yield path, sum(len(peers.words(sentences[number])) for number in some)
 
     def _write_corpus(self, size: int) -> int:
         """Repeat the training file. It is far longer than a chunk, so no chunk holds a repeat."""
@@ -82,49 +102,52 @@ class Bench:
         return count
 
     def warm(self) -> dict[str, Any]:
-        """Return the median words a second of each job, over rounds in which all take turns."""
-        model, dev, words = self.model, self.dev, self.dev_words
-        host = ("host_only", model, self.work / f"{10**6}.conllu", self.work / "output.conllu")
-        with Worker(1) as one, Worker(2) as two, Worker(1) as peer:
-            spacy = ("spacy", self.peer_models["spacy"], dev)
+        """Return each job's rates, in rounds in which all take turns on a new text."""
+        model, spacy = self.model, self.peer_models["spacy"]
+        host = ("host_only", model, self.work / f"{10**6}.conllu")
+        with Worker(1) as one, Worker(2) as two, Worker(1) as peer, Worker(1, self.release) as old:
             self.spacy_batch = min(
-                SPACY_BATCHES, key=lambda size: min(peer.seconds(*spacy, size) for _ in range(2))
-            )
-            jobs: dict[str, tuple[Worker, int, tuple[Any, ...]]] = {
-                "spacy": (peer, words, (*spacy, self.spacy_batch)),
-                "greedy": (one, words, ("parse", model, dev)),
-                # The dev set is over too soon to show how two cores share the work.
-                "one_core": (one, self.train_words, ("parse", model, self.train)),
-                "two_cores": (two, self.train_words, ("parse", model, self.train)),
-                "raw_text": (one, self.train_words, ("raw_text", model, self.train)),
-                "beam_8": (one, words, ("parse", model, dev, 8)),
-                "udpipe": (peer, words, ("udpipe", self.peer_models["udpipe"], dev, 0)),
-                "arc_swift": (one, words, ("parse", self.work / "asw", dev)),
-                "arc_eager": (one, words, ("parse", self.work / "aeS", dev)),
-                "long": (one, 24_000, ("long_sentences", model, dev, 1000, 24)),
-                "one_long": (one, words + 2000, ("long_sentences", model, dev, 2000, 1, True)),
-                "host": (one, self.corpus_words[10**6], host),
-                "host_two_cores": (two, self.corpus_words[10**6], host),
-                **{stage: (one, words, ("stage", model, dev, stage)) for stage in STAGES},
-                "ceiling": (
-                    one,
-                    PRODUCTS * 2048 * 512 * 512,
-                    ("matrix_products", PRODUCTS, 2048, 512, 512),
+                SPACY_BATCHES,
+                key=lambda size: min(
+                    peer.seconds(self.dev, "peer", "spacy", spacy, size) for _ in range(2)
                 ),
+            )
+            # A worker, the job, and how much it does if that is not the round's words.
+            jobs: dict[str, tuple[Worker, tuple[Any, ...], int | None]] = {
+                "spacy": (peer, ("peer", "spacy", spacy, self.spacy_batch), None),
+                "greedy": (one, ("parse", model), None),
+                "release": (old, ("parse", None), None),
+                "beam_8": (one, ("parse", model, 8), None),
+                "float32": (one, ("parse", model, 1, "float32"), None),
+                "raw_text": (one, ("raw_text", model), None),
+                "release_raw_text": (old, ("raw_text", None), None),
+                "calls": (one, ("one_at_a_time", model), peers.CALLS),
+                "spacy_calls": (peer, ("spacy_one_at_a_time", spacy), peers.CALLS),
+                "release_calls": (old, ("one_at_a_time", None), peers.CALLS),
+                "udpipe": (peer, ("peer", "udpipe", str(self.peer_models["udpipe"]), 0), None),
+                "arc_swift": (one, ("parse", self.work / "asw", 1, "float32"), None),
+                "arc_eager": (one, ("parse", self.work / "aeS", 1, "float32"), None),
+                "long": (one, ("long_sentences", model, 1000, 16), 16_000),
+                "host": (one, host, self.corpus_words[10**6]),
+                "host_two_cores": (two, host, self.corpus_words[10**6]),
+                **{stage: (one, ("stage", model, stage), None) for stage in STAGES},
+                "ceiling": (one, ("matrix_products", PRODUCTS, 2048, 512, 512), PRODUCTS * 2**29),
             }
-            rounds = [
+            # A shape that the first text does not need must not compile in a timed round.
+            for job in (
+                job for worker, job, _ in jobs.values() if worker is one and job[0] == "parse"
+            ):
+                one.call("warm_up", *job[1:])
+            _, *rounds = (
                 {
-                    name: amount / worker.seconds(*job)
-                    for name, (worker, amount, job) in jobs.items()
+                    name: (amount or words) / worker.seconds(text, *job)
+                    for name, (worker, job, amount) in jobs.items()
                 }
-                for _ in tqdm(range(self.rounds), "warm rounds")
-            ]
-            facts = one.call("facts", model, dev)
-        return {
-            "rates": {name: median(rates[name] for rates in rounds) for name in jobs},
-            "spacy_batch": self.spacy_batch,
-            **facts,
-        }
+                for text, words in tqdm(self._slices(), "warm rounds", self.rounds + 1)
+            )
+            facts = one.call("facts", model, self.dev)
+        rates = {name: [round(rates[name], 1) for rates in rounds] for name in jobs}
+        return {"rates": rates, "spacy_batch": self.spacy_batch, **facts}
 
     def accurate(self, model: Path | None) -> dict[str, float]:
         """Return its words a second in each precision. One pass each is slow enough to be steady."""
@@ -140,30 +163,29 @@ class Bench:
 
     def _file_to_file(self, name: str, size: int, cores: int = 1) -> dict[str, float]:
         source, target = self.work / f"{size}.conllu", self.work / "output.conllu"
-        command: list[Any] = (
-            [*SWIFTJAX, "parse", "--model", self.model, source, "-o", target]
-            if name == "swiftjax"
-            else [
-                sys.executable,
-                "-m",
-                peers.__name__,
-                name,
-                self.peer_models[name],
-                self.spacy_batch,
-                source,
-                target,
-            ]
-        )
-        return whole_process(command, cores) | {"words": self.corpus_words[size]}
+        command: list[Any]
+        if name in peers.PEERS:
+            flags = name, self.peer_models[name], self.spacy_batch, source, target
+            command = [sys.executable, "-m", peers.__name__, *flags]
+        else:
+            source = source.with_suffix(".txt") if name == "raw_text" else source
+            command = [*SWIFTJAX, "parse", source, "-o", target]
+            command += ["--model", self.model.resolve()] * (name != "release")
+        target.unlink(missing_ok=True)  # Replacing it would time the freeing of its blocks too.
+        # `python -m` looks in its own folder first.
+        folder = self.release if name == "release" else None
+        return whole_process(command, cores, folder) | {"words": self.corpus_words[size]}
 
     def processes(self) -> dict[str, Any]:
-        self._file_to_file("swiftjax", 10**6)  # Fills the compile cache.
-        turns: list[tuple[str, int, int]] = [
-            (name, 1, 1) for name in ("swiftjax", "spacy", "udpipe")
-        ] * self.rounds
-        for peer in ("spacy", "udpipe"):
-            turns += [("swiftjax", 10**6, 1), ("swiftjax", 10**6, 2), (peer, 10**6, 1)]
-        turns += [("swiftjax", 10**6, 1), ("swiftjax", 10**6, 2), ("swiftjax", 10**7, 2)]
+        ours = [
+            (name, 10**6, cores) for name in ("swiftjax", "release", "raw_text") for cores in (1, 2)
+        ]
+        starts = [(name, 1, 1) for name in ("swiftjax", "release", "spacy", "udpipe")]
+        for turn in ours + starts:  # Fills the compile caches.
+            self._file_to_file(*turn)
+        large = [("swiftjax", 5 * 10**6, cores) for cores in (1, 2)]
+        turns = starts * self.rounds + ours + large + [("spacy", 10**6, 1)] + ours + large
+        turns += [("udpipe", 10**6, 1), *ours, *large, ("swiftjax", 10**7, 2)]
         runs: dict[str, list[dict[str, float]]] = {}
         for turn in tqdm(turns, "whole processes"):
             runs.setdefault("/".join(map(str, turn)), []).append(self._file_to_file(*turn))

@@ -5,10 +5,12 @@ python -m experiments.bench.peers spacy|udpipe MODEL BATCH INPUT OUTPUT
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
+CALLS = 200
 Lines = list[list[str]]
 """A sentence's lines, split into columns."""
 
@@ -87,11 +89,33 @@ def train_udpipe(treebank: Path, model: Path) -> None:
 PEERS: dict[str, type[Spacy | UDPipe]] = {"spacy": Spacy, "udpipe": UDPipe}
 
 
+def peer(name: str, model: str, batch: int) -> Callable[[Path], Callable[[], Any]]:
+    loaded = PEERS[name](model)
+    return lambda path: loaded.job(list(read(path)), batch)
+
+
+def spacy_one_at_a_time(model: str) -> Callable[[Path], Callable[[], Any]]:
+    import spacy
+
+    return partial(call_on_each, spacy.load(model, exclude=["ner"]))
+
+
+def call_on_each(parse: Callable[[str], Any], path: Path) -> Callable[[], Any]:
+    """Parse the text of some short sentences, each in a call of its own."""
+    short = (one for one in read(path) if 5 <= len(words(one)) <= 15)
+    lines = (line[0] for one in islice(short, CALLS) for line in one)
+    texts = [
+        line.removeprefix("# text = ").strip() for line in lines if line.startswith("# text = ")
+    ]
+    assert len(texts) == CALLS
+    return lambda: [parse(text) for text in texts]
+
+
 def main(name: str, model: str, batch: str, source: str, target: str) -> None:
-    peer, sentences = PEERS[name](model), read(Path(source))
+    parser, sentences = PEERS[name](model), read(Path(source))
     with open(target, "w", encoding="utf-8") as output:
         while some := list(islice(sentences, 2048)):
-            output.write(peer.annotate(some, int(batch)))
+            output.write(parser.annotate(some, int(batch)))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 # Neither peer's LAS is measured here. docs/speed.md says where each comes from.
@@ -10,53 +11,74 @@ _SPACY_LAS, _UDPIPE_LAS = 82.0, 81.1
 _ACCURATE_LOG = Path(__file__).parents[1] / "results" / "accurate" / "roberta-base.jsonl"
 
 
+def _rates(results: dict[str, Any]) -> dict[str, float]:
+    return {name: median(rates) for name, rates in results["warm"]["rates"].items()}
+
+
 def table(results: dict[str, Any]) -> str:
-    warm, runs = results["warm"], results["processes"]
-    rates, names = warm["rates"], ("swiftjax", "spacy", "udpipe")
-    files, starts = (
-        [runs[f"{name}/{10**6}/1"] for name in names],
-        [runs[f"{name}/1/1"] for name in names],
-    )
-    two_cores, huge = runs[f"swiftjax/{10**6}/2"], runs[f"swiftjax/{10**7}/2"]
+    warm, runs, rates = results["warm"], results["processes"], _rates(results)
+    names = ("swiftjax", "release", "spacy", "udpipe")
+    files, starts = ([runs[f"{name}/{size}/1"] for name in names] for size in (10**6, 1))
     side_by_side = {
-        "Warm, words/s": [f"{rates[name]:,.0f}" for name in ("greedy", "spacy", "udpipe")],
+        "Warm, words/s": [f"{rates[name]:,.0f}" for name in ("greedy", *names[1:])],
+        "Warm from raw text, words/s": [
+            f"{rates[name]:,.0f}" for name in ("raw_text", "release_raw_text")
+        ]
+        + [""] * 2,
+        "One short sentence of text a call, ms": [
+            f"{1000 / rates[name]:.2f}" for name in ("calls", "release_calls", "spacy_calls")
+        ]
+        + [""],
         "A million words from file to file, s": [f"{run['seconds']:.1f}" for run in files],
         "Peak memory in that, MB": [f"{run['megabytes']:.0f}" for run in files],
         "Whole process for one sentence, s": [f"{run['seconds']:.2f}" for run in starts],
     }
 
+    def ratio(first: str, second: str) -> str:
+        """The median and the range over rounds, since a round's jobs share its text and its noise."""
+        each = [a / b for a, b in zip(warm["rates"][first], warm["rates"][second], strict=True)]
+        return f"{median(each):.2f}× ({min(each):.2f} to {max(each):.2f})"
+
+    def two_cores(name: str, size: int) -> str:
+        one, two = (runs[f"{name}/{size}/{cores}"]["seconds"] for cores in (1, 2))
+        return f"{one / two:.2f}× ({one:.1f} s and {two:.1f} s)"
+
+    def megabytes(*keys: str) -> str:
+        return " and ".join(f"{runs[key]['megabytes']:.0f}" for key in keys) + " MB"
+
     seconds = {stage: 1 / rates[stage] for stage in ("reading", "features", "encoder", "writing")}
     seconds["decode"] = 1 / rates["device"] - seconds["encoder"]
-    shares = ", ".join(
-        f"{stage} {time / sum(seconds.values()):.0%}" for stage, time in seconds.items()
-    )
-    encoder_share = warm["multiply_adds"] * rates["encoder"] / rates["ceiling"]
     ours = {
-        "Warm speed against spaCy": f"{rates['greedy'] / rates['spacy']:.1f}×",
-        "File to file against spaCy, UDPipe": ", ".join(
-            f"{run['seconds'] / files[0]['seconds']:.1f}×" for run in files[1:]
-        ),
-        "From raw text to trees, warm": f"{rates['raw_text']:,.0f} words/s",
+        "Warm speed against spaCy": ratio("greedy", "spacy"),
+        "Warm speed against the release": ratio("greedy", "release"),
+        "Warm in `--precision float32`": f"{rates['float32']:,.0f} words/s",
         "`accurate` in float32, in bfloat16": "{float32:,.0f} and {bfloat16:,.0f} words/s".format(
             **results["accurate"]
         ),
-        "Two cores against one, warm": f"{rates['two_cores'] / rates['one_core']:.2f}×",
-        "Two cores against one, file to file": f"{files[0]['seconds'] / two_cores['seconds']:.2f}×",
-        "Host work alone": f"{rates['host']:,.0f} words/s, {rates['host'] / rates['spacy']:.0f}× spaCy",
-        "Host work alone, two cores against one": f"{rates['host_two_cores'] / rates['host']:.2f}×",
-        "Time of beam 8 against greedy": f"{rates['greedy'] / rates['beam_8']:.2f}×",
-        "Time of arc-swift against arc-eager": f"{rates['arc_eager'] / rates['arc_swift']:.2f}×",
-        "Time per word in 1,000-word sentences": f"{rates['greedy'] / rates['long']:.2f}×",
-        "Time per word with one 2,000-word sentence added": f"{rates['greedy'] / rates['one_long']:.2f}×",
-        "Peak memory on two cores, a million words": f"{two_cores['megabytes']:.0f} MB",
-        "Peak memory on two cores, ten million words": f"{huge['megabytes']:.0f} MB",
+        "Two cores against one, 5 million words from file to file": two_cores(
+            "swiftjax", 5 * 10**6
+        ),
+        "Two cores against one, a million words of raw text": two_cores("raw_text", 10**6),
+        "Host work alone": f"{rates['host']:,.0f} words/s",
+        "Host work alone, two cores against one": ratio("host_two_cores", "host"),
+        "Time of beam 8 against greedy": ratio("greedy", "beam_8"),
+        "Time of arc-swift against arc-eager": ratio("arc_eager", "arc_swift"),
+        "Time per word in 1,000-word sentences": ratio("greedy", "long"),
+        "Peak memory on two cores, one and ten million words": megabytes(
+            *(f"swiftjax/{size}/2" for size in (10**6, 10**7))
+        ),
+        "The release's, a million words": megabytes(f"release/{10**6}/2"),
         "`--help`": f"{runs['help']['seconds']:.2f} s",
-        "Shares of the time": shares,
-        "Encoder multiply-adds a word": f"{warm['multiply_adds']:,}",
-        "Matrix-product ceiling": f"{2 * rates['ceiling'] / 1e9:.0f} GFLOP/s",
-        "Encoder's rate against the ceiling": f"{encoder_share:.0%}",
+        "Microseconds a word": ", ".join(
+            f"{stage} {1e6 * time:.2f}" for stage, time in seconds.items()
+        ),
+        "Multiply-adds a word, outside the loop": f"{warm['multiply_adds']:,}",
+        "Ceiling of float32 products": f"{rates['ceiling'] / 1e9:.0f} billion multiply-adds a second",
     }
-    lines = ["| One core | swiftjax | spaCy | UDPipe |", "|---|--:|--:|--:|"]
+    lines = [
+        "| One core | swiftjax | Release `5d3d84f` | spaCy | UDPipe |",
+        "|---|--:|--:|--:|--:|",
+    ]
     lines += [f"| {name} | {' | '.join(cells)} |" for name, cells in side_by_side.items()]
     lines += [
         "",
@@ -70,7 +92,7 @@ def table(results: dict[str, Any]) -> str:
 def plot(results: dict[str, Any], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    warm, rates = results["warm"], results["warm"]["rates"]
+    warm, rates = results["warm"], _rates(results)
     accurate = max(json.loads(line)["las"] for line in _ACCURATE_LOG.read_bytes().splitlines())
     # A label, its side, the speed, the LAS and the colour.
     points = [
@@ -86,7 +108,7 @@ def plot(results: dict[str, Any], path: Path) -> None:
         axes.scatter(rate, las, color=colour, s=50, zorder=2)
         place: dict[str, Any] = {"xytext": (8 * side, -3), "ha": "left" if side > 0 else "right"}
         axes.annotate(label, (rate, las), textcoords="offset points", **place)
-    axes.set(xscale="log", xlim=(100, 10**6), ymargin=0.12)
+    axes.set(xscale="log", xlim=(100, 2 * 10**6), ymargin=0.12)
     axes.set(xlabel="Words a second, warm, on one core", ylabel="LAS on English EWT")
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.grid(alpha=0.3)

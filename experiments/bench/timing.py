@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -10,54 +11,64 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-from experiments.bench import peers
-from swiftjax.support.machine import allowed_cores
+_prepared: dict[tuple[Any, ...], Callable[[Path], Callable[[], object]]] = {}
 
-_prepared: dict[tuple[Any, ...], Callable[[], object]] = {}
+
+def _cores(count: int) -> list[int]:
+    return sorted(os.sched_getaffinity(0))[:count]
 
 
 class Worker(ProcessPoolExecutor):
-    """A process that stays warm between its turns."""
+    """A process that stays warm between its turns. It may take swiftjax from another folder."""
 
-    def __init__(self, core_count: int) -> None:
-        super().__init__(
-            1, get_context("spawn"), os.sched_setaffinity, (0, allowed_cores()[:core_count])
-        )
+    def __init__(self, core_count: int, release: Path | None = None) -> None:
+        super().__init__(1, get_context("spawn"), _start, (_cores(core_count), release))
 
-    def seconds(self, *job: Any) -> float:
-        """Time a peer, or a function of `jobs`. The first call also prepares it and warms it up."""
-        return self.submit(_time, job).result()
+    def seconds(self, text: Path, *job: Any) -> float:
+        """Time a job of `peers`, `public_jobs` or `jobs` on a file of CoNLL-U."""
+        return self.submit(_time, text, job).result()
 
     def call(self, name: str, *arguments: Any) -> Any:
         return self.submit(_call, name, *arguments).result()
 
 
+def _start(cores: list[int], release: Path | None) -> None:
+    os.sched_setaffinity(0, cores)
+    if release:
+        sys.path.insert(0, str(release))
+        assert Path(str(import_module("swiftjax").__file__)).is_relative_to(release)
+
+
 def _call(name: str, *arguments: Any) -> Any:
-    if name in peers.PEERS:
-        model, path, batch = arguments
-        return peers.PEERS[name](str(model)).job(list(peers.read(path)), batch)
-    return getattr(import_module("experiments.bench.jobs"), name)(*arguments)
+    modules = (
+        import_module(f"experiments.bench.{one}") for one in ("peers", "public_jobs", "jobs")
+    )
+    return next(getattr(one, name) for one in modules if hasattr(one, name))(*arguments)
 
 
-def _time(job: tuple[Any, ...]) -> float:
+def _time(text: Path, job: tuple[Any, ...]) -> float:
     if job not in _prepared:
         _prepared[job] = _call(*job)
-        _prepared[job]()
+    work = _prepared[job](text)
     started = time.perf_counter()
-    _prepared[job]()
+    work()
     return time.perf_counter() - started
 
 
-def whole_process(command: Sequence[str | int | Path], core_count: int) -> dict[str, float]:
+def whole_process(
+    command: Sequence[str | int | Path], core_count: int, folder: Path | None = None
+) -> dict[str, float]:
     """Return a command's seconds and peak memory."""
     pinned = [
         "taskset",
         "--cpu-list",
-        ",".join(map(str, allowed_cores()[:core_count])),
+        ",".join(map(str, _cores(core_count))),
         *map(str, command),
     ]
     started = time.perf_counter()
-    with subprocess.Popen(pinned, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        pinned, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd=folder
+    ) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise subprocess.CalledProcessError(status, pinned)

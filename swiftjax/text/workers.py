@@ -3,6 +3,7 @@
 `multiprocessing` cannot fork beside JAX, and its other ways to start run the user's script again.
 """
 
+import os
 import pickle
 import subprocess
 import sys
@@ -70,7 +71,7 @@ def _send(value: Any, stream: IO[bytes]) -> None:
 
 def serve() -> None:
     with suppress(EOFError, pickle.UnpicklingError, BrokenPipeError):
-        with open(sys.stdout.fileno(), "wb", closefd=False) as results:
-            while True:
-                function, item = pickle.load(sys.stdin.buffer)
-                _send(function(item), results)
+        while True:
+            function, item = pickle.load(sys.stdin.buffer)
+            _send(function(item), sys.stdout.buffer)
+    os._exit(0)  # Flushing a broken pipe would print an error.

@@ -1,0 +1,44 @@
+"""Timed work through the public interface alone, so that an earlier release can do it too.
+
+Each function prepares a job. A job gives the work for a round, on text that is new to the process.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import swiftjax
+from experiments.bench import peers
+
+Rounds = Callable[[Path], Callable[[], object]]
+
+
+def sentences_of(path: Path) -> list[list[str]]:
+    return [[columns[1] for columns in peers.words(one)] for one in peers.read(path)]
+
+
+def parse(model: Path | None, beam: int = 1, precision: str = "auto") -> Rounds:
+    parser = swiftjax.load(model, precision=precision)
+    return lambda path: partial(parser.parse, sentences_of(path), beam)
+
+
+def raw_text(model: Path | None) -> Rounds:
+    from experiments.raw_text import paragraphs
+
+    parser = swiftjax.load(model)
+    return lambda path: partial(parser.parse_text, "\n\n".join(paragraphs(path)))
+
+
+def one_at_a_time(model: Path | None) -> Rounds:
+    return partial(peers.call_on_each, swiftjax.load(model).parse_text)
+
+
+def long_sentences(model: Path | None, length: int, count: int) -> Rounds:
+    """A file's words, cut into `count` long sentences."""
+    parser = swiftjax.load(model)
+
+    def work(path: Path) -> Callable[[], object]:
+        words = [word for sentence in sentences_of(path) for word in sentence]
+        return partial(parser.parse, [words[n * length : (n + 1) * length] for n in range(count)])
+
+    return work

@@ -1,0 +1,56 @@
+"""The stages of a parse, each as a job that can be timed alone."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from swiftjax.corpus.chunks import Chunk
+from swiftjax.corpus.writer import BlockWriter
+from swiftjax.inference.bulk.outputs import Output, parse_straight
+from swiftjax.inference.bulk.pipeline import Pipeline, read_passage
+from swiftjax.inference.bulk.sources import Passage, Source
+from swiftjax.inference.engine.device_batch import DeviceBatch
+from swiftjax.inference.engine.dispatch import Engine
+from swiftjax.inference.engine.search import Search
+from swiftjax.inference.task import Task
+
+Job = Callable[[], object]
+
+
+def stages(engine: Engine, conllu: bytes, beam: int = 1) -> tuple[dict[str, Job], int]:
+    """Return the jobs, and how many words each takes. `device` includes `encoder`."""
+    passage, search = Passage(Source(Path("-")), Chunk(conllu, "")), engine.search(beam)
+    (block, words), vocabulary = read_passage(passage), engine.model.vocabulary
+    writer, found = BlockWriter(vocabulary.tags, vocabulary.labels), engine.predict(words, search)
+
+    def features() -> list[DeviceBatch]:
+        return [placed.batch for placed in engine.lay_out(words, beam)]
+
+    def on_device(batches: list[DeviceBatch]) -> Job:
+        return lambda: jax.device_get([engine.launch(batch, search) for batch in batches])
+
+    return {
+        "reading": lambda: read_passage(passage),
+        "features": features,
+        # With no sentences to decode, the same compiled program does all but its loop.
+        "encoder": on_device(
+            [one._replace(lengths=np.zeros_like(one.lengths)) for one in features()]
+        ),
+        "device": on_device(features()),
+        "writing": lambda: writer.write(block, found),
+    }, len(words.forms)
+
+
+def file_to_file(engine: Engine, source: Path, output: Path) -> Job:
+    pipeline = Pipeline(engine, Task(engine.search()))
+    return lambda: parse_straight(pipeline, [Output(output, [Source.of(source, None)])])
+
+
+class HostOnly(Engine):
+    """Leaves out the device's work."""
+
+    def launch(self, batch: DeviceBatch, search: Search, device: int = 0) -> dict[str, Any]:
+        return dict.fromkeys(search.outputs, np.ones(np.shape(batch.places), np.int32))

@@ -1,0 +1,113 @@
+"""The program that an accelerator is given, and the checks that are run on one."""
+
+import json
+import re
+
+import jax
+import jax.extend
+import numpy as np
+import pytest
+
+from experiments import gpu_check, gpu_program
+from experiments.launches import Count, count_launches
+from swiftjax.corpus.treebank import read_trees
+from swiftjax.inference.engine.dispatch import Engine
+from swiftjax.inference.engine.tuning import for_accelerator
+from swiftjax.model.storage import BUNDLED, load_model
+from tests.helpers import SAMPLE, random_model
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
+
+def loops_in(jaxpr, depth=0):
+    """Yield each loop or conditional, with the number of those around it."""
+    for equation in jaxpr.eqns:
+        is_control = equation.primitive.name in ("while", "scan", "cond")
+        if is_control:
+            yield equation.primitive.name, depth
+        for inner in jax.extend.core.jaxprs_in_params(equation.params):
+            yield from loops_in(inner, depth + is_control)
+
+
+@pytest.mark.parametrize("beam", [1, 8])
+def test_the_program_is_a_scan_for_each_layer_and_one_flat_loop(beam, monkeypatch):
+    def traced(function, *arguments, platform):
+        return jax.make_jaxpr(function)(*arguments).jaxpr
+
+    monkeypatch.setattr(gpu_program, "exported", traced)
+    jaxpr, facts = gpu_program.parsing_program(load_model(BUNDLED), beam)
+    assert list(loops_in(jaxpr)) == [("scan", 0)] * 3 + [("while", 0)]
+    assert facts["words"] == 2**20 // beam
+
+
+@pytest.mark.parametrize("beam", [1, 4])
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_the_program_lowers_with_no_callback(platform, beam):
+    program, _ = gpu_program.parsing_program(random_model("ah"), beam, platform)
+    assert program.platforms == (platform,)
+    calls = r"custom_call @\w*callback|stablehlo\.(infeed|outfeed|send)"
+    assert not re.search(calls, program.mlir_module())
+
+
+def test_the_written_program_opens_without_our_types(tmp_path, capsys):
+    gpu_program.main([str(tmp_path / "program")])
+    program = jax.export.deserialize(bytearray((tmp_path / "program").read_bytes()))
+    facts = json.loads(capsys.readouterr().out)
+    assert {one.size for one in program.out_avals} == {facts["words"]}
+    assert (program.platforms, facts["moves_per_turn"]) == (("cuda",), 4)
+
+
+def test_a_batch_follows_the_devices_memory_and_the_beam():
+    model = load_model(BUNDLED)
+    large, small, tiny = (for_accelerator(model, size * 2**30, 1) for size in (140, 16, 4))
+    assert (large.batch_words, small.batch_words) == (2**20, 4 * tiny.batch_words)
+    assert small.batch_words < large.batch_words == 256 * large.words_at(256)
+
+
+def test_launches_are_counted_through_loops_and_calls():
+    hlo = """
+%inner (x: f32[]) -> f32[] {
+  %x = f32[] parameter(0)
+  %a = (f32[2]{0}, f32[]) fusion(%x), kind=kLoop, calls=%fused
+  ROOT %b = f32[] copy(%a)
+}
+
+%open (x: f32[]) -> f32[] {
+  %a = f32[] call(%x), to_apply=%inner
+  ROOT %b = f32[] conditional(%a)
+}
+
+ENTRY %main (x: f32[]) -> f32[] {
+  %a = f32[] while(%x), condition=%c, body=%inner, backend_config={"known_trip_count":{"n":"5"}}
+  %b = f32[] while(%a), condition=%c, body=%open
+  ROOT %c = f32[] custom-call(%b)
+}
+"""
+    assert count_launches(hlo) == Count(11, [Count(2, [Count()])])
+
+
+@pytest.mark.slow
+def test_the_gpu_check_runs_small_on_a_cpu(tmp_path):
+    gpu_check.main(["--small", "--systems", "ah", "--out", str(tmp_path / "out.json")])
+    defaults, stages, *rows = json.loads((tmp_path / "out.json").read_text())["results"]
+    assert (defaults["bfloat16"], defaults["tuning"]["unroll"]) == (True, 4)
+    assert [*stages["words_per_second"]] == ["reading", "features", "encoder", "device", "writing"]
+    assert (rows[-1]["system"], rows[-1]["uas"] > 25) == ("ah", True)
+
+
+@pytest.mark.slow
+def test_the_gpu_check_sees_a_device_that_computes_wrongly(monkeypatch):
+    def launch(engine, batch, search, device=0):
+        if search.unroll > 1:
+            batch = batch._replace(places=np.roll(batch.places, 1, axis=1))
+        return original(engine, batch, search, device)
+
+    check, original = gpu_check.Check(list(read_trees(SAMPLE)), is_small=True), Engine.launch
+    assert gpu_check.fault_in([check.agreement(1)]) is None
+    monkeypatch.setattr(Engine, "launch", launch)
+    assert "agree with the CPU" in gpu_check.fault_in([check.agreement(1)])
+
+
+def test_the_gpu_check_fails_when_it_compared_nothing(tmp_path):
+    with pytest.raises(SystemExit, match="not shown to agree"):
+        gpu_check.main(["--small", "--seconds", "0", "--out", str(tmp_path / "out.json")])
