@@ -93,7 +93,6 @@ def main(argv: Sequence[str] | None = None) -> None:
     with reporting(parser.prog):
         with importing():
             from swiftjax.corpus.streams import STANDARD_STREAM
-            from swiftjax.inference.bulk.job_record import began_in_bfloat16
             from swiftjax.inference.bulk.jobs import parse_in_parts
             from swiftjax.inference.bulk.outputs import one_output, outputs_in, parse_straight
             from swiftjax.inference.bulk.pipeline import Pipeline
@@ -112,9 +111,6 @@ def main(argv: Sequence[str] | None = None) -> None:
         join_cluster(arguments)
         model = load_model(find_model(arguments.model))
         engine = Engine(model, arguments.batch_words, arguments.precision)
-        if arguments.work_dir and arguments.precision == "auto":
-            before = began_in_bfloat16(arguments.work_dir)
-            engine.bfloat16 = engine.bfloat16 if before is None else before
         options = ("beam", "length_normalize", "tags", "k_best", "confidence", "keep_heads")
         task = Task.checked(engine, **{name: getattr(arguments, name) for name in options})
         pipeline = Pipeline(engine, task, skip_errors=arguments.on_error == "skip")

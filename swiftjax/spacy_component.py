@@ -4,6 +4,7 @@ spaCy imports this file whenever it starts, so JAX waits until a component is ma
 """
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -18,6 +19,7 @@ import swiftjax
 _DEFAULTS = {"model": None, "beam": 1, "tags": "all"}
 _NOT_UD = ("en", "de")
 """For these, spaCy's noun chunks expect its own models' labels, such as `dobj` and `pobj`."""
+_PARSED = "parsed by swiftjax"
 _MODIFIERS = ("det", "amod", "nummod", "compound")
 _NAME_PARTS = ("flat", "goeswith")
 
@@ -46,7 +48,7 @@ class Component:
 @Language.factory("swiftjax", default_config=_DEFAULTS)
 def make_component(nlp: Language, name: str, model: str | None, beam: int, tags: str) -> Component:
     if nlp.lang in _NOT_UD:  # For documents that come back from bytes, as from another process.
-        nlp.vocab.get_noun_chunks = _noun_chunks  # type: ignore[assignment]
+        nlp.vocab.get_noun_chunks = partial(_ours_or, nlp.vocab.get_noun_chunks)
     return Component(model, beam, tags)
 
 
@@ -65,6 +67,10 @@ def _sentences(doc: Doc) -> list[list[Token]]:
         if not token.is_space:
             sentences[-1].append(token)
     return sentences
+
+
+def _ours_or(theirs: Any, tokens: Doc | Span) -> Any:
+    return (_noun_chunks if _PARSED in tokens.doc.user_data else theirs)(tokens)
 
 
 def _noun_chunks(tokens: Doc | Span) -> Iterator[tuple[int, int, int]]:
@@ -109,6 +115,7 @@ def _annotate(doc: Doc, parses: "list[tuple[list[Token], swiftjax.Tree]]") -> No
             if tree.feats:
                 token.morph = MorphAnalysis(doc.vocab, tree.feats[place])
     if doc.lang_ in _NOT_UD:
+        doc.user_data[_PARSED] = True
         doc.noun_chunks_iterator = _noun_chunks  # type: ignore[attr-defined]
     if len(doc):
         steps = (np.array(heads) - np.arange(len(doc))).astype(np.uint64)

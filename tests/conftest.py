@@ -14,7 +14,17 @@ SHARED = Path(os.environ.get("SWIFTJAX_SHARED", Path(__file__).parents[2] / "sha
 
 def pytest_collection_modifyitems(items):
     """Start the longest files first, so that neither worker is left running one alone."""
-    first = ["test_training.py", "test_sweep.py", "test_parser.py", "test_systems.py"]
+    first = [
+        "training",
+        "sweep",
+        "parser",
+        "alternatives",
+        "decoding",
+        "package",
+        "release",
+        "systems",
+    ]
+    first = [f"test_{name}.py" for name in first]
     items.sort(
         key=lambda item: first.index(item.path.name) if item.path.name in first else len(first)
     )

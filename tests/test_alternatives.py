@@ -68,6 +68,7 @@ def test_a_factored_model_ranks_labelled_trees_by_a_true_probability():
     assert next(tree for tree in found if tree.heads == greedy.heads).deprels == greedy.deprels
 
 
+@pytest.mark.slow
 def test_several_derivations_of_a_tree_do_not_crowd_out_others():
     empty, found = Parser(random_model("easy-first")).k_best([[], list("wxY")], 28)
     assert sorted(keys(found)) == sorted(every_tree(3))
@@ -105,7 +106,8 @@ def test_the_official_validator_accepts_a_k_best_list(parsed, tmp_path):
 
 def test_a_tokenlist_loses_what_spoke_of_its_old_heads(parser):
     lines = "1\tGo\t_\t_\t_\t_\t2\tx\t_\tA=B|Confidence=0.9\n2\t!\t_\t_\t_\t_\t0\tx\t0\tROOT\n"
-    tokens = parser.parse(conllu.parse(lines))[0].to_tokenlist()
+    tokens = parser.parse(conllu.parse("# rank = 2\n# score = -1\n" + lines))[0].to_tokenlist()
+    assert not tokens.metadata
     assert [(token["deps"], token["misc"]) for token in tokens] == [
         (None, {"A": "B"}),
         (None, None),
@@ -131,6 +133,7 @@ def test_the_calibration_error_of_a_small_case():
     assert error == pytest.approx((0.05 + 0.5) / 2)
 
 
+@pytest.mark.slow
 def test_confidence_is_calibrated_on_ewt_and_tells_right_arcs_from_wrong(parser, ewt):
     gold = list(read_trees(ewt("test")))
     trees = parser.parse([tree.forms for tree in gold], confidence=True)

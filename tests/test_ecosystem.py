@@ -86,6 +86,7 @@ def test_threads_share_a_parser(parser):
         assert list(pool.map(shared.parse, groups)) == [parser.parse(group) for group in groups]
 
 
+@pytest.mark.slow
 def test_worker_processes_get_a_parser_and_a_late_fork_is_refused():
     script = """
 import multiprocessing, swiftjax
@@ -138,6 +139,15 @@ def test_spacy_finds_the_noun_chunks_and_keeps_the_flags_that_are_set():
         ],
     }.items():
         assert [chunk.text for chunk in nlp(text).noun_chunks] == chunks
+    again = spacy.tokens.Doc(nlp.vocab).from_bytes(nlp("We saw the sea.").to_bytes())
+    theirs = spacy.tokens.Doc(
+        nlp.vocab,
+        ["Feed", "my", "dog"],
+        heads=[0, 2, 0],
+        deps=["ROOT", "poss", "dobj"],
+        pos=["VERB", "PRON", "NOUN"],
+    )
+    assert [*map(str, (*again.noun_chunks, *theirs.noun_chunks))] == ["We", "the sea", "my dog"]
     doc = nlp.make_doc("I ate. Gulls cry. We left it rained. Good.")
     doc[3].is_sent_start, doc[8].is_sent_start = False, True
     sentences = [sentence.text for sentence in nlp(doc).sents]
@@ -195,6 +205,7 @@ def ud(server, tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("quick_compiles")
+@pytest.mark.slow
 def test_a_treebank_by_name_trains_a_model_with_feats_confidence_and_curves(ud):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 

@@ -76,8 +76,10 @@ def test_running_out_of_memory_gets_smaller_batches_and_then_one_line(parser, mo
     if room:
         assert swiftjax.load().parse(SENTENCES) == expected
     else:
+        failed = swiftjax.load()
         with pytest.raises(SwiftjaxError, match="even with the smallest batch"):
-            swiftjax.load().parse(SENTENCES)
+            failed.parse(SENTENCES)
+        assert failed._engine.tuning == parser._engine.tuning
 
 
 def test_a_stop_waits_for_a_batch_and_not_for_a_chunk(monkeypatch):

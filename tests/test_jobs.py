@@ -6,6 +6,7 @@ import filelock
 import pytest
 
 from swiftjax import parse
+from swiftjax.inference.engine import tuning
 from tests.helpers import DATA, SAMPLE, kill_when, refusal, run_two_processes
 
 BAD = (DATA / "spaces-for-tabs.conllu").read_text()
@@ -93,6 +94,13 @@ def test_a_changed_part_and_lost_notes_are_made_again(parsed, job, tmp_path):
     (work / "part-000002.json").write_text("{")
     assert parsed(*inputs, *in_parts)[1].count("is damaged") == 3
     assert (tmp_path / "out").read_bytes() == expected
+
+
+def test_a_job_keeps_its_precision_on_a_machine_that_prefers_another(parsed, job, monkeypatch):
+    inputs, in_parts = job
+    parsed(*inputs, *in_parts)
+    monkeypatch.setattr(tuning, "has_bfloat16", lambda before=tuning.has_bfloat16: not before())
+    assert "Parts already finished" in parsed(*inputs, *in_parts)[1]
 
 
 def test_a_second_copy_of_a_job_is_refused_and_touches_nothing(job, tmp_path):

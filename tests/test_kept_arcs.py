@@ -56,7 +56,16 @@ def test_a_system_knows_in_every_state_whether_the_arcs_can_be_kept(name):
     assert 0 < expected.mean() < 0.5
 
 
-@pytest.mark.parametrize(("name", "beam"), [("asw", 1), ("aeS", 3), ("aeR", 1), ("ah", 1)])
+@pytest.mark.parametrize(
+    ("name", "beam"),
+    [
+        ("asw", 1),
+        *(
+            pytest.param(*one, marks=pytest.mark.slow)
+            for one in [("aeS", 3), ("aeR", 1), ("ah", 1)]
+        ),
+    ],
+)
 def test_any_subset_of_a_tree_is_kept(name, beam):
     rng = random.Random(0)
     trees = [random_projective_tree(rng, rng.randint(1, 40)) for _ in range(300)]

@@ -1,5 +1,6 @@
 """A process takes only its share of the cores and of a GPU's memory."""
 
+import errno
 import os
 import subprocess
 import sys
@@ -8,7 +9,8 @@ import jax
 import pytest
 
 from swiftjax.support import machine, runtime
-from swiftjax.support.cpu_quota import cpu_quota
+from swiftjax.support.control_groups import cpu_quota, memory_limit
+from swiftjax.support.locks import locked
 
 PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 
@@ -81,3 +83,23 @@ def test_the_library_turns_preallocation_off_only_before_jax_starts(environment,
     monkeypatch.setattr(runtime, "backends_are_initialized", lambda: False)
     runtime.use_every_core()
     assert environment[PREALLOCATE] == "false"
+
+
+def test_the_tightest_memory_limit_counts(tmp_path):
+    (tmp_path / "cgroup").write_text("0::/job/step\n")
+    (tmp_path / "mountinfo").write_text(f"1 0 0:1 / {tmp_path} rw - cgroup2 none rw\n")
+    (tmp_path / "job/step").mkdir(parents=True)
+    (tmp_path / "job/step/memory.max").write_text("max\n")
+    assert memory_limit(tmp_path) is None
+    (tmp_path / "job/memory.max").write_text("4096\n")
+    assert memory_limit(tmp_path) == 4096
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
+def test_work_goes_on_where_there_are_no_locks(tmp_path, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, "no locks here")
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    with locked(tmp_path / "lock", "taken"), locked(tmp_path / "lock", "taken"):
+        assert (tmp_path / "lock").read_bytes() == b""

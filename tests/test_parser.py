@@ -5,6 +5,7 @@ import subprocess
 from dataclasses import replace
 
 import conllu
+import numpy as np
 import pytest
 
 import swiftjax
@@ -84,6 +85,7 @@ def test_bad_arguments_are_refused(parser, arguments, message):
         lambda parser: parser.parse([["a"]], tags=3),
         lambda parser: parser.parse([["a"]], tags=[None]),
         lambda parser: parser.parse([["a"]], keep_heads=1),
+        lambda parser: parser.parse([["a"]], keep_heads=np.int32(1)),
         lambda parser: parser.pipe(3),
         lambda parser: parser.parse_text(b"a"),
         lambda parser: parser.k_best([["a"]], None),

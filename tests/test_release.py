@@ -81,6 +81,7 @@ def test_the_command_that_began_a_run_still_finds_it():
         assert request.find_run(None, resume=False).config.scorer == "factored"
 
 
+@pytest.mark.slow
 def test_a_run_from_the_bundled_model_outlives_an_upgrade_of_it(capsys):
     record = json.loads(Path("run/run.json").read_bytes())
     record["files"]["init"], record["sha256"]["init"] = [str(BUNDLED / WEIGHTS)], ["0" * 64]

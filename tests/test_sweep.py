@@ -275,7 +275,8 @@ def test_grids_add_up_and_a_flag_overrides_them_all(tmp_path):
 def test_a_sweep_from_before_lifting_finds_its_results(saved, capsys):
     out, flags = Path("sweep"), saved
     arguments = sweep._settings(sweep._flags().parse_args(flags))
-    (new,), (old,) = (plan(arguments | {"pseudo_projective": [lifts]}) for lifts in (True, False))
+    (new,), (old,) = (plan(arguments, format_version) for format_version in (2, 1))
+    assert (new.config.pseudo_projective, old.config.pseudo_projective) == (True, False)
     (out / f"results/{new.name}.json").rename(out / f"results/{old.name}.json")
     (out / "sweep.json").write_text('{"format_version": 1}')
     for _ in range(2):
@@ -285,6 +286,6 @@ def test_a_sweep_from_before_lifting_finds_its_results(saved, capsys):
 
 def test_results_that_an_earlier_release_saved_keep_their_names(shared):
     treebank = shared / "treebanks" / "en_ewt"
-    assert names(treebank=treebank, pseudo_projective=[False]) == [
+    assert names(treebank=treebank, pseudo_projective=[False], scorer=["additive"]) == [
         ("asw-f666c924fd8b-seed0", "dev-beam1-6230060e3bce")
     ]

@@ -2,7 +2,6 @@
 
 import gzip
 import lzma
-import os
 import random
 import re
 import subprocess
@@ -255,9 +254,10 @@ def test_other_processes_split_as_this_one_does(parser, parsed, tmp_path, monkey
     assert all(process.poll() is not None for process in started)
 
 
-def test_a_splitting_process_that_dies_gets_one_line():
-    with pytest.raises(SwiftjaxError, match="ended with status"):
-        workers.Workers(2).call(os._exit, 3, 2**30)
+@pytest.mark.parametrize("program", ["false", "no-such-program"])
+def test_text_is_split_here_if_no_other_process_can(monkeypatch, program):
+    monkeypatch.setattr("sys.executable", program)
+    assert workers.Workers(2).call(str.split, "a b", 2**30) == ["a", "b"]
 
 
 def test_broken_conllu_saved_as_txt_is_not_taken_for_prose(tmp_path):
@@ -269,3 +269,4 @@ def test_ranking_ranked_trees_again_replaces_their_ranks(parsed, tmp_path):
     (tmp_path / "a.tok").write_text("I ate fish")
     parsed(tmp_path / "a.tok", "--k-best", 2, "-o", tmp_path / "b")
     assert parsed(tmp_path / "b", "--k-best", 2)[0].count("# rank") == 4
+    assert not re.search("# (rank|score)", parsed(tmp_path / "b")[0])

@@ -9,6 +9,7 @@ from pathlib import Path
 import platformdirs
 
 from swiftjax.errors import SwiftjaxError
+from swiftjax.support.locks import locked
 from swiftjax.support.reporting import logging_at
 from swiftjax.support.temporaries import remove, temporary
 
@@ -37,12 +38,11 @@ def find_treebank(path: Path) -> Path:
 
 def _download(url: str, folder: Path) -> None:
     """The folder appears only once it is whole."""
-    import filelock
     import pooch
 
     folder.parent.mkdir(parents=True, exist_ok=True)
     with (
-        filelock.FileLock(f"{folder}.lock"),
+        locked(Path(f"{folder}.lock")),
         temporary(Path(f"{folder}.partial")) as scratch,
         logging_at(logging.WARNING, pooch.get_logger()),
     ):

@@ -43,7 +43,7 @@ class BlockWriter:
         grades = (as_probability(grade / _GRADES) for grade in range(_GRADES + 1))
         self._confidence = Strings([f"|{CONFIDENCE}={grade}" for grade in grades])
 
-    def write(self, block: Block | TextBlock, found: Predictions) -> memoryview:
+    def write(self, block: Block | TextBlock, found: Predictions) -> bytes | memoryview:
         store = ByteStore(block.data)
         numbers = {TAG_PLACES[name]: tags for name, tags in found.tags.items()}
         cells = {
@@ -65,7 +65,10 @@ class BlockWriter:
                 Runs(misc.starts, np.where(is_blank, 1, misc.sizes)),
                 Runs(grades.starts + is_blank, grades.sizes - is_blank),
             ]
-        return store.join(block.rows(store, cells)).data
+        output = store.join(block.rows(store, cells)).data
+        return (
+            _OLD_RANK.sub(b"", output) if isinstance(block, Block) and _may_rank(block) else output
+        )
 
     def write_ranked(self, block: Block | TextBlock, ranked: Sequence[Predictions]) -> bytes:
         """Write each sentence once for each of its trees, with comments for the rank and the score."""
@@ -83,6 +86,11 @@ class BlockWriter:
                 if score > -np.inf
             )
         return b"\n\n".join(output)
+
+
+def _may_rank(block: Block) -> bool:
+    starts = block.line_starts[block.data.take(block.line_starts, mode="clip") == ord("#")]
+    return bool((block.data.take(starts + len("# "), mode="clip") == ord("r")).any())
 
 
 def _without_old_arcs(block: Block, store: ByteStore) -> dict[int, list[Runs]]:
@@ -109,7 +117,7 @@ def _without_old_arcs(block: Block, store: ByteStore) -> dict[int, list[Runs]]:
 def _ranked(sentence: bytes, rank: int, score: float) -> bytes:
     old = _COMMENTS.match(sentence)
     assert old is not None
-    comments = _OLD_RANK.sub(b"", old[0])
+    comments = old[0]
     if rank > 1:
         comments = _SENT_ID.sub(
             rb"\g<0>" + rank_suffix(rank).encode(), _ONLY_ONCE.sub(b"", comments)

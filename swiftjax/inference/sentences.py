@@ -76,7 +76,9 @@ def checked(sentences: Iterable[Any], keep_heads: KeepHeads) -> Iterator[Given]:
 
 
 def _is_iterable(value: Any) -> bool:
-    return hasattr(value, "__iter__") or hasattr(value, "__getitem__")
+    """Unlike `iter`, this starts nothing. NumPy's scalars can be indexed, but hold no items."""
+    has_items = hasattr(value, "__iter__") or hasattr(value, "__getitem__")
+    return has_items and getattr(value, "ndim", 1) != 0
 
 
 def _each_checked(sentences: Iterable[Any], keep_heads: KeepHeads) -> Iterator[Given]:

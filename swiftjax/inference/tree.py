@@ -40,13 +40,12 @@ class Tree:
     confidence: list[float] | None = None
     score: float | None = None
     given: InitVar[Origin] = None
-    rank: InitVar[int] = 1
+    _rank = 1
 
-    def __post_init__(self, given: Origin, rank: int) -> None:
-        # They are no fields, since `dataclasses.asdict` cannot copy a TokenList.
+    def __post_init__(self, given: Origin) -> None:
+        # It is no field, since `dataclasses.asdict` cannot copy a TokenList.
         self._given: Origin
-        self._rank: int
-        vars(self).update(_given=given, _rank=rank)
+        object.__setattr__(self, "_given", given)
 
     @property
     def text(self) -> str:
@@ -70,6 +69,8 @@ class Tree:
             if self.confidence is not None:
                 entry = {CONFIDENCE: as_probability(self.confidence[place])}
                 token["misc"] = (token.get("misc") or {}) | entry
+        if {"rank", "score"} <= copy.metadata.keys():  # Those of an earlier tree.
+            del copy.metadata["rank"], copy.metadata["score"]
         if self.score is not None:
             copy.metadata["score"] = f"{self.score:.4f}"
         if self._rank > 1:

@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from swiftjax.model.layers import Boundaries, Distinct, WordVectors, by_slot, rows_at, sentence_ends
-from swiftjax.model.matmul import einsum, is_bfloat16, linear, matmul
+from swiftjax.model.matmul import einsum, is_bfloat16, large_matmul, linear, matmul
 
 Both = Float[Array, "time 2 rows width"]
 """Each direction in the order in which it reads, so the second is reversed in time."""
@@ -33,7 +33,9 @@ class _Weights(NamedTuple):
 
 
 def _projected(x: Both, kernel: Array, bias: Array) -> Both:
-    return jnp.stack([matmul(x[:, way], kernel[way]) + bias[way] for way in range(2)], axis=1)
+    time, _, rows, _ = x.shape
+    flat = (large_matmul(x[:, way].reshape(time * rows, -1), kernel[way]) for way in range(2))
+    return jnp.stack([one.reshape(time, rows, -1) for one in flat], axis=1) + bias[:, None]
 
 
 class LSTM(nnx.Module):

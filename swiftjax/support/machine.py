@@ -6,7 +6,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from swiftjax.support.cpu_quota import cpu_quota
+from swiftjax.support.control_groups import cpu_quota, memory_limit
 
 _GPU_MEMORY_SETTINGS = (
     "XLA_PYTHON_CLIENT_PREALLOCATE",
@@ -44,7 +44,8 @@ def has_bfloat16() -> bool:
 
 
 def memory_bytes() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min(installed, memory_limit() or installed)
 
 
 def take_gpu_memory_as_needed() -> None:

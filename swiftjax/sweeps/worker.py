@@ -8,7 +8,6 @@ import threading
 from dataclasses import asdict, replace
 from pathlib import Path
 
-import filelock
 import jax
 
 from swiftjax.config import Config
@@ -17,6 +16,7 @@ from swiftjax.errors import SwiftjaxError
 from swiftjax.model.storage import Model, fingerprint, load_model
 from swiftjax.support import runtime
 from swiftjax.support.files import sha256, write_bytes, write_json
+from swiftjax.support.locks import locked
 from swiftjax.support.program import run_as_program, stop
 from swiftjax.support.reporting import reporting
 from swiftjax.sweeps.grid import Decoding, DecodingOptions, Job
@@ -144,7 +144,7 @@ def main(job_file: str, out: str, work: str, cores: str | None = None) -> None:
         job = _job_from(json.loads(Path(job_file).read_bytes()))
         runtime.use_compile_cache()
         # Another sweep may share this model, or an earlier one may have left its job running.
-        with filelock.FileLock(job.path(Path(work), ".lock")):
+        with locked(job.path(Path(work), ".lock")):
             do_job(job, Path(out), Path(work))
 
 

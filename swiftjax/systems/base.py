@@ -207,7 +207,9 @@ class System(ABC, Generic[StateT]):
         return replace(
             state,
             heads=state.heads.at[move.dependent].set(move.head),
-            labels=state.labels.at[move.dependent].set(jnp.where(move.is_arc, label, 0)),
+            labels=state.labels.at[move.dependent].set(
+                jnp.where(move.is_arc, label, 0).astype(state.labels.dtype)
+            ),
         )
 
     def oracle(

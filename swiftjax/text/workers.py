@@ -12,8 +12,6 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import IO, Any, TypeVar, cast
 
-from swiftjax.errors import SwiftjaxError
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -35,22 +33,26 @@ class Workers:
         self._bytes += size
         if not self._is_useful or self._bytes <= _BYTES_BEFORE_STARTING or size < 2**12:
             return function(item)
+        process = None
         try:
-            process = self._idle.get_nowait()
-        except Empty:
-            # In a session of its own, it is spared the terminal's Ctrl-C, and ends when its input does.
-            command, pipe = [sys.executable, "-c", _SERVE, *sys.path], subprocess.PIPE
-            process = subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
-        try:
+            process = self._borrow()
             _send((function, item), cast(IO[bytes], process.stdin))
             result: Result = pickle.load(cast(IO[bytes], process.stdout))
         except (OSError, EOFError, pickle.UnpicklingError):
-            _end(process)
-            raise SwiftjaxError(
-                f"a process that split text ended with status {process.wait()}"
-            ) from None
+            # Inside another program, `sys.executable` may be no Python at all.
+            self._is_useful = False
+            if process:
+                _end(process)
+            return function(item)
         self._idle.put(process)
         return result
+
+    def _borrow(self) -> "subprocess.Popen[bytes]":
+        with suppress(Empty):
+            return self._idle.get_nowait()
+        # In a session of its own, it is spared the terminal's Ctrl-C, and ends when its input does.
+        command, pipe = [sys.executable, "-c", _SERVE, *sys.path], subprocess.PIPE
+        return subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
 
     def close(self) -> None:
         with suppress(Empty):

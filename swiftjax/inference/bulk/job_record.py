@@ -4,10 +4,9 @@ import json
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import filelock
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.inference.bulk.pipeline import Pipeline
@@ -20,6 +19,7 @@ from swiftjax.support.files import (
     remove_partial_files,
     write_json,
 )
+from swiftjax.support.locks import locked
 
 FORMAT_VERSION = 2
 _MANIFEST, _LOCK = "job.json", ".lock"
@@ -61,11 +61,7 @@ def _migrated(saved: dict[str, Any]) -> dict[str, Any]:
 def claimed(folder: Path, job: dict[str, Any]) -> Iterator[None]:
     """Make the folder this job's own, and keep a second copy of the job out."""
     folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(folder / _LOCK).acquire(blocking=False)
-    except filelock.Timeout:
-        raise SwiftjaxError(f"{folder}: another process is running a job there") from None
-    with lock:
+    with locked(folder / _LOCK, f"{folder}: another process is running a job there"):
         manifest = folder / _MANIFEST
         if not manifest.exists():
             if any(folder.glob("part-*")):
@@ -78,12 +74,13 @@ def claimed(folder: Path, job: dict[str, Any]) -> Iterator[None]:
         yield
 
 
-def began_in_bfloat16(folder: Path) -> bool | None:
-    """What `auto` chooses depends on the machine, and a job may move to another."""
-    if not (folder / _MANIFEST).exists():
-        return None
-    with reading(folder / _MANIFEST):
-        return bool(_saved(folder)["search"][2])
+def follow_precision(pipeline: Pipeline, folder: Path) -> None:
+    """What `auto` chooses depends on the machine, but a job keeps the precision that it began in."""
+    engine, task = pipeline.engine, pipeline.task
+    if engine.precision == "auto" and (folder / _MANIFEST).exists():
+        with reading(folder / _MANIFEST):
+            engine.bfloat16 = bool(_saved(folder)["search"][2])
+        pipeline.task = replace(task, search=replace(task.search, bfloat16=engine.bfloat16))
 
 
 def _saved(folder: Path) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import jax
 from tqdm import tqdm
@@ -12,7 +13,7 @@ from tqdm import tqdm
 from swiftjax.corpus.streams import open_output
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.inference.bulk.file_splitting import split_file
-from swiftjax.inference.bulk.job_record import check_job, claimed, describe
+from swiftjax.inference.bulk.job_record import check_job, claimed, describe, follow_precision
 from swiftjax.inference.bulk.outputs import Output, Summary
 from swiftjax.inference.bulk.pipeline import Feed, Pipeline
 from swiftjax.inference.bulk.saved_part import SavedPart
@@ -42,7 +43,12 @@ def parse_in_parts(
         for output in outputs
     ]
     parts = [part for some in by_output for part in some]
-    job, is_first = describe(pipeline, sources, part_bytes), jax.process_index() == 0
+    is_first = jax.process_index() == 0
+
+    def job() -> dict[str, Any]:
+        follow_precision(pipeline, folder)
+        return describe(pipeline, sources, part_bytes)
+
     # An output that cannot be written should fail now, and not after the parsing.
     for path in filter(None, (output.path for output in outputs)):
         check_writable(path)
@@ -50,9 +56,9 @@ def parse_in_parts(
         with together("parsing"):
             with together("claiming"):
                 if is_first:
-                    claim.enter_context(claimed(folder, job))
+                    claim.enter_context(claimed(folder, job()))
             if not is_first:
-                check_job(folder, job)
+                check_job(folder, job())
             _parse_share(pipeline, parts[jax.process_index() :: jax.process_count()])
         if missing := sum(not part.path.exists() for part in parts):
             raise SwiftjaxError(f"another process failed, and left {missing:,} of the parts undone")

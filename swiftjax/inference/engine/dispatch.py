@@ -1,10 +1,8 @@
 """Run a model on words: features, batches and the compiled program, on every local device."""
 
 import logging
-from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import product
 from queue import LifoQueue
 from typing import Any
 
@@ -23,7 +21,7 @@ from swiftjax.inference.engine.device_batch import (
 )
 from swiftjax.inference.engine.program_cache import get_program
 from swiftjax.inference.engine.search import Search, check_settings
-from swiftjax.inference.engine.tuning import prefers_bfloat16, tuning_for
+from swiftjax.inference.engine.tuning import Tuning, prefers_bfloat16, tuning_for
 from swiftjax.model.storage import Model
 from swiftjax.support.machine import core_count, is_out_of_memory
 from swiftjax.support.ordered_map import ordered_map, stop_if_abandoned
@@ -53,7 +51,7 @@ class Engine:
         devices: Sequence[Any] = (),
     ) -> None:
         check_settings(precision=precision, batch_words=batch_words)
-        self.model = model
+        self.model, self.precision = model, precision
         self._devices = devices = devices or jax.local_devices()
         self.streams = max(core_count(), len(devices))
         self.tuning = tuning_for(model, devices[0], self.streams, batch_words, precision)
@@ -67,10 +65,11 @@ class Engine:
             # Views of JAX's own aligned arrays let every core share one copy.
             self._host_weights = jax.tree.map(np.asarray, jax.device_put(model.weights, devices[0]))
         self._weights: dict[int, dict[str, Array]] = {}
-        # Each stream borrows a device. Last in, first out, so that small jobs compile for only one.
+        # A stream borrows a device for a batch. Two may share one, so that it need not wait for the
+        # host, but more would only fill its memory. Last in, first out, so small jobs compile for one.
         self._idle: LifoQueue[int] = LifoQueue()
-        for stream in reversed(range(self.streams)):
-            self._idle.put(stream % len(devices))
+        for loan in reversed(range(min(self.streams, 2 * len(devices)))):
+            self._idle.put(loan % len(devices))
 
     def search(self, beam: int = 1, length_normalize: bool = False) -> Search:
         check_settings(beam=beam)
@@ -99,18 +98,22 @@ class Engine:
             for shape in shapes_of(time, self.tuning, search.beam)
             for size in shape.feature_rows
         ]
-        work = product(batches, range(len(self._devices)))
-        for started in ordered_map(
-            lambda one: self.launch(one[0], search, one[1]), work, self.streams
-        ):
-            jax.block_until_ready(started)
 
-    def lay_out(self, words: WordBatch, beam: int) -> Iterable[Placed]:
+        def run_all(device: int) -> None:
+            for batch in batches:
+                stop_if_abandoned()
+                jax.block_until_ready(self.launch(batch, search, device))
+
+        list(ordered_map(run_all, range(len(self._devices)), self.streams))
+
+    def lay_out(
+        self, words: WordBatch, beam: int, tuning: Tuning | None = None
+    ) -> Iterable[Placed]:
         if not len(words.forms):
             return []
         lengths = words.lengths[words.lengths > 0]
         slots = self.featurize.slots(words.forms, lengths)
-        return make_batches(slots, lengths, words.kept, self.tuning, beam)
+        return make_batches(slots, lengths, words.kept, tuning or self.tuning, beam)
 
     def launch(self, batch: DeviceBatch, search: Search, device: int = 0) -> dict[str, Array]:
         """Start a batch on one of the devices."""
@@ -129,34 +132,8 @@ class Engine:
         return Predictions({column: found[column][0] for column in search.tags}, heads, labels)
 
     def _run(self, words: WordBatch, search: Search) -> _ByWord:
-        device = self._idle.get()
-        try:
-            found = self._run_within_memory(device, words, search)
-        finally:
-            self._idle.put(device)
-        # A user's system was searched for dead ends only on short sentences.
-        if found["heads"][0].min(initial=0) < 0:
-            raise SwiftjaxError(f"the system {self.model.config.system} left a sentence unfinished")
-        return found
-
-    def _run_within_memory(self, device: int, words: WordBatch, search: Search) -> _ByWord:
-        while True:
-            tuning = self.tuning
-            try:
-                return self._run_on(device, words, search)
-            except Exception as error:
-                if not is_out_of_memory(error):
-                    raise
-            if tuning.words_at(search.beam) <= ROW_LENGTHS[0]:
-                raise SwiftjaxError(
-                    "the device ran out of memory even with the smallest batch; "
-                    "free some, or use a narrower beam or a smaller model"
-                )
-            self.tuning = replace(tuning, batch_words=tuning.batch_words // 4)
-            log.warning(f"Out of memory. Trying batches of {self.tuning.batch_words:,} words.")
-
-    def _run_on(self, device: int, words: WordBatch, search: Search) -> _ByWord:
-        trees = search.beam if search.keep_beam else 1
+        """Go on with smaller batches if the device runs out of memory, and keep them if that helped."""
+        trees, tuning = search.beam if search.keep_beam else 1, self.tuning
         found = {
             name: np.empty(
                 (1 if name in search.tags else trees, len(words.forms)),
@@ -164,19 +141,35 @@ class Engine:
             )
             for name in search.outputs
         }
-
-        def collect(placed: Placed, results: dict[str, Array]) -> None:
-            for name, array in found.items():
-                by_slot = np.asarray(results[name]).reshape(len(array), -1)
-                array[:, placed.words] = by_slot.take(placed.slots, axis=1)
-
-        # The next batch is under way before one is awaited, and no more, so that a stop is prompt.
-        running: deque[tuple[Placed, dict[str, Array]]] = deque()
-        for placed in self.lay_out(words, search.beam):
-            stop_if_abandoned()
-            running.append((placed, self.launch(placed.batch, search, device)))
-            if len(running) > 1:
-                collect(*running.popleft())
-        for last in running:
-            collect(*last)
+        while rows := self._fill(found, self.lay_out(words, search.beam, tuning), search):
+            if rows == 1:
+                raise SwiftjaxError(
+                    "the device ran out of memory even with the smallest batch; "
+                    "free some, or use a narrower beam or a smaller model"
+                )
+            tuning = replace(tuning, batch_words=max(1, tuning.batch_words // 4))
+            log.warning(f"Out of memory. Trying batches of {tuning.batch_words:,} words.")
+        if tuning.batch_words < self.tuning.batch_words:
+            self.tuning = tuning
+        # A user's system was searched for dead ends only on short sentences.
+        if found["heads"][0].min(initial=0) < 0:
+            raise SwiftjaxError(f"the system {self.model.config.system} left a sentence unfinished")
         return found
+
+    def _fill(self, found: _ByWord, batches: Iterable[Placed], search: Search) -> int:
+        """Return 0, or the rows of a batch that there was no memory for."""
+        for batch, words, slots in batches:
+            stop_if_abandoned()
+            device = self._idle.get()
+            try:
+                results = self.launch(batch, search, device)
+                by_slot = [np.asarray(results[name]) for name in found]
+            except Exception as error:
+                if is_out_of_memory(error):
+                    return np.shape(batch.places)[0]
+                raise
+            finally:
+                self._idle.put(device)
+            for array, values in zip(found.values(), by_slot, strict=True):
+                array[:, words] = values.reshape(len(array), -1).take(slots, axis=1)
+        return 0

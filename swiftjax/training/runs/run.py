@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-import filelock
-
 from swiftjax.config import Config
 from swiftjax.errors import SwiftjaxError
 from swiftjax.model.storage import BUNDLED, WEIGHTS
@@ -21,6 +19,7 @@ from swiftjax.support.files import (
     write_bytes,
     write_json,
 )
+from swiftjax.support.locks import locked
 
 FORMAT_VERSION = 3
 RECORD, METRICS, CHECKPOINTS, _LOCK = "run.json", "metrics.jsonl", "checkpoints", ".lock"
@@ -93,11 +92,7 @@ class Run:
     def claimed(self, devices: int) -> Iterator[None]:
         """Make the folder this process's own, and record the run in it."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = filelock.FileLock(self.folder / _LOCK).acquire(blocking=False)
-        except filelock.Timeout:
-            raise SwiftjaxError(f"{self.folder}: another process is training there") from None
-        with lock:
+        with locked(self.folder / _LOCK, f"{self.folder}: another process is training there"):
             if not self.is_resumed:
                 check_unused(self.folder)
             remove_partial_files(self.folder)
