@@ -7,7 +7,7 @@ from pathlib import Path
 
 from swiftjax.cli import ArgumentParser, add_cluster_flags, add_setting, join_cluster, positive
 from swiftjax.config import FLAGS, PRESETS
-from swiftjax.support.program import run_as_program
+from swiftjax.support.program import is_program, run_as_program
 from swiftjax.support.reporting import reporting
 from swiftjax.training.runs import CHECKPOINT_SECONDS
 
@@ -93,6 +93,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         from swiftjax.corpus.downloads import find_treebank
         from swiftjax.corpus.treebank import find_splits
         from swiftjax.support import runtime
+        from swiftjax.support.allocator import keep_all_freed_memory
         from swiftjax.training.runs.request import Request
         from swiftjax.training.trainer import train
 
@@ -114,6 +115,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         # A Python program that calls this may have started JAX, which fixes the devices.
         with suppress(RuntimeError):
             runtime.split_cpu(run.devices or runtime.default_cpu_devices(bool(run.config.encoder)))
+        if is_program() and not run.config.encoder:  # An encoder has no memory to spare.
+            keep_all_freed_memory()
         join_cluster(arguments)
         runtime.use_compile_cache()
         seconds = arguments.checkpoint_seconds

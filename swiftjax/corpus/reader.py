@@ -83,8 +83,10 @@ class _Lines:
         """Yield lines with their faults. Of two on one line, the more basic comes first."""
         for line in np.flatnonzero(self.ends - self.starts > MAX_LINE_BYTES).tolist():
             yield line, LONG_LINE
-        if not _is_utf8(self.data):
-            for line in self._lines_with(self.bytes > 127):
+        # Decoding holds the interpreter's lock, so it sees only what is not ASCII, and a byte after.
+        is_high = self.bytes > 127
+        if not _is_utf8(self.bytes[is_high | np.roll(is_high, 1)].tobytes()):
+            for line in self._lines_with(is_high):
                 if not _is_utf8(self.text(line)):
                     yield line, NOT_UTF8
         if b"\r" in self.data:
@@ -96,8 +98,9 @@ class _Lines:
                 line,
                 f"found {self.columns[line]} of 10 columns; the columns need single tabs between them",
             )
-        for line in self.other_tokens:
-            token_id = self.text(line).partition(b"\t")[0]
+        ids = self.starts[self.other_tokens], self.marks[self.first_mark[self.other_tokens]]
+        for line, start, end in np.stack([self.other_tokens, *ids], axis=1).tolist():
+            token_id = self.data[start:end]
             if not _RANGE_OR_EMPTY_NODE.fullmatch(token_id):
                 yield (
                     line,

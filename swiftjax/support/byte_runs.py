@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int, UInt8
 
-from swiftjax.support.spans import offsets
+from swiftjax.support.spans import offsets, ranges
 
 _BLOCK = 32
 
@@ -55,14 +55,12 @@ class ByteStore:
 
     def join(self, runs: Runs) -> UInt8[np.ndarray, " bytes"]:
         """Copy whole blocks, in order, so that each run covers what the one before it overshot."""
-        starts, sizes = runs.starts.ravel(), runs.sizes.ravel()
-        counts = (sizes + _BLOCK - 1) // _BLOCK
-        steps = np.arange(0, counts.sum() * _BLOCK, _BLOCK)
-        skipped = offsets(counts) * _BLOCK
-        run = np.repeat(np.arange(len(sizes)), counts)
+        used = np.flatnonzero(runs.sizes > 0)
+        starts, sizes = runs.starts.take(used), runs.sizes.take(used)
+        counts = (sizes + (_BLOCK - 1)) // _BLOCK
         joined = np.empty(sizes.sum() + _BLOCK, np.uint8)
-        blocks = _blocks(self._source())[(starts - skipped)[run] + steps]
-        _blocks(joined)[(offsets(sizes) - skipped)[run] + steps] = blocks
+        blocks = _blocks(self._source())[ranges(starts, counts, _BLOCK)]
+        _blocks(joined)[ranges(offsets(sizes), counts, _BLOCK)] = blocks
         return joined[:-_BLOCK]
 
 

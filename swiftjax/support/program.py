@@ -23,6 +23,10 @@ def run_as_program(main: Callable[[], None]) -> None:
     main()
 
 
+def is_program() -> bool:
+    return _is_program
+
+
 def stop(status: int) -> NoReturn:
     """End now. Unwinding would wait for compiles, for threads and for the job's other processes."""
     try:

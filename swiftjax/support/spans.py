@@ -13,15 +13,17 @@ _INVERSE = pow(_BASE, -1, 2**64)
 
 
 def ranges(
-    starts: Int[np.ndarray, " n"], lengths: Int[np.ndarray, " n"]
+    starts: Int[np.ndarray, " n"], lengths: Int[np.ndarray, " n"], step: int = 1
 ) -> Int[np.ndarray, " total"]:
-    """Concatenate arange(start, start + length) over all the pairs."""
-    used = np.flatnonzero(lengths)
-    starts, lengths = starts[used], lengths[used]
-    jumps = np.ones(lengths.sum(), np.intp)
-    previous_last = np.concatenate([[0], starts + lengths - 1])[:-1]
-    jumps[offsets(lengths)] = starts - previous_last
-    return np.cumsum(jumps, out=jumps)
+    """Concatenate `length` numbers from `start` on, over all the pairs."""
+    if not lengths.all():
+        used = lengths.nonzero()
+        starts, lengths = starts[used], lengths[used]
+    ends = lengths.cumsum()
+    jumps = np.full(ends[-1] if len(ends) else 0, step, np.intp)
+    jumps[:1] = starts[:1]
+    jumps[ends[:-1]] = starts[1:] - (starts + (lengths - 1) * step)[:-1]
+    return jumps.cumsum(out=jumps)
 
 
 def offsets(lengths: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:

@@ -17,13 +17,6 @@ from typing import Any
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support.machine import allowed_cores
 
-_ENVIRONMENT = {
-    # XLA frees its scratch memory after each step. These keep glibc from handing it back to the
-    # system, only to take page faults on it again.
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TOP_PAD_": str(2**28),
-    "MALLOC_TRIM_THRESHOLD_": str(2**32),
-}
 _MOST_TIMEOUTS = 10
 _SECONDS_FOR_SLURM_TO_ACT = 120
 _PAUSED = ("SUSPENDED", "REQUEUE_HOLD", "REQUEUE_FED", "RESIZING")
@@ -142,9 +135,7 @@ class _Requeued:
 
 def _call(command: Sequence[str], log: str, stdin: int | None = None) -> int:
     with open(log, "ab") as stream:
-        return subprocess.call(
-            command, stdin=stdin, stdout=stream, stderr=stream, env=_ENVIRONMENT | os.environ
-        )
+        return subprocess.call(command, stdin=stdin, stdout=stream, stderr=stream)
 
 
 def _fault(status: int, log: Path) -> str | None:

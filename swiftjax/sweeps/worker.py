@@ -15,6 +15,7 @@ from swiftjax.corpus.treebank import as_conllu, read_trees
 from swiftjax.errors import SwiftjaxError
 from swiftjax.model.storage import Model, fingerprint, load_model
 from swiftjax.support import runtime
+from swiftjax.support.allocator import keep_all_freed_memory
 from swiftjax.support.files import sha256, write_bytes, write_json
 from swiftjax.support.locks import locked
 from swiftjax.support.program import run_as_program, stop
@@ -142,6 +143,7 @@ def main(job_file: str, out: str, work: str, cores: str | None = None) -> None:
             os.sched_setaffinity(0, map(int, cores.split(",")))
     with reporting("swiftjax sweep"):
         job = _job_from(json.loads(Path(job_file).read_bytes()))
+        keep_all_freed_memory()
         runtime.use_compile_cache()
         # Another sweep may share this model, or an earlier one may have left its job running.
         with locked(job.path(Path(work), ".lock")):

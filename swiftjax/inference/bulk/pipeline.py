@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from swiftjax.corpus.block import DEPS, FORM, LEMMA, Block
 from swiftjax.corpus.chunks import Chunk
@@ -85,7 +85,13 @@ class Pipeline:
                 yield number, id_prefix, None  # Even an empty feed gets its turn.
                 yield from ((number, id_prefix, passage) for passage in some)
 
-        def numbered() -> Iterator[tuple[int, _Read | None]]:
+        def split(item: tuple[int, str, Passage | None]) -> tuple[int, str, Any]:
+            """Text is read ahead, to number its sentences. CoNLL-U stays with one core and its cache."""
+            passage = item[2]
+            is_text = passage and passage.source.format != "conllu"
+            return (*item[:2], self._read(passage, workers)) if passage and is_text else item
+
+        def numbered() -> Iterator[tuple[int, Passage | _Read | None]]:
             first_id = 1
             for number, id_prefix, read in blocks:
                 if read is None:
@@ -95,15 +101,15 @@ class Pipeline:
                     first_id += len(block.text.lines)
                 yield number, read
 
+        def parse(item: tuple[int, Passage | _Read | None]) -> tuple[int, Parsed | None]:
+            number, read = item
+            read = self._read(read, workers) if isinstance(read, Passage) else read
+            return number, read and self._parse(*read)
+
         streams, workers = self.engine.streams, Workers(core_count())
-        blocks = ordered_map(
-            lambda item: (item[0], item[1], item[2] and self._read(item[2], workers)),
-            passages(),
-            streams,
-        )
-        parsed = ordered_map(
-            lambda item: (item[0], item[1] and self._parse(*item[1])), numbered(), streams
-        )
+        blocks = ordered_map(split, passages(), streams)
+        # A spare thread keeps a core busy while another waits for the interpreter's lock.
+        parsed = ordered_map(parse, numbered(), streams + (streams > 1))
         with closing(workers), closing(blocks), closing(parsed):
             for _, results in groupby(parsed, itemgetter(0)):
                 yield (result for _, result in results if result)

@@ -23,6 +23,7 @@ from swiftjax.inference.engine.program_cache import get_program
 from swiftjax.inference.engine.search import Search, check_settings
 from swiftjax.inference.engine.tuning import Tuning, prefers_bfloat16, tuning_for
 from swiftjax.model.storage import Model
+from swiftjax.support.allocator import keep_some_freed_memory
 from swiftjax.support.machine import core_count, is_out_of_memory
 from swiftjax.support.ordered_map import ordered_map, stop_if_abandoned
 from swiftjax.support.spans import offsets
@@ -51,6 +52,7 @@ class Engine:
         devices: Sequence[Any] = (),
     ) -> None:
         check_settings(precision=precision, batch_words=batch_words)
+        keep_some_freed_memory()
         self.model, self.precision = model, precision
         self._devices = devices = devices or jax.local_devices()
         self.streams = max(core_count(), len(devices))

@@ -24,6 +24,7 @@ from jaxtyping import Array
 from swiftjax.errors import SwiftjaxError
 from swiftjax.inference.engine.device_batch import DeviceBatch
 from swiftjax.inference.engine.search import Search
+from swiftjax.inference.engine.tuning import cpu_options
 from swiftjax.model.storage import Model
 from swiftjax.support.files import write_bytes
 from swiftjax.support.machine import core_count, processor_features, processor_name
@@ -31,11 +32,6 @@ from swiftjax.systems.registry import is_our_code
 
 Program = Callable[[dict[str, Array], DeviceBatch], dict[str, Array]]
 
-CPU_OPTIONS: dict[str, Any] = {
-    "xla_cpu_prefer_vector_width": 512,
-    # The library is quick at products alone. Whatever else it takes, XLA can no longer fuse.
-    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
-}
 _JAX_SETTINGS = ("jax_enable_x64", "jax_disable_most_optimizations")
 
 _programs: dict[tuple[Any, ...], Program] = {}
@@ -69,7 +65,7 @@ def _compile(
     # One function for all the devices, so that they share its traces.
     function = _traceable.setdefault((model.structure, search), jax.jit(program_of(model, search)))
     compiled: jax.stages.Compiled = function.lower(weights, batch).compile(
-        CPU_OPTIONS if device.platform == "cpu" else None
+        cpu_options(model) if device.platform == "cpu" else None
     )
     return compiled
 

@@ -17,6 +17,14 @@ _UNKNOWN_MEMORY = 16 * 2**30
 _BYTES_OF_CONLLU = 64
 """For a word."""
 
+_FOR_SMALL_MODELS = {
+    # The library is quick at products alone. Whatever else it takes, XLA can no longer fuse.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+    # Sharing such small operations between cores costs more than it gains. Each takes its own batch.
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
+
 
 @dataclass(frozen=True)
 class Tuning:
@@ -40,7 +48,7 @@ class Tuning:
 
 
 def for_cpu(model: Model, batch_words: int | None = None, is_exact: bool = False) -> Tuning:
-    words = batch_words or (2048 if is_exact or _bytes_per_word(model) > 2**13 else 4096)
+    words = batch_words or (2048 if is_exact or is_large(model) else 4096)
     words = min(words, _MOST_EXACT_WORDS) if is_exact else words
     return Tuning(
         words, 4, overhead_words=256, unroll=1, window_words=max(2**15, words), is_exact=is_exact
@@ -72,6 +80,16 @@ def prefers_bfloat16(model: Model, platform: str) -> bool:
     is_harmless = model.measures.get("bfloat16_las_cost", np.inf) < BFLOAT16_TOLERANCE
     pays = platform != "cpu" or (model.config.format_version >= 4 and has_bfloat16())
     return bool(is_harmless and pays)
+
+
+def is_large(model: Model) -> bool:
+    return _bytes_per_word(model) > 2**13
+
+
+def cpu_options(model: Model) -> dict[str, Any]:
+    """For XLA's compiler."""
+    options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+    return options | ({} if is_large(model) else _FOR_SMALL_MODELS)
 
 
 def _bytes_per_word(model: Model) -> int:
