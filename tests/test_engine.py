@@ -35,7 +35,7 @@ def shapes(sentences, beam=1, **options):
 def test_a_batch_is_no_larger_than_its_input_and_its_beam_call_for():
     assert shapes([["a"] * 3], batch_words=1_000_000) == [(1, 16)]
     assert shapes([["a"] * 3], batch_words=1_000_000, precision="float32") == [(128, 128)]
-    assert shapes([["a"] * 128] * 70) == [(32, 128), (32, 128), (8, 128)]
+    assert shapes([["a"] * 128] * 100) == [(48, 128), (48, 128), (12, 128)]
     assert shapes([["a"] * 128] * 3, beam=256) == [(1, 128)] * 3
     assert shapes([["a"], ["a"] * 2000]) == [(1, 128), (1, 2048)]
 

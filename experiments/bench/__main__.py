@@ -44,10 +44,6 @@ class Bench:
             rounds,
         )
         self.peer_models = {"spacy": spacy_model, "udpipe": work / "udpipe.model"}
-        self.dev_words, self.train_words = (
-            sum(len(peers.words(sentence)) for sentence in peers.read(path))
-            for path in (self.dev, self.train)
-        )
         self.spacy_batch = SPACY_BATCHES[0]
 
     def prepare(self) -> None:
@@ -134,10 +130,9 @@ class Bench:
                 "ceiling": (one, ("matrix_products", PRODUCTS, 2048, 512, 512), PRODUCTS * 2**29),
             }
             # A shape that the first text does not need must not compile in a timed round.
-            for job in (
-                job for worker, job, _ in jobs.values() if worker is one and job[0] == "parse"
-            ):
-                one.call("warm_up", *job[1:])
+            for worker, (name, *arguments), _ in jobs.values():
+                if name == "parse":
+                    worker.call("warm_up", self.dev, *arguments)
             _, *rounds = (
                 {
                     name: (amount or words) / worker.seconds(text, *job)
@@ -157,7 +152,7 @@ class Bench:
             subprocess.run([*SWIFTJAX, "train", *flags], check=True, stdout=subprocess.DEVNULL)
         with Worker(1) as one:
             return {
-                precision: self.dev_words / one.call("slow_parse", model, self.dev, precision)
+                precision: one.call("slow_parse", model, self.dev, precision)
                 for precision in ("float32", "bfloat16")
             }
 
@@ -184,7 +179,7 @@ class Bench:
         for turn in ours + starts:  # Fills the compile caches.
             self._file_to_file(*turn)
         large = [("swiftjax", 5 * 10**6, cores) for cores in (1, 2)]
-        turns = starts * self.rounds + ours + large + [("spacy", 10**6, 1)] + ours + large
+        turns = starts * 3 + ours + large + [("spacy", 10**6, 1)] + large
         turns += [("udpipe", 10**6, 1), *ours, *large, ("swiftjax", 10**7, 2)]
         runs: dict[str, list[dict[str, float]]] = {}
         for turn in tqdm(turns, "whole processes"):

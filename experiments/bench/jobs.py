@@ -17,17 +17,13 @@ from swiftjax.model.storage import load_model
 
 
 def slow_parse(model: Path, path: Path, precision: str) -> float:
-    """Return the seconds of one pass."""
+    """Return the words a second in one pass over every fourth sentence."""
     parser = swiftjax.load(model, precision=precision)
-    sentences = [tree.forms for tree in read_trees(path)]
-    parser.warm_up(longest=512)
+    sentences = [tree.forms for tree in read_trees(path)][::4]
+    parser.parse(sentences)
     started = time.perf_counter()
     parser.parse(sentences)
-    return time.perf_counter() - started
-
-
-def warm_up(model: Path, beam: int = 1, precision: str = "auto") -> None:
-    swiftjax.load(model, precision=precision).warm_up(beam, longest=512)
+    return sum(map(len, sentences)) / (time.perf_counter() - started)
 
 
 def host_only(model: Path, source: Path) -> Rounds:

@@ -22,6 +22,10 @@ def parse(model: Path | None, beam: int = 1, precision: str = "auto") -> Rounds:
     return lambda path: partial(parser.parse, sentences_of(path), beam)
 
 
+def warm_up(path: Path, model: Path | None, beam: int = 1, precision: str = "auto") -> None:
+    swiftjax.load(model, precision=precision).parse([*sentences_of(path), ["a"] * 150], beam)
+
+
 def raw_text(model: Path | None) -> Rounds:
     from experiments.raw_text import paragraphs
 

@@ -35,6 +35,9 @@ class ArcSwift(System[EagerState]):
     def move_count(self, capacity: int) -> int:
         return 2 + capacity
 
+    def moves_at_once(self, capacity: int) -> int:
+        return min(self.move_count(capacity), 5)
+
     def move_bound(self, state: EagerState) -> Scalar:
         return 2 + jnp.minimum(state.headless_k, jnp.maximum(state.depth - 1, 1))
 

@@ -48,7 +48,7 @@ class Tuning:
 
 
 def for_cpu(model: Model, batch_words: int | None = None, is_exact: bool = False) -> Tuning:
-    words = batch_words or (2048 if is_exact or is_large(model) else 4096)
+    words = batch_words or (2048 if is_exact or is_large(model) else 6144)
     words = min(words, _MOST_EXACT_WORDS) if is_exact else words
     return Tuning(
         words, 4, overhead_words=256, unroll=1, window_words=max(2**15, words), is_exact=is_exact
