@@ -128,7 +128,7 @@ class Budget:
 
 def budgets() -> Iterator[Budget]:
     model = load_model(BUNDLED)
-    for name, beam, most_per_move in (("Greedy", 1, 10), ("Beam 8", 8, 40)):
+    for name, beam, most_per_move in (("Greedy", 1, 10), ("Beam 8", 8, 26)):
         program, facts = parsing_program(model, beam)
         yield Budget(name, program, facts["words"], 3000, facts["moves_per_turn"], most_per_move)
     yield Budget("A training step of `fast`", *training_step(), 3500)

@@ -51,7 +51,7 @@ def test_a_system_from_a_file_is_saved_with_its_model(tmp_path, capsys):
     assert "left out 400 that the oracle cannot derive" in capsys.readouterr().err
     path.unlink()
     assert parses_by_heart(folder)
-    assert json.loads((folder / "model.json").read_bytes())["format_version"] == 2
+    assert json.loads((folder / "model.json").read_bytes())["format_version"] == 4
 
 
 @pytest.mark.slow

@@ -158,7 +158,9 @@ class FactoredScorer(AdditiveScorer):
 
     def prepare(self, words: WordVectors, noise: Noise | None) -> Tables:
         labelled = self.labelled(_table(words, self.root[...]))
-        return super().prepare(words, noise) | {"labelled": labelled}
+        # What all labels share cancels among them, so Adam would follow only its rounding errors.
+        labels = self.each_label[...] + lax.stop_gradient(self.any_label[...])
+        return super().prepare(words, noise) | {"labelled": labelled, "labels": labels}
 
     def __call__(
         self,
