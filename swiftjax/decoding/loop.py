@@ -49,6 +49,11 @@ class Decoded(NamedTuple):
     scores: Float[Array, "rows width time"]
 
 
+def row_step_limit(system: System[Any], time: int, capacity: int) -> int:
+    """Return the most moves in a row, whether it holds many sentences of one word or one long one."""
+    return max(time * system.step_limit(1), system.step_limit(capacity))
+
+
 def decode_rows(
     searcher: Searcher,
     scorer: RowScorer,
@@ -98,7 +103,7 @@ def decode_rows(
         return turns + unroll, now
 
     # Only a faulty system gets this far.
-    steps = max(time * system.step_limit(1), system.step_limit(capacity)) + 1
+    steps = row_step_limit(system, time, capacity) + 1
     limit = min(steps * -(-system.move_count(capacity) // searcher.chunk(capacity)), 2**30)
     blank = jnp.zeros((rows * width, len(places)), jnp.int32)
     found = Decoded(blank + NO_WORD, blank, jnp.zeros((rows * width, time), jnp.float32))

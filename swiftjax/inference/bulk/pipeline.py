@@ -87,9 +87,10 @@ class Pipeline:
 
         def split(item: tuple[int, str, Passage | None]) -> tuple[int, str, Any]:
             """Text is read ahead, to number its sentences. CoNLL-U stays with one core and its cache."""
-            passage = item[2]
-            is_text = passage and passage.source.format != "conllu"
-            return (*item[:2], self._read(passage, workers)) if passage and is_text else item
+            number, id_prefix, passage = item
+            if passage is None or passage.source.format == "conllu":
+                return item
+            return number, id_prefix, self._read(passage, workers)
 
         def numbered() -> Iterator[tuple[int, Passage | _Read | None]]:
             first_id = 1

@@ -14,6 +14,7 @@ from jax import lax
 from jax.tree_util import Partial
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
+from swiftjax.decoding.loop import row_step_limit
 from swiftjax.decoding.scoring import Choices, Scorer, where
 from swiftjax.model.dropout import Noise
 from swiftjax.model.scorers import Locate, locator
@@ -95,7 +96,7 @@ class Lanes:
 
         `start` takes lengths. `step` also takes its own number, and says which sentences it ends.
         """
-        limit = max(self.time * self.system.step_limit(1), self.system.step_limit(self.time))
+        limit = row_step_limit(self.system, self.time, self.time)
 
         def advance(number: Array, columns: Columns, carry: Carry) -> tuple[Any, ...]:
             carry, ends, record = step(carry, columns, number)
