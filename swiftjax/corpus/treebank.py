@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from swiftjax.corpus.block import DEPREL, FEATS, FORM, HEAD, UPOS, XPOS, Block
+from swiftjax.corpus.block import DEPREL, FEATS, FORM, HEAD, LEMMA, UPOS, XPOS, Block
 from swiftjax.corpus.chunks import CHUNK_BYTES, cut_chunks
 from swiftjax.corpus.reader import read_block
 from swiftjax.corpus.streams import name_of, read_pieces
@@ -38,15 +38,18 @@ def read_trees(path: Path, max_words: int | None = None) -> Iterator[Sentence]:
         block = read_block(chunk, max_words)
         if block.problems:
             raise block.problems[0]
-        columns = [block.column(one).strings() for one in (FORM, UPOS, XPOS, FEATS, HEAD, DEPREL)]
+        wanted = (FORM, LEMMA, UPOS, XPOS, FEATS, HEAD, DEPREL)
+        columns = [block.column(one).strings() for one in wanted]
         word_lines = (block.word_lines + chunk.first_line).tolist()
         end = 0
         for length, tokens in zip(block.lengths.tolist(), _multiword_tokens(block), strict=True):
             start, end = end, end + length
-            forms, upos, xpos, feats, heads, deprels = (column[start:end] for column in columns)
+            forms, lemmas, upos, xpos, feats, heads, deprels = (one[start:end] for one in columns)
             lines = word_lines[start:end]
             tree = _checked_heads(heads, chunk.source, lines)
-            yield Sentence(chunk.source, lines, forms, upos, xpos, tree, deprels, feats, tokens)
+            yield Sentence(
+                chunk.source, lines, forms, upos, xpos, tree, deprels, feats, tokens, lemmas
+            )
 
 
 def _multiword_tokens(block: Block) -> list[tuple[MultiwordToken, ...]]:

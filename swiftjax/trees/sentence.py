@@ -30,6 +30,7 @@ class Sentence:
     deprels: Sequence[str]
     feats: Sequence[str] = ()
     multiword_tokens: Sequence[MultiwordToken] = ()
+    lemmas: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.forms)
