@@ -1,0 +1,90 @@
+"""Words as the rewriter sees them: their letters in each case, their tags, and keys for both.
+
+Saved rewriters hold these keys, so a change to any of them is a change of file format.
+"""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Int, Integer, UInt8, UInt32, UInt64
+
+from swiftjax.support.spans import Spans, code_points
+
+MIX = np.uint64(0xD6E8FEB86659FD93)
+SALTS = np.cumprod(np.full((32, 1), MIX), axis=0)
+"""Added to keys, or multiplied with them, to keep different kinds apart."""
+
+_CASED = 0x2D30
+"""The alphabets that have case, as far as Coptic and Georgian, lie below this code."""
+
+
+class TaggedForms(NamedTuple):
+    forms: Spans
+    lower: UInt32[np.ndarray, " characters"]
+    """The forms' codes in lower case."""
+    tags: UInt64[np.ndarray, "2 words"]
+
+
+def tag_keys(
+    tags: Mapping[str, Int[np.ndarray, " words"]], count: int
+) -> UInt64[np.ndarray, "2 words"]:
+    """Return a key for each word's UPOS, and one for all its tags."""
+    keys = np.zeros((3, count), np.uint64)
+    for row, name in enumerate(("upos", "xpos", "feats")):
+        if name in tags:
+            keys[row] = tags[name]
+    keys *= SALTS[-3:]
+    keys[1] += keys[0] + keys[2]
+    return keys[:2]
+
+
+def lexicon_keys(
+    forms: UInt64[np.ndarray, " words"], tags: UInt64[np.ndarray, "2 words"]
+) -> UInt64[np.ndarray, "3 words"]:
+    """Return the keys of each form alone, with its UPOS, and with all its tags."""
+    return np.concatenate([forms[None], forms + tags + SALTS[:2]])
+
+
+def find(
+    ordered: Integer[np.ndarray, " n"], keys: Integer[np.ndarray, "*keys"]
+) -> tuple[Int[np.ndarray, "*keys"], Bool[np.ndarray, "*keys"]]:
+    """Return each key's first place in a sorted array, and whether it is really there."""
+    places = ordered[:-1].searchsorted(keys)
+    return places, ordered[places] == keys
+
+
+@cache
+def _case_shifts(dotless: bool) -> UInt32[np.ndarray, "2 codes"]:
+    letters = list(map(chr, range(_CASED)))
+    lower = [one.lower()[0] for one in letters]
+    upper = [one.upper() if len(one.upper()) == 1 else one for one in letters]
+    if dotless:
+        lower[ord("I")], upper[ord("i")] = "ı", "İ"
+    return code_points("".join(lower + upper)).reshape(2, -1) - np.arange(_CASED, dtype=np.uint32)
+
+
+def in_both_cases(codes: UInt32[np.ndarray, " n"], dotless: bool) -> UInt32[np.ndarray, "2 n"]:
+    """Return lower case and upper case. `dotless` pairs I with ı and İ with i, as Turkish does."""
+    return codes + _case_shifts(dotless).take(codes, axis=1, mode="clip")
+
+
+def compact(strings: Spans) -> Spans:
+    """Lay the strings end to end."""
+    lengths = strings.ends - strings.starts
+    ends = lengths.cumsum()
+    starts = ends - lengths
+    places = (strings.starts - starts).repeat(lengths)
+    return Spans(strings.codes[places + np.arange(len(places))], starts, ends)
+
+
+def pack(strings: list[str]) -> UInt8[np.ndarray, " bytes"]:
+    """End each string with a byte that UTF-8 never uses."""
+    ended = (one.encode("utf-8", "surrogatepass") + b"\xff" for one in strings)
+    return np.frombuffer(b"".join(ended), np.uint8)
+
+
+def unpack(packed: UInt8[np.ndarray, " bytes"]) -> Spans:
+    pieces = packed.tobytes().split(b"\xff")[:-1]
+    return Spans.of([one.decode("utf-8", "surrogatepass") for one in pieces])
