@@ -3,6 +3,7 @@
 import random
 import subprocess
 import sys
+import zlib
 
 import numpy as np
 import pytest
@@ -148,6 +149,13 @@ def test_learning_repeats_and_survives_a_file():
     data = safetensors.numpy.save(first)
     assert data == safetensors.numpy.save(second)
     assert rewrite(Rewriter(safetensors.numpy.load(data)), [("Xs", NAME)]) == ["Xs"]
+
+
+def test_the_file_format_stays_as_it_is():
+    """Saved models break if the keys change, or the places of the features' weights."""
+    saved = learn([("Cats", NOUN, "cat"), ("Paris", NAME, "Paris"), ("ran", VERB, "run")])
+    exact = (abs(one) > 0.01 if one.dtype.kind == "f" else one for _, one in sorted(saved.items()))
+    assert zlib.crc32(b"".join(one.tobytes() for one in exact)) == 422593202
 
 
 def test_rewriting_needs_no_scipy():

@@ -31,8 +31,8 @@ from swiftjax.training.edit_rules import find_rules
 _MOST_EXAMPLES = 60_000
 """Distinct words that the rankings learn from."""
 _WRONG_TAGS = 0.3
-"""Unknown words are often tagged wrongly, so this share of the examples are too."""
-_SURE_COUNT = 3
+"""Unknown words are often tagged wrongly, so this share of the examples for edits are too."""
+_SURE_COUNT = 5
 """A form in lower case that was seen this often keeps its target under a new UPOS."""
 _STEPS, _RATE, _MOMENTUM, _PENALTY = 30, 0.15, 0.7, 1.0
 
@@ -108,11 +108,12 @@ def _rankings(words: TaggedForms, answers: TaggedForms, dotless: bool) -> dict[s
     pairs = zip(*(_lower(one).take(sample).strings() for one in (words, answers)), strict=True)
     rules = pack([affix for rule in find_rules(dict.fromkeys(pairs)) for affix in rule])
     edits = Edits(rules, dotless)
-    words = TaggedForms(words.forms.take(sample), words.lower, _mistag(words, random)[:, sample])
+    words = TaggedForms(words.forms.take(sample), words.lower, words.tags[:, sample])
+    mistagged = words._replace(tags=_mistag(words, random))
 
     found = edits.candidates(words)
-    asked = lemma_facts(found.keys, words.tags[0][found.words], cased=False)
-    features = edit_features(edits, words, found, known(asked, sample[found.words]))
+    asked = lemma_facts(found.keys, mistagged.tags[0][found.words], cased=False)
+    features = edit_features(edits, mistagged, found, known(asked, sample[found.words]))
     right = found.keys == lower[sample[found.words]]
     edit_weights = _fit(features, found.words, right, EDIT_BITS)
 
