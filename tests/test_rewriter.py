@@ -65,7 +65,7 @@ def corpus(language, stems):
 @pytest.fixture(scope="module")
 def saved():
     irregular = [("went", VERB, "go"), ("saw", VERB, "see"), ("saw", NOUN, "saw")]
-    return learn(corpus(suffixing, SEEN) + corpus(casing, SEEN) + 3 * irregular)
+    return learn(corpus(suffixing, SEEN) + corpus(casing, SEEN) + 5 * irregular)
 
 
 @pytest.mark.parametrize("language", [suffixing, prefixing, casing, turkish, caseless])
