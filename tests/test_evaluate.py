@@ -61,7 +61,7 @@ def test_penn_punctuation_and_crossing_arcs(scores):
             [[GOLD[0], ("fry", "VERB", 0, "root")]],
             "predicted:2: found 'fry' where {}/gold:2 has 'fly'",
         ),
-        ([GOLD[:3]], "predicted:4: found the end of the sentence where {}/gold:4 has '.'"),
+        ([GOLD[:3]], "gold:4: {}/predicted ends inside this sentence"),
         ([GOLD, GOLD], "predicted:6: {}/gold ends before this sentence"),
         ([], "gold:1: {}/predicted ends before this sentence"),
         ([["Gulls"]], "predicted:1: HEAD is '_', not a number from 0 to 1"),

@@ -30,18 +30,22 @@ class Scores:
     upos: float
 
 
+def is_punctuation(sentence: Sentence, word: int) -> bool:
+    # Some Penn conversions fill only the fine-grained column.
+    tag = sentence.xpos[word] if sentence.upos[word] == "_" else sentence.upos[word]
+    return tag in PUNCTUATION_TAGS
+
+
 def judge(gold: Sentence, predicted: Parse) -> Iterator[int]:
     """Yield each word's outcome: a sum of the bits above."""
     for word in range(len(gold)):
         wrong_head = gold.heads[word] != predicted.heads[word]
         wrong_label = base_label(gold.deprels[word]) != base_label(predicted.deprels[word])
-        # Some Penn conversions fill only the fine-grained column.
-        tag = gold.xpos[word] if gold.upos[word] == "_" else gold.upos[word]
         yield (
             WRONG_HEAD * wrong_head
             + WRONG_ARC * (wrong_head or wrong_label)
             + WRONG_TAG * (gold.upos[word] != predicted.upos[word])
-            + PUNCTUATION * (tag in PUNCTUATION_TAGS)
+            + PUNCTUATION * is_punctuation(gold, word)
             + FIRST_WORD * (word == 0)
         )
 

@@ -1,0 +1,115 @@
+"""Place the words of two files in the run of characters that both of them spell."""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
+from typing import NamedTuple
+
+import regex
+
+from swiftjax.errors import InputError
+from swiftjax.trees.sentence import Sentence
+
+ROOT = -1
+Span = tuple[int, int]
+
+_SPACES = regex.compile(r"\p{Zs}")
+_INVISIBLE = regex.compile(r"[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]")
+_NORMALIZED_AT_ONCE = 500
+"""Normalising takes quadratic time on a long run of accents."""
+
+
+class PlacedWord(NamedTuple):
+    """The words of a multiword token all have its span and its `token`."""
+
+    sentence: Sentence
+    place: int
+    """In the sentence, from 0."""
+    head: int
+    """A place among all the words of the file, or ROOT."""
+    token: str
+    start: int
+    end: int
+    is_multiword: bool
+    lowered: str
+
+    @property
+    def origin(self) -> tuple[str, int]:
+        """The file and the line. A multiword token stands on the line before its first word."""
+        return self.sentence.source, self.sentence.lines[self.place] - self.is_multiword
+
+
+@dataclass
+class Spelling:
+    characters: str = ""
+    sentences: list[Span] = field(default_factory=list)
+    tokens: list[Span] = field(default_factory=list)
+    words: list[PlacedWord] = field(default_factory=list)
+
+
+def have_same_words(gold: Sequence[Sentence], predicted: Sequence[Sentence]) -> bool:
+    return [one.forms for one in gold] == [one.forms for one in predicted]
+
+
+def spell_alike(
+    gold: Sequence[Sentence], predicted: Sequence[Sentence], names: tuple[str, str]
+) -> tuple[Spelling, Spelling]:
+    """Overlook more than spaces only where we must, since that can change the official scores."""
+    for clean in (str, _visible):
+        first, second = _spell(gold, clean), _spell(predicted, clean)
+        if first.characters == second.characters:
+            return first, second
+    if have_same_words(gold, predicted):  # Only one file may say that `de le` is written `du`.
+        return _spell(gold, str, by_words=True), _spell(predicted, str, by_words=True)
+    raise _first_difference(first, second, names)
+
+
+def _spell(
+    sentences: Sequence[Sentence], clean: Callable[[str], str], by_words: bool = False
+) -> Spelling:
+    spelling, texts, end = Spelling(), [], 0
+    for sentence in sentences:
+        ranges = {token.first - 1: token for token in sentence.multiword_tokens}
+        heads = [len(spelling.words) + head - 1 if head else ROOT for head in sentence.heads]
+        sentence_start, next_token = end, 0
+        for place, form in enumerate(sentence.forms):
+            if place >= next_token:
+                joined = ranges.get(place)
+                token, next_token = (joined.form, joined.last) if joined else (form, place + 1)
+                if by_words:
+                    token = form + "".join(sentence.forms[place + 1 : next_token])
+                text = _SPACES.sub("", clean(token))
+                start, end, is_multiword = end, end + len(text), bool(joined and text)
+                texts.append(text)
+                spelling.tokens.append((start, end))
+            # The official scorer leaves the spaces in the words of a multiword token.
+            lowered = (clean(form) if is_multiword else text).lower()
+            spelling.words.append(
+                PlacedWord(sentence, place, heads[place], token, start, end, is_multiword, lowered)
+            )
+        spelling.sentences.append((sentence_start, end))
+    return replace(spelling, characters="".join(texts))
+
+
+def _visible(form: str) -> str:
+    """Decompose, since composing would depend on where the tokens are cut."""
+    form = _INVISIBLE.sub("", form)
+    starts = range(0, len(form), _NORMALIZED_AT_ONCE)
+    return "".join(unicodedata.normalize("NFD", form[n : n + _NORMALIZED_AT_ONCE]) for n in starts)
+
+
+def _first_difference(gold: Spelling, predicted: Spelling, names: tuple[str, str]) -> InputError:
+    pairs = enumerate(zip_longest(gold.characters, predicted.characters))
+    shared = next(n for n, (a, b) in pairs if a != b)
+    expected, found = (
+        next((word for word in one.words if word.end > shared), None) for one in (gold, predicted)
+    )
+    if expected and found:
+        there = "{}:{}".format(*expected.origin)
+        cause = f"found {found.token!r} where {there} has {expected.token!r}"
+        return InputError(*found.origin, cause)
+    extra, shorter = (expected, names[1]) if expected else (found, names[0])
+    assert extra
+    where = "inside" if extra.place or extra.start < shared else "before"
+    return InputError(*extra.origin, f"{shorter} ends {where} this sentence")
