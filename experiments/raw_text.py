@@ -10,8 +10,8 @@ def paragraphs(treebank: Path) -> list[str]:
     for line in treebank.read_text(encoding="utf-8").split("\n"):
         if line.startswith(("# newdoc", "# newpar")):
             found.append([])
-        elif line.startswith("# text = "):
-            found[-1] += line.removeprefix("# text = ").split()
+        elif line.startswith("# text ="):
+            found[-1] += line.removeprefix("# text =").split()
     return [" ".join(words) for words in found if words]
 
 

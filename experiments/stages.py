@@ -10,11 +10,11 @@ import numpy as np
 from swiftjax.corpus.chunks import Chunk
 from swiftjax.corpus.writer import BlockWriter
 from swiftjax.inference.bulk.outputs import Output, parse_straight
-from swiftjax.inference.bulk.pipeline import Pipeline, read_passage
-from swiftjax.inference.bulk.sources import Passage, Source
+from swiftjax.inference.bulk.pipeline import Pipeline, read_chunk
+from swiftjax.inference.bulk.sources import Source
 from swiftjax.inference.engine.device_batch import DeviceBatch
 from swiftjax.inference.engine.dispatch import Engine
-from swiftjax.inference.engine.search import Search
+from swiftjax.inference.engine.search import Work
 from swiftjax.inference.task import Task
 
 Job = Callable[[], object]
@@ -22,8 +22,8 @@ Job = Callable[[], object]
 
 def stages(engine: Engine, conllu: bytes, beam: int = 1) -> tuple[dict[str, Job], int]:
     """Return the jobs, and how many words each takes. `device` includes `encoder`."""
-    passage, search = Passage(Source(Path("-")), Chunk(conllu, "")), engine.search(beam)
-    (block, words), vocabulary = read_passage(passage), engine.model.vocabulary
+    chunk, search = Chunk(conllu, ""), engine.search(beam)
+    (block, words), vocabulary = read_chunk(chunk), engine.model.vocabulary
     writer, found = BlockWriter(vocabulary.tags, vocabulary.labels), engine.predict(words, search)
 
     def features() -> list[DeviceBatch]:
@@ -33,7 +33,7 @@ def stages(engine: Engine, conllu: bytes, beam: int = 1) -> tuple[dict[str, Job]
         return lambda: jax.device_get([engine.launch(batch, search) for batch in batches])
 
     return {
-        "reading": lambda: read_passage(passage),
+        "reading": lambda: read_chunk(chunk),
         "features": features,
         # With no sentences to decode, the same compiled program does all but its loop.
         "encoder": on_device(
@@ -52,5 +52,5 @@ def file_to_file(engine: Engine, source: Path, output: Path) -> Job:
 class HostOnly(Engine):
     """Leaves out the device's work."""
 
-    def launch(self, batch: DeviceBatch, search: Search, device: int = 0) -> dict[str, Any]:
+    def launch(self, batch: DeviceBatch, search: Work, device: int = 0) -> dict[str, Any]:
         return dict.fromkeys(search.outputs, np.ones(np.shape(batch.places), np.int32))

@@ -81,6 +81,11 @@ class Config:
     dense_size: int = _setting(64, "units in the scorer's ReLU layers", 1)
     pair_size: int = _setting(32, "size of the paper's 32-dimensional vectors", 1)
 
+    splitter: bool = _setting(
+        False, "learn to split raw text, and to expand multiword tokens", since=4
+    )
+    lemmas: bool = _setting(False, "learn lemmas", since=4)
+
     objective: str = _setting(
         "local", "what training minimises", choices=("local", "perceptron", "global"), since=2
     )
@@ -98,6 +103,12 @@ class Config:
     )
 
     epochs: int = _setting(20, "passes over the training trees", 1)
+    epoch_updates: int = _setting(
+        0, "updates that an epoch needs, for which a small treebank is read again", since=4
+    )
+    patience: int = _setting(
+        0, "stop after so many epochs with no better dev LAS, or 0 for never", since=4
+    )
     seed: int = _setting(0, "seed for weights, order and dropout", below=2**31)
     batch_size: int = _setting(1024, "size of a training batch", 1)
     batch_unit: str = _setting(
@@ -240,9 +251,23 @@ _ACCURATE: dict[str, Any] = {
     "bfloat16": True,
 }
 
-PRESETS: dict[str, dict[str, Any]] = {
-    "fast": {"pseudo_projective": True, "scorer": "factored"},
+FIRST_PRESETS: dict[str, dict[str, Any]] = {
+    "fast": {"pseudo_projective": True},
     "accurate": _ACCURATE,
     "paper": _PAPER,
     "paper-ptb": _PAPER | {"epochs": 10, "halve_after": 5, "halve_every": 1},
+}
+"""What the presets meant to runs and sweeps of formats 1 and 2."""
+
+_FAST: dict[str, Any] = {
+    "scorer": "factored",
+    "tag_columns": TAG_COLUMNS,
+    "epoch_updates": 150,
+    "patience": 6,
+}
+_FROM_RAW_TEXT = {"splitter": True, "lemmas": True}
+
+PRESETS = FIRST_PRESETS | {
+    "fast": FIRST_PRESETS["fast"] | _FAST | _FROM_RAW_TEXT,
+    "accurate": _ACCURATE | _FROM_RAW_TEXT,
 }

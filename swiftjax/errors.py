@@ -1,5 +1,8 @@
 """Errors that a user can mend. The commands print them as one line, without a traceback."""
 
+from importlib import import_module
+from typing import Any
+
 
 class SwiftjaxError(ValueError):
     """A bad setting, input or model."""
@@ -21,3 +24,10 @@ class InputError(SwiftjaxError):
 
 def missing_extra(feature: str, extra: str) -> SwiftjaxError:
     return SwiftjaxError(f"{feature} needs the `{extra}` extra: pip install 'swiftjax[{extra}]'")
+
+
+def import_extra(module: str, feature: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise missing_extra(feature, extra) from None

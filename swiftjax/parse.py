@@ -1,4 +1,4 @@
-"""Tag and parse raw text, tokenised lines, CoNLL-U or CoNLL-X."""
+"""Tag and parse raw text, JSON Lines, Parquet, tokenised lines, CoNLL-U or CoNLL-X."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,16 +20,19 @@ def _flags() -> ArgumentParser:
     )
     add(
         "--input-format",
-        choices=("conllu", "text", "tokens"),
-        help="raw text, or a tokenised sentence a line (default: text for .txt, tokens for .tok)",
+        choices=("conllu", "text", "lines", "tokens", "jsonl", "parquet"),
+        help="lines and tokens have a sentence on each line, raw or tokenised "
+        "(default: by the name, such as .txt, .tok, .jsonl or .parquet, and else conllu)",
     )
+    add("--text-field", default="text", metavar="NAME", help="of a record (default: text)")
+    add("--id-field", metavar="NAME", help="of a record (default: id, if the first record has one)")
     outputs = parser.add_mutually_exclusive_group()
     outputs.add_argument(
         "-o",
         "--output",
         type=Path,
         metavar="FILE",
-        help="written only on success (default: standard output)",
+        help="written only on success, as a table if it ends in .parquet (default: standard output)",
     )
     outputs.add_argument(
         "--output-dir", type=Path, metavar="DIR", help="write a file for each input"
@@ -41,10 +44,13 @@ def _flags() -> ArgumentParser:
     )
     add(
         "--tags",
-        default="upos",
         metavar="LIST",
-        help="columns to predict: any of upos,xpos,feats, or all, or none (default: upos)",
+        help="columns to predict: any of upos,xpos,feats,lemma, or all, or none "
+        "(default: upos, or all for a table)",
     )
+    add("--ranges", action="store_true", help="write a range line for every multiword token")
+    add("--offsets", action="store_true", help="put each token's place in its document in MISC")
+    add("--newdoc", action="store_true", help="mark each input file as a document")
     add("--k-best", type=positive, metavar="N", help="write up to N distinct trees, with scores")
     add("--confidence", action="store_true", help="put each arc's probability in MISC")
     add("--keep-heads", action="store_true", help="keep the input's arcs, and add the missing ones")
@@ -54,7 +60,7 @@ def _flags() -> ArgumentParser:
         "--on-error",
         choices=("stop", "skip"),
         default="stop",
-        help="skip passes bad or over-long sentences through unparsed",
+        help="skip passes bad or over-long sentences through unparsed, and leaves out bad records",
     )
     add(
         "--batch-words",
@@ -92,9 +98,16 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error(f"{arguments.output} is a folder; to write into it, use --output-dir")
     with reporting(parser.prog):
         with importing():
+            from swiftjax.corpus.records import Fields
             from swiftjax.corpus.streams import STANDARD_STREAM
+            from swiftjax.corpus.text_block import Extras
             from swiftjax.inference.bulk.jobs import parse_in_parts
-            from swiftjax.inference.bulk.outputs import one_output, outputs_in, parse_straight
+            from swiftjax.inference.bulk.outputs import (
+                is_table,
+                one_output,
+                outputs_in,
+                parse_straight,
+            )
             from swiftjax.inference.bulk.pipeline import Pipeline
             from swiftjax.inference.bulk.sources import Source
             from swiftjax.inference.engine.dispatch import Engine
@@ -104,7 +117,15 @@ def main(argv: Sequence[str] | None = None) -> None:
             from swiftjax.support import runtime
 
         paths = arguments.inputs or [STANDARD_STREAM]
-        sources = [Source.of(path, arguments.input_format) for path in paths]
+        fields = Fields(arguments.text_field, arguments.id_field)
+        sources = [Source.of(path, arguments.input_format, fields) for path in paths]
+        as_table = is_table(arguments.output)
+        if as_table and (arguments.k_best or arguments.keep_heads):
+            parser.error("--k-best and --keep-heads need CoNLL-U output, not a table")
+        if arguments.offsets and all(source.format == "conllu" for source in sources):
+            parser.error("--offsets needs text as input, and CoNLL-U has none to count in")
+        if arguments.tags is None:
+            arguments.tags = "all" if as_table else "upos"
         if arguments.keep_heads and all(source.format != "conllu" for source in sources):
             parser.error("--keep-heads needs CoNLL-U input, which has heads to keep")
         runtime.use_every_core()
@@ -113,7 +134,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         engine = Engine(model, arguments.batch_words, arguments.precision)
         options = ("beam", "length_normalize", "tags", "k_best", "confidence", "keep_heads")
         task = Task.checked(engine, **{name: getattr(arguments, name) for name in options})
-        pipeline = Pipeline(engine, task, skip_errors=arguments.on_error == "skip")
+        extras = Extras(arguments.ranges, arguments.offsets, arguments.newdoc)
+        pipeline = Pipeline(engine, task, arguments.on_error == "skip", extras, as_table)
         if arguments.output_dir:
             outputs = outputs_in(arguments.output_dir, sources)
         else:

@@ -17,10 +17,11 @@ from experiments.raw_text import paragraphs
 from swiftjax import SwiftjaxError, parse, show
 from swiftjax.corpus.chunks import Chunk
 from swiftjax.corpus.reader import read_block
+from swiftjax.corpus.text_block import TextBlock
 from swiftjax.corpus.treebank import read_trees
 from swiftjax.corpus.writer import BlockWriter
-from swiftjax.inference.bulk.pipeline import read_passage
 from swiftjax.inference.bulk.sources import Source
+from swiftjax.inference.splitting import split_text
 from swiftjax.text import workers
 from swiftjax.trees.predictions import Predictions
 from tests.helpers import SAMPLE, refusal, run, tool
@@ -31,17 +32,18 @@ TOKENS = "I do n't .\n\nHà Nội\tđẹp\t.\n# 1\n"
 
 def converted(data, format="text", size=2**20):
     pieces = (data[at : at + size] for at in range(0, len(data), size))
-    return [read_passage(one)[0] for one in Source(Path("in"), format).read(size, pieces)]
+    passages = Source(Path("in"), format).read(size, pieces)
+    return [TextBlock.of(split_text([one.content], None, format)) for one in passages]
 
 
 def as_text(data, format="text", size=2**20):
-    """Run bytes through the reader and the writer, with made-up predictions."""
+    """Run bytes through the reader, the rules and the writer, with made-up predictions."""
     output, first_id = b"", 1
     for block in converted(data, format, size):
-        zeros = np.zeros(block.text.words.lengths[block.numbers].sum(), int)
+        zeros = np.zeros(len(block.words.forms), int)
         found = Predictions({}, zeros, zeros)
         output += BlockWriter({}, ["dep"]).write(replace(block, first_id=first_id), found)
-        first_id += len(block.text.lines)
+        first_id += len(block.in_document)
     return output.decode(errors="surrogateescape")
 
 
@@ -89,10 +91,11 @@ def test_no_bytes_crash_the_reader_or_go_missing(format):
             continue
         problems = {one.cause for block in converted(data, format, 64) for one in block.problems}
         written = as_text(data, format, 64)
-        text = re.sub("[\0\ufeff]", " ", data.decode(errors="surrogateescape"))
+        text = re.sub("[\0\ufeff\u200b]", "", data.decode(errors="surrogateescape"))
         words = [line.split("\t")[1] for line in written.split("\n") if "\t" in line]
+        pieces = unicodedata.normalize("NFC", text).split()
         assert "".join(words).replace(" ", "") == "".join(
-            unicodedata.normalize("NFC", text).split()
+            piece for piece in pieces if piece.strip("\u200d")
         )
         is_utf8 = not re.search("[\ud800-\udfff]", text)
         assert problems == (set() if is_utf8 else {"the text is not UTF-8; save the file as UTF-8"})
@@ -242,7 +245,7 @@ def test_other_processes_split_as_this_one_does(parser, parsed, tmp_path, monkey
     expected, trees = parsed(tmp_path / name)[0], parser.parse_text(text * 8)
     started = []
     monkeypatch.setattr(workers, "_BYTES_BEFORE_STARTING", 0)
-    for module in ("bulk.pipeline", "parser"):
+    for module in ("bulk.pipeline", "texts"):
         monkeypatch.setattr(f"swiftjax.inference.{module}.core_count", lambda: 2)
     monkeypatch.setattr(
         workers, "_end", lambda one, end=workers._end: (started.append(one), end(one))

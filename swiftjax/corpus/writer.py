@@ -6,11 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from swiftjax.corpus.block import DEPREL, DEPS, FEATS, HEAD, MISC, UPOS, XPOS, Block
-from swiftjax.corpus.text_block import TextBlock
+from swiftjax.corpus.block import DEPREL, DEPS, FEATS, HEAD, LEMMA, MISC, UPOS, XPOS, Block
+from swiftjax.corpus.text_block import TextBlock, newdoc_comment
 from swiftjax.support.byte_runs import ByteStore, Runs, Strings
 from swiftjax.trees.predictions import GIVEN_LABEL, Predictions
 from swiftjax.trees.sentence import MAX_WORDS
+from swiftjax.trees.text_batch import Document
 
 CONFIDENCE = "Confidence"
 TAG_PLACES = {"upos": UPOS, "xpos": XPOS, "feats": FEATS}
@@ -50,6 +51,8 @@ class BlockWriter:
             column: [store.add(self._values[column]).take(values)]
             for column, values in (numbers | {HEAD: found.heads, DEPREL: found.labels}).items()
         }
+        if found.lemmas is not None:
+            cells[LEMMA] = [store.merged(store.add(["\t"]), store.add_spans(found.lemmas))]
         if isinstance(block, Block):
             if (is_given := found.labels == GIVEN_LABEL).any():
                 cells[DEPREL] = [cells[DEPREL][0].unless(is_given, block.cell(DEPREL))]
@@ -86,6 +89,13 @@ class BlockWriter:
                 if score > -np.inf
             )
         return b"\n\n".join(output)
+
+
+def with_newdoc(conllu: bytes | memoryview, document: Document) -> bytes:
+    """Open a document, unless the first sentence does so already or there is none."""
+    text = bytes(conllu)
+    is_settled = not text or re.match(rb"(#.*\n)*?#\s*newdoc", text)
+    return text if is_settled else newdoc_comment(document).encode() + text
 
 
 def _may_rank(block: Block) -> bool:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -71,3 +72,29 @@ def word_slots(
     begins[slots] = False
     begins[slots[offsets(lengths)]] = True
     return slots, begins
+
+
+class Windows(NamedTuple):
+    """Each place of a sequence is one window's own, and only context in any other."""
+
+    owner: Int[np.ndarray, " windows"]
+    number: Int[np.ndarray, " windows"]
+    """Its place among those of its sequence."""
+    start: Int[np.ndarray, " windows"]
+    size: Int[np.ndarray, " windows"]
+    own_from: Int[np.ndarray, " windows"]
+    own_to: Int[np.ndarray, " windows"]
+
+
+def overlapping(sizes: Int[np.ndarray, " sequences"], room: int, margin: int) -> Windows:
+    """Cover each sequence with windows that give every place `margin` others on each side."""
+    stride = room - 2 * margin
+    counts = 1 + -(-np.maximum(sizes - room, 0) // stride)
+    owner = np.repeat(np.arange(len(sizes)), counts)
+    number, whole = ranges(0 * counts, counts), sizes[owner]
+    # The last window slides back until it is full, so that long sequences fill whole windows.
+    size = np.minimum(whole, room)
+    start = np.minimum(number * stride, whole - size)
+    own_from = np.where(number == 0, 0, margin + number * stride)
+    own_to = np.where(number == counts[owner] - 1, whole, margin + (number + 1) * stride)
+    return Windows(owner, number, start, size, own_from, own_to)

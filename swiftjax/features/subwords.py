@@ -11,6 +11,7 @@ from jaxtyping import Int
 
 from swiftjax.errors import missing_extra
 from swiftjax.features.lookup import Slots
+from swiftjax.features.packing import overlapping
 from swiftjax.support.spans import Spans, offsets, ranges
 
 MAX_WINDOW = 256
@@ -58,17 +59,8 @@ class Subwords:
         word_of_piece = np.repeat(ranges(0 * lengths, lengths), counts)
         sizes = np.add.reduceat(counts, offsets(lengths))
 
-        room, margin = self._window - 2, self._window // 8
-        stride = room - 2 * margin
-        windows = 1 + -(-np.maximum(sizes - room, 0) // stride)
-        sentence = np.repeat(np.arange(len(sizes)), windows)
-        number, size = ranges(0 * windows, windows), sizes[sentence]
-        # The last window slides back until it is full, so that long sentences fill whole windows.
-        filled = np.minimum(size, room)
-        start = np.minimum(number * stride, size - filled)
-        own_from = np.where(number == 0, 0, margin + number * stride)
-        own_to = np.where(number == windows[sentence] - 1, size, margin + (number + 1) * stride)
-
+        windows = overlapping(sizes, self._window - 2, self._window // 8)
+        sentence, number, start, filled, own_from, own_to = windows
         window = np.repeat(np.arange(len(filled)), filled + 2)
         position = ranges(0 * filled, filled + 2)
         is_first, is_last = position == 0, position > filled[window]
@@ -77,7 +69,7 @@ class Subwords:
         piece = np.select([is_first, is_last], [self._first, self._last], pieces[source])
         is_own = (own_from[window] <= place) & (place < own_to[window])
         back = np.where(is_own, number[window] * self._window + position - word_of_piece[source], 0)
-        widths = windows * (np.minimum(sizes, room) + 2)
+        widths = np.add.reduceat(filled + 2, np.flatnonzero(number == 0))
         features = np.stack([piece, position, back], axis=1).astype(np.int32)
         return Slots(features, np.arange(len(features)), widths)
 

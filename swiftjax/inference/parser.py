@@ -1,37 +1,35 @@
 """The Python interface: words or text in, trees out."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Collection, Iterable, Iterator, Sequence, Sized
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
+from swiftjax.errors import SwiftjaxError, import_extra
 from swiftjax.inference.engine.device_batch import ROW_LENGTHS
 from swiftjax.inference.engine.dispatch import Engine
 from swiftjax.inference.engine.search import MAX_BEAM, check_count, check_settings
 from swiftjax.inference.sentences import (
+    SKIPPED,
     Given,
     KeepHeads,
-    Window,
+    batch_of,
     checked,
     equal_windows,
-    lazy_windows,
-    passages_of,
-    text_windows,
-    window_of,
+    is_iterable,
 )
+from swiftjax.inference.splitting import split_text
 from swiftjax.inference.task import Task
+from swiftjax.inference.texts import Texts
 from swiftjax.inference.tree import Tree, as_trees
 from swiftjax.model.hub import find_model
 from swiftjax.model.storage import Model, load_model
 from swiftjax.support.collector import collector_paused
-from swiftjax.support.machine import core_count
-from swiftjax.support.ordered_map import ordered_map
+from swiftjax.support.ordered_map import gathered, ordered_map
 from swiftjax.support.runtime import check_not_forked, use_every_core
-from swiftjax.text.paragraphs import size_of, split_paragraphs
-from swiftjax.text.workers import Workers
+from swiftjax.trees.text_batch import Document, Excerpt
 
 if TYPE_CHECKING:
     from conllu import TokenList
@@ -72,16 +70,49 @@ class Parser:
 
     def parse_text(self, text: str, beam: int = 1, **options: Unpack[ParseKeywords]) -> list[Tree]:
         """Split raw text into sentences and words, and parse them."""
-        task, engine = self._task(beam, False, options), self._engine
-        passages = passages_of(text, engine.tuning.window_words)
-        threads = engine.streams * (len(passages) > 1)
-        with collector_paused(), closing(Workers(core_count() if threads else 1)) as workers:
-            split = ordered_map(
-                lambda some: workers.call(split_paragraphs, some, size_of(some)), passages, threads
-            )
-            parsed = ordered_map(partial(self._parse_window, task), text_windows(split), threads)
-            with closing(split), closing(parsed):
-                return [tree for ranked in parsed for tree in ranked[0]]
+        task = self._task(beam, False, options)
+        with collector_paused():
+            (trees,) = Texts(self._engine, task).trees([text])
+        return trees or []
+
+    def pipe_text(
+        self,
+        texts: Iterable[str],
+        beam: int = 1,
+        *,
+        on_error: str = "stop",
+        **options: Unpack[ParseKeywords],
+    ) -> Iterator[Any]:
+        """Lazily yield a list of trees for each text. Many texts share a batch.
+
+        With `on_error="skip"`, a bad text gives None and a warning in the log.
+        """
+        return self._texts(texts, beam, on_error, options).trees(texts)
+
+    def table(
+        self,
+        texts: Iterable[str],
+        ids: Iterable[Any] | None = None,
+        beam: int = 1,
+        *,
+        on_error: str = "stop",
+        **options: Unpack[ParseKeywords],
+    ) -> Any:
+        """Return a `pyarrow.Table` with a row for each word, and by default all the tags.
+
+        `ids` has one for each text. Without it, `doc_id` counts the texts from 0.
+        """
+        pa = import_extra("pyarrow", "a table", "parquet")
+        if isinstance(texts, pa.Array | pa.ChunkedArray):
+            texts = texts.to_pylist()
+        stream, names = self._texts(texts, beam, on_error, {"tags": "all"} | options), _ids(pa, ids)
+        if names is not None and isinstance(texts, Sized):
+            _check_ids(len(names), len(texts))
+        table = stream.table(texts)
+        if names is None:
+            return table
+        _check_ids(len(names), stream.count)
+        return table.set_column(0, "doc_id", names.take(table["doc_id"]))
 
     def pipe(
         self,
@@ -89,13 +120,27 @@ class Parser:
         beam: int = 1,
         *,
         keep_heads: KeepHeads = False,
+        on_error: str = "stop",
         **options: Unpack[ParseKeywords],
-    ) -> Iterator[Tree]:
-        """Parse lazily, in bounded memory. An error comes after all the trees before it."""
-        task = self._task(beam, keep_heads, options)
-        windows = lazy_windows(checked(sentences, keep_heads), self._engine.tuning.window_words)
-        parsed = ordered_map(partial(self._parse_given, task), windows, self._engine.streams)
-        return (tree for ranked in parsed for tree in ranked[0])
+    ) -> Iterator[Any]:
+        """Lazily yield a tree for each sentence. An error comes after all the trees before it.
+
+        With `on_error="skip"`, a bad sentence gives None and a warning in the log.
+        """
+        task, each = (
+            self._task(beam, keep_heads, options),
+            checked(sentences, keep_heads, _skips(on_error)),
+        )
+
+        def parse(window: list[Given]) -> list[Tree | None]:
+            trees = zip(window, self._parse_given(task, window)[0], strict=True)
+            return [None if given is SKIPPED else tree for given, tree in trees]
+
+        # An empty sentence counts too, or an endless run of them would never fill a window.
+        windows = gathered(each, self._engine.tuning.window_words, lambda one: len(one.words) or 1)
+        return (
+            tree for trees in ordered_map(parse, windows, self._engine.streams) for tree in trees
+        )
 
     def k_best(
         self,
@@ -127,7 +172,9 @@ class Parser:
         """Compile now all that calls with these options need, for sentences of up to `longest` words."""
         check_count(longest, "the longest sentence", ROW_LENGTHS[-1])
         self._task(beam, bool(keep_heads), options, k).warm_up(self._engine, longest)
-        split_paragraphs([])
+        if self._engine.splitter:
+            self._engine.warm_up(self._engine.splitting, ROW_LENGTHS[0])
+        split_text([Excerpt("a", Document(0))], self._engine)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Parser, self._settings
@@ -158,15 +205,45 @@ class Parser:
             threads = engine.streams * (len(windows) > 1)
             return list(ordered_map(partial(self._parse_given, task), windows, threads))
 
-    def _parse_given(self, task: Task, sentences: list[Given]) -> list[list[Tree]]:
-        return self._parse_window(task, window_of(sentences, task.keep_heads))
+    def _texts(self, texts: Any, beam: int, on_error: str, options: ParseKeywords) -> Texts:
+        if isinstance(texts, str | bytes) or not is_iterable(texts):
+            raise SwiftjaxError(
+                "texts must be a list or stream of strings; for one, use parse_text"
+            )
+        task = self._task(beam, False, options)
+        return Texts(self._engine, task, _skips(on_error), "texts")
 
-    def _parse_window(self, task: Task, window: Window) -> list[list[Tree]]:
+    def _parse_given(self, task: Task, sentences: list[Given]) -> list[list[Tree]]:
         """Return a list of trees for each rank."""
+        words, origins = [one.words for one in sentences], [one.tokens for one in sentences]
+        ranked = task.run(self._engine, batch_of(sentences, task.keep_heads))
         return [
-            as_trees(window.words, found, self._engine.model.vocabulary, window.origins, rank)
-            for rank, found in enumerate(task.run(self._engine, window.batch), 1)
+            as_trees(words, task.shown(found, True), self._engine.model.vocabulary, origins, rank)
+            for rank, found in enumerate(ranked, 1)
         ]
+
+
+def _skips(on_error: str) -> bool:
+    if on_error not in ("stop", "raise", "skip"):
+        raise SwiftjaxError(f"on_error must be stop or skip, not {on_error!r}")
+    return on_error == "skip"
+
+
+def _ids(pa: Any, ids: Any) -> Any:
+    if ids is None or isinstance(ids, pa.Array | pa.ChunkedArray):
+        return ids
+    if isinstance(ids, str | bytes) or not is_iterable(ids):
+        raise SwiftjaxError("ids must be a list with an id for each text")
+    ids = list(ids)
+    try:
+        return pa.array(ids, None if ids else pa.string())
+    except (pa.ArrowException, OverflowError, TypeError):  # No one type holds them all.
+        return pa.array(map(str, ids))
+
+
+def _check_ids(ids: int, texts: int) -> None:
+    if ids != texts:
+        raise SwiftjaxError(f"there are {ids:,} ids for {texts:,} texts")
 
 
 def load(

@@ -1,19 +1,18 @@
 """Check the sentences that a Python program gives, and group them into windows of work."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, pairwise, repeat
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from swiftjax.corpus.lines import lines_of
 from swiftjax.errors import SwiftjaxError
-from swiftjax.inference.tree import Origin, Written, word_tokens
+from swiftjax.inference.tree import word_tokens
 from swiftjax.support.spans import Spans, offsets
-from swiftjax.text.paragraphs import Paragraph, passages
 from swiftjax.trees.kept_arcs import ConflictError, Kept, checked_heads
 from swiftjax.trees.sentence import MAX_WORDS, too_long
-from swiftjax.trees.word_batch import TextBatch, WordBatch
+from swiftjax.trees.word_batch import WordBatch
 
 if TYPE_CHECKING:
     from conllu import TokenList
@@ -21,15 +20,7 @@ if TYPE_CHECKING:
 KeepHeads = bool | Iterable[Sequence[int | None]]
 """True for the heads in TokenLists, or each sentence's heads, with None for a free word."""
 
-_LETTERS_PER_WORD = 5
-
-
-class Window(NamedTuple):
-    """Sentences for one thread, as the model reads them and as their trees will hold them."""
-
-    batch: WordBatch
-    words: Sequence[list[str]]
-    origins: Sequence[Origin]
+log = logging.getLogger(__name__)
 
 
 class Given(NamedTuple):
@@ -41,62 +32,61 @@ class Given(NamedTuple):
     labels: Sequence[str] = ()
 
 
-def window_of(sentences: Sequence[Given], keep_heads: bool) -> Window:
-    words, lines, tokens, heads, labels = zip(*sentences, strict=True)
+SKIPPED = Given([], "")
+
+
+def batch_of(sentences: Sequence[Given], keep_heads: bool) -> WordBatch:
+    words, lines, _, heads, labels = zip(*sentences, strict=True)
     kept = Kept.of([*chain(*heads)], [*chain(*labels)]) if keep_heads else None
     lengths = np.fromiter(map(len, words), np.intp, len(words))
-    return Window(WordBatch(Spans.ended_by_tabs("".join(lines)), lengths, kept), words, tokens)
+    return WordBatch(Spans.ended_by_tabs("".join(lines)), lengths, kept)
 
 
-def passages_of(text: str, words: int) -> list[list[Paragraph]]:
-    if not isinstance(text, str):
-        raise SwiftjaxError(f"the text must be a string, not {type(text).__name__}")
-    return list(passages(lines_of(text.encode(errors="replace")), words * _LETTERS_PER_WORD))
-
-
-def text_windows(batches: Iterable[TextBatch]) -> Iterator[Window]:
-    first = 1
-    for batch in batches:
-        lengths = batch.words.lengths
-        for long in np.flatnonzero(lengths > MAX_WORDS):
-            raise SwiftjaxError(f"sentence {first + long}: {too_long(lengths[long], MAX_WORDS)}")
-        numbers = range(first, first + len(lengths))
-        origins = map(Written, batch.texts.strings(), numbers, batch.opens_paragraph.tolist())
-        yield Window(batch.words, batch.words.sentences(), list(origins))
-        first += len(lengths)
-
-
-def checked(sentences: Iterable[Any], keep_heads: KeepHeads) -> Iterator[Given]:
+def checked(
+    sentences: Iterable[Any], keep_heads: KeepHeads, skips: bool = False
+) -> Iterator[Given]:
     """Check the arguments now, and each sentence when it is reached."""
-    if isinstance(sentences, str) or not _is_iterable(sentences):
+    if isinstance(sentences, str) or not is_iterable(sentences):
         raise SwiftjaxError("sentences must be lists of words; for raw text, use parse_text")
-    if not (isinstance(keep_heads, bool) or _is_iterable(keep_heads)):
+    if not (isinstance(keep_heads, bool) or is_iterable(keep_heads)):
         raise SwiftjaxError("keep_heads must be True, False or a list of heads for each sentence")
-    return _each_checked(sentences, keep_heads)
+    return _each_checked(sentences, keep_heads, skips)
 
 
-def _is_iterable(value: Any) -> bool:
+def is_iterable(value: Any) -> bool:
     """Unlike `iter`, this starts nothing. NumPy's scalars can be indexed, but hold no items."""
     has_items = hasattr(value, "__iter__") or hasattr(value, "__getitem__")
     return has_items and getattr(value, "ndim", 1) != 0
 
 
-def _each_checked(sentences: Iterable[Any], keep_heads: KeepHeads) -> Iterator[Given]:
+def _each_checked(sentences: Iterable[Any], keep_heads: KeepHeads, skips: bool) -> Iterator[Given]:
     heads = repeat(None) if isinstance(keep_heads, bool) else iter(keep_heads)
     for number, sentence in enumerate(sentences, 1):
-        words, tokens = ([*sentence], None) if type(sentence) is list else _words(number, sentence)
+        own_heads = next(heads, ())
         try:
-            line = "\t".join(words) + "\t" if words else ""
-        except TypeError:
-            raise SwiftjaxError(f"sentence {number}: every word must be a string") from None
-        if line.count("\t") > len(words) or "\n" in line or "\r" in line or not all(words):
-            raise SwiftjaxError(f"sentence {number}: {_unfit(words)}")
-        if len(words) > MAX_WORDS:
-            raise SwiftjaxError(f"sentence {number}: {too_long(len(words), MAX_WORDS)}")
-        given = Given(words, line, tokens)
-        yield given if keep_heads is False else _with_heads(number, given, next(heads, ()))
+            given = _given(number, sentence)
+            given = given if keep_heads is False else _with_heads(number, given, own_heads)
+        except SwiftjaxError as error:
+            if not skips:
+                raise
+            log.warning(f"Skipped {error}")
+            given = SKIPPED
+        yield given
     if next(heads, None) is not None:
         raise SwiftjaxError("keep_heads has more lists than there are sentences")
+
+
+def _given(number: int, sentence: Any) -> Given:
+    words, tokens = ([*sentence], None) if type(sentence) is list else _words(number, sentence)
+    try:
+        line = "\t".join(words) + "\t" if words else ""
+    except TypeError:
+        raise SwiftjaxError(f"sentence {number}: every word must be a string") from None
+    if line.count("\t") > len(words) or "\n" in line or "\r" in line or not all(words):
+        raise SwiftjaxError(f"sentence {number}: {_unfit(words)}")
+    if len(words) > MAX_WORDS:
+        raise SwiftjaxError(f"sentence {number}: {too_long(len(words), MAX_WORDS)}")
+    return Given(words, line, tokens)
 
 
 def _words(number: int, sentence: Any) -> "tuple[list[Any], TokenList | None]":
@@ -146,21 +136,3 @@ def equal_windows(sentences: list[Given], size: int, least: int, streams: int) -
         return [sentences] if sentences else []
     _, starts = np.unique(offsets(lengths) * count // (total + 1), return_index=True)
     return [sentences[start:end] for start, end in pairwise([*starts, len(sentences)])]
-
-
-def lazy_windows(sentences: Iterable[Given], size: int) -> Iterator[list[Given]]:
-    """The sentences that come before an error get their window first."""
-    window, used = [], 0
-    try:
-        for sentence in sentences:
-            window.append(sentence)
-            # An empty sentence counts too, or an endless run of them would never fill a window.
-            if (used := used + (len(sentence.words) or 1)) >= size:
-                yield window
-                window, used = [], 0
-    except Exception:
-        if window:
-            yield window
-        raise
-    if window:
-        yield window

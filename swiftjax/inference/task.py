@@ -16,6 +16,8 @@ from swiftjax.systems.registry import configured
 from swiftjax.trees.predictions import Predictions
 from swiftjax.trees.word_batch import WordBatch
 
+LEMMA = "lemma"
+
 log = logging.getLogger(__name__)
 
 
@@ -23,7 +25,7 @@ log = logging.getLogger(__name__)
 class Task:
     search: Search
     tags: tuple[str, ...] = ("upos",)
-    """Those asked for. The search leaves out UPOS if the treebank had none."""
+    """Those asked for. The search leaves out UPOS if the treebank had none, and lemmas need all."""
     k_best: int | None = None
     confidence: bool = False
     keep_heads: bool = False
@@ -55,8 +57,14 @@ class Task:
                 "To calibrate it, run: swiftjax train --out MODEL --resume"
             )
         asked = _tag_columns(model, tags)
-        learnt = tuple(name for name in asked if model.vocabulary.tags[name] != ["_"])
-        return cls(replace(search, tags=learnt), asked, k_best, bool(confidence), keep_heads)
+        needed = tuple(
+            name
+            for name, known in model.vocabulary.tags.items()
+            if LEMMA in asked or (name in asked and known != ["_"])
+        )
+        return cls(
+            replace(search, tags=in_order(needed)), asked, k_best, bool(confidence), keep_heads
+        )
 
     def warm_up(self, engine: Engine, longest: int) -> None:
         for search in [self.search, *[rival_search(engine)] * self.confidence]:
@@ -68,7 +76,22 @@ class Task:
             ranked = [engine.predict(words, self.search)]
         else:
             ranked = best_trees(engine, words, self.search, self.k_best)
-        return with_confidence(engine, words, ranked) if self.confidence else ranked
+        if self.confidence:
+            ranked = with_confidence(engine, words, ranked)
+        if LEMMA not in self.tags:
+            return ranked
+        lemmas, known = engine.lemmatize(words.forms, ranked[0].tags), engine.model.vocabulary.tags
+        tags = {name: found for name, found in ranked[0].tags.items() if known[name] != ["_"]}
+        return [replace(one, tags=tags, lemmas=lemmas) for one in ranked]
+
+    def shown(self, found: Predictions, has_columns: bool) -> Predictions:
+        """Drop the tags that only lemmas needed. UPOS stays for input that has none of its own."""
+        wanted = self.tags if has_columns else (*self.tags, "upos")
+        if found.tags.keys() <= {*wanted}:
+            return found
+        return replace(
+            found, tags={name: found.tags[name] for name in found.tags if name in wanted}
+        )
 
 
 def _tag_columns(model: Model, tags: str | Collection[str]) -> tuple[str, ...]:
@@ -81,16 +104,20 @@ def _tag_columns(model: Model, tags: str | Collection[str]) -> tuple[str, ...]:
     learnt = [
         name for name, known in model.vocabulary.tags.items() if known != ["_"] or name == "upos"
     ]
+    has_lemmas = "lemmas" in model.parts
     if names in ({"none"}, {"all"}):
-        return in_order(learnt if names == {"all"} else ())
-    if unknown := names.difference(TAG_COLUMNS):
+        return in_order(learnt) + (LEMMA,) * has_lemmas if names == {"all"} else ()
+    if unknown := names.difference(TAG_COLUMNS, [LEMMA]):
         raise SwiftjaxError(
-            f"the tags are none, all, or any of upos, xpos and feats, not {min(unknown)!r}"
+            f"the tags are none, all, or any of upos, xpos, feats and lemma, not {min(unknown)!r}"
         )
+    if LEMMA in names and not has_lemmas:
+        cause = "its treebank has none" if model.config.lemmas else "train one with --lemmas"
+        raise SwiftjaxError(f"this model cannot predict lemmas; {cause}")
     for name in in_order(names.difference(learnt)):
         remedy = (
             f"train one with --tag-columns {' '.join(in_order({*model.vocabulary.tags, name}))}"
         )
         cause = "its treebank has none" if name in model.vocabulary.tags else remedy
         raise SwiftjaxError(f"this model cannot predict {name}; {cause}")
-    return in_order(names)
+    return in_order(names) + (LEMMA,) * (LEMMA in names)

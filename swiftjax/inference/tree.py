@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import InitVar, dataclass, fields
-from itertools import accumulate, pairwise
+from dataclasses import InitVar, dataclass, field, fields
+from itertools import accumulate, groupby, pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
+from jaxtyping import Int
 
 from swiftjax.corpus.writer import CONFIDENCE, ONLY_ONCE, as_probability, rank_suffix
 from swiftjax.features.vocabulary import Vocabulary
@@ -22,6 +23,8 @@ class Written(NamedTuple):
     text: str
     number: int
     opens_paragraph: bool
+    places: Int[np.ndarray, "words 4"]
+    """Each word's start and end in the user's string, and then in `text`."""
 
 
 Origin: TypeAlias = "TokenList | Written | None"
@@ -40,6 +43,7 @@ class Tree:
     confidence: list[float] | None = None
     score: float | None = None
     given: InitVar[Origin] = None
+    lemmas: list[str] | None = field(default=None, kw_only=True)
     _rank = 1
 
     def __post_init__(self, given: Origin) -> None:
@@ -54,6 +58,13 @@ class Tree:
             return self._given.text
         return (self._given and self._given.metadata.get("text")) or " ".join(self.words)
 
+    @property
+    def spans(self) -> list[tuple[int, int]] | None:
+        """For raw text, each word's start and end in the string as it was given."""
+        if not isinstance(self._given, Written):
+            return None
+        return [(start, end) for start, end, _, _ in self._given.places.tolist()]
+
     def to_tokenlist(self) -> "TokenList":
         """Return the tree for the `conllu` library. All else in a given TokenList is copied."""
         from conllu.parser import parse_dict_value
@@ -62,6 +73,8 @@ class Tree:
         for place, token in enumerate(word_tokens(copy)):
             _clear_old_arc(token)
             token.update(upos=self.upos[place], head=self.heads[place], deprel=self.deprels[place])
+            if self.lemmas is not None:
+                token["lemma"] = self.lemmas[place]
             if self.xpos is not None:
                 token["xpos"] = self.xpos[place]
             if self.feats is not None:
@@ -103,12 +116,17 @@ def _as_tokenlist(words: Sequence[str], origin: Origin) -> "TokenList":
     tokens = [Token(blank, id=number, form=word) for number, word in enumerate(words, 1)]
     if origin is None:
         return TokenList(tokens)
-    text, end = origin.text + " ", 0
-    for token in tokens:
-        end = text.index(token["form"], end) + len(token["form"])
-        token["misc"] = None if text[end] == " " else {"SpaceAfter": "No"}
+    text, lines = origin.text + " ", []
+    placed = zip(origin.places[:, 2:].tolist(), tokens, strict=True)
+    for (start, end), group in groupby(placed, lambda one: one[0]):
+        sharing = [token for _, token in group]
+        if len(sharing) > 1:
+            covers = (sharing[0]["id"], "-", sharing[-1]["id"])
+            sharing.insert(0, Token(blank, id=covers, form=text[start:end]))
+        sharing[0]["misc"] = None if text[end] == " " else {"SpaceAfter": "No"}
+        lines += sharing
     opening = {"newpar": None} if origin.opens_paragraph else {}
-    return TokenList(tokens, Metadata(opening, sent_id=str(origin.number), text=origin.text))
+    return TokenList(lines, Metadata(opening, sent_id=str(origin.number), text=origin.text))
 
 
 def _clear_old_arc(token: Any) -> None:
@@ -154,6 +172,8 @@ def as_trees(
         labels[is_given] = np.array(own("deprel"), object)[is_given]
     if found.confidence is not None:
         columns["confidence"] = found.confidence.tolist()
+    if found.lemmas is not None:
+        columns["lemmas"] = found.lemmas.strings()
     heads, deprels = found.heads.tolist(), labels.tolist()
     scores = [None] * len(sentences) if found.scores is None else found.scores.tolist()
     absent = dict.fromkeys(one.name for one in fields(Tree)) | {"_rank": rank}

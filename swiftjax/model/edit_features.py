@@ -6,7 +6,7 @@ Saved weights depend on every detail here, so a change is a change of file forma
 import numpy as np
 from jaxtyping import Bool, Int, UInt32, UInt64
 
-from swiftjax.model.edits import CASINGS, Candidates, Edits
+from swiftjax.model.edits import CASINGS, EditChoices, Edits
 from swiftjax.model.spelling import MIX, SALTS, TaggedForms
 from swiftjax.support.spans import Spans
 
@@ -33,7 +33,7 @@ def _places(keys: UInt64[np.ndarray, "features n"], bits: int) -> Int[np.ndarray
 
 
 def edit_features(
-    edits: Edits, words: TaggedForms, found: Candidates, known: Bool[np.ndarray, "2 candidates"]
+    edits: Edits, words: TaggedForms, found: EditChoices, known: Bool[np.ndarray, "2 candidates"]
 ) -> Int[np.ndarray, "features candidates"]:
     """`known` says which of each result's `lemma_facts` are true."""
     rule, added = edits.names.take(found.rules, axis=1)

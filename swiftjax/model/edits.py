@@ -19,7 +19,7 @@ _BASE, _ANY_ENDING_KEY = Spans.of(["\0", ANY_ENDING]).keys()
 _NOT_SPACE = np.array([not chr(code).isspace() for code in range(0x3002)])
 
 
-class Candidates(NamedTuple):
+class EditChoices(NamedTuple):
     """Rules that fit words, in the order of the words."""
 
     words: Int[np.ndarray, " candidates"]
@@ -30,8 +30,8 @@ class Candidates(NamedTuple):
     keys: UInt64[np.ndarray, " candidates"]
     """Of the result in lower case."""
 
-    def take(self, places: Int[np.ndarray, " taken"]) -> "Candidates":
-        return Candidates(*(field[places] for field in self))
+    def take(self, places: Int[np.ndarray, " taken"]) -> "EditChoices":
+        return EditChoices(*(field[places] for field in self))
 
 
 class Edits:
@@ -57,7 +57,7 @@ class Edits:
         self.names = np.array([keys.sum(0), keys[2:].sum(0)])
         """A key for each rule, and one for only what it adds."""
 
-    def candidates(self, words: TaggedForms) -> Candidates:
+    def candidates(self, words: TaggedForms) -> EditChoices:
         forms = words.forms
         word, cut = (self._cuts < (forms.ends - forms.starts)[:, None]).nonzero()
         first, last, front_cuts = forms.starts[word], forms.ends[word], self._front_cuts[cut]
@@ -76,9 +76,9 @@ class Edits:
         starts, ends = starts[stems], ends[stems]
         keys = stem[stems] + _BASE ** (ends - starts).view(np.uint64) * self._new_back[rules]
         keys = self._new_front[rules] + self._front_powers[rules] * keys
-        return Candidates(word[stems], rules, starts, ends, keys)
+        return EditChoices(word[stems], rules, starts, ends, keys)
 
-    def apply(self, forms: Spans, chosen: Candidates) -> Spans:
+    def apply(self, forms: Spans, chosen: EditChoices) -> Spans:
         """Return a row of results for each casing. A form with no chosen rule keeps its letters."""
         pieces = np.zeros((2, len(forms), 3), np.intp)
         pieces[:, :, 1] = forms.starts, forms.ends

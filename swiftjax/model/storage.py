@@ -21,6 +21,9 @@ FORMAT_VERSION = 4
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 BUNDLED = Path(__file__).parents[1] / "data" / "en_ewt"
 
+Parts = dict[str, dict[str, np.ndarray]]
+"""The arrays of what is learnt apart from the network: `splitter`, `expansions` and `lemmas`."""
+
 
 @dataclass(frozen=True)
 class Model:
@@ -31,6 +34,16 @@ class Model:
     weights: dict[str, np.ndarray]
     measures: dict[str, Any] = field(default_factory=dict)
     """What training measured for these weights, such as their dev scores."""
+    parts: Parts = field(default_factory=dict)
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All that the weights file holds."""
+        return self.weights | {
+            f"{part}/{name}": array
+            for part, arrays in self.parts.items()
+            for name, array in arrays.items()
+        }
 
     @property
     def description(self) -> dict[str, Any]:
@@ -49,7 +62,7 @@ class Model:
 
 def save_model(model: Model, folder: Path) -> None:
     """Write a model. Within a run only the weights change, so each save is one atomic step."""
-    description, weights = model.description, model.weights
+    description, weights = model.description, model.arrays
     notes = {"checksum": checksum(description, weights), "measures": model.measures}
     write_bytes(folder / DESCRIPTION, json.dumps(description, ensure_ascii=False).encode() + b"\n")
     write_bytes(folder / WEIGHTS, safetensors.numpy.save(weights, {"swiftjax": json.dumps(notes)}))
@@ -60,18 +73,17 @@ def load_model(folder: Path) -> Model:
     with reading(folder):
         description = json.loads(_existing(folder, DESCRIPTION).read_bytes())
         check_format(description, folder, FORMAT_VERSION)
-        weights, measures = _read_weights(folder, description)
+        saved = _read_weights(folder, description)
         config, vocabulary = (
             Config(**description["config"]),
             Vocabulary(**description["vocabulary"]),
         )
-    return Model(config, vocabulary, weights, measures)
+    return Model(config, vocabulary, **saved)
 
 
 def load_weights(model: Model, folder: Path) -> Model:
     """Give a model a folder's weights, which must have been saved with the same description."""
-    weights, measures = _read_weights(folder, model.description)
-    return replace(model, weights=weights, measures=measures)
+    return replace(model, **_read_weights(folder, model.description))
 
 
 def _existing(folder: Path, name: str) -> Path:
@@ -80,21 +92,23 @@ def _existing(folder: Path, name: str) -> Path:
     return folder / name
 
 
-def _read_weights(
-    folder: Path, description: dict[str, Any]
-) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+def _read_weights(folder: Path, description: dict[str, Any]) -> dict[str, Any]:
     with reading(folder, safetensors.SafetensorError):
         with safetensors.safe_open(_existing(folder, WEIGHTS), "numpy") as file:
             names, notes = file.keys(), json.loads(file.metadata()["swiftjax"])
             weights = {name: file.get_tensor(name) for name in names}
         if notes["checksum"] != checksum(description, weights):
             raise SwiftjaxError(f"{folder}: it is damaged (the checksum does not match)")
-        return weights, notes["measures"]
+        parts: Parts = {}
+        for name in [name for name in weights if "/" in name]:
+            part, _, inner = name.partition("/")
+            parts.setdefault(part, {})[inner] = weights.pop(name)
+        return {"weights": weights, "measures": notes["measures"], "parts": parts}
 
 
 def fingerprint(model: Model) -> int:
     """Return a number that tells models apart."""
-    return checksum(model.description, model.weights)
+    return checksum(model.description, model.arrays)
 
 
 def checksum(description: dict[str, Any], weights: dict[str, np.ndarray]) -> int:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int, UInt8
+from jaxtyping import Bool, Int, UInt8, UInt32
 
-from swiftjax.support.spans import offsets, ranges
+from swiftjax.support.spans import Spans, offsets, ranges
 
 _BLOCK = 32
 
@@ -20,6 +20,12 @@ class Runs(NamedTuple):
     @classmethod
     def between(cls, starts: Int[np.ndarray, "*runs"], ends: Int[np.ndarray, "*runs"]) -> "Runs":
         return cls(starts, ends - starts)
+
+    @classmethod
+    def side_by_side(cls, *columns: "Runs") -> "Runs":
+        """A single run fills its column."""
+        sides = zip(*columns, strict=True)
+        return cls(*(np.stack(np.broadcast_arrays(*side), axis=1) for side in sides))
 
     def take(self, places: Int[np.ndarray, "*taken"] | int) -> "Runs":
         return Runs(self.starts[places], self.sizes[places])
@@ -43,9 +49,35 @@ class ByteStore:
 
     def add(self, strings: Strings | Sequence[str] | Sequence[bytes]) -> Runs:
         strings = strings if isinstance(strings, Strings) else Strings(strings)
-        runs = Runs(sum(map(len, self._arrays)) + offsets(strings.sizes), strings.sizes)
-        self._arrays.append(strings.data)
-        return runs
+        return Runs(self._append(strings.data) + offsets(strings.sizes), strings.sizes)
+
+    def add_spans(self, spans: Spans) -> Runs:
+        """Add as UTF-8, in which a surrogate stands for one byte of the input."""
+        codes, data = spans.codes, spans.text().encode(errors="surrogateescape")
+        starts, ends = spans.starts, spans.ends
+        if len(data) > len(codes):
+            sizes = 1 + (codes > 0x7F).view(np.uint8) + (codes > 0x7FF) + (codes > 0xFFFF)
+            sizes[is_surrogate(codes)] = 1
+            places = np.concatenate([[0], sizes.cumsum(dtype=np.intp)])
+            starts, ends = places[starts], places[ends]
+        return Runs(self._append(np.frombuffer(data, np.uint8)) + starts, ends - starts)
+
+    def add_numbers(self, numbers: Int[np.ndarray, " n"]) -> Runs:
+        width = len(str(numbers.max(initial=0)))
+        leading = numbers[:, None] // 10 ** np.arange(width)[::-1]
+        sizes = np.maximum(1, np.count_nonzero(leading, axis=1))
+        start = self._append((leading % 10 + ord("0")).astype(np.uint8).ravel())
+        return Runs(start + width * np.arange(1, len(numbers) + 1) - sizes, sizes)
+
+    def merged(self, *columns: Runs) -> Runs:
+        """Make one run of each row."""
+        runs = Runs.side_by_side(*columns)
+        sizes = runs.sizes.sum(axis=1)
+        return Runs(self._append(self.join(runs)) + offsets(sizes), sizes)
+
+    def _append(self, data: UInt8[np.ndarray, " bytes"]) -> int:
+        self._arrays.append(data)
+        return sum(map(len, self._arrays)) - len(data)
 
     def bytes_at(self, places: Int[np.ndarray, " n"]) -> UInt8[np.ndarray, " n"]:
         return self._source()[places]
@@ -67,3 +99,7 @@ class ByteStore:
 def _blocks(data: UInt8[np.ndarray, " bytes"]) -> np.ndarray:
     """View the block that starts at each byte."""
     return np.ndarray(len(data) - _BLOCK + 1, f"V{_BLOCK}", data, strides=(1,))
+
+
+def is_surrogate(codes: UInt32[np.ndarray, " n"]) -> Bool[np.ndarray, " n"]:
+    return (codes >= 0xD800) & (codes <= 0xDFFF)

@@ -50,6 +50,25 @@ def ordered_map(
         pool.shutdown(cancel_futures=True)
 
 
+def gathered(
+    items: Iterable[Item], size: int, weigh: Callable[[Item], int]
+) -> Iterator[list[Item]]:
+    """Yield lists that weigh about `size`. The items that come before an error get theirs first."""
+    some, used = [], 0
+    try:
+        for item in items:
+            some.append(item)
+            if (used := used + weigh(item)) >= size:
+                yield some
+                some, used = [], 0
+    except Exception:
+        if some:
+            yield some
+        raise
+    if some:
+        yield some
+
+
 def stop_if_abandoned() -> None:
     """Long work calls this now and then, so that Ctrl-C or an error need not wait for its end."""
     if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():

@@ -35,6 +35,10 @@ def code_points(text: str) -> UInt32[np.ndarray, " characters"]:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
 
 
+def as_text(codes: UInt32[np.ndarray, " characters"]) -> str:
+    return codes.astype("<u4", copy=False).tobytes().decode("utf-32-le", "surrogatepass")
+
+
 @dataclass(frozen=True)
 class Spans:
     """String i is codes[starts[i]:ends[i]]."""
@@ -55,18 +59,31 @@ class Spans:
         ends = np.flatnonzero(codes == ord("\t"))
         return cls(codes, np.concatenate([[0], ends + 1])[:-1], ends)
 
+    @classmethod
+    def joined(cls, many: Sequence[Self]) -> Self:
+        shifts = offsets(np.array([len(one.codes) for one in many]))
+        shifted = zip(many, shifts, strict=True)
+        sides = [(one.codes, one.starts + shift, one.ends + shift) for one, shift in shifted]
+        return cls(*map(np.concatenate, zip(*sides, strict=True)))
+
     def __len__(self) -> int:
         return len(self.starts)
 
     def text(self) -> str:
-        return self.codes.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
+        return as_text(self.codes)
 
     def strings(self) -> list[str]:
         text = self.text()
         return [text[a:b] for a, b in zip(self.starts.tolist(), self.ends.tolist(), strict=True)]
 
-    def take(self, places: Int[np.ndarray, " taken"]) -> Self:
+    def take(self, places: Int[np.ndarray, " taken"] | slice) -> Self:
         return replace(self, starts=self.starts[places], ends=self.ends[places])
+
+    def packed(self) -> "Spans":
+        """Lay the strings end to end, and leave all other characters behind."""
+        lengths = self.ends - self.starts
+        starts = offsets(lengths)
+        return Spans(self.codes[ranges(self.starts, lengths)], starts, starts + lengths)
 
     def keys(self) -> UInt64[np.ndarray, " strings"]:
         """Hash each string to 64 bits, as a polynomial read off one running sum."""
@@ -81,11 +98,7 @@ class Spans:
         keys, places = np.unique(self.keys(), return_inverse=True)
         examples = np.empty(len(keys), np.intp)
         examples[places] = np.arange(len(self))
-        lengths = (self.ends - self.starts)[examples]
-        starts = offsets(lengths)
-        return Spans(
-            self.codes[ranges(self.starts[examples], lengths)], starts, starts + lengths
-        ), places
+        return self.take(examples).packed(), places
 
 
 @lru_cache(4)

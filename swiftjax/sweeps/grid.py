@@ -84,7 +84,7 @@ def plan(settings: Mapping[str, Any], format_version: int = FORMAT_VERSION) -> l
     jobs: dict[str, Job] = {}
     variants: dict[str, str] = {}
     for point in points:
-        given = dict(point)
+        given = {"splitter": False, "lemmas": False, **point}  # No result needs them.
         if (preset := given.pop("preset", None)) not in (None, *PRESETS):
             raise SwiftjaxError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
         files = (given.pop(name, NO_FILE) for name in ("vectors", "init"))

@@ -54,6 +54,8 @@ def _pretrained_model(config: Config, trees: Sequence[Sentence]) -> Model:
 def continued_model(config: Config, trees: Sequence[Sentence], old: Model) -> Model:
     """New labels and tags go after the old ones, so each old array is a corner of its new one."""
     known = old.vocabulary
+    relearnt = {"splitter": config.splitter, "expansions": config.splitter, "lemmas": config.lemmas}
+    parts = {name: part for name, part in old.parts.items() if not relearnt[name]}
     seen = build_vocabulary(trees, config.features[:1], config.tag_columns, config.min_count)
 
     def joined(first: list[str], second: list[str]) -> list[str]:
@@ -68,13 +70,13 @@ def continued_model(config: Config, trees: Sequence[Sentence], old: Model) -> Mo
         word_labels=joined(allowed, seen.word_labels),
     )
     if vocabulary == known and config.scorer == old.config.scorer:
-        return Model(config, known, old.weights)
+        return Model(config, known, old.weights, parts=parts)
     weights = weights_of(_random_network(config, vocabulary))
     for name, array in old.weights.items():
         if weights[name].shape != array.shape:
             weights[name] *= 0.01  # Small, so that what is new does not upset what was learnt.
         weights[name][tuple(map(slice, array.shape))] = array
-    return Model(config, vocabulary, weights)
+    return Model(config, vocabulary, weights, parts=parts)
 
 
 def with_random_weights(model: Model) -> Model:

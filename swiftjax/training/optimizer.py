@@ -20,10 +20,10 @@ def make_schedule(config: Config, steps: Sequence[int]) -> optax.Schedule:
         ends = list(accumulate(steps))
         halvings = jnp.array([0, *ends][config.halve_after :: config.halve_every], jnp.int32)
         return lambda step: config.learning_rate * 0.5 ** jnp.sum(step >= halvings)
-    return _rise_and_fall(config.learning_rate, _WARM_UP_SHARE, sum(steps))
+    return rise_and_fall(config.learning_rate, _WARM_UP_SHARE, sum(steps))
 
 
-def _rise_and_fall(peak: float, warm_up_share: float, total: int) -> optax.Schedule:
+def rise_and_fall(peak: float, warm_up_share: float, total: int) -> optax.Schedule:
     warm_up = max(1.0, warm_up_share * total)
     return lambda step: peak * jnp.minimum((step + 1) / warm_up, (total - step) / total)
 
@@ -32,7 +32,7 @@ def make_optimizer(config: Config, steps: Sequence[int]) -> optax.GradientTransf
     adam = partial(optax.adamw, b2=config.beta2, weight_decay=config.weight_decay)
     optimizer = adam(make_schedule(config, steps))
     if config.encoder:
-        gentle = _rise_and_fall(config.encoder_learning_rate, config.encoder_warm_up, sum(steps))
+        gentle = rise_and_fall(config.encoder_learning_rate, config.encoder_warm_up, sum(steps))
         optimizer = optax.partition(
             {"pretrained": adam(gentle), "new": optimizer}, partial(jax.tree.map_with_path, _origin)
         )

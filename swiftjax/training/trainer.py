@@ -13,6 +13,7 @@ import jax
 from jax.experimental import multihost_utils
 from tqdm import tqdm
 
+from swiftjax.config import Config
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.vectors import read_vectors
 from swiftjax.inference.confidence import CALIBRATION, calibrate
@@ -26,6 +27,7 @@ from swiftjax.training.data.examples import make_examples
 from swiftjax.training.data.selection import read_splits, usable_trees
 from swiftjax.training.initial_model import continued_model, new_model
 from swiftjax.training.learner import Learner
+from swiftjax.training.parts import with_parts
 from swiftjax.training.runs import CHECKPOINT_SECONDS, checkpoints, frozen_encoder
 from swiftjax.training.runs.best_model import BestModel
 from swiftjax.training.runs.checkpoints import Position
@@ -85,13 +87,13 @@ def train(
             checkpoints.save(run.folder / CHECKPOINTS, learner.snapshot(), position)
             timer.restart()
 
-        while len(position.history) < config.epochs:
+        while not _is_done(config, position.history):
             started = time.perf_counter() - position.seconds
             loss = _train_epoch(learner, batches, position, timer, save)
             model = replace(model, weights=learner.weights())
             epoch = {
                 "epoch": len(position.history) + 1,
-                "loss": loss / int(examples.lengths.sum()),
+                "loss": loss / (int(examples.lengths.sum()) * batches.passes),
                 **vars(dev_scores(model, dev)),
                 "seconds": round(time.perf_counter() - started, 1),
             }
@@ -107,6 +109,12 @@ def train(
             if is_first:
                 _finish(run, dev, calibrates)
     return run.folder
+
+
+def _is_done(config: Config, history: checkpoints.History) -> bool:
+    scores = [epoch["las"] for epoch in history]
+    since_best = len(scores) - 1 - scores.index(max(scores)) if scores else 0
+    return len(history) >= config.epochs or 0 < config.patience <= since_best
 
 
 def is_finished(folder: Path) -> bool:
@@ -199,8 +207,8 @@ def _report_epoch(run: Run, history: checkpoints.History, is_best: bool) -> None
 
 
 def _finish(run: Run, dev: Sequence[Sentence], calibrates: bool) -> None:
-    """Fit the best model's confidence, and measure the cost that decides if it may use bfloat16."""
-    best = load_model(run.folder)
+    """Give the best model its parts and its confidence, and measure what bfloat16 costs it."""
+    best = with_parts(load_model(run.folder), run)
     las = best.measures["dev"]["las"]
     measures = best.measures | {"bfloat16_las_cost": las - dev_scores(best, dev, "bfloat16").las}
     if calibrates:

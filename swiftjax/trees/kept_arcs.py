@@ -25,6 +25,10 @@ class Kept(NamedTuple):
         has_label = np.array([label not in ("", "_") for label in labels], bool)
         return cls(given, has_label & (given != FREE))
 
+    @classmethod
+    def free(cls, words: int) -> "Kept":
+        return cls(np.full(words, FREE, np.int32), np.zeros(words, bool))
+
     def take(self, words: Int[np.ndarray, " taken"]) -> "Kept":
         return Kept(self.heads[words], self.has_label[words])
 

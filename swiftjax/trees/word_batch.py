@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain, pairwise
-from typing import Self
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Int
 
 from swiftjax.support.spans import Spans, offsets, ranges
 from swiftjax.trees.kept_arcs import Kept
@@ -25,6 +24,17 @@ class WordBatch:
         lengths = np.fromiter(map(len, sentences), np.intp, len(sentences))
         return WordBatch(Spans.of(list(chain.from_iterable(sentences))), lengths)
 
+    @classmethod
+    def joined(cls, many: Sequence["WordBatch"]) -> "WordBatch":
+        if len(many) == 1:
+            return many[0]
+        kept = None
+        if any(one.kept for one in many):
+            each = (one.kept or Kept.free(len(one.forms)) for one in many)
+            kept = Kept(*map(np.concatenate, zip(*each, strict=True)))
+        lengths = np.concatenate([one.lengths for one in many])
+        return WordBatch(Spans.joined([one.forms for one in many]), lengths, kept)
+
     def sentences(self) -> list[list[str]]:
         forms = self.forms.strings()
         return [forms[a:b] for a, b in pairwise(accumulate(self.lengths.tolist(), initial=0))]
@@ -37,29 +47,3 @@ class WordBatch:
         return WordBatch(
             self.forms.take(words), self.lengths[sentences], self.kept and self.kept.take(words)
         )
-
-
-@dataclass(frozen=True)
-class TextBatch:
-    """Words that are spans of a text, in which every gap is one space and a space ends the last."""
-
-    words: WordBatch
-    opens_paragraph: Bool[np.ndarray, " sentences"]
-    lines: Int[np.ndarray, " sentences"]
-    """Where each sentence starts in its source, or else where its first byte that is not UTF-8 is."""
-
-    @classmethod
-    def of(cls, text: Spans, sentences: Sequence[tuple[int, bool, int]]) -> Self:
-        """Each sentence comes as its length, whether it opens a paragraph, and its line."""
-        lengths, opens_paragraph, lines = np.array(sentences, np.intp).reshape(-1, 3).T
-        return cls(WordBatch(text, lengths), opens_paragraph > 0, lines)
-
-    @property
-    def texts(self) -> Spans:
-        """Each sentence as it was written."""
-        forms, first = self.words.forms, offsets(self.words.lengths)
-        return Spans(forms.codes, forms.starts[first], forms.ends[first + self.words.lengths - 1])
-
-    @property
-    def space_after(self) -> Bool[np.ndarray, " words"]:
-        return self.words.forms.codes[self.words.forms.ends] == ord(" ")

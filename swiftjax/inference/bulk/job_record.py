@@ -8,10 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from swiftjax.corpus.text_block import Extras
 from swiftjax.errors import SwiftjaxError
 from swiftjax.inference.bulk.pipeline import Pipeline
 from swiftjax.inference.bulk.sources import Source
 from swiftjax.inference.confidence import CALIBRATION
+from swiftjax.inference.task import LEMMA
 from swiftjax.model.storage import BUNDLED, fingerprint, load_model
 from swiftjax.support.files import (
     check_format,
@@ -21,7 +23,7 @@ from swiftjax.support.files import (
 )
 from swiftjax.support.locks import locked
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MANIFEST, _LOCK = "job.json", ".lock"
 _EARLIER_BUNDLED = (693087951,)
 """The fingerprints of the models that earlier releases came with."""
@@ -46,14 +48,19 @@ def describe(pipeline: Pipeline, sources: Sequence[Source], part_bytes: int) -> 
         "k-best": task.k_best,
         "confidence": task.confidence and model.measures.get(CALIBRATION, True),
         "keep-heads": task.keep_heads,
+        **pipeline.extras._asdict(),
+        "output format": "conllu" if pipeline.schema is None else "parquet",
+        "fields": [[*source.fields] for source in sources if source.has_records][:1],
     }
 
 
 def _migrated(saved: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 had only CoNLL-U in, and UPOS and one tree out."""
+    """Format 1 had only CoNLL-U in, and UPOS and one tree out. Format 2 had no documents."""
     if saved["format_version"] == 1:
         saved |= {"input formats": ["conllu"] * len(saved["inputs"]), "tags": ["upos"]}
         saved |= {"k-best": None, "confidence": False, "keep-heads": False}
+    if saved["format_version"] <= 2:
+        saved |= {**Extras()._asdict(), "output format": "conllu", "fields": []}
     return saved | {"format_version": FORMAT_VERSION}
 
 
@@ -74,13 +81,19 @@ def claimed(folder: Path, job: dict[str, Any]) -> Iterator[None]:
         yield
 
 
-def follow_precision(pipeline: Pipeline, folder: Path) -> None:
-    """What `auto` chooses depends on the machine, but a job keeps the precision that it began in."""
+def follow_saved_job(pipeline: Pipeline, folder: Path) -> None:
+    """A job keeps the precision that `auto` first chose, and what `--tags all` first meant."""
     engine, task = pipeline.engine, pipeline.task
-    if engine.precision == "auto" and (folder / _MANIFEST).exists():
-        with reading(folder / _MANIFEST):
-            engine.bfloat16 = bool(_saved(folder)["search"][2])
-        pipeline.task = replace(task, search=replace(task.search, bfloat16=engine.bfloat16))
+    if not (folder / _MANIFEST).exists():
+        return
+    with reading(folder / _MANIFEST):
+        saved = _saved(folder)
+        if engine.precision == "auto":
+            engine.bfloat16 = bool(saved["search"][2])
+        search = replace(task.search, bfloat16=engine.bfloat16)
+        if saved["model"] in _EARLIER_BUNDLED and task.tags == (*search.tags, LEMMA):
+            task = replace(task, tags=search.tags)
+    pipeline.task = replace(task, search=search)
 
 
 def _saved(folder: Path) -> dict[str, Any]:

@@ -13,8 +13,8 @@ from tqdm import tqdm
 from swiftjax.corpus.streams import open_output
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.inference.bulk.file_splitting import split_file
-from swiftjax.inference.bulk.job_record import check_job, claimed, describe, follow_precision
-from swiftjax.inference.bulk.outputs import Output, Summary
+from swiftjax.inference.bulk.job_record import check_job, claimed, describe, follow_saved_job
+from swiftjax.inference.bulk.outputs import Output, Summary, writer_to
 from swiftjax.inference.bulk.pipeline import Feed, Pipeline
 from swiftjax.inference.bulk.saved_part import SavedPart
 from swiftjax.support.files import check_writable
@@ -33,12 +33,13 @@ def parse_in_parts(
             raise SwiftjaxError(
                 f"{source.path}: not a file; --work-dir needs inputs that can be read again"
             )
-    numbers = count()
+    numbers, extras = count(), pipeline.extras
+    needs_places = extras.offsets or extras.newdoc or pipeline.schema is not None
     by_output = [
         [
-            SavedPart(part, next(numbers), folder)
+            SavedPart(part, next(numbers), folder, pipeline.schema)
             for source in output.sources
-            for part in split_file(source, part_bytes)
+            for part in split_file(source, part_bytes, needs_places)
         ]
         for output in outputs
     ]
@@ -46,7 +47,7 @@ def parse_in_parts(
     is_first = jax.process_index() == 0
 
     def job() -> dict[str, Any]:
-        follow_precision(pipeline, folder)
+        follow_saved_job(pipeline, folder)
         return describe(pipeline, sources, part_bytes)
 
     # An output that cannot be written should fail now, and not after the parsing.
@@ -63,9 +64,9 @@ def parse_in_parts(
         if missing := sum(not part.path.exists() for part in parts):
             raise SwiftjaxError(f"another process failed, and left {missing:,} of the parts undone")
         if is_first:
-            summary = Summary()
+            summary = Summary(pipeline, outputs)
             for some, output in zip(by_output, outputs, strict=True):
-                _join(some, output.path, summary)
+                _join(some, output.path, pipeline.schema, summary)
             summary.report()
 
 
@@ -78,21 +79,24 @@ def _parse_share(pipeline: Pipeline, share: Sequence[SavedPart]) -> None:
         damaged.unlink()
     # How many sentences of plain text came before a part is not known, so each counts its own.
     size = pipeline.engine.tuning.chunk_bytes
-    feeds = (Feed(saved.part.read(size), f"{saved.number + 1}-") for saved in waiting)
+    feeds = [Feed(saved.part.read(size), f"{saved.number + 1}-") for saved in waiting]
     with closing(pipeline.run(feeds)) as results:
         shown = tqdm(waiting, unit="part", disable=None, leave=False)
-        for saved, parsed in zip(shown, results, strict=True):
-            saved.save(parsed)
+        for saved, feed, parsed in zip(shown, feeds, results, strict=True):
+            saved.save(feed, parsed)
 
 
-def _join(parts: Sequence[SavedPart], path: Path | None, summary: Summary) -> None:
+def _join(parts: Sequence[SavedPart], path: Path | None, schema: Any, summary: Summary) -> None:
     """Copy the parts to the output, and count their faults' lines from the start of the input."""
-    lines_before = 0
-    with open_output(path) as output:
+    lines_before = sentences_before = 0
+    with open_output(path) as stream, writer_to(stream, schema) as write:
         for saved in parts:
-            output.writelines(saved.read())
-            notes, source = saved.notes(), str(saved.part.source.path)
             lines_before *= saved.part.start > 0
+            sentences_before *= saved.part.start > 0 and not saved.part.source.has_records
+            for piece in saved.read() if schema is None else saved.tables(sentences_before):
+                write(piece)
+            notes, source = saved.notes(), str(saved.part.source.path)
+            sentences_before += notes.get("sentences", 0)
             summary.add(
                 (
                     InputError(source, lines_before + line, cause)

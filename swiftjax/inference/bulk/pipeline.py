@@ -1,137 +1,223 @@
-"""From passages of input to CoNLL-U, through one queue that keeps every core and device busy."""
+"""From passages of input to output, through one queue that keeps every core and device busy.
+
+Passages are gathered into loads of about one window, so small files and records share batches.
+"""
 
 import re
+from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from swiftjax.corpus.block import DEPS, FORM, LEMMA, Block
 from swiftjax.corpus.chunks import Chunk
-from swiftjax.corpus.lines import read_tokens
 from swiftjax.corpus.reader import read_block, read_kept
-from swiftjax.corpus.streams import name_of
-from swiftjax.corpus.text_block import TextBlock
-from swiftjax.corpus.writer import TAG_PLACES, BlockWriter
+from swiftjax.corpus.text_block import Extras, TextBlock
+from swiftjax.corpus.writer import TAG_PLACES, BlockWriter, with_newdoc
 from swiftjax.errors import InputError
 from swiftjax.inference.bulk.sources import MAY_BE_TEXT, Passage
 from swiftjax.inference.engine.dispatch import Engine
+from swiftjax.inference.splitting import split_text
 from swiftjax.inference.task import Task
 from swiftjax.support.machine import core_count
-from swiftjax.support.ordered_map import ordered_map
-from swiftjax.text.paragraphs import size_of, split_paragraphs
+from swiftjax.support.ordered_map import gathered, ordered_map
 from swiftjax.text.workers import Workers
+from swiftjax.trees.predictions import Predictions
 from swiftjax.trees.sentence import MAX_WORDS
+from swiftjax.trees.text_batch import Document, Excerpt, TextBatch
 from swiftjax.trees.word_batch import WordBatch
 
 _WORD_LINE = re.compile(rb"(?m)^\d+\t")
 _MAY_SKIP = "--on-error skip passes such sentences through unparsed"
+_MAY_LEAVE_OUT = "--on-error skip leaves it out"
+_FULL_ENOUGH = 0.75
+"""Of a window. A chunk of CoNLL-U falls just short of a whole one, and should go alone."""
 SCORED_COLUMNS = {"lemma": LEMMA, **TAG_PLACES, "deps": DEPS}
 
 
-class Feed(NamedTuple):
+@dataclass(eq=False)
+class Feed:
     """The input of one output file. Sentences of plain text are numbered from 1 in each."""
 
     passages: Iterable[Passage]
     id_prefix: str = ""
+    sentences: int = 0
 
 
 class Parsed(NamedTuple):
-    output: bytes | memoryview
+    output: Any
+    """Bytes of CoNLL-U or an Arrow table, or None if there is only a problem."""
     problems: list[InputError]
-    """The fault of each sentence that was skipped."""
-    copied: set[str]
+    """The fault of each sentence or record that was skipped."""
+    copied: frozenset[str] = frozenset()
     """The columns that a scorer looks at, and that have values from the input."""
 
 
-_Read = tuple[Block | TextBlock, WordBatch]
+class ReadChunk(NamedTuple):
+    block: Block
+    words: WordBatch
+    document: Document
+    opens_document: bool
+    first_sentence: int = 1
 
 
-def read_passage(
-    passage: Passage, keep_heads: bool = False, workers: Workers | None = None
-) -> _Read:
+_Load = list[tuple[Feed, Any]]
+"""Passages, or what has been made of them so far. Each feed opens with None."""
+
+
+def read_chunk(chunk: Chunk, keep_heads: bool = False) -> tuple[Block, WordBatch]:
     """Return a block to write back, and the words of its sentences that have no problem."""
-    source, content = passage
-    if isinstance(content, Chunk) and source.format == "conllu":
-        block, kept = read_block(content, MAX_WORDS), None
-        if keep_heads:
-            block, kept = read_kept(content, block)
-        if block.problems and not _WORD_LINE.search(content.data):
-            block = replace(block, problems=[one.hinting(MAY_BE_TEXT) for one in block.problems])
-        return block, WordBatch(block.column(FORM), block.lengths, kept)
-    workers = workers or Workers(cores=1)
-    text = (
-        workers.call(read_tokens, content, len(content.data))
-        if isinstance(content, Chunk)
-        else workers.call(split_paragraphs, content, size_of(content))
-    )
-    lines = TextBlock.of(text, name_of(source.path))
-    return lines, text.words.take(lines.numbers) if lines.problems else text.words
+    block, kept = read_block(chunk, MAX_WORDS), None
+    if keep_heads:
+        block, kept = read_kept(chunk, block)
+    if block.problems and not _WORD_LINE.search(chunk.data):
+        block = replace(block, problems=[one.hinting(MAY_BE_TEXT) for one in block.problems])
+    return block, WordBatch(block.column(FORM), block.lengths, kept)
 
 
 class Pipeline:
-    def __init__(self, engine: Engine, task: Task, skip_errors: bool = False) -> None:
-        self.engine, self.task, self.skip_errors = engine, task, skip_errors
+    def __init__(
+        self,
+        engine: Engine,
+        task: Task,
+        skip_errors: bool = False,
+        extras: Extras = Extras(),
+        as_table: bool = False,
+    ) -> None:
+        self.engine, self.task, self.skip_errors, self.extras = engine, task, skip_errors, extras
         vocabulary = engine.model.vocabulary
         self._writer = BlockWriter(vocabulary.tags, vocabulary.labels)
+        self.schema = None
+        if as_table:
+            from swiftjax.corpus.word_table import TableWriter, pa, table_schema
+
+            self.schema = table_schema(pa.string(), task.confidence)
+            self._tables = TableWriter(vocabulary.tags, vocabulary.labels, self.schema)
 
     def run(self, feeds: Iterable[Feed]) -> Generator[Iterator[Parsed], None, None]:
         """Yield each feed's results in turn. An error comes among those of the feed that it is in."""
 
-        def passages() -> Iterator[tuple[int, str, Passage | None]]:
-            for number, (some, id_prefix) in enumerate(feeds):
-                yield number, id_prefix, None  # Even an empty feed gets its turn.
-                yield from ((number, id_prefix, passage) for passage in some)
-
-        def split(item: tuple[int, str, Passage | None]) -> tuple[int, str, Any]:
-            """Text is read ahead, to number its sentences. CoNLL-U stays with one core and its cache."""
-            number, id_prefix, passage = item
-            if passage is None or passage.source.format == "conllu":
-                return item
-            return number, id_prefix, self._read(passage, workers)
-
-        def numbered() -> Iterator[tuple[int, Passage | _Read | None]]:
-            first_id = 1
-            for number, id_prefix, read in blocks:
-                if read is None:
-                    first_id = 1
-                elif isinstance(block := read[0], TextBlock):
-                    read = replace(block, id_prefix=id_prefix, first_id=first_id), read[1]
-                    first_id += len(block.text.lines)
-                yield number, read
-
-        def parse(item: tuple[int, Passage | _Read | None]) -> tuple[int, Parsed | None]:
-            number, read = item
-            read = self._read(read, workers) if isinstance(read, Passage) else read
-            return number, read and self._parse(*read)
+        def passages() -> Iterator[tuple[Feed, Passage | None]]:
+            for feed in feeds:
+                yield feed, None  # Even an empty feed gets its turn.
+                for passage in feed.passages:
+                    if isinstance(passage.content, InputError) and not self.skip_errors:
+                        raise passage.content.hinting(_MAY_LEAVE_OUT)
+                    yield feed, passage
 
         streams, workers = self.engine.streams, Workers(core_count())
-        blocks = ordered_map(split, passages(), streams)
+        size = int(_FULL_ENOUGH * self.engine.tuning.chunk_bytes)
+        loads = gathered(passages(), size, lambda item: item[1].weight if item[1] else 1)
+        split = ordered_map(partial(self._split, workers), loads, streams)
         # A spare thread keeps a core busy while another waits for the interpreter's lock.
-        parsed = ordered_map(parse, numbered(), streams + (streams > 1))
-        with closing(workers), closing(blocks), closing(parsed):
-            for _, results in groupby(parsed, itemgetter(0)):
-                yield (result for _, result in results if result)
+        parsed = ordered_map(self._parse, map(self._numbered, split), streams + (streams > 1))
+        with closing(workers), closing(split), closing(parsed):
+            for _, results in groupby((one for load in parsed for one in load), itemgetter(0)):
+                yield (self._checked(result) for _, result in results if result)
 
-    def _read(self, passage: Passage, workers: Workers) -> _Read:
-        block, words = read_passage(passage, self.task.keep_heads, workers)
-        if block.problems and not self.skip_errors:
-            first = block.problems[0]
-            raise first if MAY_BE_TEXT in first.cause else first.hinting(_MAY_SKIP)
-        return block, words
+    def _checked(self, parsed: Parsed) -> Parsed:
+        if parsed.problems and not self.skip_errors:
+            first, hint = parsed.problems[0], _MAY_SKIP if self.schema is None else _MAY_LEAVE_OUT
+            raise first if MAY_BE_TEXT in first.cause else first.hinting(hint)
+        return parsed
 
-    def _parse(self, block: Block | TextBlock, words: WordBatch) -> Parsed:
-        ranked = self.task.run(self.engine, words)
+    def _split(self, workers: Workers, load: _Load) -> _Load:
+        """Text is read ahead, to number its sentences. CoNLL-U stays with one core and its cache."""
+
+        def format_of_text(passage: Passage | None) -> str | None:
+            return passage.format if passage and isinstance(passage.content, Excerpt) else None
+
+        excerpts = defaultdict(list)
+        for _, passage in load:
+            if format := format_of_text(passage):
+                excerpts[format].append(passage.content)
+        batches = {
+            format: split_text(some, self.engine, format, workers)
+            for format, some in excerpts.items()
+        }
+        result: _Load = []
+        taken = dict.fromkeys(batches, 0)
+        for (feed, format), items in groupby(load, lambda one: (one[0], format_of_text(one[1]))):
+            if format:
+                start, taken[format] = taken[format], taken[format] + len(list(items))
+                result.append((feed, batches[format].part(start, taken[format])))
+            else:
+                result += [
+                    (feed, one if self.schema is None else self._read(one)) for _, one in items
+                ]
+        return result
+
+    def _read(self, item: Any) -> Any:
+        if not (isinstance(item, Passage) and isinstance(item.content, Chunk) and item.document):
+            return item
+        opens = item.content.first_line == 1 and not item.document.is_continued
+        return ReadChunk(*read_chunk(item.content, self.task.keep_heads), item.document, opens)
+
+    def _numbered(self, load: _Load) -> _Load:
+        result: _Load = []
+        for feed, item in load:
+            if isinstance(item, TextBatch):
+                block = TextBlock.of(item, feed.id_prefix, feed.sentences + 1)
+                item = replace(block, extras=self.extras)
+                feed.sentences += len(block.in_document)
+            elif isinstance(item, ReadChunk):
+                count = len(item.block.lengths) + len(item.block.problems)
+                item = item._replace(first_sentence=item.document.sentences + 1)
+                item.document.sentences += count
+                feed.sentences += count
+            result.append((feed, item))
+        return result
+
+    def _parse(self, load: _Load) -> list[tuple[Feed, Parsed | None]]:
+        items = [self._read(item) for _, item in load]
+        batches = {
+            place: item.words
+            for place, item in enumerate(items)
+            if isinstance(item, TextBlock | ReadChunk)
+        }
+        results = [
+            Parsed(None, [item.content])
+            if isinstance(item, Passage) and isinstance(item.content, InputError)
+            else None
+            for item in items
+        ]
+        ranked = (
+            self.task.run(self.engine, WordBatch.joined([*batches.values()])) if batches else []
+        )
+        words = sentences = slice(0)
+        for place, batch in batches.items():
+            words = slice(words.stop, words.stop + len(batch.forms))
+            sentences = slice(sentences.stop, sentences.stop + len(batch.lengths))
+            own = ranked if len(batches) == 1 else [one.part(words, sentences) for one in ranked]
+            results[place] = self._written(items[place], own)
+        return [(feed, result) for (feed, _), result in zip(load, results, strict=True)]
+
+    def _written(self, item: TextBlock | ReadChunk, ranked: list[Predictions]) -> Parsed:
+        block = item.block if isinstance(item, ReadChunk) else item
+        ranked = [self.task.shown(one, isinstance(block, Block)) for one in ranked]
+        if self.schema is not None:
+            table = (
+                self._tables.of_conllu(
+                    item.block, str(item.document.id), item.first_sentence, *ranked
+                )
+                if isinstance(item, ReadChunk)
+                else self._tables.of_text(item, *ranked)
+            )
+            return Parsed(table, block.problems)
         output = (
-            self._writer.write(block, ranked[0])
+            self._writer.write(block, *ranked)
             if self.task.k_best is None
             else self._writer.write_ranked(block, ranked)
         )
-        copied = {
-            name
-            for name, column in SCORED_COLUMNS.items()
-            if isinstance(block, Block) and name not in ranked[0].tags and block.has_values(column)
-        }
-        return Parsed(output, block.problems, copied)
+        if not isinstance(item, ReadChunk):
+            return Parsed(output, block.problems)
+        if self.extras.newdoc and item.opens_document:
+            output = with_newdoc(output, item.document)
+        predicted = {*ranked[0].tags, *["lemma"] * (ranked[0].lemmas is not None)}
+        copied = (name for name in SCORED_COLUMNS if name not in predicted)
+        has_values = (name for name in copied if item.block.has_values(SCORED_COLUMNS[name]))
+        return Parsed(output, block.problems, frozenset(has_values))

@@ -1,5 +1,6 @@
 """The parse of one part of a job, and the notes beside it that vouch for it."""
 
+import io
 import json
 import re
 import zlib
@@ -7,16 +8,33 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-from swiftjax.corpus.chunks import CHUNK_BYTES, cut_chunks
+from swiftjax.corpus.chunks import CHUNK_BYTES, Chunk, cut_chunks
+from swiftjax.corpus.records import open_parquet
 from swiftjax.corpus.streams import read_pieces
+from swiftjax.corpus.text_block import TextBlock
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.inference.bulk.file_splitting import Part
-from swiftjax.inference.bulk.pipeline import Parsed, read_passage
+from swiftjax.inference.bulk.outputs import writer_to
+from swiftjax.inference.bulk.pipeline import Feed, Parsed, read_chunk
+from swiftjax.inference.splitting import split_text
 from swiftjax.support.files import atomic_write, reading, write_json
+from swiftjax.trees.text_batch import Excerpt
 
 _FIRST_WORD, _LESSER_TREE = re.compile(rb"(?m)^1\t"), re.compile(rb"(?m)^# rank = (?!1$)")
+
+
+class _Summing(io.RawIOBase):
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.checksum = file, 0
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self.checksum = zlib.crc32(data, self.checksum)
+        return self._file.write(data)
 
 
 @dataclass(frozen=True)
@@ -25,10 +43,14 @@ class SavedPart:
     number: int
     """Its place in the job, from 0."""
     folder: Path
+    schema: Any = None
+    """That of a table, or None for CoNLL-U."""
 
     @property
     def path(self) -> Path:
-        return self.folder / f"part-{self.number:06}.conllu"
+        return (
+            self.folder / f"part-{self.number:06}.{'conllu' if self.schema is None else 'parquet'}"
+        )
 
     def notes(self) -> dict[str, Any]:
         with reading(path := self.path.with_suffix(".json")):
@@ -36,20 +58,23 @@ class SavedPart:
             skipped = [(int(line), str(cause)) for line, cause in notes["skipped"]]
             return {"copied": [], **notes, "lines": int(notes["lines"]), "skipped": skipped}
 
-    def save(self, results: Iterable[Parsed]) -> None:
-        checksum, skipped, copied = 0, [], set()
+    def save(self, feed: Feed, results: Iterable[Parsed]) -> None:
+        skipped, copied = [], set[str]()
         try:
-            with atomic_write(self.path) as stream:
-                for output, problems, columns in results:
-                    stream.write(output)
-                    checksum = zlib.crc32(output, checksum)
-                    skipped += [[problem.line, problem.cause] for problem in problems]
-                    copied |= columns
-                notes = {"lines": self.part.count_lines(), "skipped": skipped}
+            with atomic_write(self.path) as file:
+                stream: Any = _Summing(file)
+                with writer_to(stream, self.schema) as write:
+                    for output, problems, columns in results:
+                        if output is not None:
+                            write(output)
+                        skipped += [[problem.line, problem.cause] for problem in problems]
+                        copied |= columns
+                notes = {"lines": self.part.count_lines(), "sentences": feed.sentences}
                 # The notes come first, since the part's file is what marks it as finished.
                 write_json(
                     self.path.with_suffix(".json"),
-                    notes | {"copied": sorted(copied), "crc32": checksum},
+                    notes
+                    | {"skipped": skipped, "copied": sorted(copied), "crc32": stream.checksum},
                 )
         except InputError as error:
             lines_before = Part(self.part.source, 0, self.part.start).count_lines()
@@ -63,6 +88,17 @@ class SavedPart:
             yield piece
         if self.notes().get("crc32", checksum) != checksum:
             raise SwiftjaxError(f"{self.path}: it is damaged; the same command parses it again")
+
+    def tables(self, sentences_before: int) -> Iterator[Any]:
+        """Yield the parse of a table, with its sentences counted from the start of the document."""
+        from swiftjax.corpus.word_table import pa
+
+        for _ in self.read():
+            pass
+        with open_parquet(self.path) as file:
+            for table in map(file.read_row_group, range(file.num_row_groups)):
+                numbers = pa.array(table["sentence"].to_numpy() + sentences_before)
+                yield table.set_column(1, "sentence", numbers)
 
     def is_whole(self) -> bool:
         with suppress(SwiftjaxError, FileNotFoundError):
@@ -79,5 +115,10 @@ class SavedPart:
         for chunk in cut_chunks(self.read(), ""):
             found += len(_FIRST_WORD.findall(chunk.data)) - len(_LESSER_TREE.findall(chunk.data))
             end = chunk.data[-2:]
-        expected = sum(len(read_passage(one)[1].lengths) for one in self.part.read(CHUNK_BYTES))
+        expected = 0
+        for format, content, _ in self.part.read(CHUNK_BYTES):
+            if isinstance(content, Chunk):
+                expected += len(read_chunk(content)[1].lengths)
+            elif isinstance(content, Excerpt):  # Such a release split it by the rules.
+                expected += len(TextBlock.of(split_text([content], None, format)).numbers)
         return found >= expected and (end == b"\n\n" or not found)

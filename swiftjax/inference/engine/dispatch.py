@@ -1,16 +1,18 @@
 """Run a model on words: features, batches and the compiled program, on every local device."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property, partial
 from queue import LifoQueue
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from swiftjax.errors import SwiftjaxError
+from swiftjax.features.lookup import Slots
 from swiftjax.inference.engine.device_batch import (
     ROW_LENGTHS,
     DeviceBatch,
@@ -20,8 +22,10 @@ from swiftjax.inference.engine.device_batch import (
     shapes_of,
 )
 from swiftjax.inference.engine.program_cache import get_program
-from swiftjax.inference.engine.search import Search, check_settings
+from swiftjax.inference.engine.search import Search, Splitting, Work, check_settings
 from swiftjax.inference.engine.tuning import Tuning, prefers_bfloat16, tuning_for
+from swiftjax.model.rewriter import Rewriter
+from swiftjax.model.splitter import Splitter, network_weights, splitter_sizes
 from swiftjax.model.storage import Model
 from swiftjax.support.allocator import keep_some_freed_memory
 from swiftjax.support.machine import core_count, is_out_of_memory
@@ -66,12 +70,34 @@ class Engine:
         if devices[0].platform == "cpu" and len(devices) > 1:
             # Views of JAX's own aligned arrays let every core share one copy.
             self._host_weights = jax.tree.map(np.asarray, jax.device_put(model.weights, devices[0]))
-        self._weights: dict[int, dict[str, Array]] = {}
+        self._weights: dict[tuple[int, type], dict[str, Array]] = {}
         # A stream borrows a device for a batch. Two may share one, so that it need not wait for the
         # host, but more would only fill its memory. Last in, first out, so small jobs compile for one.
         self._idle: LifoQueue[int] = LifoQueue()
         for loan in reversed(range(min(self.streams, 2 * len(devices)))):
             self._idle.put(loan % len(devices))
+
+    @cached_property
+    def splitter(self) -> Splitter | None:
+        if saved := self.model.parts.get("splitter"):
+            return Splitter(saved, self.model.parts.get("expansions"))
+        log.info("This model has learnt no splitter, so raw text is split by rules for English.")
+        return None
+
+    @cached_property
+    def lemmatize(self) -> Rewriter:
+        return Rewriter(self.model.parts["lemmas"])
+
+    @cached_property
+    def splitting(self) -> Splitting:
+        return Splitting(splitter_sizes(self.model.parts["splitter"]))
+
+    def mark(self, atoms: Slots) -> Int[np.ndarray, " slots"]:
+        """Run the splitter's network on windows of atoms."""
+        found = {"marks": np.empty((1, len(atoms.places)), np.int32)}
+        lay_out = partial(make_batches, atoms, atoms.widths, None, beam=1)
+        self._fill_retrying(found, lay_out, self.splitting)
+        return found["marks"][0]
 
     def search(self, beam: int = 1, length_normalize: bool = False) -> Search:
         check_settings(beam=beam)
@@ -90,10 +116,13 @@ class Engine:
         scores[1:][scores[1:] < _RULED_OUT] = -np.inf
         return [self._tree(found, rank, words, search) for rank in range(search.beam)], scores
 
-    def warm_up(self, search: Search, longest: int, keeps_heads: bool) -> None:
+    def warm_up(self, search: Work, longest: int, keeps_heads: bool = False) -> None:
         """Run an empty batch of every shape that sentences of up to `longest` slots can take."""
-        one_word = WordBatch.of([["a"]])
-        feature_count = self.featurize.slots(one_word.forms, one_word.lengths).features.shape[1]
+        if isinstance(search, Splitting) and self.splitter:
+            feature_count = self.splitter.feature_count
+        else:
+            word = WordBatch.of([["a"]])
+            feature_count = self.featurize.slots(word.forms, word.lengths).features.shape[1]
         batches = [
             empty_batch(shape, size, feature_count, keeps_heads)
             for time in ROW_LENGTHS[: np.searchsorted(ROW_LENGTHS, longest) + 1]
@@ -117,11 +146,16 @@ class Engine:
         slots = self.featurize.slots(words.forms, lengths)
         return make_batches(slots, lengths, words.kept, tuning or self.tuning, beam)
 
-    def launch(self, batch: DeviceBatch, search: Search, device: int = 0) -> dict[str, Array]:
+    def launch(self, batch: DeviceBatch, search: Work, device: int = 0) -> dict[str, Array]:
         """Start a batch on one of the devices."""
-        if device not in self._weights:
-            self._weights[device] = jax.device_put(self._host_weights, self._devices[device])
-        weights = self._weights[device]
+        if (key := (device, type(search))) not in self._weights:
+            on_host = (
+                network_weights(self.model.parts["splitter"])
+                if isinstance(search, Splitting)
+                else self._host_weights
+            )
+            self._weights[key] = jax.device_put(on_host, self._devices[device])
+        weights = self._weights[key]
         return get_program(self.model, search, weights, batch, self._devices[device])(
             weights, batch
         )
@@ -134,8 +168,7 @@ class Engine:
         return Predictions({column: found[column][0] for column in search.tags}, heads, labels)
 
     def _run(self, words: WordBatch, search: Search) -> _ByWord:
-        """Go on with smaller batches if the device runs out of memory, and keep them if that helped."""
-        trees, tuning = search.beam if search.keep_beam else 1, self.tuning
+        trees = search.beam if search.keep_beam else 1
         found = {
             name: np.empty(
                 (1 if name in search.tags else trees, len(words.forms)),
@@ -143,7 +176,18 @@ class Engine:
             )
             for name in search.outputs
         }
-        while rows := self._fill(found, self.lay_out(words, search.beam, tuning), search):
+        self._fill_retrying(found, partial(self.lay_out, words, search.beam), search)
+        # A user's system was searched for dead ends only on short sentences.
+        if found["heads"][0].min(initial=0) < 0:
+            raise SwiftjaxError(f"the system {self.model.config.system} left a sentence unfinished")
+        return found
+
+    def _fill_retrying(
+        self, found: _ByWord, lay_out: Callable[[Tuning], Iterable[Placed]], search: Work
+    ) -> None:
+        """Go on with smaller batches if the device runs out of memory, and keep them if that helped."""
+        tuning = self.tuning
+        while rows := self._fill(found, lay_out(tuning), search):
             if rows == 1:
                 raise SwiftjaxError(
                     "the device ran out of memory even with the smallest batch; "
@@ -153,12 +197,8 @@ class Engine:
             log.warning(f"Out of memory. Trying batches of {tuning.batch_words:,} words.")
         if tuning.batch_words < self.tuning.batch_words:
             self.tuning = tuning
-        # A user's system was searched for dead ends only on short sentences.
-        if found["heads"][0].min(initial=0) < 0:
-            raise SwiftjaxError(f"the system {self.model.config.system} left a sentence unfinished")
-        return found
 
-    def _fill(self, found: _ByWord, batches: Iterable[Placed], search: Search) -> int:
+    def _fill(self, found: _ByWord, batches: Iterable[Placed], search: Work) -> int:
         """Return 0, or the rows of a batch that there was no memory for."""
         for batch, words, slots in batches:
             stop_if_abandoned()

@@ -1,9 +1,12 @@
-"""The compiled program: packed words in, and a tag, head and label for each slot out."""
+"""The compiled programs. A tag, head and label come out for each word, or marks for each atom."""
 
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from swiftjax.decoding.beam_search import BeamSearch
@@ -11,17 +14,22 @@ from swiftjax.decoding.greedy_search import GreedySearch
 from swiftjax.decoding.loop import Searcher, decode_rows
 from swiftjax.decoding.scoring import WORST, Choices
 from swiftjax.inference.engine.device_batch import LONGEST, DeviceBatch
-from swiftjax.inference.engine.search import Search
+from swiftjax.inference.engine.search import Search, Splitting, Work
+from swiftjax.model.layers import Distinct
 from swiftjax.model.matmul import precision
-from swiftjax.model.network import Network, build_network
+from swiftjax.model.network import Network, build_network, fill
 from swiftjax.model.scorers import locator
+from swiftjax.model.splitter import MARKS
+from swiftjax.model.splitter_network import SplitterNetwork
 from swiftjax.model.storage import Model
 from swiftjax.systems.base import MoveScores, System
 from swiftjax.trees.kept_arcs import Kept
 
 
-def program_of(model: Model, search: Search) -> Callable[..., dict[str, Array]]:
+def program_of(model: Model, search: Work) -> Callable[..., dict[str, Array]]:
     """Return a function of the weights and a `DeviceBatch`."""
+    if isinstance(search, Splitting):
+        return partial(_mark, search)
     config, vocabulary = model.config, model.vocabulary
 
     def parse(weights: dict[str, Array], batch: DeviceBatch) -> dict[str, Array]:
@@ -29,6 +37,15 @@ def program_of(model: Model, search: Search) -> Callable[..., dict[str, Array]]:
             return _parse(build_network(config, vocabulary, weights), search, batch)
 
     return parse
+
+
+def _mark(splitting: Splitting, weights: dict[str, Array], batch: DeviceBatch) -> dict[str, Array]:
+    network = nnx.eval_shape(lambda: SplitterNetwork(splitting.sizes, nnx.Rngs(0)))
+    fill(network, weights)
+    features, places, _, begins, _ = jax.tree.map(jnp.asarray, batch)
+    with precision(bfloat16=False):
+        odds = network(Distinct(network.embed(features), places.T), begins.T)
+    return {"marks": jnp.where(odds > 0, np.array(MARKS, np.int32), 0).sum(axis=-1).T}
 
 
 def _parse(network: Network, search: Search, batch: DeviceBatch) -> dict[str, Array]:

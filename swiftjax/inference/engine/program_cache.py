@@ -23,7 +23,7 @@ from jaxtyping import Array
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.inference.engine.device_batch import DeviceBatch
-from swiftjax.inference.engine.search import Search
+from swiftjax.inference.engine.search import Work
 from swiftjax.inference.engine.tuning import cpu_options
 from swiftjax.model.storage import Model
 from swiftjax.support.files import write_bytes
@@ -35,12 +35,12 @@ Program = Callable[[dict[str, Array], DeviceBatch], dict[str, Array]]
 _JAX_SETTINGS = ("jax_enable_x64", "jax_disable_most_optimizations")
 
 _programs: dict[tuple[Any, ...], Program] = {}
-_traceable: dict[tuple[str, Search], Any] = {}
+_traceable: dict[tuple[str, Work], Any] = {}
 _locks: dict[tuple[Any, ...], threading.Lock] = {}
 
 
 def get_program(
-    model: Model, search: Search, weights: dict[str, Array], batch: DeviceBatch, device: Any
+    model: Model, search: Work, weights: dict[str, Array], batch: DeviceBatch, device: Any
 ) -> Program:
     shapes = np.shape(batch.features), np.shape(batch.places), batch.kept is None
     key = model.structure, search, shapes, device.platform, device.id
@@ -58,7 +58,7 @@ def get_program(
 
 
 def _compile(
-    model: Model, search: Search, weights: dict[str, Array], batch: DeviceBatch, device: Any
+    model: Model, search: Work, weights: dict[str, Array], batch: DeviceBatch, device: Any
 ) -> jax.stages.Compiled:
     from swiftjax.inference.engine.program import program_of
 

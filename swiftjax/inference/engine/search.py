@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from numbers import Integral
 
 from swiftjax.errors import SwiftjaxError
+from swiftjax.model.splitter import SplitterSizes
 
 MAX_BEAM = 256
 MAX_BATCH_WORDS = 2**22
@@ -25,6 +26,18 @@ class Search:
     @property
     def outputs(self) -> tuple[str, ...]:
         return (*self.tags, "heads", "labels", *["scores"] * self.keep_beam)
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """The program that marks where tokens and sentences end. It always runs in float32."""
+
+    sizes: SplitterSizes
+    outputs = ("marks",)
+    beam = 1
+
+
+Work = Search | Splitting
 
 
 def check_count(value: object, name: str, most: int) -> None:

@@ -68,6 +68,8 @@ class Batches:
         self._first_words, self._first_slots, self._first_candidates = map(
             offsets, (examples.lengths, examples.widths, examples.candidate_counts)
         )
+        # How many times an epoch reads the trees.
+        self.passes = max(1, round(config.epoch_updates / len(self._deal_once(0))))
         plans = [self._deal(epoch) for epoch in range(config.epochs)]
         self.steps = [len(layouts) for layouts in plans]
         self._shapes = _fewer_shapes(Counter(layout.shape for plan in plans for layout in plan))
@@ -81,7 +83,11 @@ class Batches:
         return [replace(layout, shape=self._shapes[layout.shape]) for layout in self._deal(epoch)]
 
     def _deal(self, epoch: int) -> list[Layout]:
-        random = np.random.default_rng([self._config.seed, epoch])
+        readings = range(epoch * self.passes, (epoch + 1) * self.passes)
+        return [layout for reading in readings for layout in self._deal_once(reading)]
+
+    def _deal_once(self, reading: int) -> list[Layout]:
+        random = np.random.default_rng([self._config.seed, reading])
         widths, layouts = self._examples.widths, []
         order = random.permutation(len(widths))
         classes = np.searchsorted(_ROW_LENGTHS, widths[order])

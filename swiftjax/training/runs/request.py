@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from swiftjax.config import NETWORK_SETTINGS, PRESETS, SYSTEM_SETTINGS, Config, flag
+from swiftjax.config import FIRST_PRESETS, NETWORK_SETTINGS, PRESETS, SYSTEM_SETTINGS, Config, flag
 from swiftjax.errors import SwiftjaxError
 from swiftjax.model.storage import load_model
 from swiftjax.systems.registry import configured, settings_of
@@ -16,7 +16,12 @@ SAMPLE = Path(__file__).parents[2] / "data" / "sample.conllu"
 _RUNS = Path("runs")
 # A full batch is half of the sample, which would leave too few steps to learn in.
 _FOR_THE_SAMPLE: dict[str, Any] = {"batch_size": 256, "epochs": 30}
+_BY_EPOCHS_ALONE = {"epoch_updates": 0, "patience": 0}
 _FOR_FINE_TUNING: dict[str, Any] = {
+    **_BY_EPOCHS_ALONE,
+    # The model keeps those that it has, which a little new data could not replace.
+    "splitter": False,
+    "lemmas": False,
     "epochs": 5,
     "learning_rate": 1e-3,
     "schedule": "linear",
@@ -38,8 +43,8 @@ class Request:
     vectors: Path | None
     devices: int | None
     init: Path | None = None
-    predates_factored: bool = False
-    """Whether `fast` means the additive scorer, as it did when an older run or sweep began."""
+    has_first_presets: bool = False
+    """Whether presets mean what they did when an older run or sweep began."""
 
     def find_run(self, out: Path | None, resume: bool) -> Run:
         if not resume:
@@ -71,7 +76,7 @@ class Request:
         return run.config == asked and bool(run.data.init) == bool(self.init)
 
     def _as_of(self, run: Run) -> "Request":
-        return replace(self, predates_factored=run.format_version < 3)
+        return replace(self, has_first_presets=run.format_version < 3)
 
     def _given(self) -> dict[str, Any]:
         """Return the settings, with a system's name or file turned into what models record."""
@@ -103,11 +108,11 @@ class Request:
         return replace(config, pseudo_projective=False)
 
     def _preset(self, on_sample: bool) -> dict[str, Any]:
-        preset = PRESETS[self.preset or ("accurate" if self.settings.get("encoder") else "fast")]
-        if self.predates_factored and preset.get("scorer") == "factored":
-            preset = preset | {"scorer": "additive"}
+        presets = FIRST_PRESETS if self.has_first_presets else PRESETS
+        preset = presets[self.preset or ("accurate" if self.settings.get("encoder") else "fast")]
         is_bare = on_sample and "batch_unit" not in preset | self.settings
-        return (_FOR_THE_SAMPLE if is_bare else {}) | preset
+        counted = _BY_EPOCHS_ALONE if is_bare or "epochs" in self.settings else {}
+        return (_FOR_THE_SAMPLE if is_bare else {}) | preset | counted
 
     def _continued(self, old: Config, given: dict[str, Any]) -> Config:
         if self.preset or self.vectors:

@@ -56,7 +56,7 @@ class Run:
     """How many local devices share each batch. It affects rounding, so a resumed run keeps it."""
     is_resumed: bool = False
     format_version: int = FORMAT_VERSION
-    """Before format 2 `fast` did no lifting, and before 3 it had the additive scorer."""
+    """Before format 2 `fast` did no lifting, and before 3 it was the one in `FIRST_PRESETS`."""
 
     @property
     def has_outlived_init(self) -> bool:

@@ -1,0 +1,29 @@
+"""Give an English model the bundled one's splitter and lemmas."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+from experiments.written_english import edited
+from swiftjax.corpus.gold_text import read_gold_text
+from swiftjax.corpus.treebank import read_trees
+from swiftjax.model.storage import load_model, save_model
+from swiftjax.training.parts import learn_lemmas
+from swiftjax.training.splitter.learning import SplitterRecipe, learn_splitter
+
+RECIPE = SplitterRecipe(copies=10, most_updates=8000, edit=edited)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=Path, help="its folder")
+    parser.add_argument("train", type=Path, help="EWT's training file")
+    arguments = parser.parse_args()
+    model = load_model(arguments.model)
+    parts = learn_lemmas(read_trees(arguments.train), model.vocabulary)
+    parts |= learn_splitter(read_gold_text([arguments.train]), recipe=RECIPE)
+    save_model(replace(model, parts=parts), arguments.model)
+
+
+if __name__ == "__main__":
+    main()

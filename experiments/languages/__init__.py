@@ -1,0 +1,1 @@
+"""The whole pipeline in five languages, beside UDPipe 1."""

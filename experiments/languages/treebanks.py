@@ -1,0 +1,39 @@
+"""The files that both systems learn from, tune on and are scored on."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+LANGUAGES = {
+    "Turkish": "tr_imst",
+    "Vietnamese": "vi_vtb",
+    "Latin": "la_perseus",
+    "French": "fr_gsd",
+    "Chinese": "zh_gsdsimp",
+}
+_DEV_SHARE = 0.1
+
+
+class Files(NamedTuple):
+    train: Path
+    dev: Path
+    test: Path
+
+
+def laid_out(treebank: Path, folder: Path) -> Files:
+    """Copy a treebank. If it lacks a training or a dev file, the other one's end is the dev file."""
+    found = {
+        split: path.read_text("utf-8")
+        for split in Files._fields
+        for path in treebank.glob(f"*-{split}.conllu")
+    }
+    if len(found) < len(Files._fields):
+        sentences = (found.get("train") or found["dev"]).strip().split("\n\n")
+        cut = round(len(sentences) * (1 - _DEV_SHARE))
+        found["train"], found["dev"] = (
+            "\n\n".join(part) + "\n\n" for part in (sentences[:cut], sentences[cut:])
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    files = Files(*(folder / f"{split}.conllu" for split in Files._fields))
+    for split, path in files._asdict().items():
+        path.write_text(found[split], "utf-8")
+    return files

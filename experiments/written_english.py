@@ -1,0 +1,230 @@
+"""Edit EWT's text into the things that people write and that EWT has few of, for the splitter.
+
+A phrase is given as its text, with a bar wherever two tokens meet with no space.
+"""
+
+import random
+import re
+import string
+from collections.abc import Callable
+from itertools import pairwise
+
+from swiftjax.corpus.gold_text import GoldParagraph, GoldToken
+from swiftjax.training.splitter.variants import Tokens, with_other_quotes
+
+_EDITED_SHARE = 0.4
+
+_NAMES = """Ann Lee Shaw Tom Maria Chen Patel Okafor Jones Miller Ivanov Silva Kim Hart Ruth Omar
+Nora Webb Diaz Fox Leeds Paris York Dover Oslo Lima Boston Kyoto Smith Brown Taylor Anna""".split()
+_TITLES = """Mr Mrs Ms Mx Dr Prof Rev Fr Sr St Mt Ft Gen Col Lt Maj Capt Cpl Sgt Adm Sen Rep Gov
+Pres Hon Messrs Mme Supt Det Insp Cllr Amb Atty""".split()
+_BEFORE_NUMBERS = """No Nos no Ch ch chap Fig fig Figs figs Vol vol vols p pp para Sec sec sect Art
+Eq eq Ex ex Tab Pt pt Op op Ref ref Rm Apt Ste Bldg approx ca c est tel Tel ext ver v Ver Ep ep Jan
+Feb Mar Apr Jun Jul Aug Sep Sept Oct Nov Dec max min col ll fol ed Rs App Thm""".split()
+_ABBREVIATIONS = """Ph.D. PhD. M.Sc. B.Sc. B.A. M.A. M.D. LL.B. D.Phil. M.Phil. Ed.D. M.B.A. B.Eng.
+U.S. U.K. U.N. E.U. U.S.A. D.C. N.Y. L.A. a.m. p.m. A.D. B.C. e.g. i.e. etc. vs. viz. cf. al. esp.
+incl. excl. misc. dept. Dept. govt. Govt. Univ. Assn. Inc. Ltd. Corp. Co. Bros. Jr. Sr. Ave. Blvd.
+Rd. St. Hwy. Calif. Mass. Fla. oz. lb. lbs. ft. sq. tsp. tbsp. hrs. mins. yrs. avg. Mon. Tues. Wed.
+Thurs. Fri. Esq. ibid. resp. qty. pkg. natl. intl. asst. mgr.""".split()
+_APOSTROPHES = """O'Hara O'Brien O'Neill O'Connor O'Shea O'Malley O'Toole O'Reilly O'Donnell D'Arcy
+D'Angelo d'Artagnan L'Oréal N'Dour Hawai'i Qur'an Xi'an o'clock o'clock ma'am ma'am ne'er e'er o'er
+rock'n'roll d'oeuvres d'état fo'c'sle 'em 'em 'til 'cause 'bout 'n' 'round""".split()
+_CLITICS = """'s 's 'll 'd 've 're""".split()
+_NEGATED = """do does did is was are were has have had would could should ca wo must need
+might""".split()
+_UNITS = """kg g mg km m cm mm ml l lb lbs oz ft mi mph kph kWh kW W V Hz MHz GHz KB MB GB TB px pt
+am pm min hrs °|C °|F %""".split()
+_LABELLED = """plan vitamin option grade type group block exhibit appendix size gate
+World_War""".split()
+_SAYING = """asked said cried shouted replied whispered wondered yelled added demanded""".split()
+_EMOJI = [*"🙂😂🍕🎉🔥🙏😍🚀✨", "👍🏽", "❤️", "👨\u200d👩", "🇫🇷"]
+_SUPERSCRIPTS = "¹²³⁴⁵⁶⁷⁸⁹"
+_STOPS = (".", "!", "?")
+
+
+def _phrase(text: str, space_after: bool = True) -> Tokens:
+    pieces = re.findall(r"([^ |]+)([ |]?)", text)
+    return [GoldToken(form, gap == " " if gap else space_after) for form, gap in pieces]
+
+
+def _glued(token: GoldToken) -> GoldToken:
+    return token._replace(space_after=False)
+
+
+def _any_case(word: str, rng: random.Random) -> str:
+    return rng.choices([word, word.lower(), word.upper()], [6, 1, 1])[0]
+
+
+def _number(rng: random.Random) -> str:
+    return str(rng.randint(1, rng.choice([9, 9, 30, 99, 999])))
+
+
+def _code(rng: random.Random) -> str:
+    """Such as K2M or MP3."""
+    shape = rng.choice(["AdA", "Ad", "AAd", "AdAd", "AAAd", "Addd", "AAdAA", "Add", "AAddd"])
+    return "".join(
+        rng.choice(string.digits if one == "d" else string.ascii_uppercase) for one in shape
+    )
+
+
+def _in_place_of_a_word(rng: random.Random) -> str:
+    name, other, number = *rng.sample(_NAMES, 2), _number(rng)
+    return rng.choice(
+        [
+            f"{_any_case(rng.choice(_TITLES), rng)}. {name}",
+            f"{_any_case(rng.choice(_TITLES[:6]), rng)}. {name}",
+            f"{rng.choice(_BEFORE_NUMBERS)}. {number}",
+            f"{rng.choice(_BEFORE_NUMBERS[:12])}. {number}",
+            f"{name} {rng.choice(string.ascii_uppercase)}. {other}",
+            _any_case(rng.choice(_APOSTROPHES), rng),
+            rng.choice(_APOSTROPHES),
+            f"{rng.choice('OOOD')}'{name}",
+            rng.choice([f"'{rng.randint(2, 9)}0s", f"'{rng.randint(10, 99)}", f"19{number[0]}0s"]),
+            f"{name}|{rng.choice('–––—')}|{other}",
+            f"{number}|–|{_number(rng)}",
+            f"{number}|{rng.choice(_UNITS)}",
+            rng.choice(
+                [f".{number}", f"{number}.{_number(rng)}|{rng.choice(_UNITS)}", f"{number} m²"]
+            ),
+            f"{rng.choice('€£¥₹')}|{number}",
+            _code(rng),
+            rng.choice(
+                [f"@{name}_{other}", f"#{name}{other}", f"{name}_{other}.pdf", f"{name}.org/a"]
+            ),
+        ]
+    )
+
+
+def _word_places(tokens: Tokens) -> list[int]:
+    """The plain words that have a space on each side, or start the sentence."""
+    return [
+        place
+        for place, token in enumerate(tokens[:-1])
+        if token.form.isalpha()
+        and token.space_after
+        and (not place or tokens[place - 1].space_after)
+    ]
+
+
+def _replace_word(tokens: Tokens, rng: random.Random) -> Tokens:
+    places = [place for place, token in enumerate(tokens) if token.form.isalpha()]
+    if not (places := [place for place in places if not place or tokens[place - 1].space_after]):
+        return tokens
+    place = rng.choice(places)
+    new = _phrase(_in_place_of_a_word(rng), tokens[place].space_after)
+    return [*tokens[:place], *new, *tokens[place + 1 :]]
+
+
+def _abbreviate(tokens: Tokens, rng: random.Random) -> Tokens:
+    for place in rng.sample(places := _word_places(tokens), len(places)):
+        if place and tokens[place + 1].form.islower():
+            return [*tokens[:place], GoldToken(rng.choice(_ABBREVIATIONS)), *tokens[place + 1 :]]
+    return tokens
+
+
+def _contract(tokens: Tokens, rng: random.Random) -> Tokens:
+    if not (places := _word_places(tokens)):
+        return tokens
+    place = rng.choice(places)
+    words = rng.choice([(tokens[place].form, rng.choice(_CLITICS)), (rng.choice(_NEGATED), "n't")])
+    tokens = [*tokens[:place], GoldToken("".join(words), True, words), *tokens[place + 1 :]]
+    return _shout(tokens, rng) if rng.random() < 0.3 else tokens
+
+
+def _interrupt(tokens: Tokens, rng: random.Random) -> Tokens:
+    """Put a sign between two words, most often with no spaces."""
+    places = [place for place in _word_places(tokens) if tokens[place + 1].form.islower()]
+    for place in sorted(rng.sample(places, min(len(places), rng.randint(1, 2))), reverse=True):
+        sign = rng.choice([*"——–……:;,―", "--", "...", rng.choice(_EMOJI), f"[|{_number(rng)}|]"])
+        before, after = rng.choice([(False, False)] * 3 + [(True, True), (False, True)])
+        word = tokens[place]._replace(space_after=before)
+        tokens = [*tokens[:place], word, *_phrase(sign, after), *tokens[place + 1 :]]
+    return tokens
+
+
+def _quote_word(tokens: Tokens, rng: random.Random) -> Tokens:
+    if not (places := [place for place in _word_places(tokens) if place]):
+        return tokens
+    place, (opening, closing) = (
+        rng.choice(places),
+        list(rng.choice(['""', "“”", "()", "''", "«»", "[]"])),
+    )
+    start = _phrase(rng.choice(["", ",|", ":|"]) + opening, False)
+    before = tokens[place - 1]._replace(space_after=opening == "'" and len(start) == 1)
+    end = GoldToken(closing, closing == "'" or rng.random() < 0.4)
+    return [*tokens[: place - 1], before, *start, _glued(tokens[place]), end, *tokens[place + 1 :]]
+
+
+def _drop_spaces(tokens: Tokens, rng: random.Random) -> Tokens:
+    is_prose = len(tokens) > 2 and tokens[-2].form.islower() and tokens[-1].form in _STOPS
+    inner = [
+        _glued(token) if token.form in ",;:)" and following.form.isalpha() else token
+        for token, following in pairwise(tokens)
+    ]
+    return [*inner, _glued(tokens[-1]) if is_prose else tokens[-1]]
+
+
+def _shout(tokens: Tokens, rng: random.Random) -> Tokens:
+    return [
+        GoldToken(form.upper(), space, tuple(word.upper() for word in words))
+        for form, space, words in tokens
+    ]
+
+
+def _new_ending(tokens: Tokens, rng: random.Random) -> Tokens:
+    if len(tokens) < 3 or tokens[-1].form not in _STOPS:
+        return tokens
+    *body, last, stop = tokens
+    name, verb = rng.choice([*_NAMES, "he", "she"]), rng.choice(_SAYING)
+    notes = "|".join(f"[|{_number(rng)}|]" for _ in range(rng.choice([1, 1, 1, 2, 3])))
+    mark = "".join(rng.sample(_SUPERSCRIPTS, rng.choice([1, 1, 2])))
+    ended, opened = (
+        [*body, _glued(last), _glued(stop)],
+        [GoldToken('"', False), *body, _glued(last)],
+    )
+    label = f"{rng.choice(_LABELLED).replace('_', ' ')} {rng.choice('ABCDEFIKXZ')}|."
+    return rng.choice(
+        [
+            [*ended, *_phrase(notes)],
+            [*ended, *_phrase(rng.choice([notes, "[|citation needed|]", "[|a|]", "[|note 1|]"]))],
+            [*ended, GoldToken(mark)],
+            [*ended, GoldToken(rng.choice([mark, mark, "†", "*"]))],
+            [*body, last._replace(space_after=True), *_phrase(label)],
+            [*body, last._replace(space_after=True), *_phrase(label)],
+            [*opened, *_phrase(f'{rng.choice("??!")}|" {name} {verb}|.')],
+            [
+                *opened,
+                *_phrase(
+                    f'{rng.choice("??!")}|" {rng.choice([f"{verb} {name}", f"{name} {verb}"])}|.'
+                ),
+            ],
+            [*opened, _glued(stop), GoldToken('"')],
+            [*tokens, GoldToken(rng.choice(_EMOJI))],
+        ]
+    )
+
+
+def _as_item(tokens: Tokens, rng: random.Random) -> Tokens:
+    number = rng.randint(1, rng.choice([4, 20]))
+    marker = rng.choice(
+        [f"{number}|."] * 4 + [f"{number}|)", f"(|{number}|)", "a|)", "b|.", *"••◦-*"]
+    )
+    return [*_phrase(marker), *tokens]
+
+
+_EDITS: list[Callable[[Tokens, random.Random], Tokens]] = [
+    *[_replace_word] * 8,
+    *[_new_ending] * 5,
+    *[_interrupt, _abbreviate, _drop_spaces] * 2,
+    *[_contract, _quote_word, _shout],
+]
+
+
+def edited(paragraph: GoldParagraph, rng: random.Random) -> GoldParagraph:
+    sentences = [
+        rng.choice(_EDITS)(tokens, rng) if rng.random() < _EDITED_SHARE else tokens
+        for tokens in paragraph
+    ]
+    if rng.random() < 0.06 and sentences[0][0].form.istitle():
+        sentences[0] = _as_item(sentences[0], rng)
+    return [*map(with_other_quotes, sentences)] if rng.random() < 0.2 else sentences

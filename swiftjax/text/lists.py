@@ -1,0 +1,39 @@
+"""Find the items of lists. Treebanks keep no line breaks, so no splitter could learn these."""
+
+import re
+from collections import Counter
+
+import numpy as np
+from jaxtyping import Int
+
+from swiftjax.support.spans import code_points
+from swiftjax.text.cleaning import CleanText, Gap
+
+_BULLETS = "•‣⁃◦▪▫●○■□◆◇►▶➤➢✓✔☐·"
+_MARKER = re.compile(rf"[{_BULLETS}].*|[-–*+]|\(?(?:\d{{1,2}}|[a-z]|[ivx]{{1,4}})[.)]")
+_LAST_OF_MARKERS = code_points("-–*+.)")
+_BEFORE_ITEMS = code_points(".:;!?。：")
+
+
+def find_items(text: CleanText) -> Int[np.ndarray, " items"]:
+    """Return the pieces that mark an item at the start of a line.
+
+    Wrapped prose may start a line with a dash or a number too. So a marker that is no bullet must
+    follow the end of a clause, or have a fellow in its paragraph.
+    """
+    pieces, lines = text.pieces, np.flatnonzero(text.gaps >= Gap.LINE)
+    starts, ends, codes = pieces.starts[lines], pieces.ends[lines], pieces.codes
+    is_bullet = np.isin(codes[starts], code_points(_BULLETS))
+    may_be = is_bullet | (ends - starts < 7) & np.isin(codes[ends - 1], _LAST_OF_MARKERS)
+    if not may_be.any():
+        return lines[may_be]
+    opens = text.gaps[lines] > Gap.LINE
+    is_sure = is_bullet | opens | np.isin(codes[starts - 2], _BEFORE_ITEMS)
+    paragraphs, markers = opens.cumsum(), pieces.take(lines[may_be]).packed().strings()
+    kinds = {
+        line: (paragraphs[line], re.sub(r"[a-z]+", "a", re.sub(r"\d+", "1", marker)))
+        for line, marker in zip(np.flatnonzero(may_be).tolist(), markers, strict=True)
+        if _MARKER.fullmatch(marker)
+    }
+    counts = Counter(kinds.values())
+    return lines[[line for line, kind in kinds.items() if is_sure[line] or counts[kind] > 1]]

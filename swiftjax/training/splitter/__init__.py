@@ -1,0 +1,1 @@
+"""Learning to split raw text into sentences and words."""
