@@ -34,8 +34,9 @@ _NEGATED = """do does did is was are were has have had would could should ca wo 
 might""".split()
 _UNITS = """kg g mg km m cm mm ml l lb lbs oz ft mi mph kph kWh kW W V Hz MHz GHz KB MB GB TB px pt
 am pm min hrs °|C °|F %""".split()
-_LABELLED = """plan vitamin option grade type group block exhibit appendix size gate
-World_War""".split()
+_LABELLED = """plan vitamin option grade type group block exhibit appendix size gate team room train
+bus line route platform section class model point level table series hepatitis War""".split()
+_ALSO_WORDS = "no no No art sec fig max min tab app ex sat sun".split()
 _SAYING = """asked said cried shouted replied whispered wondered yelled added demanded""".split()
 _EMOJI = [*"🙂😂🍕🎉🔥🙏😍🚀✨", "👍🏽", "❤️", "👨\u200d👩", "🇫🇷"]
 _SUPERSCRIPTS = "¹²³⁴⁵⁶⁷⁸⁹"
@@ -79,6 +80,7 @@ def _in_place_of_a_word(rng: random.Random) -> str:
             _any_case(rng.choice(_APOSTROPHES), rng),
             rng.choice(_APOSTROPHES),
             f"{rng.choice('OOOD')}'{name}",
+            f"{rng.choice(_LABELLED)} {rng.choice(_BEFORE_NUMBERS[:5])}. {number}",
             rng.choice([f"'{rng.randint(2, 9)}0s", f"'{rng.randint(10, 99)}", f"19{number[0]}0s"]),
             f"{name}|{rng.choice('–––—')}|{other}",
             f"{number}|–|{_number(rng)}",
@@ -126,7 +128,8 @@ def _contract(tokens: Tokens, rng: random.Random) -> Tokens:
     if not (places := _word_places(tokens)):
         return tokens
     place = rng.choice(places)
-    words = rng.choice([(tokens[place].form, rng.choice(_CLITICS)), (rng.choice(_NEGATED), "n't")])
+    host = rng.choice([tokens[place].form] * 3 + [f"O'{rng.choice(_NAMES)}"])
+    words = rng.choice([(host, rng.choice(_CLITICS)), (rng.choice(_NEGATED), "n't")])
     tokens = [*tokens[:place], GoldToken("".join(words), True, words), *tokens[place + 1 :]]
     return _shout(tokens, rng) if rng.random() < 0.3 else tokens
 
@@ -182,7 +185,7 @@ def _new_ending(tokens: Tokens, rng: random.Random) -> Tokens:
         [*body, _glued(last), _glued(stop)],
         [GoldToken('"', False), *body, _glued(last)],
     )
-    label = f"{rng.choice(_LABELLED).replace('_', ' ')} {rng.choice('ABCDEFIKXZ')}|."
+    label = f"{rng.choice(_LABELLED)} {rng.choice('AAABBCCDEFIKXZ')}|."
     return rng.choice(
         [
             [*ended, *_phrase(notes)],
@@ -198,6 +201,8 @@ def _new_ending(tokens: Tokens, rng: random.Random) -> Tokens:
                     f'{rng.choice("??!")}|" {rng.choice([f"{verb} {name}", f"{name} {verb}"])}|.'
                 ),
             ],
+            [*body, last._replace(space_after=True), *_phrase(f"{rng.choice(_ALSO_WORDS)}|.")],
+            [*opened[:-1][: rng.randint(2, 4)], _glued(last), *_phrase(f'!|" {name} {verb}|.')],
             [*opened, _glued(stop), GoldToken('"')],
             [*tokens, GoldToken(rng.choice(_EMOJI))],
         ]
@@ -214,7 +219,7 @@ def _as_item(tokens: Tokens, rng: random.Random) -> Tokens:
 
 _EDITS: list[Callable[[Tokens, random.Random], Tokens]] = [
     *[_replace_word] * 8,
-    *[_new_ending] * 5,
+    *[_new_ending] * 7,
     *[_interrupt, _abbreviate, _drop_spaces] * 2,
     *[_contract, _quote_word, _shout],
 ]

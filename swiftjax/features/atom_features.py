@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Int, Int32, UInt8, UInt64
 
 from swiftjax.features.lookup import Featurizer
+from swiftjax.support.characters import CharacterTable
 from swiftjax.support.spans import Spans
 from swiftjax.text.atoms import Atoms, Kind, lower
 
@@ -16,6 +17,11 @@ _COUNT_STEPS = (1, 2, 4)
 _LEVELS = len(_COUNT_STEPS) + 1
 HABITS = _LEVELS**2
 """A habit says roughly how often two neighbours were in one token in training, and how often not."""
+_OPENINGS = 6
+_openings = CharacterTable(
+    lambda one: 1 + [one.isupper(), one.islower(), one.isalpha(), one.isdigit(), True].index(True)
+)
+_SETTINGS = 2 * (len(Kind) + 1) * _OPENINGS
 _MIX = np.uint64(0xC2B2AE3D27D4EB4F)
 
 
@@ -29,18 +35,24 @@ def habits_of(
 class SeenAtoms:
     """The distinct atoms of a text, so that work on each is done once."""
 
-    def __init__(self, atoms: Atoms) -> None:
-        self.atoms = atoms
+    def __init__(self, atoms: Atoms, lasts: Int[np.ndarray, " paragraphs"]) -> None:
+        """No paragraph's last atom sees the next one."""
+        self.atoms, self.has_next = atoms, np.ones(len(atoms.kinds), bool)
+        self.has_next[lasts] = False
         self.distinct, self.places = atoms.spans.distinct()
 
     def pairs(self, joins_spaces: bool) -> tuple[Int[np.ndarray, " n"], UInt64[np.ndarray, " n"]]:
         """Return the atoms that could join the next one, and a key for each such pair."""
-        space_after = self.atoms.space_after
-        first = np.flatnonzero(~space_after[:-1] | joins_spaces)
-        keys = lowered(self.distinct).keys()
-        return first, (keys[self.places[first]] + space_after[first]) * _MIX + keys[
-            self.places[first + 1]
-        ]
+        space_after, keys = self.atoms.space_after, lowered(self.distinct).keys()
+        first = np.flatnonzero((~space_after | joins_spaces) & self.has_next)
+        own, following = keys[self.places[first]], keys[self.places[first + 1]]
+        return first, (own + space_after[first]) * _MIX + following
+
+    def settings(self) -> Int[np.ndarray, " atoms"]:
+        """Number each atom's kind, the gap after it, and how the next one starts."""
+        atoms = self.atoms
+        following = np.roll(_openings(atoms.spans.codes[atoms.spans.starts]), -1) * self.has_next
+        return (2 * atoms.kinds.astype(np.intp) + atoms.space_after) * _OPENINGS + following
 
 
 def lowered(spans: Spans) -> Spans:
@@ -48,20 +60,20 @@ def lowered(spans: Spans) -> Spans:
 
 
 class AtomFeatures:
-    """Gives rows of one table: the spelling's, then the kind with the gap after it, then the habit."""
+    """Gives rows of one table: those of an atom's spelling, then its setting, then its habit."""
 
     def __init__(self, values: Mapping[str, Sequence[str]]) -> None:
         self._spelling = Featurizer(values, None)
-        sizes = [1 + len(known) for known in values.values()] + [2 * (len(Kind) + 1), HABITS]
+        sizes = [1 + len(known) for known in values.values()] + [_SETTINGS, HABITS]
         *self.first_rows, self.row_count = accumulate(sizes, initial=0)
 
     def __call__(
         self, seen: SeenAtoms, habits: UInt8[np.ndarray, " atoms"]
     ) -> tuple[Int32[np.ndarray, "distinct features"], Int[np.ndarray, " atoms"]]:
         """Return the distinct lists of features, and each atom's place among them."""
-        settings = 2 * seen.atoms.kinds + seen.atoms.space_after
+        settings = seen.settings()
         _, places = np.unique(
-            (seen.places << 16) + settings * np.intp(HABITS) + habits, return_inverse=True
+            (seen.places * _SETTINGS + settings) * HABITS + habits, return_inverse=True
         )
         examples = np.empty(places.max(initial=-1) + 1, np.intp)
         examples[places] = np.arange(len(places))

@@ -92,12 +92,11 @@ class Splitter:
         firsts: Int[np.ndarray, " paragraphs"],
         mark: Callable[[Slots], Int[np.ndarray, " slots"]],
     ) -> Int[np.ndarray, " atoms"]:
-        seen, habits = SeenAtoms(atoms), np.zeros(len(atoms.kinds), np.uint8)
+        seen, habits = SeenAtoms(atoms, firsts - 1), np.zeros(len(atoms.kinds), np.uint8)
         first, keys = seen.pairs(self._joins_spaces)
         if len(self._pairs):
             at = np.searchsorted(self._pairs, keys).clip(max=len(self._pairs) - 1)
             habits[first] = self._habits[at] * (self._pairs[at] == keys)
-        habits[firsts - 1] = 0  # No paragraph's result may depend on the next one.
         features, places = self._features(seen, habits)
         windows = overlapping(np.diff(firsts, append=len(places)), _WINDOW, _MARGIN)
         slots = ranges(firsts[windows.owner] + windows.start, windows.size)

@@ -89,7 +89,8 @@ def atom_stream(
     The text is `copies` of the treebank, and the first is as it was given. `origins` has the
     treebank's paragraph that each came from.
     """
-    atoms, seen = text.atoms, SeenAtoms(text.atoms)
+    begins = np.diff(text.paragraph, prepend=-1) > 0
+    atoms, seen = text.atoms, SeenAtoms(text.atoms, np.flatnonzero(begins) - 1)
     counts = np.bincount(seen.places).tolist()
     spellings = Counter(dict(zip(seen.distinct.strings(), counts, strict=True)))
     values = {
@@ -102,10 +103,8 @@ def atom_stream(
     }
     is_joined = text.marks & ENDS_TOKEN == 0
     joins_spaces = bool((is_joined & atoms.space_after).sum() > _LEAST_SPACED * (~is_joined).sum())
-    begins = np.diff(text.paragraph, prepend=-1) > 0
 
     first, keys = seen.pairs(joins_spaces)
-    first, keys = first[~begins[first + 1]], keys[~begins[first + 1]]
     pairs, pair = np.unique(keys, return_inverse=True)
     paragraph_count = origins.max() + 1
     fold = origins[text.paragraph[first]] * _FOLDS // paragraph_count

@@ -43,7 +43,6 @@ class Variants:
         if len(sentences) < _LONGEST_PARAGRAPH:
             yield sentences
             return
-        rng.shuffle(sentences)
         while sentences:
             count = rng.randint(1, 12)
             yield sentences[:count]
