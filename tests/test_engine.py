@@ -166,3 +166,12 @@ print("flax" in sys.modules)
     (program,) = tmp_path.glob("swiftjax/program-*")
     program.write_bytes(program.read_bytes()[:-100])
     assert [compiles(), compiles()] == [True, False]
+
+
+def test_a_program_that_came_from_jaxs_own_cache_is_never_saved_broken(monkeypatch):
+    """The tests have JAX's cache on, as `train` does. Two models here compile to one program."""
+    first = random_model("asd", scorer="factored")
+    second = replace(first, config=replace(first.config, epochs=3))
+    for model in (first, second, second):
+        monkeypatch.setattr(program_cache, "_programs", {})
+        assert Parser(model).parse([["a"]])[0].heads == [0]

@@ -51,9 +51,10 @@ def get_program(
                 path = _path(key, device) if is_our_code(model.config) else None
                 outputs = dict.fromkeys(search.outputs, 0)
                 trees = jax.tree.structure(((weights, batch), {})), jax.tree.structure(outputs)
-                _programs[key] = _read(path, trees, device) or _written(
-                    path, _compile(model, search, weights, batch, device)
-                )
+                if not (program := _read(path, trees, device)):
+                    program = _compile(model, search, weights, batch, device)
+                    _write(path, program, (weights, batch), device)
+                _programs[key] = program
     return _programs[key]
 
 
@@ -95,12 +96,18 @@ def _read(path: Path | None, trees: tuple[Any, Any], device: Any) -> Program | N
     return None
 
 
-def _written(path: Path | None, compiled: jax.stages.Compiled) -> Program:
-    with suppress(OSError, SwiftjaxError, ValueError, NotImplementedError):
+def _write(path: Path | None, compiled: jax.stages.Compiled, inputs: Any, device: Any) -> None:
+    with suppress(
+        OSError, SwiftjaxError, ValueError, NotImplementedError, jax.errors.JaxRuntimeError
+    ):
         if path:
+            saved = serialize_executable.serialize(compiled)
+            if jax.config.values["jax_compilation_cache_dir"]:
+                # What came from JAX's own cache is saved without its machine code, and fails only when run.
+                copy = serialize_executable.deserialize_and_load(*saved, device.client, [device])
+                jax.block_until_ready(copy(*inputs))
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_bytes(path, zlib.compress(serialize_executable.serialize(compiled)[0], 1))
-    return compiled
+            write_bytes(path, zlib.compress(saved[0], 1))
 
 
 @cache
