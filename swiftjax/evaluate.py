@@ -2,7 +2,8 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -48,29 +49,32 @@ def main(argv: Sequence[str] | None = None) -> None:
 def _measure(arguments: Namespace) -> dict[str, Any]:
     from swiftjax.corpus.streams import name_of
     from swiftjax.corpus.treebank import read_trees
-    from swiftjax.metrics.attachment import score
+    from swiftjax.metrics.attachment import Scores
     from swiftjax.metrics.characters import have_same_words
-    from swiftjax.metrics.f1 import f1_scores
+    from swiftjax.metrics.f1 import F1Counts
     from swiftjax.metrics.non_projective import non_projective_scores
+    from swiftjax.metrics.stretches import stretches
 
-    # Either file may be a pipe, which cannot be read twice.
-    gold, predicted = list(read_trees(arguments.gold)), list(read_trees(arguments.predicted))
-    names, punctuation = (
-        (name_of(arguments.gold), name_of(arguments.predicted)),
-        not arguments.no_punct,
-    )
-    same_words = have_same_words(gold, predicted)
-    found: dict[str, Any] = {}
-    if arguments.all or not arguments.json or not same_words:
-        found |= vars(f1_scores(gold, predicted, punctuation, names))
-    if same_words:
-        pairs = list(zip(gold, predicted, strict=True))
-        found |= vars(score(pairs, punctuation))  # To the bit what sweeps and training report.
-        if arguments.non_projective:
-            found["non_projective"] = non_projective_scores(pairs, punctuation)
-    elif arguments.non_projective:
-        raise SwiftjaxError("--non-projective needs the same words and sentences in both files")
-    return found
+    paths, punctuation = (arguments.gold, arguments.predicted), not arguments.no_punct
+    counts, same_words = F1Counts(punctuation, (name_of(paths[0]), name_of(paths[1]))), True
+
+    def pairs() -> Iterator[Any]:
+        """Either file may be a pipe, so all is counted in one pass."""
+        nonlocal same_words
+        for gold, predicted in stretches(*map(read_trees, paths)):
+            counts.add(gold, predicted)
+            same_words = same_words and have_same_words(gold, predicted)
+            if arguments.non_projective and not same_words:
+                raise SwiftjaxError(
+                    "--non-projective needs the same words and sentences in both files"
+                )
+            if arguments.non_projective:
+                yield from zip(gold, predicted, strict=True)
+
+    arcs, found = non_projective_scores(pairs(), punctuation), vars(counts.scores())
+    if same_words and arguments.json and not arguments.all:
+        found = {field.name: found[field.name] for field in fields(Scores)}
+    return found | ({"non_projective": arcs} if arguments.non_projective else {})
 
 
 def _as_text(found: dict[str, Any]) -> str:

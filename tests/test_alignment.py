@@ -2,15 +2,13 @@
 
 import json
 import subprocess
-from dataclasses import replace
-from itertools import islice
 from random import Random
 
 import pytest
 
 from swiftjax import evaluate
 from swiftjax.corpus.treebank import read_trees
-from swiftjax.metrics.f1 import f1_scores
+from swiftjax.metrics.stretches import stretches
 from tests.helpers import as_conllu, refusal, run, tool
 
 ROWS = {"UAS": "uas", "LAS": "las", "UPOS": "upos", "Tokens": "tokens", "Sentences": "sentences"}
@@ -241,11 +239,10 @@ def test_an_endless_chain_of_multiword_tokens_is_refused(files):
     assert "predicted:1: multiword tokens join over 100 words" in refusal(evaluate, *paths)
 
 
-def test_sentences_need_no_lemmas_or_features(files):
-    gold, predicted = map(read_trees, files("a b|c", "a b c|d"))
-    bare = (replace(one, lemmas=(), feats=()) for one in islice(predicted, 1))
-    found = f1_scores(gold, bare)
-    assert (found.words_f1, found.sentences) == (100, 0)
+def test_files_are_scored_a_stretch_at_a_time(files):
+    gold, predicted = map(read_trees, files("a b|c|du=de+le|e|f|x|y", "a b c|du=de+le|ef|z|y"))
+    sizes = [(len(one), len(other)) for one, other in stretches(gold, predicted)]
+    assert sizes == [(3, 2), (3, 2), (1, 1)]
 
 
 @pytest.mark.slow

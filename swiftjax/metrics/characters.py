@@ -57,15 +57,15 @@ def spell_alike(
 ) -> tuple[Spelling, Spelling]:
     """Overlook more than spaces only where we must, since that can change the official scores."""
     for clean in (str, _visible):
-        first, second = _spell(gold, clean), _spell(predicted, clean)
+        first, second = spell(gold, clean), spell(predicted, clean)
         if first.characters == second.characters:
             return first, second
     if have_same_words(gold, predicted):  # Only one file may say that `de le` is written `du`.
-        return _spell(gold, str, by_words=True), _spell(predicted, str, by_words=True)
+        return spell(gold, str, by_words=True), spell(predicted, str, by_words=True)
     raise _first_difference(first, second, names)
 
 
-def _spell(
+def spell(
     sentences: Sequence[Sentence], clean: Callable[[str], str], by_words: bool = False
 ) -> Spelling:
     spelling, texts, end = Spelling(), [], 0

@@ -1,13 +1,13 @@
 """The F1 scores of the CoNLL 2018 shared task, for a parse that may split the text its own way."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.metrics.alignment import align
 from swiftjax.metrics.attachment import is_punctuation
-from swiftjax.metrics.characters import ROOT, PlacedWord, Span, spell_alike
+from swiftjax.metrics.characters import ROOT, PlacedWord, spell_alike
 from swiftjax.trees.sentence import Sentence, base_label
 
 _UNIVERSAL_FEATURES = frozenset(
@@ -34,37 +34,42 @@ class F1Scores:
     xpos: float
 
 
-def f1_scores(
-    gold: Iterable[Sentence],
-    predicted: Iterable[Sentence],
-    punctuation: bool = True,
-    names: tuple[str, str] = ("the gold file", "the predicted file"),
-) -> F1Scores:
-    """Score two splittings of one text. `names` are for the message that one of them ends early."""
-    expected, found = spell_alike(list(gold), list(predicted), names)
-    partners = {p: g for g, p in align(expected.words, found.words)}
+class F1Counts:
+    """Scores two splittings of one text. `names` are for the message that one of them ends early."""
 
-    def is_scored(word: PlacedWord) -> bool:
-        return punctuation or not is_punctuation(word.sentence, word.place)
+    def __init__(self, punctuation: bool, names: tuple[str, str]) -> None:
+        self._punctuation, self._names, self._gold_words = punctuation, names, 0
+        self._right: Counter[str] = Counter()
+        self._in_both_files: Counter[str] = Counter()
 
-    words = sum(map(is_scored, expected.words))
-    if not words:
-        raise SwiftjaxError("there are no words to score")
-    total, right = words, dict.fromkeys(_WORD_MEASURES, 0)
-    for number, word in enumerate(found.words):
-        if number not in partners:
-            total += is_scored(word)
-        elif is_scored(partner := expected.words[partners[number]]):
-            total += 1
-            head = ROOT if word.head == ROOT else partners.get(word.head)
-            for name, is_right in _judge(partner, word, head == partner.head).items():
-                right[name] += is_right
-    return F1Scores(
-        words=words,
-        tokens=_f1_of_spans(expected.tokens, found.tokens),
-        sentences=_f1_of_spans(expected.sentences, found.sentences),
-        **{name: _f1(count, total) for name, count in right.items()},
-    )
+    def add(self, gold: Sequence[Sentence], predicted: Sequence[Sentence]) -> None:
+        expected, found = spell_alike(gold, predicted, self._names)
+        partners = {p: g for g, p in align(expected.words, found.words)}
+        total = sum(map(self._is_scored, expected.words))
+        self._gold_words += total
+        for number, word in enumerate(found.words):
+            if number not in partners:
+                total += self._is_scored(word)
+            elif self._is_scored(partner := expected.words[partners[number]]):
+                total += 1
+                head = ROOT if word.head == ROOT else partners.get(word.head)
+                for name, is_right in _judge(partner, word, head == partner.head).items():
+                    self._right[name] += is_right
+        self._in_both_files.update(dict.fromkeys(_WORD_MEASURES, total))
+        for name in ("tokens", "sentences"):
+            first, second = getattr(expected, name), getattr(found, name)
+            self._right[name] += (Counter(first) & Counter(second)).total()
+            self._in_both_files[name] += len(first) + len(second)
+
+    def scores(self) -> F1Scores:
+        if not self._gold_words:
+            raise SwiftjaxError("there are no words to score")
+        # Dividing first, as the official scorer does, can change the last digit that is printed.
+        shares = {name: 2 * self._right[name] / n for name, n in self._in_both_files.items()}
+        return F1Scores(self._gold_words, **{name: 100 * one for name, one in shares.items()})
+
+    def _is_scored(self, word: PlacedWord) -> bool:
+        return self._punctuation or not is_punctuation(word.sentence, word.place)
 
 
 def _judge(expected: PlacedWord, found: PlacedWord, right_head: bool) -> dict[str, bool]:
@@ -86,12 +91,3 @@ def _cell(column: Sequence[str], word: int) -> str:
 
 def _universal(feats: str) -> list[str]:
     return sorted(one for one in feats.split("|") if one.partition("=")[0] in _UNIVERSAL_FEATURES)
-
-
-def _f1_of_spans(gold: Sequence[Span], predicted: Sequence[Span]) -> float:
-    return _f1((Counter(gold) & Counter(predicted)).total(), len(gold) + len(predicted))
-
-
-def _f1(right: int, in_both_files: int) -> float:
-    """Dividing first, as the official scorer does, can change the last digit that is printed."""
-    return 100 * (2 * right / in_both_files)
