@@ -101,13 +101,15 @@ def _write(path: Path | None, compiled: jax.stages.Compiled, inputs: Any, device
         OSError, SwiftjaxError, ValueError, NotImplementedError, jax.errors.JaxRuntimeError
     ):
         if path:
-            saved = serialize_executable.serialize(compiled)
+            data, takes, gives = serialize_executable.serialize(compiled)
             if jax.config.values["jax_compilation_cache_dir"]:
                 # What came from JAX's own cache is saved without its machine code, and fails only when run.
-                copy = serialize_executable.deserialize_and_load(*saved, device.client, [device])
+                copy = serialize_executable.deserialize_and_load(
+                    data, takes, gives, device.client, [device]
+                )
                 jax.block_until_ready(copy(*inputs))
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_bytes(path, zlib.compress(saved[0], 1))
+            write_bytes(path, zlib.compress(data, 1))
 
 
 @cache

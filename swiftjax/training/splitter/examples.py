@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
 from swiftjax.corpus.gold_text import GoldParagraph, written
 from swiftjax.features.atom_features import SPELLING, AtomFeatures, SeenAtoms, habits_of
 from swiftjax.features.lookup import count_values
-from swiftjax.model.splitter import ENDS_SENTENCE, ENDS_TOKEN, EXPANDS, plainly
+from swiftjax.model.splitter import ENDS_SENTENCE, ENDS_TOKEN, EXPANDS, MARKS, plainly
 from swiftjax.support.spans import Spans, offsets
-from swiftjax.text.atoms import Atoms, find_atoms
+from swiftjax.text.atoms import Atoms, Kind, find_atoms
 from swiftjax.text.cleaning import clean
 from swiftjax.trees.text_batch import Document, Excerpt
 
@@ -78,11 +78,29 @@ def needs_letter_atoms(paragraphs: Sequence[GoldParagraph]) -> bool:
 class AtomStream(NamedTuple):
     features: Int[np.ndarray, "atoms features"]
     begins: Bool[np.ndarray, " atoms"]
-    marks: Int[np.ndarray, " atoms"]
+    targets: Float[np.ndarray, "atoms marks"]
+
+
+def _targets(text: Marked, seen: SeenAtoms, smoothing: float) -> Float[np.ndarray, "atoms marks"]:
+    """Pull a sign's chance of ending a sentence towards that of all such signs in its setting.
+
+    Treebanks disagree with themselves about a `!` or a `...`, and a small one is learnt by heart.
+    With this, the network goes against the majority only where it is sure.
+    """
+    targets = (text.marks[:, None] & np.array(MARKS) > 0).astype(np.float32)
+    signs = np.flatnonzero(text.atoms.kinds >= Kind.STOP)
+    settings = seen.settings()
+    _, group = np.unique(
+        seen.places[signs] * (settings.max() + 1) + settings[signs], return_inverse=True
+    )
+    ends = targets[:, MARKS.index(ENDS_SENTENCE)]
+    usual = np.bincount(group, ends[signs]) / np.bincount(group)
+    ends[signs] += smoothing * (usual[group] - ends[signs])
+    return targets
 
 
 def atom_stream(
-    text: Marked, origins: Int[np.ndarray, " paragraphs"], copies: int
+    text: Marked, origins: Int[np.ndarray, " paragraphs"], copies: int, smoothing: float
 ) -> tuple[AtomStream, AtomFeatures, dict[str, Any]]:
     """Also return the features, and what a saved splitter needs to find them again.
 
@@ -121,4 +139,4 @@ def atom_stream(
     known = totals.any(axis=1)
     saved = {"features": values, "joins_spaces": joins_spaces}
     saved |= {"pairs": pairs[known], "habits": habits_of(*totals[known].T)}
-    return AtomStream(features[places], begins, text.marks), featurize, saved
+    return AtomStream(features[places], begins, _targets(text, seen, smoothing)), featurize, saved

@@ -19,7 +19,7 @@ from swiftjax.features.atom_features import AtomFeatures
 from swiftjax.model.dropout import Noise, dropout
 from swiftjax.model.matmul import precision
 from swiftjax.model.network import weights_of
-from swiftjax.model.splitter import MARKS, NETWORK, SplitterSizes
+from swiftjax.model.splitter import NETWORK, SplitterSizes
 from swiftjax.model.splitter_network import SplitterNetwork
 from swiftjax.model.storage import Parts
 from swiftjax.training.optimizer import rise_and_fall
@@ -46,6 +46,7 @@ class SplitterRecipe:
     dropout: float = 0.2
     unknown_rate: float = 0.2
     """How often an atom's whole spelling is hidden. Its parts are hidden half as often."""
+    smoothing: float = 0.4
     edit: Callable[[GoldParagraph, random.Random], GoldParagraph] | None = None
     """Changes each later copy further, for one language."""
 
@@ -67,10 +68,10 @@ def learn_splitter(
     ]
     origins, texts = zip(*versions, strict=True)
     text = marked(texts, cuts_letters)
-    stream, features, saved = atom_stream(text, np.array(origins), copies)
+    stream, features, saved = atom_stream(text, np.array(origins), copies, recipe.smoothing)
 
     sizes = SplitterSizes(features.row_count, recipe.width, recipe.hidden, recipe.layers)
-    updates = recipe.passes * len(stream.marks) // (copies * _TIME * _ROWS)
+    updates = recipe.passes * len(stream.begins) // (copies * _TIME * _ROWS)
     weights = _fit(stream, features, sizes, recipe, min(updates + 50, recipe.most_updates), seed)
     arrays = {name: saved.pop(name) for name in ("pairs", "habits")}
     description = json.dumps(saved | {"cuts_letters": cuts_letters}, ensure_ascii=False).encode()
@@ -103,9 +104,8 @@ def _fit(
         noise = Noise(jax.random.fold_in(jax.random.key(seed), step), identities)
         atoms = dropout(network.table[...][batch.features].sum(axis=-2), recipe.dropout, noise)
         odds = network(atoms, jnp.asarray(batch.begins).at[0].set(True), noise, recipe.dropout)
-        is_set = batch.marks[..., None] & np.array(MARKS) > 0
         # A row's last atom cannot see what follows it.
-        return optax.sigmoid_binary_cross_entropy(odds, is_set)[:-1].mean()
+        return optax.sigmoid_binary_cross_entropy(odds, batch.targets)[:-1].mean()
 
     @jax.jit
     def learn(weights: Any, state: Any, batch: AtomStream, step: Int[Array, ""]) -> tuple[Any, Any]:
@@ -114,7 +114,7 @@ def _fit(
         changes, state = optimizer.update(gradients, state, weights)
         return optax.apply_updates(weights, changes), state
 
-    state, rng, count = optimizer.init(weights), np.random.default_rng(seed), len(stream.marks)
+    state, rng, count = optimizer.init(weights), np.random.default_rng(seed), len(stream.begins)
     for step in trange(updates, desc="splitter", unit="batch", leave=False, disable=None):
         places = (rng.integers(count, size=_ROWS) + np.arange(_TIME)[:, None]) % count
         batch = AtomStream(*(array[places] for array in stream))
