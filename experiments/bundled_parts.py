@@ -11,7 +11,7 @@ from swiftjax.model.storage import load_model, save_model
 from swiftjax.training.parts import learn_lemmas
 from swiftjax.training.splitter.learning import SplitterRecipe, learn_splitter
 
-RECIPE = SplitterRecipe(copies=10, most_updates=8000, edit=edited)
+RECIPE = SplitterRecipe(copies=10, most_updates=8000, smoothing=0, edit=edited)
 
 
 def main() -> None:

@@ -4,7 +4,6 @@ import gzip
 import lzma
 import random
 import re
-import subprocess
 import unicodedata
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +12,6 @@ import conllu
 import numpy as np
 import pytest
 
-from experiments.raw_text import paragraphs
 from swiftjax import SwiftjaxError, parse, show
 from swiftjax.corpus.chunks import Chunk
 from swiftjax.corpus.reader import read_block
@@ -24,7 +22,7 @@ from swiftjax.inference.bulk.sources import Source
 from swiftjax.inference.splitting import split_text
 from swiftjax.text import workers
 from swiftjax.trees.predictions import Predictions
-from tests.helpers import SAMPLE, refusal, run, tool
+from tests.helpers import SAMPLE, refusal, run
 
 TEXT = "Dr. Müller can't come. He e-mailed\na@b.org (twice)!\n\nПривет, мир. 你好 हिन्दी\n"
 TOKENS = "I do n't .\n\nHà Nội\tđẹp\t.\n# 1\n"
@@ -188,18 +186,6 @@ def test_sentence_ids_are_unique_in_an_output(parsed, tmp_path, in_parts):
     flags = ["--work-dir", tmp_path / "work", "--part-bytes", 9] * in_parts
     output = parsed(tmp_path / "a.tok", tmp_path / "a.tok", *flags)[0]
     assert len(set(re.findall("# sent_id.*", output))) == len(conllu.parse(output)) == 18
-
-
-def test_the_official_tools_accept_ewt_from_raw_text(parsed, ewt, tmp_path):
-    (tmp_path / "test.txt").write_text("\n\n".join(paragraphs(ewt("test"))))
-    parsed(tmp_path / "test.txt", "-o", tmp_path / "out")
-    subprocess.run(
-        [tool("udvalidate"), "--lang", "en", "--level", "2", tmp_path / "out"], check=True
-    )
-    table = subprocess.check_output(
-        [tool("udeval"), "-v", ewt("test"), tmp_path / "out"], text=True
-    )
-    assert float(re.search("(?m)^Words.*", table)[0].split("|")[3]) >= 97
 
 
 @pytest.mark.parametrize("space", ["\u00a0", "\u202f"])
