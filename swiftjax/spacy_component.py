@@ -3,122 +3,133 @@
 spaCy imports this file whenever it starts, so JAX waits until a component is made.
 """
 
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from itertools import islice
-from typing import Any
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from traceback import walk_stack
+from typing import Any, Self
 
-import numpy as np
-from spacy.attrs import DEP, HEAD
+import srsly
 from spacy.language import Language
-from spacy.parts_of_speech import IDS
-from spacy.tokens import Doc, MorphAnalysis, Span, Token
+from spacy.tokens import Doc
+from spacy.util import raise_error
 
 import swiftjax
+from swiftjax.spacy_docs import add_noun_chunks, annotate, is_split, sentences_of
 
-_DEFAULTS = {"model": None, "beam": 1, "tags": "all"}
-_NOT_UD = ("en", "de")
-"""For these, spaCy's noun chunks expect its own models' labels, such as `dobj` and `pobj`."""
-_PARSED = "parsed by swiftjax"
-_MODIFIERS = ("det", "amod", "nummod", "compound")
-_NAME_PARTS = ("flat", "goeswith")
+ErrorHandler = Callable[[str, Any, list[Doc], Exception], Any]
+
+_DEFAULTS = {"model": None, "beam": 1, "tags": "all", "batch_words": None}
+_TOKEN_FIELDS = ("head", "dep", "pos", "tag", "morph", "lemma", "is_sent_start")
+_ASSIGNS = [*(f"token.{name}" for name in _TOKEN_FIELDS), "doc.sents"]
 
 
 class Component:
-    def __init__(self, model: str | None, beam: int, tags: str) -> None:
-        self._parser, self._beam, self._tags = swiftjax.load(model), beam, tags
+    def __init__(
+        self, model: str | None, beam: int, tags: str, batch_words: int | None = None
+    ) -> None:
+        self._model, self._beam, self._tags, self._batch_words = model, beam, tags, batch_words
+        self.name = "swiftjax"
+        self._error_handler: ErrorHandler = raise_error
+
+    @cached_property
+    def _parser(self) -> "swiftjax.Parser":
+        return swiftjax.load(self._model, batch_words=self._batch_words)
 
     def __call__(self, doc: Doc) -> Doc:
-        return next(self.pipe([doc]))
+        self._parse([doc])
+        return doc
 
     def pipe(self, docs: Iterable[Doc], batch_size: int = 1000) -> Iterator[Doc]:
+        """A bad document alone goes to the error handler, and is left out if that returns."""
+        # What is wrong with the model or the settings is no document's fault.
+        self._parser.parse([], self._beam, tags=self._tags)
         docs = iter(docs)
-        while batch := [(doc, _sentences(doc)) for doc in islice(docs, batch_size)]:
-            words = [
-                [" ".join(token.text.split()) for token in one]
-                for _, sentences in batch
-                for one in sentences
-            ]
-            trees = iter(self._parser.parse(words, self._beam, tags=self._tags))
-            for doc, sentences in batch:
-                _annotate(doc, list(zip(sentences, trees, strict=False)))
-                yield doc
+        while batch := list(islice(docs, batch_size)):
+            yield from self._parsed(batch)
+
+    def set_error_handler(self, error_handler: ErrorHandler) -> None:
+        self._error_handler = error_handler
+
+    def get_error_handler(self) -> ErrorHandler:
+        return self._error_handler
+
+    def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
+        """Write an ordinary model folder."""
+        from swiftjax.model.storage import save_model
+
+        Path(path).mkdir(parents=True, exist_ok=True)
+        save_model(self._parser._model, Path(path))
+
+    def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> Self:
+        """A pipeline from a release that saved no folder still needs the model in its config."""
+        model = Path(path) if Path(path).exists() else self._model
+        self._parser = swiftjax.load(model, batch_words=self._batch_words)
+        return self
+
+    def to_bytes(self, *, exclude: Iterable[str] = ()) -> bytes:
+        with TemporaryDirectory() as folder:
+            self.to_disk(folder)
+            files = sorted(Path(folder).iterdir())
+            return srsly.msgpack_dumps({file.name: file.read_bytes() for file in files})
+
+    def from_bytes(self, data: bytes, *, exclude: Iterable[str] = ()) -> Self:
+        from swiftjax.model.storage import DESCRIPTION, WEIGHTS
+        from swiftjax.support.files import reading
+
+        with TemporaryDirectory() as folder, reading(Path(self.name)):
+            files = srsly.msgpack_loads(data)
+            for name in (DESCRIPTION, WEIGHTS):
+                Path(folder, name).write_bytes(files[name])
+            return self.from_disk(folder)
+
+    def _parsed(self, docs: list[Doc]) -> Iterator[Doc]:
+        """Halve a batch that fails, until its bad documents stand alone."""
+        try:
+            self._parse(docs)
+        except swiftjax.SwiftjaxError as error:
+            if len(docs) == 1:
+                self._error_handler(self.name, self, docs, error)
+                return
+        else:
+            yield from docs
+            return
+        yield from self._parsed(docs[: len(docs) // 2])
+        yield from self._parsed(docs[len(docs) // 2 :])
+
+    def _parse(self, docs: list[Doc]) -> None:
+        starts = self._parser._sentence_starts(["" if is_split(doc) else doc.text for doc in docs])
+        split = [*map(sentences_of, docs, starts)]
+        words = [
+            [" ".join(token.text.split()) for token in one]
+            for sentences in split
+            for one in sentences
+        ]
+        trees = iter(self._parser.parse(words, self._beam, tags=self._tags))
+        for doc, sentences in zip(docs, split, strict=True):
+            annotate(doc, list(zip(sentences, trees, strict=False)))
 
 
-@Language.factory("swiftjax", default_config=_DEFAULTS)
-def make_component(nlp: Language, name: str, model: str | None, beam: int, tags: str) -> Component:
-    if nlp.lang in _NOT_UD:  # For documents that come back from bytes, as from another process.
-        nlp.vocab.get_noun_chunks = partial(_ours_or, nlp.vocab.get_noun_chunks)
-    return Component(model, beam, tags)
+@Language.factory("swiftjax", default_config=_DEFAULTS, assigns=_ASSIGNS)
+def make_component(
+    nlp: Language,
+    name: str,
+    model: str | None,
+    beam: int,
+    tags: str,
+    batch_words: int | None = None,
+) -> Component:
+    add_noun_chunks(nlp.vocab)
+    component = Component(model, beam, tags, batch_words)
+    component.name = name
+    component.set_error_handler(nlp.default_error_handler)
+    if not _is_built_from_config():
+        component._parser  # noqa: B018 (This loads it, so that a mistake shows at once.)
+    return component
 
 
-def _sentences(doc: Doc) -> list[list[Token]]:
-    """Honour the flags that are set, and split the text to decide the rest. Spaces are no words."""
-    flags = [token.is_sent_start for token in doc]
-    starts: set[int] = set()
-    if None in flags:
-        from swiftjax.text.tokenizer import sentence_starts
-
-        starts = set(sentence_starts(doc.text))
-    sentences: list[list[Token]] = [[]]
-    for token, flag in zip(doc, flags, strict=True):
-        if sentences[-1] and (token.idx in starts if flag is None else flag):
-            sentences.append([])
-        if not token.is_space:
-            sentences[-1].append(token)
-    return sentences
-
-
-def _ours_or(theirs: Any, tokens: Doc | Span) -> Any:
-    return (_noun_chunks if _PARSED in tokens.doc.user_data else theirs)(tokens)
-
-
-def _noun_chunks(tokens: Doc | Span) -> Iterator[tuple[int, int, int]]:
-    """Base noun phrases by UD's relations: a noun with the modifiers that come just before it."""
-    label, last_end = tokens.doc.vocab.strings.add("NP"), 0
-    for word in tokens:
-        if word.pos_ not in ("NOUN", "PROPN", "PRON") or _is_inside_chunk(word):
-            continue
-        start = min((one.left_edge.i for one in word.lefts if _modifies(one)), default=word.i)
-        end = 1 + max((one.i for one in word.rights if _base(one) in _NAME_PARTS), default=word.i)
-        if start >= last_end:
-            yield start, (last_end := end), label
-
-
-def _base(token: Token) -> str:
-    return token.dep_.partition(":")[0]
-
-
-def _modifies(token: Token) -> bool:
-    is_modifier = _base(token) in _MODIFIERS or token.dep_ in ("nmod:poss", "nmod:desc")
-    return is_modifier and token.i < token.head.i and token.head.pos_ in ("NOUN", "PROPN", "PRON")
-
-
-def _is_inside_chunk(word: Token) -> bool:
-    return _base(word) in _NAME_PARTS or any(map(_modifies, (word, *word.ancestors)))
-
-
-def _annotate(doc: Doc, parses: "list[tuple[list[Token], swiftjax.Tree]]") -> None:
-    # As in spaCy's own parses, a space hangs from the token before it, or from the first word.
-    first_word = next((token.i for token in doc if not token.is_space), 0)
-    heads = [first_word if token.i <= first_word else token.i - 1 for token in doc]
-    labels = ["dep"] * len(doc)
-    for tokens, tree in parses:
-        for place, token in enumerate(tokens):
-            head = tree.heads[place]
-            heads[token.i] = tokens[head - 1].i if head else token.i
-            labels[token.i] = tree.deprels[place] if head else "ROOT"
-            if tree.upos[place] in IDS:
-                token.pos_ = tree.upos[place]
-            if tree.xpos:
-                token.tag_ = tree.xpos[place]
-            if tree.feats:
-                token.morph = MorphAnalysis(doc.vocab, tree.feats[place])
-    if doc.lang_ in _NOT_UD:
-        doc.user_data[_PARSED] = True
-        doc.noun_chunks_iterator = _noun_chunks  # type: ignore[attr-defined]
-    if len(doc):
-        steps = (np.array(heads) - np.arange(len(doc))).astype(np.uint64)
-        keys = np.array([doc.vocab.strings.add(label) for label in labels], np.uint64)
-        columns: Any = np.column_stack([steps, keys])
-        doc.from_array([HEAD, DEP], columns)
+def _is_built_from_config() -> bool:
+    """A saved pipeline is, and only then gets its data. Its `model` may be on another machine."""
+    return any(frame.f_code is Language.from_config.__code__ for frame, _ in walk_stack(None))

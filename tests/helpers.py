@@ -1,3 +1,4 @@
+import os
 import re
 import socket
 import subprocess
@@ -35,6 +36,13 @@ def run(name, *arguments, check=True, **options):
     assert b"Traceback" not in result.stderr, result.stderr.decode()
     assert (result.returncode == 0) == check, result.stderr.decode()
     return result
+
+
+def python(script, **environment):
+    environment = os.environ | environment
+    return subprocess.check_output(
+        [sys.executable, "-c", script], env=environment, text=True, timeout=120
+    )
 
 
 def refusal(module, *arguments):

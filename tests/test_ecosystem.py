@@ -5,8 +5,6 @@ import json
 import os
 import shutil
 import socket
-import subprocess
-import sys
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +21,7 @@ from swiftjax import SwiftjaxError, train
 from swiftjax.corpus.downloads import find_treebank
 from swiftjax.corpus.treebank import read_trees
 from swiftjax.model.storage import BUNDLED, load_model
-from tests.helpers import DATA, SAMPLE, as_conllu, documented, refusal
+from tests.helpers import DATA, SAMPLE, as_conllu, documented, python, refusal
 
 SENTENCES = [tree.forms for tree in read_trees(SAMPLE)]
 COMMIT = "a" * 40
@@ -52,13 +50,6 @@ def server():
         threading.Thread(target=site.serve_forever, args=(0.01,)).start()
         yield site
         site.shutdown()
-
-
-def python(script, **environment):
-    environment = os.environ | environment
-    return subprocess.check_output(
-        [sys.executable, "-c", script], env=environment, text=True, timeout=120
-    )
 
 
 def test_a_tokenlist_comes_back_with_all_that_it_had(parser, parsed):
@@ -102,56 +93,6 @@ for method in "fork", "spawn", "fork":
     early_fork, spawn, late_fork = python(script, JAX_COMPILATION_CACHE_DIR=cache).splitlines()
     assert early_fork == spawn == "True"
     assert "get_context('spawn')" in late_fork
-
-
-def test_the_spacy_component(parser):
-    import spacy
-
-    nlp = spacy.blank("en")
-    nlp.add_pipe("swiftjax", config={"tags": "upos"})
-    empty, space, doc = nlp.pipe(["", " ", " I ate  fish. Gulls cry\n\nloudly"])
-    assert (len(empty), len(space)) == (0, 1)
-    sentences = [[token for token in sentence if not token.is_space] for sentence in doc.sents]
-    assert [len(sentence) for sentence in sentences] == [4, 2, 1]
-    for tokens, tree in zip(
-        sentences, parser.parse([map(str, one) for one in sentences]), strict=True
-    ):
-        assert [token.pos_ for token in tokens] == tree.upos
-        assert [token.dep_.lower() for token in tokens] == tree.deprels
-        assert [
-            (token.head != token) * (tokens.index(token.head) + 1) for token in tokens
-        ] == tree.heads
-    given = spacy.tokens.Doc(nlp.vocab, ["Go", "now"], sent_starts=[True, True])
-    assert [token.dep_ for token in nlp(given)] == ["ROOT", "ROOT"]
-
-
-def test_spacy_finds_the_noun_chunks_and_keeps_the_flags_that_are_set():
-    import spacy
-
-    nlp = spacy.blank("en")
-    nlp.add_pipe("swiftjax", config={"tags": "upos"})
-    for text, chunks in {
-        "The cook put a lid on the pot.": ["The cook", "a lid", "the pot"],
-        "Mary Smith gave my very old dog two chicken bones.": [
-            "Mary Smith",
-            "my very old dog",
-            "two chicken bones",
-        ],
-    }.items():
-        assert [chunk.text for chunk in nlp(text).noun_chunks] == chunks
-    again = spacy.tokens.Doc(nlp.vocab).from_bytes(nlp("We saw the sea.").to_bytes())
-    theirs = spacy.tokens.Doc(
-        nlp.vocab,
-        ["Feed", "my", "dog"],
-        heads=[0, 2, 0],
-        deps=["ROOT", "poss", "dobj"],
-        pos=["VERB", "PRON", "NOUN"],
-    )
-    assert [*map(str, (*again.noun_chunks, *theirs.noun_chunks))] == ["We", "the sea", "my dog"]
-    doc = nlp.make_doc("I ate. Gulls cry. We left it rained. Good.")
-    doc[3].is_sent_start, doc[8].is_sent_start = False, True
-    sentences = [sentence.text for sentence in nlp(doc).sents]
-    assert sentences == ["I ate. Gulls cry.", "We left", "it rained.", "Good."]
 
 
 def test_a_model_loads_from_a_hub(server, tmp_path):

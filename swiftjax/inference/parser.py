@@ -20,7 +20,7 @@ from swiftjax.inference.sentences import (
     equal_windows,
     is_iterable,
 )
-from swiftjax.inference.splitting import split_text
+from swiftjax.inference.splitting import sentence_starts, split_text
 from swiftjax.inference.task import Task
 from swiftjax.inference.texts import Texts
 from swiftjax.inference.tree import Tree, as_trees
@@ -54,7 +54,7 @@ class Parser:
         devices: Sequence[Any] = (),
     ) -> None:
         check_settings(precision=precision, batch_words=batch_words)
-        self._settings, self._devices = (model, batch_words, precision), devices
+        self._model, self._settings, self._devices = model, (batch_words, precision), devices
 
     def parse(
         self,
@@ -177,13 +177,13 @@ class Parser:
         split_text([Excerpt("a", Document(0))], self._engine)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Parser, self._settings
+        return Parser, (self._model, *self._settings)
 
     @cached_property
     def _engine(self) -> Engine:
         """JAX starts only now, so that a process may fork between loading and parsing."""
         use_every_core()
-        return Engine(*self._settings, self._devices)
+        return Engine(self._model, *self._settings, self._devices)
 
     def _task(
         self, beam: int, keep_heads: KeepHeads, options: ParseKeywords, k_best: int | None = None
@@ -212,6 +212,10 @@ class Parser:
             )
         task = self._task(beam, False, options)
         return Texts(self._engine, task, _skips(on_error), "texts")
+
+    def _sentence_starts(self, texts: Sequence[str]) -> list[set[int]]:
+        check_not_forked()
+        return sentence_starts(texts, self._engine)
 
     def _parse_given(self, task: Task, sentences: list[Given]) -> list[list[Tree]]:
         """Return a list of trees for each rank."""
@@ -255,7 +259,7 @@ def load(
     """Load a model from a folder or a Hugging Face Hub id, by default the bundled English one.
 
     `batch_words` overrides the batch size that suits the back end. `precision` is `float32`,
-    `bfloat16` or `auto`: bfloat16 on an accelerator if it cost this model under 0.05 LAS on its dev set.
+    `bfloat16` or `auto`, which takes bfloat16 where the device gains by it.
     """
     use_every_core()
     return Parser(load_model(find_model(model)), batch_words, precision)

@@ -14,7 +14,7 @@ from swiftjax.corpus.records import without_surrogates
 from swiftjax.corpus.text_block import TextBlock
 from swiftjax.errors import SwiftjaxError
 from swiftjax.inference.engine.dispatch import Engine
-from swiftjax.inference.splitting import split_text, weight_of
+from swiftjax.inference.splitting import characters_at_once, split_text, weight_of
 from swiftjax.inference.task import Task
 from swiftjax.inference.tree import Tree, Written, as_trees
 from swiftjax.support.machine import core_count
@@ -25,8 +25,6 @@ from swiftjax.trees.text_batch import Document, Excerpt
 
 Result = TypeVar("Result")
 
-_LETTERS_PER_WORD = 5
-
 log = logging.getLogger(__name__)
 
 
@@ -36,7 +34,7 @@ class Texts:
     def __init__(self, engine: Engine, task: Task, skips: bool = False, name: str = "") -> None:
         """Messages speak of `name[place]`, if there is a name."""
         self._engine, self._task, self._skips, self._name = engine, task, skips, name
-        self._size = engine.tuning.window_words * _LETTERS_PER_WORD
+        self._size = characters_at_once(engine)
         self._skipped: set[str | int] = set()
         self.count = 0
 

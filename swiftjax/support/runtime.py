@@ -42,7 +42,8 @@ def check_not_forked() -> None:
     if _parsing_process != os.getpid():
         raise SwiftjaxError(
             "this process was forked after its parent had parsed; "
-            "start workers with multiprocessing.get_context('spawn')"
+            "start workers with multiprocessing.get_context('spawn'), "
+            "or for spaCy's n_process call multiprocessing.set_start_method('spawn') first"
         )
 
 

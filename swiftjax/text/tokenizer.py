@@ -41,7 +41,6 @@ _CUT = regex.compile(
     r"|(?<=\p{L}{2})/(?=\p{L}{2})|(?<=(?<![\d-])\d{1,4})-(?=\d{1,4}(?![\d-]))"
     r"|(?<=\d)(?=(?:[ap]m|k|m|mm|ft|lbs?)\b)|\.{2,}|-{2,}"
 )
-_PARAGRAPH = re.compile(r"\S.*(?:\n[^\S\n]*\S.*)*")
 _LONG_RUN = re.compile(r"(?<!\S)\S{80,}(?=\S{20})")
 _PIECE = re.compile(r"\S+")
 SYNTOK = Tokenizer(emit_hyphen_or_underscore_sep=True, replace_not_contraction=False)
@@ -68,13 +67,6 @@ def split_sentences(paragraph: str) -> Iterator[list[Span]]:
     for start, end in pairwise(sorted({0, *starts, len(paragraph)})):
         if words := split_words(paragraph, start, end):
             yield words
-
-
-def sentence_starts(text: str) -> Iterator[int]:
-    """Yield the place of each sentence's first character, in text that may have paragraphs."""
-    for paragraph in _PARAGRAPH.finditer(text):
-        spaced = re.sub(r"\s", " ", paragraph[0])
-        yield from (paragraph.start() + words[0][0] for words in split_sentences(spaced))
 
 
 def split_words(text: str, start: int, end: int) -> list[Span]:

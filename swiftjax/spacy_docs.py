@@ -1,0 +1,102 @@
+"""Read sentences from spaCy's documents, and write trees to them."""
+
+from collections.abc import Container, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from spacy.attrs import DEP, HEAD
+from spacy.parts_of_speech import IDS
+from spacy.tokens import Doc, MorphAnalysis, Span, Token
+from spacy.vocab import Vocab
+
+if TYPE_CHECKING:
+    from swiftjax import Tree
+
+_NOT_UD = ("en", "de")
+"""For these, spaCy's noun chunks expect its own models' labels, such as `dobj` and `pobj`."""
+_PARSED = "parsed by swiftjax"
+_MODIFIERS = ("det", "amod", "nummod", "compound")
+_NAME_PARTS = ("flat", "goeswith")
+
+
+def is_split(doc: Doc) -> bool:
+    return all(token.is_sent_start is not None for token in doc)
+
+
+def sentences_of(doc: Doc, starts: Container[int]) -> list[list[Token]]:
+    """Honour the flags that are set, and let `starts` decide the rest. Spaces are no words."""
+    sentences: list[list[Token]] = [[]]
+    for token in doc:
+        flag = token.is_sent_start
+        if sentences[-1] and (token.idx in starts if flag is None else flag):
+            sentences.append([])
+        if not token.is_space:
+            sentences[-1].append(token)
+    return sentences
+
+
+def annotate(doc: Doc, parses: "list[tuple[list[Token], Tree]]") -> None:
+    # As in spaCy's own parses, a space hangs from the token before it, or from the first word.
+    first_word = next((token.i for token in doc if not token.is_space), 0)
+    heads = [first_word if token.i <= first_word else token.i - 1 for token in doc]
+    labels = ["dep"] * len(doc)
+    for tokens, tree in parses:
+        for place, token in enumerate(tokens):
+            head = tree.heads[place]
+            heads[token.i] = tokens[head - 1].i if head else token.i
+            labels[token.i] = tree.deprels[place] if head else "ROOT"
+            if tree.upos[place] in IDS:
+                token.pos_ = tree.upos[place]
+            if tree.lemmas:
+                token.lemma_ = tree.lemmas[place]
+            if tree.xpos:
+                token.tag_ = tree.xpos[place]
+            if tree.feats:
+                token.morph = MorphAnalysis(doc.vocab, tree.feats[place])
+    if any(tree.lemmas for _, tree in parses):
+        for space in (token for token in doc if token.is_space):
+            space.lemma = space.orth
+    if doc.lang_ in _NOT_UD:
+        doc.user_data[_PARSED] = True
+        doc.noun_chunks_iterator = _noun_chunks  # type: ignore[attr-defined]
+    if len(doc):
+        steps = (np.array(heads) - np.arange(len(doc))).astype(np.uint64)
+        keys = np.array([doc.vocab.strings.add(label) for label in labels], np.uint64)
+        columns: Any = np.column_stack([steps, keys])
+        doc.from_array([HEAD, DEP], columns)
+
+
+def add_noun_chunks(vocab: Vocab) -> None:
+    """For documents that come back from bytes, as from another process."""
+    if vocab.lang in _NOT_UD:
+        vocab.get_noun_chunks = partial(_ours_or, vocab.get_noun_chunks)
+
+
+def _ours_or(theirs: Any, tokens: Doc | Span) -> Any:
+    return (_noun_chunks if _PARSED in tokens.doc.user_data else theirs)(tokens)
+
+
+def _noun_chunks(tokens: Doc | Span) -> Iterator[tuple[int, int, int]]:
+    """Base noun phrases by UD's relations: a noun with the modifiers that come just before it."""
+    label, last_end = tokens.doc.vocab.strings.add("NP"), 0
+    for word in tokens:
+        if word.pos_ not in ("NOUN", "PROPN", "PRON") or _is_inside_chunk(word):
+            continue
+        start = min((one.left_edge.i for one in word.lefts if _modifies(one)), default=word.i)
+        end = 1 + max((one.i for one in word.rights if _base(one) in _NAME_PARTS), default=word.i)
+        if start >= last_end:
+            yield start, (last_end := end), label
+
+
+def _base(token: Token) -> str:
+    return token.dep_.partition(":")[0]
+
+
+def _modifies(token: Token) -> bool:
+    is_modifier = _base(token) in _MODIFIERS or token.dep_ in ("nmod:poss", "nmod:desc")
+    return is_modifier and token.i < token.head.i and token.head.pos_ in ("NOUN", "PROPN", "PRON")
+
+
+def _is_inside_chunk(word: Token) -> bool:
+    return _base(word) in _NAME_PARTS or any(map(_modifies, (word, *word.ancestors)))
