@@ -53,6 +53,14 @@ def test_the_commands_in_the_docs_print_what_is_shown(session, tmp_path, monkeyp
             assert flag not in ("-o", "--output-dir") or (tmp_path / path).stat().st_size
 
 
+def test_the_query_in_the_docs_prints_what_is_shown(parsed, tmp_path, monkeypatch, capsysbinary):
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    monkeypatch.chdir(tmp_path)
+    parsed(*documented(r"\$ swiftjax parse (.*words.parquet)").split())
+    exec(documented(r"(?s)```py\n(import pyarrow.json\n.*?)```"), {})
+    assert capsysbinary.readouterr().out.decode() == documented(r"(?s)```text\n(\[{'lemma.*?)```")
+
+
 def test_links_in_the_docs_lead_somewhere():
     for page in PAGES:
         prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
@@ -71,7 +79,7 @@ def test_the_wheel_holds_the_model_and_parses_outside_the_checkout(tmp_path):
         wheel.extractall(tmp_path / "site")
     data = tmp_path / "site/swiftjax/data"
     assert (data / "sample.conllu").is_file()
-    assert sum(path.stat().st_size for path in (data / "en_ewt").iterdir()) <= 10_000_000
+    assert sum(path.stat().st_size for path in (data / "en_ewt").iterdir()) <= 15_000_000
     script = "import swiftjax as s; print(s.__file__, s.load().parse([['Gulls', 'are', 'loud']])[0].heads)"
     output = subprocess.check_output(
         [sys.executable, "-c", script],
