@@ -15,6 +15,8 @@ _GPU_MEMORY_SETTINGS = (
     "XLA_CLIENT_MEM_FRACTION",
 )
 
+_core_limit: int | None = None
+
 
 def allowed_cores() -> list[int]:
     """Return the cores that this process may use, or none where the system does not say."""
@@ -23,7 +25,14 @@ def allowed_cores() -> list[int]:
 
 def core_count() -> int:
     cores = len(allowed_cores()) or os.cpu_count() or 1
-    return min(cores, cpu_quota() or cores)
+    return min(cores, cpu_quota() or cores, _core_limit or cores)
+
+
+def limit_cores(cores: int) -> None:
+    """Keep to a share of the host that the system does not enforce. Call this before JAX starts."""
+    global _core_limit
+    _core_limit = cores
+    os.environ["PJRT_NPROC"] = str(core_count())  # The size of XLA's thread pools.
 
 
 def processor_name() -> str:

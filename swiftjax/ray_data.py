@@ -1,0 +1,116 @@
+"""Parse on a Ray cluster: a Dataset of documents in, a Dataset of words out."""
+
+import logging
+import os
+import re
+from collections.abc import Collection
+from typing import Any
+
+import jax
+
+from swiftjax.errors import SwiftjaxError, import_extra
+from swiftjax.inference import texts
+from swiftjax.inference.engine.search import check_count, check_settings
+from swiftjax.inference.parser import load
+from swiftjax.support.machine import limit_cores
+
+_MOST = 2**31 - 1
+
+
+def parse_dataset(
+    documents: Any,
+    *,
+    text_field: str = "text",
+    id_field: str = "id",
+    model: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    beam: int = 1,
+    tags: str | Collection[str] = "all",
+    on_error: str = "stop",
+    precision: str = "auto",
+    batch_words: int | None = None,
+    batch_documents: int = 1024,
+) -> Any:
+    """Lazily map a `ray.data.Dataset` of documents to one with the rows of `Parser.table`.
+
+    A worker takes a GPU if the cluster has any, and else a core. Without `workers`, Ray adds them
+    as the job needs. Each gets `batch_documents` at a time.
+    """
+    data = import_extra("ray.data", "parsing on Ray", "ray")
+    import ray
+
+    if not isinstance(documents, data.Dataset):
+        raise SwiftjaxError(f"documents must be a ray.data.Dataset, not {type(documents).__name__}")
+    if on_error not in ("stop", "raise", "skip"):
+        raise SwiftjaxError(f"on_error must be stop or skip, not {on_error!r}")
+    check_settings(beam=beam)
+    check_count(batch_documents, "the documents in a batch", _MOST)
+    if workers is not None:
+        check_count(workers, "the number of workers", _MOST)
+    fields = documents.columns()
+    for field in (text_field, id_field):
+        if fields and field not in fields:
+            raise SwiftjaxError(f"the documents have no field {field!r}, only {', '.join(fields)}")
+    # The model itself travels, since its folder may be on this host only.
+    parser = ray.put(load(model, batch_words=batch_words, precision=precision))
+    cores, gpus = _share([node["Resources"] for node in ray.nodes() if node["Alive"]])
+    options = {"beam": beam, "tags": tags, "on_error": on_error}
+    # Ray reads up to 128 MiB into one block, which would be one worker's task while others wait.
+    return documents.repartition(target_num_rows_per_block=batch_documents).map_batches(
+        _Worker,
+        fn_constructor_args=(parser, cores, gpus, text_field, id_field, options),
+        compute=data.ActorPoolStrategy(size=workers),
+        batch_format="pyarrow",
+        batch_size=batch_documents,
+        num_cpus=cores,
+        num_gpus=gpus,
+    )
+
+
+def _share(hosts: list[dict[str, float]]) -> tuple[int, int]:
+    """Return a worker's cores and GPUs. A host with GPUs keeps a core for reading and writing."""
+    cores = [int((host.get("CPU", 0) - 1) // host["GPU"]) for host in hosts if host.get("GPU")]
+    return (max(1, min(cores)), 1) if cores else (1, 0)
+
+
+class _Worker:
+    """Ray makes one in each process, and gives its unfinished batches to another if it dies."""
+
+    def __init__(
+        self,
+        parser: Any,
+        cores: int,
+        gpus: int,
+        text_field: str,
+        id_field: str,
+        options: dict[str, Any],
+    ) -> None:
+        import ray
+
+        # Ray only counts cores, and hides no GPU from a worker that asked for none.
+        limit_cores(cores)
+        if not gpus:
+            jax.config.update("jax_platforms", "cpu")
+        self._parser: Any = ray.get(parser)
+        self._text_field, self._id_field, self._options = text_field, id_field, options
+        texts.log.addFilter(self._name_in_log)
+
+    def __call__(self, batch: Any) -> Any:
+        self._ids = batch[self._id_field]
+        try:
+            return self._parser.table(batch[self._text_field], self._ids, **self._options)
+        except SwiftjaxError as error:
+            raise SwiftjaxError(self._named(str(error))) from None
+
+    def _named(self, message: str) -> str:
+        """A document's place in a batch that Ray made means nothing to the user."""
+        return re.sub(
+            r"texts\[(\d+)\]",
+            lambda place: f"document {self._ids[int(place[1])].as_py()!r}",
+            message,
+            count=1,
+        )
+
+    def _name_in_log(self, record: logging.LogRecord) -> bool:
+        record.msg = self._named(record.msg)
+        return True
