@@ -6,6 +6,8 @@ EWT ?= ../shared/treebanks/en_ewt
 EWT13 ?= ../shared/treebanks/en_ewt-1.3
 # UD Latin Perseus, for the study of non-projective parsing.
 LATIN ?= ../shared/treebanks/la_perseus
+# The folder that holds the five treebanks of `languages`.
+TREEBANKS ?= ../shared/treebanks
 GOLD = $(EWT)/en_ewt-ud-train.conllu
 DEV = $(EWT)/en_ewt-ud-dev.conllu
 BIN := $(VENV)/bin
@@ -16,7 +18,7 @@ PYTEST = $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 READY_PYTHON := $(if $(wildcard $(VENV)/installed*),$(BIN)/python,$(PYTHON))
 SWEEP = -m swiftjax.sweep experiments/studies/$@.toml --work-dir build/studies
 
-.PHONY: demo test test-all lint bench gpu-check launches count-launches parity model table1 beam vectors full-size ptb capacity objectives latin
+.PHONY: demo test test-all lint bench bench-documents languages gpu-check launches count-launches parity model table1 beam vectors full-size ptb capacity objectives latin
 
 demo: $(VENV)/installed
 	$(BIN)/swiftjax parse docs/example.conllu
@@ -24,7 +26,7 @@ demo: $(VENV)/installed
 test: $(VENV)/installed-dev
 	$(PYTEST) -m "not slow"
 
-test-all: $(VENV)/installed-dev
+test-all: $(VENV)/installed-ray
 	$(PYTEST)
 
 lint: $(VENV)/installed-dev
@@ -32,8 +34,14 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv-bench/installed-peers
+bench: bench-documents
 	.venv-bench/bin/python -m experiments.bench --treebank $(EWT) $(FLAGS)
+
+bench-documents: .venv-bench/installed-peers
+	.venv-bench/bin/python -m experiments.bench.documents --treebank $(EWT)
+
+languages: .venv-bench/installed-peers
+	.venv-bench/bin/python -m experiments.languages $(TREEBANKS) $(FLAGS)
 
 gpu-check:
 	$(READY_PYTHON) -m experiments.gpu_check $(FLAGS)
@@ -76,8 +84,9 @@ TEACHER = 5d3d84f
 model: build/model/silver.conllu
 	$(BIN)/swiftjax train --init build/model/teacher --scorer factored --out build/model/student --resume \
 	  --train $(GOLD) $(GOLD) $(GOLD) $(GOLD) $< --dev $(DEV) --devices 1 \
-	  --epochs 12 --learning-rate 0.004 --batch-size 2048 --word-dropout 0.15
+	  --epochs 12 --learning-rate 0.004 --batch-size 2048 --word-dropout 0.15 --no-splitter --no-lemmas
 	cp build/model/student/model.json build/model/student/weights.safetensors swiftjax/data/en_ewt/
+	$(BIN)/python -m experiments.bundled_parts swiftjax/data/en_ewt $(GOLD)
 
 build/model/silver.conllu: build/model/text.tok | $(VENV)/installed
 	mkdir -p $(@D)/teacher
@@ -101,6 +110,11 @@ $(VENV)/installed-dev: pyproject.toml | $(BIN)/python
 	$(INSTALL) --editable '.[dev]'
 	touch $@
 
+# Ray is large, and only a slow test needs it.
+$(VENV)/installed-ray: $(VENV)/installed-dev
+	$(INSTALL) --editable '.[dev,ray]'
+	touch $@
+
 # XLA's compiler for NVIDIA cards, and `ptxas`, without the libraries that only a real card needs.
 $(VENV)/installed-compiler: pyproject.toml | $(BIN)/python
 	$(INSTALL) --editable . 'nvidia-cuda-nvcc>=13,<14'
@@ -117,7 +131,7 @@ endef
 
 .venv-bench/installed-peers: pyproject.toml
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/python -m pip install --quiet --editable '.[encoder]' 'spacy==3.8.*' ufal.udpipe
+	.venv-bench/bin/python -m pip install --quiet --editable '.[encoder,parquet,spacy]' ufal.udpipe udtools
 	$(call install_spacy_model,en_core_web_sm)
 	touch $@
 

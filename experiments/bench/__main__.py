@@ -1,33 +1,27 @@
 """Measure swiftjax beside its last release, spaCy and UDPipe, and write the figures, a table and a plot."""
 
 import argparse
-import platform
 import subprocess
 import sys
-from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from importlib.metadata import version
 from itertools import cycle
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-import numpy as np
 from tqdm import tqdm
 
 from experiments.bench import peers, report
+from experiments.bench.setting import machine, released, slices
 from experiments.bench.timing import Worker, whole_process
-from experiments.raw_text import paragraphs
 from swiftjax.corpus.treebank import find_splits
 from swiftjax.support.files import write_json
-from swiftjax.support.machine import processor_name
 
 SWIFTJAX = [sys.executable, "-m", "swiftjax"]
 BUNDLED = Path(__file__).parents[2] / "swiftjax" / "data" / "en_ewt"
 SPACY_BATCHES = (16, 32, 64, 256, 1000)
 STAGES = ("reading", "features", "encoder", "device", "writing")
 PRODUCTS = 20
-RELEASE = "5d3d84f"
 SIZES = (1, 10**6, 5 * 10**6, 10**7)
 
 
@@ -59,6 +53,8 @@ class Bench:
                 3,
                 "--out",
                 self.work / system,
+                "--no-splitter",
+                "--no-lemmas",
             ]
             subprocess.run(
                 [*SWIFTJAX, "train", *map(str, flags), "--resume"],
@@ -70,21 +66,7 @@ class Bench:
             with ProcessPoolExecutor(1) as child:
                 child.submit(peers.train_udpipe, self.train, self.work / "udpipe.model").result()
         self.corpus_words = {size: self._write_corpus(size) for size in SIZES}
-        text = "\n\n".join(paragraphs(self.work / f"{10**6}.conllu"))
-        (self.work / f"{10**6}.txt").write_text(text, encoding="utf-8")
-        self.release = self.work / RELEASE
-        self.release.mkdir(exist_ok=True)
-        archive = subprocess.check_output(
-            ["git", "archive", RELEASE, "swiftjax"], cwd=BUNDLED.parents[2]
-        )
-        subprocess.run(["tar", "-x", "-C", self.release], input=archive, check=True)
-
-    def _slices(self) -> Iterator[tuple[Path, int]]:
-        """Cut the training file into a text for each round, and one to warm up on."""
-        sentences, path = list(peers.read(self.train)), self.work / "slice.conllu"
-        for some in np.array_split(np.arange(len(sentences)), self.rounds + 1):
-            path.write_text(peers.text(sentences[number] for number in some), encoding="utf-8")
-            yield path, sum(len(peers.words(sentences[number])) for number in some)
+        self.release = released(self.work)
 
     def _write_corpus(self, size: int) -> int:
         """Repeat the training file. It is far longer than a chunk, so no chunk holds a repeat."""
@@ -115,11 +97,6 @@ class Bench:
                 "release": (old, ("parse", None), None),
                 "beam_8": (one, ("parse", model, 8), None),
                 "float32": (one, ("parse", model, 1, "float32"), None),
-                "raw_text": (one, ("raw_text", model), None),
-                "release_raw_text": (old, ("raw_text", None), None),
-                "calls": (one, ("one_at_a_time", model), peers.CALLS),
-                "spacy_calls": (peer, ("spacy_one_at_a_time", spacy), peers.CALLS),
-                "release_calls": (old, ("one_at_a_time", None), peers.CALLS),
                 "udpipe": (peer, ("peer", "udpipe", str(self.peer_models["udpipe"]), 0), None),
                 "arc_swift": (one, ("parse", self.work / "asw", 1, "float32"), None),
                 "arc_eager": (one, ("parse", self.work / "aeS", 1, "float32"), None),
@@ -133,12 +110,13 @@ class Bench:
             for worker, (name, *arguments), _ in jobs.values():
                 if name == "parse":
                     worker.call("warm_up", self.dev, *arguments)
+            texts = slices(self.train, self.work, self.rounds + 1)
             _, *rounds = (
                 {
                     name: (amount or words) / worker.seconds(text, *job)
                     for name, (worker, job, amount) in jobs.items()
                 }
-                for text, words in tqdm(self._slices(), "warm rounds", self.rounds + 1)
+                for text, words in tqdm(texts, "warm rounds", self.rounds + 1)
             )
             facts = one.call("facts", model, self.dev)
         rates = {name: [round(rates[name], 1) for rates in rounds] for name in jobs}
@@ -163,7 +141,6 @@ class Bench:
             flags = name, self.peer_models[name], self.spacy_batch, source, target
             command = [sys.executable, "-m", peers.__name__, *flags]
         else:
-            source = source.with_suffix(".txt") if name == "raw_text" else source
             command = [*SWIFTJAX, "parse", source, "-o", target]
             command += ["--model", self.model.resolve()] * (name != "release")
         target.unlink(missing_ok=True)  # Replacing it would time the freeing of its blocks too.
@@ -172,9 +149,7 @@ class Bench:
         return whole_process(command, cores, folder) | {"words": self.corpus_words[size]}
 
     def processes(self) -> dict[str, Any]:
-        ours = [
-            (name, 10**6, cores) for name in ("swiftjax", "release", "raw_text") for cores in (1, 2)
-        ]
+        ours = [(name, 10**6, cores) for name in ("swiftjax", "release") for cores in (1, 2)]
         starts = [(name, 1, 1) for name in ("swiftjax", "release", "spacy", "udpipe")]
         for turn in ours + starts:  # Fills the compile caches.
             self._file_to_file(*turn)
@@ -191,15 +166,6 @@ class Bench:
             name: {key: median(run[key] for run in same) for key in same[0]}
             for name, same in runs.items()
         }
-
-
-def machine() -> dict[str, str]:
-    packages = {name: version(name) for name in ("jax", "spacy", "ufal.udpipe")}
-    return {
-        "cpu": processor_name(),
-        "python": platform.python_version(),
-        **packages,
-    }
 
 
 def main() -> None:

@@ -10,6 +10,8 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
+from experiments.raw_text import paragraphs
+
 CALLS = 200
 Lines = list[list[str]]
 """A sentence's lines, split into columns."""
@@ -28,6 +30,11 @@ def words(sentence: Lines) -> Lines:
 
 def text(sentences: Iterable[Lines]) -> str:
     return "".join("".join(map("\t".join, sentence)) + "\n" for sentence in sentences)
+
+
+def written(sentence: Lines) -> str:
+    found = (line[0] for line in sentence if line[0].startswith("# text = "))
+    return next(found).removeprefix("# text = ").strip()
 
 
 class Spacy:
@@ -94,6 +101,33 @@ def peer(name: str, model: str, batch: int) -> Callable[[Path], Callable[[], Any
     return lambda path: loaded.job(list(read(path)), batch)
 
 
+def udpipe_from_text(model: str) -> Callable[[Path], Callable[[], str]]:
+    """Its whole pipeline, with the settings that the model was trained for."""
+    from ufal import udpipe
+
+    loaded, default = udpipe.Model.load(model), udpipe.Pipeline.DEFAULT
+
+    def work(path: Path) -> Callable[[], str]:
+        # A pipeline does not keep its model alive, so it lasts only for the call.
+        text = "\n\n".join(paragraphs(path))
+        return lambda: udpipe.Pipeline(loaded, "tokenize", default, default, "conllu").process(text)
+
+    return work
+
+
+def spacy_documents(model: str) -> Callable[[Path], Callable[[], Any]]:
+    """Tags, features, lemmas and trees for each paragraph, in memory and with nothing written."""
+    import spacy
+
+    nlp = spacy.load(model, exclude=["ner"])
+
+    def work(path: Path) -> Callable[[], Any]:
+        texts = paragraphs(path)
+        return lambda: list(nlp.pipe(texts))
+
+    return work
+
+
 def spacy_one_at_a_time(model: str) -> Callable[[Path], Callable[[], Any]]:
     import spacy
 
@@ -103,10 +137,7 @@ def spacy_one_at_a_time(model: str) -> Callable[[Path], Callable[[], Any]]:
 def call_on_each(parse: Callable[[str], Any], path: Path) -> Callable[[], Any]:
     """Parse the text of some short sentences, each in a call of its own."""
     short = (one for one in read(path) if 5 <= len(words(one)) <= 15)
-    lines = (line[0] for one in islice(short, CALLS) for line in one)
-    texts = [
-        line.removeprefix("# text = ").strip() for line in lines if line.startswith("# text = ")
-    ]
+    texts = [*map(written, islice(short, CALLS))]
     assert len(texts) == CALLS
     return lambda: [parse(text) for text in texts]
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import swiftjax
 from experiments.bench import peers
+from experiments.raw_text import paragraphs
 
 Rounds = Callable[[Path], Callable[[], object]]
 
@@ -26,11 +27,27 @@ def warm_up(path: Path, model: Path | None, beam: int = 1, precision: str = "aut
     swiftjax.load(model, precision=precision).parse([*sentences_of(path), ["a"] * 150], beam)
 
 
-def raw_text(model: Path | None) -> Rounds:
-    from experiments.raw_text import paragraphs
-
+def raw_text(model: Path | None, tags: str = "upos") -> Rounds:
     parser = swiftjax.load(model)
-    return lambda path: partial(parser.parse_text, "\n\n".join(paragraphs(path)))
+    return lambda path: partial(parser.parse_text, "\n\n".join(paragraphs(path)), tags=tags)
+
+
+def warm_up_for_text(tags: str) -> None:
+    swiftjax.load().warm_up(longest=512, tags=tags)
+
+
+def documents(is_joined: bool) -> Rounds:
+    """Texts of two sentences each, one by one or as the paragraphs of one string."""
+    parser = swiftjax.load()
+
+    def work(path: Path) -> Callable[[], object]:
+        each = [*map(peers.written, peers.read(path))]
+        texts = [" ".join(each[at : at + 2]) for at in range(0, len(each), 2)]
+        if is_joined:
+            return partial(parser.parse_text, "\n\n".join(texts))
+        return lambda: list(parser.pipe_text(texts))
+
+    return work
 
 
 def one_at_a_time(model: Path | None) -> Rounds:

@@ -1,6 +1,7 @@
 """The benchmark's figures as a Markdown table and a plot."""
 
 import json
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -15,29 +16,24 @@ def _rates(results: dict[str, Any]) -> dict[str, float]:
     return {name: median(rates) for name, rates in results["warm"]["rates"].items()}
 
 
+def ratio(rates: dict[str, list[float]], first: str, second: str) -> str:
+    """The median and the range over rounds, since a round's jobs share its text and its noise."""
+    each = [a / b for a, b in zip(rates[first], rates[second], strict=True)]
+    return f"{median(each):.2f}× ({min(each):.2f} to {max(each):.2f})"
+
+
 def table(results: dict[str, Any]) -> str:
     warm, runs, rates = results["warm"], results["processes"], _rates(results)
     names = ("swiftjax", "release", "spacy", "udpipe")
     files, starts = ([runs[f"{name}/{size}/1"] for name in names] for size in (10**6, 1))
     side_by_side = {
         "Warm, words/s": [f"{rates[name]:,.0f}" for name in ("greedy", *names[1:])],
-        "Warm from raw text, words/s": [
-            f"{rates[name]:,.0f}" for name in ("raw_text", "release_raw_text")
-        ]
-        + [""] * 2,
-        "One short sentence of text a call, ms": [
-            f"{1000 / rates[name]:.2f}" for name in ("calls", "release_calls", "spacy_calls")
-        ]
-        + [""],
         "A million words from file to file, s": [f"{run['seconds']:.1f}" for run in files],
         "Peak memory in that, MB": [f"{run['megabytes']:.0f}" for run in files],
         "Whole process for one sentence, s": [f"{run['seconds']:.2f}" for run in starts],
     }
 
-    def ratio(first: str, second: str) -> str:
-        """The median and the range over rounds, since a round's jobs share its text and its noise."""
-        each = [a / b for a, b in zip(warm["rates"][first], warm["rates"][second], strict=True)]
-        return f"{median(each):.2f}× ({min(each):.2f} to {max(each):.2f})"
+    against = partial(ratio, warm["rates"])
 
     def two_cores(name: str, size: int) -> str:
         one, two = (runs[f"{name}/{size}/{cores}"]["seconds"] for cores in (1, 2))
@@ -49,8 +45,8 @@ def table(results: dict[str, Any]) -> str:
     seconds = {stage: 1 / rates[stage] for stage in ("reading", "features", "encoder", "writing")}
     seconds["decode"] = 1 / rates["device"] - seconds["encoder"]
     ours = {
-        "Warm speed against spaCy": ratio("greedy", "spacy"),
-        "Warm speed against the release": ratio("greedy", "release"),
+        "Warm speed against spaCy": against("greedy", "spacy"),
+        "Warm speed against the release": against("greedy", "release"),
         "Warm in `--precision float32`": f"{rates['float32']:,.0f} words/s",
         "`accurate` in float32, in bfloat16": "{float32:,.0f} and {bfloat16:,.0f} words/s".format(
             **results["accurate"]
@@ -58,12 +54,11 @@ def table(results: dict[str, Any]) -> str:
         "Two cores against one, 5 million words from file to file": two_cores(
             "swiftjax", 5 * 10**6
         ),
-        "Two cores against one, a million words of raw text": two_cores("raw_text", 10**6),
         "Host work alone": f"{rates['host']:,.0f} words/s",
-        "Host work alone, two cores against one": ratio("host_two_cores", "host"),
-        "Time of beam 8 against greedy": ratio("greedy", "beam_8"),
-        "Time of arc-swift against arc-eager": ratio("arc_eager", "arc_swift"),
-        "Time per word in 1,000-word sentences": ratio("greedy", "long"),
+        "Host work alone, two cores against one": against("host_two_cores", "host"),
+        "Time of beam 8 against greedy": against("greedy", "beam_8"),
+        "Time of arc-swift against arc-eager": against("arc_eager", "arc_swift"),
+        "Time per word in 1,000-word sentences": against("greedy", "long"),
         "Peak memory on two cores, one and ten million words": megabytes(
             *(f"swiftjax/{size}/2" for size in (10**6, 10**7))
         ),

@@ -36,6 +36,9 @@ def _start(cores: list[int], release: Path | None) -> None:
     os.sched_setaffinity(0, cores)
     if release:
         sys.path.insert(0, str(release))
+        # A new process imports the script that started it, and with that today's package.
+        for name in [name for name in sys.modules if name.partition(".")[0] == "swiftjax"]:
+            del sys.modules[name]
         assert Path(str(import_module("swiftjax").__file__)).is_relative_to(release)
 
 

@@ -1,0 +1,156 @@
+"""Measure the work that starts from raw text and documents, beside the last release and spaCy."""
+
+import argparse
+import json
+import sys
+from itertools import cycle, islice
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+from tabulate import tabulate
+from tqdm import tqdm
+
+from experiments.bench import peers
+from experiments.bench.report import ratio
+from experiments.bench.setting import machine, released, slices
+from experiments.bench.timing import Worker, whole_process
+from experiments.raw_text import paragraphs
+from swiftjax.corpus.treebank import find_splits
+from swiftjax.support.files import write_json
+
+FILES = 400
+COPIES = (5, 50)
+"""Of EWT's training text, which make a million words and ten million."""
+
+
+def warm(train: Path, work: Path, spacy: str, rounds: int) -> dict[str, list[float]]:
+    """Return each job's rates, in rounds in which all take turns on a new text."""
+    with Worker(1) as one, Worker(1) as peer, Worker(1, released(work)) as old:
+        jobs: dict[str, tuple[Any, ...]] = {
+            "raw_text": (one, "raw_text", None),
+            "release_raw_text": (old, "raw_text", None),
+            "all_tags": (one, "raw_text", None, "all"),
+            "spacy_documents": (peer, "spacy_documents", spacy),
+            "documents": (one, "documents", False),
+            "joined": (one, "documents", True),
+            "calls": (one, "one_at_a_time", None),
+            "release_calls": (old, "one_at_a_time", None),
+            "spacy_calls": (peer, "spacy_one_at_a_time", spacy),
+        }
+        for tags in ("upos", "all"):  # No shape must compile in a timed round.
+            one.call("warm_up_for_text", tags)
+        _, *timed = (
+            {
+                name: (peers.CALLS if name.endswith("calls") else words)
+                / worker.seconds(text, *job)
+                for name, (worker, *job) in jobs.items()
+            }
+            for text, words in tqdm(slices(train, work, rounds + 1), "warm rounds", rounds + 1)
+        )
+    return {name: [round(rates[name], 1) for rates in timed] for name in jobs}
+
+
+def _write_inputs(train: Path, work: Path) -> list[Path]:
+    """Return the small files."""
+    texts = paragraphs(train)
+    for copies in COPIES:
+        with (work / f"{copies}.jsonl").open("w", encoding="utf-8") as stream:
+            for number, text in enumerate(islice(cycle(texts), copies * len(texts))):
+                print(json.dumps({"id": number, "text": text}), file=stream)
+    (work / "small").mkdir(exist_ok=True)
+    few = np.array(texts[: 4 * FILES], object)
+    for number, some in enumerate(np.array_split(few, FILES)):
+        (work / "small" / f"{number}.txt").write_text("\n\n".join(some), "utf-8")
+    (work / "joined.txt").write_text("\n\n".join(few), "utf-8")
+    return [work / "small" / f"{number}.txt" for number in range(FILES)]
+
+
+def processes(train: Path, work: Path, rounds: int) -> dict[str, dict[str, float]]:
+    small, (million, ten_million) = _write_inputs(train, work), COPIES
+    words = sum(len(peers.words(one)) for one in peers.read(train))
+    # The inputs, the output's name, the cores and the times to run it.
+    turns = {
+        "small_files": (small, "out.conllu", 1, rounds),
+        "one_file": ([work / "joined.txt"], "out.conllu", 1, rounds),
+        "million": ([work / f"{million}.jsonl"], "out.parquet", 1, 3),
+        "million_two_cores": ([work / f"{million}.jsonl"], "out.parquet", 2, 3),
+        "ten_million_two_cores": ([work / f"{ten_million}.jsonl"], "out.parquet", 2, 1),
+    }
+
+    def run(name: str) -> dict[str, float]:
+        inputs, output, cores, _ = turns[name]
+        (work / output).unlink(missing_ok=True)
+        command: list[Any] = [
+            sys.executable,
+            "-m",
+            "swiftjax",
+            "parse",
+            *inputs,
+            "-o",
+            work / output,
+        ]
+        return whole_process(command, cores) | {"bytes": (work / output).stat().st_size}
+
+    for name in list(turns)[:-1]:  # Fills the compile cache.
+        run(name)
+    runs: dict[str, list[dict[str, float]]] = {name: [] for name in turns}
+    order = [name for done in range(max(rounds, 3)) for name in turns if done < turns[name][-1]]
+    for name in tqdm(order, "whole processes"):
+        runs[name].append(run(name))
+    found = {
+        name: {key: median(one[key] for one in same) for key in same[0]}
+        for name, same in runs.items()
+    }
+    found["million"]["words"] = million * words
+    found["ten_million_two_cores"]["words"] = ten_million * words
+    return found
+
+
+def table(results: dict[str, Any]) -> str:
+    each, runs = results["rates"], results["processes"]
+    rates = {name: median(some) for name, some in each.items()}
+    one, two, ten = (runs[name] for name in runs if "million" in name)
+    ours, spacy = one["words"] / one["seconds"], rates["spacy_documents"]
+    small, whole = (runs[name]["seconds"] for name in ("small_files", "one_file"))
+    calls = (f"{1000 / rates[name]:.2f}" for name in ("calls", "release_calls", "spacy_calls"))
+    rows = {
+        "Warm from raw text": f"{rates['raw_text']:,.0f} words/s",
+        "Against the release": ratio(each, "raw_text", "release_raw_text"),
+        "With all tags and lemmas": f"{rates['all_tags']:,.0f} words/s",
+        "One short sentence a call": "{} ms. The release: {}. spaCy: {}".format(*calls),
+        "Time of `pipe_text` against the text joined": ratio(each, "joined", "documents"),
+        f"Time of {FILES} files against one": f"{small / whole:.2f}× ({small:.1f} s and {whole:.1f} s)",
+        "JSON Lines to Parquet, a million words": f"{ours:,.0f} words/s",
+        "Against spaCy's `nlp.pipe`": f"{ours / spacy:.1f}× (spaCy: {spacy:,.0f} words/s)",
+        "Two cores, ten million words": f"{ten['words'] / ten['seconds']:,.0f} words/s",
+        "Peak memory on two cores, one and ten million words": (
+            f"{two['megabytes']:.0f} and {ten['megabytes']:.0f} MB"
+        ),
+        "Parquet written for a word": f"{ten['bytes'] / ten['words']:.1f} bytes",
+    }
+    return tabulate(rows.items(), ["One core, unless it says two", ""], "github")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--treebank", type=Path, required=True, help="the folder of UD English EWT")
+    parser.add_argument("--spacy-model", default="en_core_web_sm", help="a name or a folder")
+    parser.add_argument("--work", type=Path, default=Path("build/bench"))
+    parser.add_argument("--out", type=Path, default=Path("experiments/results"))
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    ((train, *_), _), work = find_splits(arguments.treebank), arguments.work.resolve()
+    work.mkdir(parents=True, exist_ok=True)
+    results = {
+        "machine": machine(),
+        "rates": warm(train, work, arguments.spacy_model, arguments.rounds),
+        "processes": processes(train, work, arguments.rounds),
+    }
+    write_json(arguments.out / "documents.json", results)
+    print(table(results))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,154 @@
+"""Train swiftjax and UDPipe 1 on five treebanks, and compare them from raw text.
+
+What the work folder already holds is not trained again.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+from pathlib import Path
+from queue import Queue
+from statistics import median
+from typing import Any
+
+from tabulate import tabulate
+
+from experiments.bench import peers
+from experiments.bench.timing import Worker
+from experiments.languages import udpipe
+from experiments.languages.treebanks import LANGUAGES, Files, laid_out
+from experiments.raw_text import paragraphs
+from swiftjax.support.files import write_json
+from swiftjax.support.machine import processor_name
+
+SYSTEMS = ("swiftjax", "udpipe")
+SCORES = ("Words", "Sentences", "Lemmas", "LAS")
+ROUNDS = 3
+_PROGRAMS = Path(sys.executable).parent
+
+
+class Language:
+    def __init__(self, treebank: Path, work: Path) -> None:
+        self.code, self.folder = treebank.name.partition("_")[0], work / treebank.name
+        self.files: Files = laid_out(treebank, self.folder / "treebank")
+
+    def model(self, system: str) -> Path:
+        return self.folder / f"{system}.model"
+
+    def training_seconds(self, system: str, free_cores: "Queue[int]") -> float:
+        """Train with the defaults, on one core, unless that is done. Return the core's time."""
+        record, model = self.folder / f"{system}.json", self.model(system)
+        if not record.exists():
+            commands: dict[str, list[Any]] = {
+                "swiftjax": ["train", "--treebank", self.files.train.parent, "--out", model],
+                "udpipe": [self.files.train, self.files.dev, model],
+            }
+            module = udpipe.__name__ if system == "udpipe" else system
+            core, log = free_cores.get(), record.with_suffix(".log")
+            pinned = ["taskset", "-c", str(core), sys.executable, "-m", module, *commands[system]]
+            try:
+                with log.open("w") as said:
+                    child = subprocess.Popen(pinned, stdout=said, stderr=said)
+                    _, status, used = os.wait4(child.pid, 0)
+            finally:
+                free_cores.put(core)
+            if status:
+                raise SystemExit(f"training failed: see {log}")
+            write_json(record, {"seconds": used.ru_utime + used.ru_stime})
+        return json.loads(record.read_bytes())["seconds"]
+
+    def scores(self, system: str, split: str) -> dict[str, float]:
+        """Parse a split's raw text, and return the official scorer's F1."""
+        gold, text = getattr(self.files, split), self.folder / f"{split}.txt"
+        parsed = self.folder / f"{system}-{split}.conllu"
+        text.write_text("\n\n".join(paragraphs(gold)), "utf-8")
+        if system == "udpipe":
+            parse = peers.udpipe_from_text(str(self.model(system)))(gold)
+            parsed.write_text(parse(), "utf-8")
+        else:
+            _run(
+                "swiftjax",
+                "parse",
+                text,
+                "--model",
+                self.model(system),
+                "--tags",
+                "all",
+                "-o",
+                parsed,
+            )
+            _run("udvalidate", "--lang", self.code, "--level", "2", parsed)
+        rows = [line.split("|") for line in _run("udeval", "-v", gold, parsed).splitlines()]
+        return {row[0].strip(): float(row[3]) for row in rows if row[0].strip() in SCORES}
+
+    def speeds(self) -> dict[str, float]:
+        """Return the words a second, warm, on one core, from the training file's raw text."""
+        words = sum(len(peers.words(one)) for one in peers.read(self.files.train))
+        jobs = {
+            "swiftjax": ("raw_text", self.model("swiftjax"), "all"),
+            "udpipe": ("udpipe_from_text", str(self.model("udpipe"))),
+        }
+        with Worker(1) as worker:
+            worker.seconds(self.files.train, *jobs["swiftjax"])  # This compiles.
+            return {
+                system: words
+                / median(worker.seconds(self.files.train, *job) for _ in range(ROUNDS))
+                for system, job in jobs.items()
+            }
+
+
+def _run(program: str, *arguments: Any) -> str:
+    return subprocess.check_output([_PROGRAMS / program, *arguments], text=True)
+
+
+def table(results: dict[str, dict[str, dict[str, float]]]) -> str:
+    rows = [
+        [language if system == SYSTEMS[0] else "", "UDPipe" if system == "udpipe" else system]
+        + [f"{found[name]:.2f}" for name in SCORES]
+        + [f"{found['speed']:,.0f}", f"{found['training'] / 60:.1f}"]
+        for language, systems in results.items()
+        for system, found in systems.items()
+    ]
+    headers = ["", "", *SCORES, "Words/s", "Training, min"]
+    return tabulate(
+        rows, headers, "pipe", disable_numparse=True, colalign=["left"] * 2 + ["right"] * 6
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("treebanks", type=Path, help="holds " + ", ".join(LANGUAGES.values()))
+    parser.add_argument("--split", choices=("dev", "test"), default="test")
+    parser.add_argument("--work", type=Path, default=Path("build/languages"))
+    parser.add_argument("--out", type=Path, default=Path("experiments/results/languages.json"))
+    arguments = parser.parse_args()
+    languages = {
+        name: Language(arguments.treebanks / folder, arguments.work)
+        for name, folder in LANGUAGES.items()
+    }
+    free_cores: Queue[int] = Queue()
+    for core in os.sched_getaffinity(0):
+        free_cores.put(core)
+    with ThreadPoolExecutor(free_cores.qsize()) as pool:
+        trainings = {
+            (name, system): pool.submit(languages[name].training_seconds, system, free_cores)
+            for name, system in product(languages, SYSTEMS)
+        }
+    results: dict[str, dict[str, dict[str, float]]] = {}
+    for name, language in languages.items():
+        seconds = {system: round(trainings[name, system].result()) for system in SYSTEMS}
+        results[name] = {
+            system: language.scores(system, arguments.split)
+            | {"speed": round(speed), "training": seconds[system]}
+            for system, speed in language.speeds().items()
+        }
+    write_json(arguments.out, {"cpu": processor_name(), "split": arguments.split, **results})
+    print(table(results))
+
+
+if __name__ == "__main__":
+    main()
