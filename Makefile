@@ -71,7 +71,8 @@ latin: $(VENV)/installed
 	$(BIN)/python $(SWEEP) --treebank $(LATIN) --out experiments/results/$@ $(FLAGS)
 
 build/local-model/weights.safetensors: | $(VENV)/installed
-	$(BIN)/swiftjax train --treebank $(EWT) --no-pseudo-projective --scorer additive --devices 1 --out $(@D).partial --resume
+	$(BIN)/swiftjax train --treebank $(EWT) --no-pseudo-projective --scorer additive --devices 1 --out $(@D).partial --resume \
+	  --tag-columns upos xpos --epochs 20 --no-splitter --no-lemmas
 	mv $(@D).partial $(@D)
 
 parity:

@@ -121,7 +121,7 @@ def test_copied_columns_get_one_notice(parsed, tmp_path):
     (tmp_path / "bare").write_text(line.format("_", "_", "0"))
     notices = parsed(*[tmp_path / "gold"] * 2)[1]
     assert notices.count("\n") == notices.count("not predicted: LEMMA, XPOS, DEPS. ") == 1
-    assert "not predicted: LEMMA, DEPS. " in parsed(tmp_path / "gold", "--tags", "all")[1]
+    assert "not predicted: DEPS. " in parsed(tmp_path / "gold", "--tags", "all")[1]
     assert parsed(tmp_path / "bare")[1] == ""
 
 
@@ -198,17 +198,18 @@ def test_ctrl_c_ends_quietly_and_leaves_no_file(tmp_path):
 
 
 def test_tags_are_predicted_or_left_as_they_were(parser, parsed, tmp_path):
-    line = "1\tFood\tlemma\t{}\t{}\t{}\t{}\t{}\tdeps\tmisc\n\n"
-    (tmp_path / "in").write_text(line.format("U", "X", "A=B", 9, "old"))
+    line = "1\tFood\t{}\t{}\t{}\t{}\t{}\t{}\tdeps\tmisc\n\n"
+    (tmp_path / "in").write_text(line.format("L", "U", "X", "A=B", 9, "old"))
     for tags, columns in {
-        "none": ("U", "X", "A=B"),
-        "XPOS": ("U", "NN", "A=B"),
-        "all": ("NOUN", "NN", "Number=Sing"),
+        "none": ("L", "U", "X", "A=B"),
+        "XPOS": ("L", "U", "NN", "A=B"),
+        "lemma": ("food", "U", "X", "A=B"),
+        "all": ("food", "NOUN", "NN", "Number=Sing"),
     }.items():
         assert parsed(tmp_path / "in", "--tags", tags)[0] == line.format(*columns, 0, "root")
     (tree,) = parser.parse([["Food"]], tags=["xpos"])
     assert (tree.upos, tree.xpos, tree.feats) == (["_"], ["NN"], None)
-    assert "not 'lemma'" in refusal(parse, tmp_path / "in", "--tags", "upos,lemma")
+    assert "not 'gloss'" in refusal(parse, tmp_path / "in", "--tags", "upos,gloss")
 
 
 def test_a_failure_keeps_the_old_output(tmp_path):

@@ -206,15 +206,16 @@ def test_a_training_file_is_never_taken_for_the_test_set(tmp_path):
     assert "which is the test file" in refusal(sweep, "--treebank", tmp_path, "--splits", "test")
 
 
-def names(**settings):
-    return [(job.name, *(one.name for one in job.decodings)) for job in plan(settings)]
+def names(*format_version, **settings):
+    jobs = plan(settings, *format_version)
+    return [(job.name, *(one.name for one in job.decodings)) for job in jobs]
 
 
 def test_any_change_gets_a_new_name_and_nothing_else_does(tmp_path):
     copy = shutil.copy(SAMPLE, tmp_path / "copy.conllu")
     base = {"train": [SAMPLE], "test": SAMPLE, "splits": ["test"]}
     assert names(**base) == names(
-        train=[copy], test=copy, splits=["test"], system=["ASW", "arc-swift"], epochs=[20], beam=[1]
+        train=[copy], test=copy, splits=["test"], system=["ASW", "arc-swift"], seed=[0], beam=[1]
     )
     copy.write_text(copy.read_text().replace("NOUN", "X", 1))
     changes = [{}, {"train": [copy]}, {"dev": copy}, {"test": copy}, {"vectors": [copy]}]
@@ -286,6 +287,6 @@ def test_a_sweep_from_before_lifting_finds_its_results(saved, capsys):
 
 def test_results_that_an_earlier_release_saved_keep_their_names(shared):
     treebank = shared / "treebanks" / "en_ewt"
-    assert names(treebank=treebank, pseudo_projective=[False], scorer=["additive"]) == [
+    assert names(2, treebank=treebank, pseudo_projective=[False]) == [
         ("asw-f666c924fd8b-seed0", "dev-beam1-6230060e3bce")
     ]

@@ -20,6 +20,7 @@ from experiments.raw_text import paragraphs
 from swiftjax.corpus.treebank import find_splits
 from swiftjax.support.files import write_json
 
+_PARSE = (sys.executable, "-m", "swiftjax", "parse")
 FILES = 400
 COPIES = (5, 50)
 """Of EWT's training text, which make a million words and ten million."""
@@ -41,6 +42,7 @@ def warm(train: Path, work: Path, spacy: str, rounds: int) -> dict[str, list[flo
         }
         for tags in ("upos", "all"):  # No shape must compile in a timed round.
             one.call("warm_up_for_text", tags)
+        old.call("warm_up_long_text")
         _, *timed = (
             {
                 name: (peers.CALLS if name.endswith("calls") else words)
@@ -76,24 +78,17 @@ def processes(train: Path, work: Path, rounds: int) -> dict[str, dict[str, float
         "one_file": ([work / "joined.txt"], "out.conllu", 1, rounds),
         "million": ([work / f"{million}.jsonl"], "out.parquet", 1, 3),
         "million_two_cores": ([work / f"{million}.jsonl"], "out.parquet", 2, 3),
+        "ten_million": ([work / f"{ten_million}.jsonl"], "out.parquet", 1, 1),
         "ten_million_two_cores": ([work / f"{ten_million}.jsonl"], "out.parquet", 2, 1),
     }
 
     def run(name: str) -> dict[str, float]:
         inputs, output, cores, _ = turns[name]
         (work / output).unlink(missing_ok=True)
-        command: list[Any] = [
-            sys.executable,
-            "-m",
-            "swiftjax",
-            "parse",
-            *inputs,
-            "-o",
-            work / output,
-        ]
-        return whole_process(command, cores) | {"bytes": (work / output).stat().st_size}
+        found = whole_process([*_PARSE, *inputs, "-o", work / output], cores)
+        return found | {"bytes": (work / output).stat().st_size}
 
-    for name in list(turns)[:-1]:  # Fills the compile cache.
+    for name in list(turns)[:-2]:  # Fills the compile cache.
         run(name)
     runs: dict[str, list[dict[str, float]]] = {name: [] for name in turns}
     order = [name for done in range(max(rounds, 3)) for name in turns if done < turns[name][-1]]
@@ -103,16 +98,21 @@ def processes(train: Path, work: Path, rounds: int) -> dict[str, dict[str, float
         name: {key: median(one[key] for one in same) for key in same[0]}
         for name, same in runs.items()
     }
-    found["million"]["words"] = million * words
-    found["ten_million_two_cores"]["words"] = ten_million * words
+    for name in list(turns)[2:]:
+        found[name]["words"] = words * (ten_million if name.startswith("ten") else million)
     return found
 
 
 def table(results: dict[str, Any]) -> str:
     each, runs = results["rates"], results["processes"]
     rates = {name: median(some) for name, some in each.items()}
-    one, two, ten = (runs[name] for name in runs if "million" in name)
-    ours, spacy = one["words"] / one["seconds"], rates["spacy_documents"]
+    one, two, ten, ten_on_two = (runs[name] for name in runs if "million" in name)
+    spacy = rates["spacy_documents"]
+
+    def beside_spacy(run: dict[str, float]) -> str:
+        rate = run["words"] / run["seconds"]
+        return f"{rate:,.0f} words/s, {rate / spacy:.1f}× spaCy"
+
     small, whole = (runs[name]["seconds"] for name in ("small_files", "one_file"))
     calls = (f"{1000 / rates[name]:.2f}" for name in ("calls", "release_calls", "spacy_calls"))
     rows = {
@@ -122,11 +122,14 @@ def table(results: dict[str, Any]) -> str:
         "One short sentence a call": "{} ms. The release: {}. spaCy: {}".format(*calls),
         "Time of `pipe_text` against the text joined": ratio(each, "joined", "documents"),
         f"Time of {FILES} files against one": f"{small / whole:.2f}× ({small:.1f} s and {whole:.1f} s)",
-        "JSON Lines to Parquet, a million words": f"{ours:,.0f} words/s",
-        "Against spaCy's `nlp.pipe`": f"{ours / spacy:.1f}× (spaCy: {spacy:,.0f} words/s)",
-        "Two cores, ten million words": f"{ten['words'] / ten['seconds']:,.0f} words/s",
-        "Peak memory on two cores, one and ten million words": (
-            f"{two['megabytes']:.0f} and {ten['megabytes']:.0f} MB"
+        "spaCy's `nlp.pipe`, warm": f"{spacy:,.0f} words/s",
+        "JSON Lines to Parquet, a million words": beside_spacy(one),
+        "The same, ten million words": beside_spacy(ten),
+        "The same on two cores": f"{ten_on_two['words'] / ten_on_two['seconds']:,.0f} words/s",
+        "Peak memory, one and ten million words": (
+            "{:.0f} and {:.0f} MB. On two cores, {:.0f} and {:.0f}".format(
+                *(run["megabytes"] for run in (one, ten, two, ten_on_two))
+            )
         ),
         "Parquet written for a word": f"{ten['bytes'] / ten['words']:.1f} bytes",
     }

@@ -32,6 +32,10 @@ def raw_text(model: Path | None, tags: str = "upos") -> Rounds:
     return lambda path: partial(parser.parse_text, "\n\n".join(paragraphs(path)), tags=tags)
 
 
+def warm_up_long_text() -> None:
+    swiftjax.load().parse_text("a " * 150)
+
+
 def warm_up_for_text(tags: str) -> None:
     swiftjax.load().warm_up(longest=512, tags=tags)
 

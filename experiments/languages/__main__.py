@@ -70,17 +70,8 @@ class Language:
             parse = peers.udpipe_from_text(str(self.model(system)))(gold)
             parsed.write_text(parse(), "utf-8")
         else:
-            _run(
-                "swiftjax",
-                "parse",
-                text,
-                "--model",
-                self.model(system),
-                "--tags",
-                "all",
-                "-o",
-                parsed,
-            )
+            model = self.model(system)
+            _run("swiftjax", "parse", text, "--model", model, "--tags", "all", "-o", parsed)
             _run("udvalidate", "--lang", self.code, "--level", "2", parsed)
         rows = [line.split("|") for line in _run("udeval", "-v", gold, parsed).splitlines()]
         return {row[0].strip(): float(row[3]) for row in rows if row[0].strip() in SCORES}

@@ -9,7 +9,7 @@ from jaxtyping import Int, Int32, UInt8, UInt64
 
 from swiftjax.features.lookup import Featurizer
 from swiftjax.support.characters import CharacterTable
-from swiftjax.support.spans import Spans
+from swiftjax.support.spans import Spans, rolled
 from swiftjax.text.atoms import Atoms, Kind, lower
 
 SPELLING = ("lower", "prefix1", "prefix3", "suffix1", "suffix2", "suffix3", "suffix4", "shape")
@@ -51,7 +51,7 @@ class SeenAtoms:
     def settings(self) -> Int[np.ndarray, " atoms"]:
         """Number each atom's kind, the gap after it, and how the next one starts."""
         atoms = self.atoms
-        following = np.roll(_openings(atoms.spans.codes[atoms.spans.starts]), -1) * self.has_next
+        following = rolled(_openings(atoms.spans.codes[atoms.spans.starts]), -1) * self.has_next
         return (2 * atoms.kinds.astype(np.intp) + atoms.space_after) * _OPENINGS + following
 
 

@@ -1,6 +1,5 @@
 """Turn words into rows of the embedding table, without a Python loop over the words."""
 
-import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int, Int32, UInt64
 
+from swiftjax.support.characters import CharacterTable
 from swiftjax.support.spans import Spans
 
 UNKNOWN = 0
@@ -40,19 +40,15 @@ def _character_class(character: str) -> str:
     return "d" if category[0] == "N" else character
 
 
-_RULES = np.zeros((sys.maxunicode + 1, 2), np.uint32)
-"""One more than each character's lower case and class, filled in as characters are met."""
+# A table's answer is never 0, and a word may hold that character, so these are one too high.
+_lower_codes = CharacterTable(lambda one: ord(_lower(one)) + 1, np.uint32)
+_class_codes = CharacterTable(lambda one: ord(_character_class(one)) + 1, np.uint32)
 
 
 def _features(names: Sequence[str], words: Spans) -> Spans:
     """Return one feature of every word, then the next, as spans of a single array."""
     codes, (starts, ends) = words.codes, (words.starts, words.ends)
-    ruled = _RULES.take(codes, axis=0)
-    if not ruled.all():
-        for code in np.unique(codes[~ruled.all(axis=1)]).tolist():
-            _RULES[code] = ord(_lower(chr(code))) + 1, ord(_character_class(chr(code))) + 1
-        ruled = _RULES.take(codes, axis=0)
-    lower, classes = (ruled - 1).T
+    lower, classes = _lower_codes(codes) - 1, _class_codes(codes) - 1
     # A shape has no repeats, so that `McCoy-99` becomes `XxXx-d`.
     keep = np.ones(len(codes) + 1, bool)
     keep[1:-1] = classes[1:] != classes[:-1]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int, UInt8, UInt64
 
-from swiftjax.model.spelling import MIX, SALTS, TaggedForms, compact, find, in_both_cases, unpack
+from swiftjax.model.spelling import MIX, SALTS, TaggedForms, find, in_both_cases, unpack
 from swiftjax.support.spans import Spans
 
 ANY_ENDING = "\t"
@@ -84,7 +84,7 @@ class Edits:
         pieces[:, :, 1] = forms.starts, forms.ends
         pieces[:, chosen.words, 1] = chosen.starts, chosen.ends
         pieces[:, chosen.words, ::2] = self._new_spans[:, chosen.rules] + len(forms.codes)
-        joined = compact(Spans(np.concatenate([forms.codes, self._codes]), *pieces.reshape(2, -1)))
+        joined = Spans(np.concatenate([forms.codes, self._codes]), *pieces.reshape(2, -1)).packed()
         starts, ends = joined.starts[::3], joined.ends[2::3]
         lower, upper = in_both_cases(joined.codes, self._dotless)
         codes = np.array([joined.codes, lower, lower, upper])

@@ -9,7 +9,6 @@ from swiftjax.model.edit_features import casing_features, edit_features, lemma_f
 from swiftjax.model.edits import Edits
 from swiftjax.model.spelling import (
     TaggedForms,
-    compact,
     find,
     in_both_cases,
     lexicon_keys,
@@ -60,11 +59,11 @@ class Rewriter:
     ) -> Spans:
         places, listed = find(self._lexicon, lexicon_keys(keys, tags))
         place = np.where(listed[2], places[2], np.where(listed[1], places[1], places[0]))
-        results = compact(self._targets.take(self._entries[place]))
+        results = self._targets.take(self._entries[place]).packed()
         unknown = np.flatnonzero(~listed.any(0))
         if not len(unknown):
             return results
-        guesses = self._guess(compact(forms.take(unknown)), tags[:, unknown])
+        guesses = self._guess(forms.take(unknown).packed(), tags[:, unknown])
         results.starts[unknown] = guesses.starts + len(results.codes)
         results.ends[unknown] = guesses.ends + len(results.codes)
         return Spans(np.concatenate([results.codes, guesses.codes]), results.starts, results.ends)

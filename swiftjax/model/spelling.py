@@ -70,15 +70,6 @@ def in_both_cases(codes: UInt32[np.ndarray, " n"], dotless: bool) -> UInt32[np.n
     return codes + _case_shifts(dotless).take(codes, axis=1, mode="clip")
 
 
-def compact(strings: Spans) -> Spans:
-    """Lay the strings end to end."""
-    lengths = strings.ends - strings.starts
-    ends = lengths.cumsum()
-    starts = ends - lengths
-    places = (strings.starts - starts).repeat(lengths)
-    return Spans(strings.codes[places + np.arange(len(places))], starts, ends)
-
-
 def pack(strings: list[str]) -> UInt8[np.ndarray, " bytes"]:
     """End each string with a byte that UTF-8 never uses."""
     ended = (one.encode("utf-8", "surrogatepass") + b"\xff" for one in strings)

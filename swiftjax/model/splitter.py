@@ -11,7 +11,7 @@ from swiftjax.features.atom_features import AtomFeatures, SeenAtoms, lowered
 from swiftjax.features.lookup import Slots
 from swiftjax.features.packing import overlapping
 from swiftjax.model.rewriter import Rewriter
-from swiftjax.support.spans import Spans, offsets, ranges
+from swiftjax.support.spans import Spans, offsets, ranges, rolled
 from swiftjax.text.atoms import Atoms, Kind, find_atoms, fold
 from swiftjax.text.cleaning import CleanText, Gap
 from swiftjax.text.cuts import Cuts, Expansions
@@ -78,13 +78,13 @@ class Splitter:
             ends_sentence[np.searchsorted(ends, markers.ends)] = False
         ends_sentence[firsts - 1] = True
         is_emoji = (atoms.kinds == Kind.EMOJI) | (atoms.kinds == Kind.FLAG)
-        ends_token = (marks & ENDS_TOKEN > 0) | ends_sentence | is_emoji | np.roll(is_emoji, -1)
+        ends_token = (marks & ENDS_TOKEN > 0) | ends_sentence | is_emoji | rolled(is_emoji, -1)
         if not self._joins_spaces:
             ends_token |= atoms.space_after
-        opens_token = np.roll(ends_token, 1)
+        opens_token = rolled(ends_token, 1)
         tokens = Spans(text.pieces.codes, starts[opens_token], ends[ends_token])
         expansions = self._expansions(tokens, marks[ends_token] & EXPANDS > 0)
-        return Cuts(tokens.starts, tokens.ends, np.roll(ends_sentence[ends_token], 1), expansions)
+        return Cuts(tokens.starts, tokens.ends, rolled(ends_sentence[ends_token], 1), expansions)
 
     def _marks(
         self,

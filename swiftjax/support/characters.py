@@ -2,9 +2,10 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-from jaxtyping import Int, UInt32
+from jaxtyping import Bool, Int, UInt32
 
 
 class CharacterTable:
@@ -21,3 +22,10 @@ class CharacterTable:
         for code in np.unique(codes[found == 0]).tolist():
             self._answers[code] = self._rule(chr(code))
         return self._answers.take(codes)
+
+
+def one_of(characters: str) -> Callable[[UInt32[np.ndarray, " n"]], Bool[np.ndarray, " n"]]:
+    """Return a test like `np.isin`, which is slow to start for a short text."""
+    is_wanted = np.zeros(max(map(ord, characters)) + 2, bool)
+    is_wanted[[*map(ord, characters)]] = True
+    return partial(is_wanted.take, mode="clip")

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Self
 
 import numpy as np
-from jaxtyping import Int, UInt32, UInt64
+from jaxtyping import Int, Shaped, UInt32, UInt64
 
 _BASE = 0x9E3779B97F4A7C15  # Odd, so it has an inverse modulo 2**64.
 _INVERSE = pow(_BASE, -1, 2**64)
@@ -29,6 +29,11 @@ def ranges(
 def offsets(lengths: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
     """Return where each piece starts when pieces of these lengths are laid end to end."""
     return lengths.cumsum() - lengths
+
+
+def rolled(values: Shaped[np.ndarray, " n"], shift: int) -> Shaped[np.ndarray, " n"]:
+    """Like `np.roll` by one place either way, without its cost for each call."""
+    return np.concatenate([values[-shift:], values[:-shift]])
 
 
 def code_points(text: str) -> UInt32[np.ndarray, " characters"]:

@@ -11,8 +11,8 @@ import numpy as np
 import regex
 from jaxtyping import Bool, Int
 
-from swiftjax.support.characters import CharacterTable
-from swiftjax.support.spans import Spans, as_text, ranges
+from swiftjax.support.characters import CharacterTable, one_of
+from swiftjax.support.spans import Spans, as_text, ranges, rolled
 from swiftjax.text.cleaning import CleanText
 
 
@@ -81,6 +81,7 @@ _ADDRESS = regex.compile(
     rf"(?:/{_PATH})?)",
     regex.V1,
 )
+_hints_at_address = one_of(".@#/")
 _LONGEST_PIECE = 500
 """A longer run with no space, in a script that has spaces, is no prose."""
 _JOINER = 0x200D
@@ -106,7 +107,7 @@ def find_atoms(text: CleanText, cuts_letters: bool = False) -> Atoms:
     is_mark[text.pieces.starts] = False
     if is_mark.any():
         bases = kinds[np.maximum.accumulate(np.where(is_mark, 0, np.arange(len(kinds))))]
-    opens = (bases != np.roll(bases, 1)) | (bases >= Kind.HIRAGANA)
+    opens = (bases != rolled(bases, 1)) | (bases >= Kind.HIRAGANA)
     if cuts_letters:
         opens |= bases == Kind.LETTER
     opens &= ~is_mark & (kinds != Kind.SPACE)
@@ -126,17 +127,21 @@ def _join_emoji(codes: np.ndarray, kinds: np.ndarray, opens: np.ndarray) -> None
     emoji = np.flatnonzero(kinds == Kind.EMOJI)
     opens[emoji[codes[emoji - 1] == _JOINER]] = False
     letters = np.flatnonzero(kinds == Kind.FLAG)
+    if not len(letters):
+        return
     run_starts = np.maximum.accumulate(np.where(np.diff(letters, prepend=-2) > 1, letters, 0))
     opens[letters[(letters - run_starts) % 2 == 1]] = False
 
 
 def _addresses(text: CleanText, kinds: np.ndarray, cuts_letters: bool) -> list[tuple[int, int]]:
     """Find web and mail addresses, handles, tags and names of files, in the pieces that hint at one."""
-    pieces, found = text.pieces, []
+    pieces = text.pieces
     codes, sizes = pieces.codes, pieces.ends - pieces.starts
     signs = np.flatnonzero((kinds == Kind.STOP) | (kinds == Kind.PUNCTUATION))
-    signs = signs[np.isin(codes[signs], [*b".@#/"]) & (codes[signs + 1] != ord(" "))]
-    hinting = np.unique(text.piece_at(signs))
+    signs = signs[_hints_at_address(codes[signs]) & (codes[signs + 1] != ord(" "))]
+    if not len(signs) and len(codes) <= _LONGEST_PIECE:
+        return []
+    hinting, found = np.unique(text.piece_at(signs)), []
     for piece in np.flatnonzero(sizes > _LONGEST_PIECE).tolist():
         inside = kinds[pieces.starts[piece] : pieces.ends[piece]]
         if not (cuts_letters or ((inside >= Kind.HIRAGANA) & (inside <= Kind.UNSPACED)).any()):

@@ -6,13 +6,12 @@ from collections import Counter
 import numpy as np
 from jaxtyping import Int
 
-from swiftjax.support.spans import code_points
+from swiftjax.support.characters import one_of
 from swiftjax.text.cleaning import CleanText, Gap
 
 _BULLETS = "•‣⁃◦▪▫●○■□◆◇►▶➤➢✓✔☐·"
 _MARKER = re.compile(rf"[{_BULLETS}].*|[-–*+]|\(?(?:\d{{1,2}}|[a-z]|[ivx]{{1,4}})[.)]")
-_LAST_OF_MARKERS = code_points("-–*+.)")
-_BEFORE_ITEMS = code_points(".:;!?。：")
+_is_bullet, _ends_marker, _ends_clause = map(one_of, (_BULLETS, "-–*+.)", ".:;!?。："))
 
 
 def find_items(text: CleanText) -> Int[np.ndarray, " items"]:
@@ -23,12 +22,12 @@ def find_items(text: CleanText) -> Int[np.ndarray, " items"]:
     """
     pieces, lines = text.pieces, np.flatnonzero(text.gaps >= Gap.LINE)
     starts, ends, codes = pieces.starts[lines], pieces.ends[lines], pieces.codes
-    is_bullet = np.isin(codes[starts], code_points(_BULLETS))
-    may_be = is_bullet | (ends - starts < 7) & np.isin(codes[ends - 1], _LAST_OF_MARKERS)
+    is_bullet = _is_bullet(codes[starts])
+    may_be = is_bullet | (ends - starts < 7) & _ends_marker(codes[ends - 1])
     if not may_be.any():
         return lines[may_be]
     opens = text.gaps[lines] > Gap.LINE
-    is_sure = is_bullet | opens | np.isin(codes[starts - 2], _BEFORE_ITEMS)
+    is_sure = is_bullet | opens | _ends_clause(codes[starts - 2])
     paragraphs, markers = opens.cumsum(), pieces.take(lines[may_be]).packed().strings()
     kinds = {
         line: (paragraphs[line], re.sub(r"[a-z]+", "a", re.sub(r"\d+", "1", marker)))
