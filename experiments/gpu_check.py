@@ -35,6 +35,9 @@ from swiftjax.trees.word_batch import WordBatch
 LEAST_AGREEMENT = 99.0
 """Per cent of words. Rounding differs between devices and precisions, so close decisions may flip."""
 _SMALL_DEVICE_BYTES = 2**27
+_FAST = PRESETS["fast"] | {
+    "epoch_updates": 0
+}  # An epoch is then one pass, whose words are counted.
 
 Row = dict[str, Any]
 
@@ -120,14 +123,14 @@ class Check:
 
     def trained_agreement(self, system: str) -> Row:
         """Train briefly on the device, and compare greedy parses."""
-        config = Config(**PRESETS["fast"], system=system, epochs=5 if self.is_small else 20)
+        config = Config(**_FAST, system=system, epochs=5 if self.is_small else 20)
         model, batches, learner = _start_training(config, self.trees[:1000])
         for layout in chain.from_iterable(map(batches.plan, range(config.epochs))):
             learner.learn(layout).block_until_ready()
         return self.agreement(1, model=replace(model, weights=learner.weights()))
 
     def training_speed(self, batch_words: int) -> Row:
-        config = Config(**PRESETS["fast"], batch_size=batch_words, epochs=1)
+        config = Config(**_FAST, batch_size=batch_words, epochs=1)
         trees = [tree for tree in self.repeated(4 * batch_words) if len(tree) <= 64]
         _, batches, learner = _start_training(config, trees)
         seconds = warm_seconds(lambda: [learner.learn(layout) for layout in batches.plan(0)])

@@ -42,6 +42,7 @@ def test_the_program_is_a_scan_for_each_layer_and_one_flat_loop(beam, monkeypatc
 
 @pytest.mark.parametrize("beam", [1, 4])
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
+@pytest.mark.slow
 def test_the_program_lowers_with_no_callback(platform, beam):
     program, _ = gpu_program.parsing_program(random_model("ah"), beam, platform)
     assert program.platforms == (platform,)

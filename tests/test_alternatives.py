@@ -76,6 +76,7 @@ def test_several_derivations_of_a_tree_do_not_crowd_out_others():
     assert keys(empty) == [((), ())]
 
 
+@pytest.mark.slow
 def test_the_command_lists_the_same_trees_as_the_library(parser, parsed, tmp_path):
     good, bad = (
         (DATA / "keep-every-line.conllu").read_text(),

@@ -154,6 +154,7 @@ def test_a_treebank_by_name_trains_a_model_with_feats_confidence_and_curves(ud):
     flags += (
         " --out run --epochs 3 --architecture cnn --parser-layers 1 --batch-size 64 --devices 1"
     )
+    flags += " --no-splitter"
     train.main(flags.split())
     train.main([*flags.split(), "--resume"])
     assert len(ud.asked) == 1

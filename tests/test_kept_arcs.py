@@ -83,6 +83,7 @@ def test_any_subset_of_a_tree_is_kept(name, beam):
         assert [label == "root" for label in found.deprels] == [head == 0 for head in found.heads]
 
 
+@pytest.mark.slow
 def test_the_command_keeps_heads_and_labels(parser, parsed, tmp_path):
     assert parsed(SAMPLE, "--keep-heads", "--tags", "none")[0] == SAMPLE.read_text()
     text = as_conllu([("I", "X", "_", "stale"), ("ate", "X", 3, "mine:own"), ("fish", "X", 0, "_")])

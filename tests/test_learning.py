@@ -34,6 +34,7 @@ SMALL |= {
     "dropout": 0.0,
     "word_dropout": 0.0,
     "epochs": 150,
+    "epoch_updates": 0,
     "learning_rate": 0.01,
     "schedule": "linear",
 }

@@ -72,6 +72,7 @@ def test_a_system_with_no_dynamic_oracle_says_so():
         ("easy-first D4", 1334),
     ],
 )
+@pytest.mark.slow
 def test_how_many_latin_trees_can_be_derived(name, count, latin):
     trees = [tree.heads for tree in read_trees(latin)]
     heads = np.array([tree + [0] * (max(map(len, trees)) - len(tree)) for tree in trees])

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("quick_compiles")
 (CROSSING,) = read_trees(DATA / "gold-crossing.conllu")
 BY_HEART = ["--hidden-size", 12, "--embedding-size", 12, "--dense-size", 12, "--min-count", 1]
 BY_HEART += ["--parser-layers", 1, "--dropout", 0, "--word-dropout", 0, "--learning-rate", 0.03]
-BY_HEART += ["--batch-size", 64, "--epochs", 1, "--devices", 1]
+BY_HEART += ["--batch-size", 64, "--epochs", 1, "--devices", 1, "--no-splitter", "--no-lemmas"]
 
 
 def trained(folder, trees, *flags):

@@ -111,6 +111,7 @@ def test_a_mistyped_flag_gets_one_line():
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
 
 
+@pytest.mark.slow
 def test_the_scorer_in_the_docs_decodes_real_log_probabilities(parser):
     """They are the shares of the bundled model's best trees that have each labelled arc."""
     sentences = [tree.forms for tree in read_trees(SAMPLE)][:60]

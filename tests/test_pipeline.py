@@ -35,6 +35,7 @@ def test_english_is_split_as_people_write_it(parser, kind):
     ]
 
 
+@pytest.mark.slow
 def test_the_bundled_model_reaches_its_scores_from_raw_text(parsed, ewt, tmp_path, capsysbinary):
     text, out = tmp_path / "test.txt", tmp_path / "out"
     text.write_text("\n\n".join(paragraphs(ewt("test"))))

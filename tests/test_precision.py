@@ -49,6 +49,7 @@ def products_of_a_step(model, batches):
 
 
 @pytest.mark.parametrize(("bfloat16", "expected"), [(False, FLOAT32), (True, BFLOAT16)])
+@pytest.mark.slow
 def test_attention_and_lstms_train_and_parse_in_the_chosen_precision(bfloat16, expected, tmp_path):
     model, batches = prepare(encoder=str(save_encoder(tmp_path / "it")), bfloat16=bfloat16)
     assert products_of_a_step(model, batches) == {expected}

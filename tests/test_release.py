@@ -52,6 +52,7 @@ def test_a_model_gives_the_same_beam_parses_and_confidence(parsed, name):
     assert (trees, confidence) == (apart(expected)[0], pytest.approx(apart(expected)[1], abs=2e-3))
 
 
+@pytest.mark.slow
 def test_a_killed_run_ends_as_the_unbroken_one_did(capsys):
     def losses(path):
         return [json.loads(line)["loss"] for line in Path(path).read_text().splitlines()]

@@ -21,7 +21,7 @@ from swiftjax.sweeps.measures import Split
 from swiftjax.systems.derivation import derive
 from swiftjax.training.data.selection import read_splits
 from swiftjax.training.losses.likelihood import gold_scores
-from tests.helpers import DATA, SAMPLE, TINY, kill_when, refusal, run, tool
+from tests.helpers import DATA, SAMPLE, SIZES, kill_when, refusal, run, tool
 from tests.test_release import SWEEP
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -42,7 +42,17 @@ def swept(tmp_path_factory, quick_compiles):
     token = "1-2\tToken" + "\t_" * 8
     trees = folder / SAMPLE.name
     trees.write_text(re.sub(r"(?m)^1\t.*\n2\t", rf"{token}\n\g<0>", SAMPLE.read_text()))
-    flags = [folder / "grid.toml", "--out", folder / "out", "--train", trees, *TINY, "--beam", 1, 2]
+    flags = [
+        folder / "grid.toml",
+        "--out",
+        folder / "out",
+        "--train",
+        trees,
+        *SIZES,
+        "--beam",
+        1,
+        2,
+    ]
     kill_when(lambda: any(folder.glob("out/work/*/seed0/checkpoints/epoch-*")), "sweep", *flags)
     assert not any(folder.glob("out/results/*"))
     (lock,) = folder.glob("out/work/*/seed0.lock")

@@ -127,6 +127,7 @@ def test_just_the_trees_in_reach_are_derived(name):
 
 
 @pytest.mark.parametrize("name", PAPER_SYSTEMS)
+@pytest.mark.slow
 def test_the_oracle_command_matches_the_authors_oracles(name, shared, capsysbinary):
     oracle.main([str(shared / "treebanks/en_ewt-1.3/en-ud-dev.conllu"), "--system", name])
     assert (

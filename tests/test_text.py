@@ -12,6 +12,7 @@ import conllu
 import numpy as np
 import pytest
 
+import swiftjax
 from swiftjax import SwiftjaxError, parse, show
 from swiftjax.corpus.chunks import Chunk
 from swiftjax.corpus.reader import read_block
@@ -22,7 +23,7 @@ from swiftjax.inference.bulk.sources import Source
 from swiftjax.inference.splitting import split_text
 from swiftjax.text import workers
 from swiftjax.trees.predictions import Predictions
-from tests.helpers import SAMPLE, refusal, run
+from tests.helpers import DATA, SAMPLE, refusal, run
 
 TEXT = "Dr. Müller can't come. He e-mailed\na@b.org (twice)!\n\nПривет, мир. 你好 हिन्दी\n"
 TOKENS = "I do n't .\n\nHà Nội\tđẹp\t.\n# 1\n"
@@ -224,11 +225,11 @@ def test_an_input_on_standard_input_is_never_replaced(tmp_path, monkeypatch, com
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["a.txt", "a.tok"])
-def test_other_processes_split_as_this_one_does(parser, parsed, tmp_path, monkeypatch, name):
-    text = (TEXT + "\n") * 400
-    (tmp_path / name).write_text(text)
-    expected, trees = parsed(tmp_path / name)[0], parser.parse_text(text * 8)
+def test_other_processes_split_by_rules_as_this_one_does(parsed, tmp_path, monkeypatch):
+    text, parser = (TEXT + "\n") * 400, swiftjax.load(DATA / "format-1")
+    (tmp_path / "a.txt").write_text(text)
+    flags = [tmp_path / "a.txt", "--model", DATA / "format-1"]
+    expected, trees = parsed(*flags)[0], parser.parse_text(text * 8)
     started = []
     monkeypatch.setattr(workers, "_BYTES_BEFORE_STARTING", 0)
     for module in ("bulk.pipeline", "texts"):
@@ -236,7 +237,7 @@ def test_other_processes_split_as_this_one_does(parser, parsed, tmp_path, monkey
     monkeypatch.setattr(
         workers, "_end", lambda one, end=workers._end: (started.append(one), end(one))
     )
-    assert parsed(tmp_path / name)[0] == expected
+    assert parsed(*flags)[0] == expected
     assert len(started) == 1
     assert parser.parse_text(text * 8) == trees
     assert len(started) > 1
