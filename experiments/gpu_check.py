@@ -35,9 +35,8 @@ from swiftjax.trees.word_batch import WordBatch
 LEAST_AGREEMENT = 99.0
 """Per cent of words. Rounding differs between devices and precisions, so close decisions may flip."""
 _SMALL_DEVICE_BYTES = 2**27
-_FAST = PRESETS["fast"] | {
-    "epoch_updates": 0
-}  # An epoch is then one pass, whose words are counted.
+# An epoch is then one pass, whose words are counted.
+_FAST: dict[str, Any] = {**PRESETS["fast"], "epoch_updates": 0}
 
 Row = dict[str, Any]
 
