@@ -51,6 +51,7 @@ def test_the_k_best_match_brute_force():
         )
 
 
+@pytest.mark.slow
 def test_a_factored_model_ranks_labelled_trees_by_a_true_probability():
     """The labels of each tree share out what training's own code gives its moves."""
     model, words = random_model("asw", scorer="factored"), list("wxY")
@@ -115,6 +116,7 @@ def test_a_tokenlist_loses_what_spoke_of_its_old_heads(parser):
     ]
 
 
+@pytest.mark.slow
 def test_confidence_goes_in_misc_and_changes_nothing_else(parser, parsed, tmp_path):
     (tmp_path / "in").write_text((DATA / "keep-every-line.conllu").read_text() + SAMPLE.read_text())
     output = parsed(tmp_path / "in", "--confidence")[0]

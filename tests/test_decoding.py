@@ -108,6 +108,7 @@ def test_a_beam_that_prunes_nothing_equals_brute_force(name):
 @pytest.mark.parametrize(
     "options", [{}, {"log_softmax": False, "length_normalize": True, "unroll": 2}]
 )
+@pytest.mark.slow
 def test_a_narrow_beam_equals_a_plain_one(name, options):
     table, lengths = random_table(1, 14, 14), np.arange(1, 15)
     table[:, :, np.arange(16), (np.arange(16) + 1) % 16] += 2.5  # Chains make arc-swift's k large.

@@ -79,6 +79,7 @@ def test_looking_up_the_projection_equals_computing_it(cell):
 @pytest.mark.parametrize(
     "make", [lambda rngs: Bidirectional(SRU, 3, 4, 1, rngs), lambda rngs: Convolution(3, 3, rngs)]
 )
+@pytest.mark.slow
 def test_other_layers_stop_at_sentence_boundaries(make):
     layer = make(nnx.Rngs(0))
     apart = np.concatenate([layer(X[sentence], BEGINS[sentence]) for sentence in SENTENCES])
@@ -86,6 +87,7 @@ def test_other_layers_stop_at_sentence_boundaries(make):
 
 
 @pytest.mark.parametrize("scores_pairs", [False, True])
+@pytest.mark.slow
 def test_the_biaffine_scorer_is_equation_1(scores_pairs):
     scorer = BiaffineScorer(Config(hidden_size=2, pair_size=3), 2, 4, scores_pairs, nnx.Rngs(0))
     random = np.random.default_rng(0)

@@ -28,6 +28,7 @@ def all_trees(found):
         *("easy-first K3 D2", "easy-first D2", "easy-first D6"),
     ],
 )
+@pytest.mark.slow
 def test_a_set_oracle_marks_just_the_moves_that_keep_the_tree_in_reach(name):
     marks = jax.jit(jax.vmap(system_of(name).oracle))
     for length in LENGTHS:

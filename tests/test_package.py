@@ -25,7 +25,11 @@ pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 def examples(language):
     return [
-        pytest.param(code, id=f"{page.name}-{number}", marks=[pytest.mark.slow] * ("train" in code))
+        pytest.param(
+            code,
+            id=f"{page.name}-{number}",
+            marks=[pytest.mark.slow] * ("train" in code or "jax." in code),
+        )
         for page in PAGES
         for number, code in enumerate(re.findall(f"(?s)```{language}\n(.*?)```", page.read_text()))
     ]

@@ -100,6 +100,7 @@ def test_an_illegal_move_changes_nothing(name):
 
 
 @every_system
+@pytest.mark.slow
 def test_the_oracle_rebuilds_generated_trees(name):
     system, rng, capacity = system_of(name), random.Random(0), 30
     trees = [random_projective_tree(rng, rng.randint(1, capacity)) for _ in range(40)]
@@ -120,6 +121,7 @@ def test_the_oracle_rebuilds_generated_trees(name):
 
 
 @every_system
+@pytest.mark.slow
 def test_just_the_trees_in_reach_are_derived(name):
     graphs = list(product(range(5), repeat=4))
     derived = [derivation is not None for derivation in derive(system_of(name), graphs)]
