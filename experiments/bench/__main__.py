@@ -19,7 +19,6 @@ from swiftjax.support.files import write_json
 
 SWIFTJAX = [sys.executable, "-m", "swiftjax"]
 BUNDLED = Path(__file__).parents[2] / "swiftjax" / "data" / "en_ewt"
-SPACY_BATCHES = (16, 32, 64, 256, 1000)
 STAGES = ("reading", "features", "encoder", "device", "writing")
 PRODUCTS = 20
 SIZES = (1, 10**6, 5 * 10**6, 10**7)
@@ -38,7 +37,7 @@ class Bench:
             rounds,
         )
         self.peer_models = {"spacy": spacy_model, "udpipe": work / "udpipe.model"}
-        self.spacy_batch = SPACY_BATCHES[0]
+        self.spacy_batch = peers.SPACY_BATCHES[0]
 
     def prepare(self) -> None:
         """Make what is missing from the work folder: two small models, UDPipe's, and the corpora."""
@@ -85,7 +84,7 @@ class Bench:
         host = ("host_only", model, self.work / f"{10**6}.conllu")
         with Worker(1) as one, Worker(2) as two, Worker(1) as peer, Worker(1, self.release) as old:
             self.spacy_batch = min(
-                SPACY_BATCHES,
+                peers.SPACY_BATCHES,
                 key=lambda size: min(
                     peer.seconds(self.dev, "peer", "spacy", spacy, size) for _ in range(2)
                 ),

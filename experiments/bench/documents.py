@@ -29,11 +29,18 @@ COPIES = (5, 50)
 def warm(train: Path, work: Path, spacy: str, rounds: int) -> dict[str, list[float]]:
     """Return each job's rates, in rounds in which all take turns on a new text."""
     with Worker(1) as one, Worker(1) as peer, Worker(1, released(work)) as old:
+        first, _ = next(iter(slices(train, work, rounds + 1)))
+        batch = min(
+            peers.SPACY_BATCHES,
+            key=lambda size: min(
+                peer.seconds(first, "spacy_documents", spacy, size) for _ in range(2)
+            ),
+        )
         jobs: dict[str, tuple[Any, ...]] = {
             "raw_text": (one, "raw_text", None),
             "release_raw_text": (old, "raw_text", None),
             "all_tags": (one, "raw_text", None, "all"),
-            "spacy_documents": (peer, "spacy_documents", spacy),
+            "spacy_documents": (peer, "spacy_documents", spacy, batch),
             "documents": (one, "documents", False),
             "joined": (one, "documents", True),
             "calls": (one, "one_at_a_time", None),

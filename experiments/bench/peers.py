@@ -12,6 +12,7 @@ from typing import Any
 
 from experiments.raw_text import paragraphs
 
+SPACY_BATCHES = (16, 32, 64, 256, 1000)
 CALLS = 200
 Lines = list[list[str]]
 """A sentence's lines, split into columns."""
@@ -115,7 +116,7 @@ def udpipe_from_text(model: str) -> Callable[[Path], Callable[[], str]]:
     return work
 
 
-def spacy_documents(model: str) -> Callable[[Path], Callable[[], Any]]:
+def spacy_documents(model: str, batch: int) -> Callable[[Path], Callable[[], Any]]:
     """Tags, features, lemmas and trees for each paragraph, in memory and with nothing written."""
     import spacy
 
@@ -123,7 +124,7 @@ def spacy_documents(model: str) -> Callable[[Path], Callable[[], Any]]:
 
     def work(path: Path) -> Callable[[], Any]:
         texts = paragraphs(path)
-        return lambda: list(nlp.pipe(texts))
+        return lambda: list(nlp.pipe(texts, batch_size=batch))
 
     return work
 
