@@ -12,12 +12,11 @@ from typing import Any
 from tqdm import tqdm
 
 from experiments.bench import peers, report
-from experiments.bench.setting import machine, released, slices
+from experiments.bench.setting import SWIFTJAX, machine, released, slices
 from experiments.bench.timing import Worker, whole_process
 from swiftjax.corpus.treebank import find_splits
 from swiftjax.support.files import write_json
 
-SWIFTJAX = [sys.executable, "-m", "swiftjax"]
 BUNDLED = Path(__file__).parents[2] / "swiftjax" / "data" / "en_ewt"
 STAGES = ("reading", "features", "encoder", "device", "writing")
 PRODUCTS = 20
@@ -83,12 +82,7 @@ class Bench:
         model, spacy = self.model, self.peer_models["spacy"]
         host = ("host_only", model, self.work / f"{10**6}.conllu")
         with Worker(1) as one, Worker(2) as two, Worker(1) as peer, Worker(1, self.release) as old:
-            self.spacy_batch = min(
-                peers.SPACY_BATCHES,
-                key=lambda size: min(
-                    peer.seconds(self.dev, "peer", "spacy", spacy, size) for _ in range(2)
-                ),
-            )
+            self.spacy_batch = peer.quickest(peers.SPACY_BATCHES, self.dev, "peer", "spacy", spacy)
             # A worker, the job, and how much it does if that is not the round's words.
             jobs: dict[str, tuple[Worker, tuple[Any, ...], int | None]] = {
                 "spacy": (peer, ("peer", "spacy", spacy, self.spacy_batch), None),

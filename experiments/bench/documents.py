@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import sys
 from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
@@ -14,13 +13,12 @@ from tqdm import tqdm
 
 from experiments.bench import peers
 from experiments.bench.report import ratio
-from experiments.bench.setting import machine, released, slices
+from experiments.bench.setting import SWIFTJAX, machine, released, slices
 from experiments.bench.timing import Worker, whole_process
 from experiments.raw_text import paragraphs
 from swiftjax.corpus.treebank import find_splits
 from swiftjax.support.files import write_json
 
-_PARSE = (sys.executable, "-m", "swiftjax", "parse")
 FILES = 400
 COPIES = (5, 50)
 """Of EWT's training text, which make a million words and ten million."""
@@ -30,12 +28,7 @@ def warm(train: Path, work: Path, spacy: str, rounds: int) -> dict[str, list[flo
     """Return each job's rates, in rounds in which all take turns on a new text."""
     with Worker(1) as one, Worker(1) as peer, Worker(1, released(work)) as old:
         first, _ = next(iter(slices(train, work, rounds + 1)))
-        batch = min(
-            peers.SPACY_BATCHES,
-            key=lambda size: min(
-                peer.seconds(first, "spacy_documents", spacy, size) for _ in range(2)
-            ),
-        )
+        batch = peer.quickest(peers.SPACY_BATCHES, first, "spacy_documents", spacy)
         jobs: dict[str, tuple[Any, ...]] = {
             "raw_text": (one, "raw_text", None),
             "release_raw_text": (old, "raw_text", None),
@@ -92,7 +85,7 @@ def processes(train: Path, work: Path, rounds: int) -> dict[str, dict[str, float
     def run(name: str) -> dict[str, float]:
         inputs, output, cores, _ = turns[name]
         (work / output).unlink(missing_ok=True)
-        found = whole_process([*_PARSE, *inputs, "-o", work / output], cores)
+        found = whole_process([*SWIFTJAX, "parse", *inputs, "-o", work / output], cores)
         return found | {"bytes": (work / output).stat().st_size}
 
     for name in list(turns)[:-2]:  # Fills the compile cache.

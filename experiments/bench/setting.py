@@ -2,6 +2,7 @@
 
 import platform
 import subprocess
+import sys
 from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 from experiments.bench import peers
 from swiftjax.support.machine import processor_name
 
+SWIFTJAX = (sys.executable, "-m", "swiftjax")
 RELEASE = "5d3d84f"
 
 

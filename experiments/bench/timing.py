@@ -28,6 +28,10 @@ class Worker(ProcessPoolExecutor):
         """Time a job of `peers`, `public_jobs` or `jobs` on a file of CoNLL-U."""
         return self.submit(_time, text, job).result()
 
+    def quickest(self, sizes: Sequence[int], text: Path, *job: Any) -> int:
+        """Return the size that makes a job quickest, as its last argument. Each has two tries."""
+        return min(sizes, key=lambda size: min(self.seconds(text, *job, size) for _ in range(2)))
+
     def call(self, name: str, *arguments: Any) -> Any:
         return self.submit(_call, name, *arguments).result()
 
