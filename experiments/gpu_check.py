@@ -158,9 +158,9 @@ class Check:
 
 def _start_training(config: Config, trees: Sequence[Sentence]) -> tuple[Model, Batches, Learner]:
     # One row length means one compile.
-    trees, derivations = usable_trees(config, [tree for tree in trees if len(tree) <= 64])
-    model = new_model(config, trees)
-    batches = Batches(make_examples(trees, derivations, model.vocabulary), config, shards=1)
+    usable, paths = usable_trees(config, [tree for tree in trees if len(tree) <= 64])
+    model = new_model(config, usable)
+    batches = Batches(make_examples(usable, paths, model.vocabulary), config, shards=1)
     return model, batches, Learner(model, batches, jax.devices()[:1])
 
 

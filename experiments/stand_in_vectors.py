@@ -10,7 +10,7 @@ from swiftjax.corpus.treebank import read_trees
 from swiftjax.support.files import write_bytes
 
 _ROWS_FOR_PCA = 50_000
-"""The table is sorted by frequency, and the rare words' vectors are mostly noise."""
+"""A sample is enough."""
 _GLOVE_SPREAD = 0.5
 """About the standard deviation of the numbers in 100-dimensional GloVe."""
 

@@ -56,9 +56,18 @@ class Config:
     pseudo_projective: bool = _setting(
         False, "with a projective system, lift crossing arcs and restore them in parses", since=2
     )
+    once_only: bool = _setting(
+        False, "learn which relations a head takes at most once, and hold parses to that", since=4
+    )
 
     encoder: str = _setting(
         "", "a BERT, RoBERTa or XLM-R to fine-tune, as a Hub id or a folder", since=3
+    )
+    adapter_rank: int = _setting(
+        0, "train and save only adapters of this rank, or 0 for the whole encoder", 0, 257, since=4
+    )
+    encoder_layers: int = _setting(
+        0, "use only so many of the encoder's lower layers, or 0 for all", since=4
     )
     features: tuple[str, ...] = _setting(
         ("lower", "prefix1", "prefix3", "suffix1", "suffix2", "suffix3", "suffix4", "shape"),
@@ -126,7 +135,11 @@ class Config:
     average_decay: float = _setting(
         0.0, "decay of a moving average of the weights, or 0 for none", below=1
     )
+    sparse_updates: bool = _setting(
+        False, "update only the embeddings that a batch uses; not with an average", since=4
+    )
     bfloat16: bool = _setting(False, "train with matrix products in bfloat16", since=3)
+    float16_weights: bool = _setting(False, "save the weights at half the size", since=4)
     encoder_learning_rate: float = _setting(1e-4, "the pretrained encoder's peak rate", since=3)
     encoder_warm_up: float = _setting(
         0.1, "share of the steps in which that rate rises", below=1, since=3
@@ -155,6 +168,9 @@ class Config:
             )
         if self.architecture == "dense" and not self.encoder:
             raise SwiftjaxError("--architecture dense sees no context, so it needs --encoder")
+        for name in ("adapter_rank", "encoder_layers"):
+            if getattr(self, name) and not self.encoder:
+                raise SwiftjaxError(f"{flag(name)} needs --encoder")
         if self.explore and self.objective != "local":
             raise SwiftjaxError("--explore goes only with --objective local")
 
@@ -192,6 +208,7 @@ NETWORK_SETTINGS = (
     *SYSTEM_SETTINGS,
     *("features", "min_count", "embedding_size", "architecture", "hidden_size", "tagger_layers"),
     *("parser_layers", "tag_columns", "scorer", "dense_size", "pair_size", "encoder"),
+    *("adapter_rank", "encoder_layers"),
 )
 """Those that trained weights depend on."""
 
@@ -264,10 +281,24 @@ _FAST: dict[str, Any] = {
     "tag_columns": TAG_COLUMNS,
     "epoch_updates": 150,
     "patience": 6,
+    "sparse_updates": True,
 }
-_FROM_RAW_TEXT = {"splitter": True, "lemmas": True}
+_FOR_USE = {"splitter": True, "lemmas": True, "once_only": True}
+
+_ADAPTERS: dict[str, Any] = {
+    "adapter_rank": 16,
+    "encoder_layers": 8,
+    "epochs": 5,
+    "epoch_updates": 150,
+    "encoder_learning_rate": 1e-3,
+    "hidden_size": 192,
+    "dense_size": 256,
+    "scorer": "factored",
+    "float16_weights": True,
+}
 
 PRESETS = FIRST_PRESETS | {
-    "fast": FIRST_PRESETS["fast"] | _FAST | _FROM_RAW_TEXT,
-    "accurate": _ACCURATE | _FROM_RAW_TEXT,
+    "fast": FIRST_PRESETS["fast"] | _FAST | _FOR_USE,
+    "accurate": _ACCURATE | _FOR_USE,
+    "adapters": _ACCURATE | _FOR_USE | _ADAPTERS,
 }

@@ -40,7 +40,13 @@ def _flags() -> ArgumentParser:
     add(
         "--model",
         metavar="DIR",
-        help="a model's folder or Hugging Face Hub id (default: the bundled English one)",
+        help="en-fast, en-accurate, a model's folder or a Hugging Face Hub id (default: en-fast)",
+    )
+    add(
+        "--encoder",
+        type=Path,
+        metavar="DIR",
+        help="the pretrained encoder under en-accurate or other adapters (default: download it)",
     )
     add(
         "--tags",
@@ -112,8 +118,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             from swiftjax.inference.bulk.sources import Source
             from swiftjax.inference.engine.dispatch import Engine
             from swiftjax.inference.task import Task
-            from swiftjax.model.hub import find_model
-            from swiftjax.model.storage import load_model
+            from swiftjax.model.adapters import ready_model
             from swiftjax.support import runtime
 
         paths = arguments.inputs or [STANDARD_STREAM]
@@ -130,7 +135,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             parser.error("--keep-heads needs CoNLL-U input, which has heads to keep")
         runtime.use_every_core()
         join_cluster(arguments)
-        model = load_model(find_model(arguments.model))
+        model = ready_model(arguments.model, arguments.encoder)
         engine = Engine(model, arguments.batch_words, arguments.precision)
         options = ("beam", "length_normalize", "tags", "k_best", "confidence", "keep_heads")
         task = Task.checked(engine, **{name: getattr(arguments, name) for name in options})

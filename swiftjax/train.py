@@ -41,7 +41,11 @@ def _flags() -> ArgumentParser:
         help="a folder with *train*.conllu and *dev*.conllu, or a UD name to download: English-EWT",
     )
     add("--vectors", type=Path, metavar="FILE", help="GloVe or word2vec text vectors")
-    add("--init", type=Path, metavar="DIR", help="a model to start from, with its settings")
+    add(
+        "--init",
+        metavar="DIR",
+        help="a model to start from, with its settings: a folder, en-fast or en-accurate",
+    )
     add(
         "--out",
         type=Path,
@@ -70,7 +74,8 @@ def _flags() -> ArgumentParser:
     add(
         "--preset",
         choices=PRESETS,
-        help="the settings to start from (default: fast, or accurate with --encoder)",
+        help="the settings to start from "
+        "(default: fast, accurate with --encoder, or adapters with --adapter-rank)",
     )
     group = parser.add_argument_group(
         "settings, which override the preset; defaults are those of fast"
@@ -92,6 +97,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     with reporting(parser.prog):
         from swiftjax.corpus.downloads import find_treebank
         from swiftjax.corpus.treebank import find_splits
+        from swiftjax.model.hub import local_model
         from swiftjax.support import runtime
         from swiftjax.support.allocator import keep_all_freed_memory
         from swiftjax.training.runs.request import Request
@@ -109,13 +115,14 @@ def main(argv: Sequence[str] | None = None) -> None:
             dev=dev,
             vectors=arguments.vectors,
             devices=arguments.devices,
-            init=arguments.init,
+            init=arguments.init and local_model(arguments.init),
         )
         run = request.find_run(arguments.out, arguments.resume)
         # A Python program that calls this may have started JAX, which fixes the devices.
         with suppress(RuntimeError):
             runtime.split_cpu(run.devices or runtime.default_cpu_devices(bool(run.config.encoder)))
-        if is_program() and not run.config.encoder:  # An encoder has no memory to spare.
+        # Training a whole encoder has no memory to spare.
+        if is_program() and (run.config.adapter_rank or not run.config.encoder):
             keep_all_freed_memory()
         join_cluster(arguments)
         runtime.use_compile_cache()

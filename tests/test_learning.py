@@ -123,7 +123,7 @@ def test_an_epoch_holds_every_word_and_candidate_once(unit, size):
         for kind in zip(*((b.word_ids, b.candidate_ids) for b in built), strict=True)
     )
     assert sorted(words) == list(range(sum(map(len, trees))))
-    assert sorted(candidates) == list(range(len(batches._examples.candidates.label)))
+    assert sorted(candidates) == list(range(batches._examples.candidate_counts.sum()))
 
 
 @pytest.mark.parametrize(
@@ -148,7 +148,7 @@ def test_unusable_trees_are_counted_with_their_reasons(caplog, monkeypatch):
     usable, _ = usable_trees(
         Config(), [*TREES, *read_trees(DATA / "gold-crossing.conllu"), two_roots]
     )
-    assert usable == TREES
+    assert [tree.forms for tree in usable] == [tree.forms for tree in TREES]
     assert (
         "6 of 8 trees; left out 1 with several roots; left out 1 with crossing arcs" in caplog.text
     )

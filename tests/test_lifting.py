@@ -6,7 +6,8 @@ import numpy as np
 
 from swiftjax.corpus.treebank import read_trees
 from swiftjax.features.vocabulary import build_vocabulary
-from swiftjax.trees.lifting import Lowering, lift, non_projective, plain
+from swiftjax.trees.lifting import Lowering, lift, non_projective
+from swiftjax.trees.sentence import plain
 from tests.helpers import DATA, is_projective, is_tree
 
 (CROSSING,) = read_trees(DATA / "gold-crossing.conllu")

@@ -133,7 +133,7 @@ def test_a_file_without_its_words_is_refused(flags, tmp_path):
 def test_a_word_may_be_an_underscore(tmp_path):
     path = tmp_path / "trees.conllu"
     path.write_text(as_conllu([("_", "SYM", 0, "root")], [("Go", "VERB", 0, "root")]))
-    assert [*map(len, read_splits([path], path))] == [2, 2]
+    assert [len(list(trees)) for trees in read_splits([path], path)] == [2, 2]
 
 
 @pytest.mark.slow

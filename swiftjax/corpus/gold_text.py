@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import chain, compress, groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,9 @@ from swiftjax.corpus.streams import name_of, read_pieces
 
 _TEXT = re.compile(r"#\s*text\s*=(.*)")
 _NEW_PARAGRAPH = re.compile(r"#\s*new(par|doc)\b")
+_MOST_TOKENS = 400_000
+"""More than the splitter has updates for."""
+_RUN = 100
 
 log = logging.getLogger(__name__)
 
@@ -27,31 +30,56 @@ class GoldToken(NamedTuple):
 GoldParagraph = list[list[GoldToken]]
 
 
-def read_gold_text(paths: Sequence[Path]) -> list[GoldParagraph]:
-    """Read files that `read_trees` has accepted. One with no `# text` or `SpaceAfter` gives nothing."""
-    found: list[GoldParagraph] = []
-    misfits = []
+class _Written(NamedTuple):
+    tokens: list[GoldToken]
+    starts_paragraph: bool
+    has_text: bool
+    misfit: str | None
+    """The place of a `# text` that the tokens do not make up."""
+
+
+def read_gold_text(paths: Sequence[Path], most_tokens: int = _MOST_TOKENS) -> list[GoldParagraph]:
+    """Read files that `read_trees` has accepted. One with no `# text` or `SpaceAfter` gives nothing.
+
+    Of more than `most_tokens`, evenly spread runs of sentences are kept.
+    """
+    misfit, misfits, sizes = None, 0, []
     for path in paths:
-        paragraphs: list[GoldParagraph] = [[]]
-        has_text = False
-        for first_line, lines in _sentences(path):
-            if not (tokens := _tokens(lines)):
-                continue
-            if any(map(_NEW_PARAGRAPH.match, lines)):
-                paragraphs.append([])
-            texts = [(line, one[1]) for line, one in enumerate(map(_TEXT.match, lines)) if one]
-            spaced = texts and _spaced_as(texts[0][1], tokens)
-            if texts and not spaced:
-                misfits.append(f"{name_of(path)}:{first_line + texts[0][0]}")
-            has_text = has_text or bool(spaced) or not all(one.space_after for one in tokens)
-            paragraphs[-1].append(spaced or tokens)
-        found += filter(None, paragraphs) if has_text else []
-    if misfits:
+        size, has_text = 0, False
+        for one in _written(path):
+            size, has_text = size + len(one.tokens), has_text or one.has_text
+            misfit, misfits = misfit or one.misfit, misfits + bool(one.misfit)
+        sizes.append(size * has_text)
+    if misfit:
         log.warning(
-            f"{misfits[0]}: the text is not that of the words, so SpaceAfter alone gives the spaces "
-            f"(sentences like this: {len(misfits):,})"
+            f"{misfit}: the text is not that of the words, so SpaceAfter alone gives the spaces "
+            f"(sentences like this: {misfits:,})"
         )
+    found: list[GoldParagraph] = []
+    every, was_kept = -(-sum(sizes) // most_tokens), False
+    for number, one in enumerate(chain.from_iterable(map(_written, compress(paths, sizes)))):
+        if is_kept := number // _RUN % every == 0:
+            if one.starts_paragraph or not was_kept:
+                found.append([])
+            found[-1].append(one.tokens)
+        was_kept = is_kept
     return found
+
+
+def _written(path: Path) -> Iterator[_Written]:
+    is_first = True
+    for first_line, lines in _sentences(path):
+        if not (tokens := _tokens(lines)):
+            continue
+        texts = [(line, one[1]) for line, one in enumerate(map(_TEXT.match, lines)) if one]
+        spaced = texts and _spaced_as(texts[0][1], tokens)
+        yield _Written(
+            spaced or tokens,
+            is_first or any(map(_NEW_PARAGRAPH.match, lines)),
+            bool(spaced) or not all(one.space_after for one in tokens),
+            f"{name_of(path)}:{first_line + texts[0][0]}" if texts and not spaced else None,
+        )
+        is_first = False
 
 
 def written(sentence: Sequence[GoldToken]) -> str:

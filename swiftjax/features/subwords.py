@@ -22,16 +22,20 @@ MAX_SUBWORDS = 6000
 log = logging.getLogger(__name__)
 
 
+def tokenizer_class() -> Any:
+    try:
+        from tokenizers import Tokenizer
+    except ImportError:
+        raise missing_extra("a pretrained encoder", "encoder") from None
+    return Tokenizer
+
+
 def read_tokenizer(description: str) -> tuple[Any, Callable[[list[str]], list[Any]]]:
     """Return a tokenizer, and a function that encodes words with it, adding no markers.
 
     A word like `[SEP]` is the user's text, and is cut up like any other.
     """
-    try:
-        from tokenizers import Tokenizer
-    except ImportError:
-        raise missing_extra("a pretrained encoder", "encoder") from None
-    tokenizer: Any = Tokenizer.from_str(description)
+    tokenizer = tokenizer_class().from_str(description)
     options = {"add_special_tokens": False}
     if hasattr(tokenizer, "compile"):
         tokenizer, options["encode_special_tokens"] = tokenizer.compile(), True

@@ -24,8 +24,8 @@ from swiftjax.inference.splitting import sentence_starts, split_text
 from swiftjax.inference.task import Task
 from swiftjax.inference.texts import Texts
 from swiftjax.inference.tree import Tree, as_trees
-from swiftjax.model.hub import find_model
-from swiftjax.model.storage import Model, load_model
+from swiftjax.model.adapters import ready_model
+from swiftjax.model.storage import Model
 from swiftjax.support.collector import collector_paused
 from swiftjax.support.ordered_map import gathered, ordered_map
 from swiftjax.support.runtime import check_not_forked, use_every_core
@@ -255,11 +255,13 @@ def load(
     *,
     batch_words: int | None = None,
     precision: str = "auto",
+    encoder: str | os.PathLike[str] | None = None,
 ) -> Parser:
-    """Load a model from a folder or a Hugging Face Hub id, by default the bundled English one.
+    """Load `en-fast`, which is the default, `en-accurate`, a folder or a Hugging Face Hub id.
 
     `batch_words` overrides the batch size that suits the back end. `precision` is `float32`,
-    `bfloat16` or `auto`, which takes bfloat16 where the device gains by it.
+    `bfloat16` or `auto`, which takes bfloat16 where the device gains by it. `encoder` is a folder
+    with the pretrained encoder of a model with adapters, in place of a download.
     """
     use_every_core()
-    return Parser(load_model(find_model(model)), batch_words, precision)
+    return Parser(ready_model(model, encoder), batch_words, precision)

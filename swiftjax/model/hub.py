@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from swiftjax.errors import SwiftjaxError
-from swiftjax.model.storage import BUNDLED, DESCRIPTION, WEIGHTS
+from swiftjax.model.storage import BUNDLED, DESCRIPTION, NAMED, WEIGHTS
 
 _HUB_ID = re.compile(
     r"(?P<repository>(?P<owner>\w[\w.-]*)/\w[\w.-]*)(@(?P<revision>\S+))?", re.ASCII
@@ -17,9 +17,16 @@ def find_model(name: str | os.PathLike[str] | None) -> Path:
         return BUNDLED
     if not isinstance(os.fspath(name) if isinstance(name, os.PathLike) else name, str):
         raise SwiftjaxError(f"a model is a folder's path or a Hub id, not {type(name).__name__}")
+    if isinstance(name, str) and name in NAMED:
+        return local_model(name)
     files = ModelFiles(name, "so it is not a swiftjax model")
     files.find(DESCRIPTION)
     return files.find(WEIGHTS).parent
+
+
+def local_model(name: str) -> Path:
+    """A user's model in a folder with the name of one of ours comes first."""
+    return NAMED[name] if name in NAMED and not Path(name, DESCRIPTION).exists() else Path(name)
 
 
 class ModelFiles:
@@ -28,12 +35,14 @@ class ModelFiles:
     `if_missing` ends the message about a file that a repository lacks.
     """
 
-    def __init__(self, name: str | os.PathLike[str], if_missing: str) -> None:
+    def __init__(
+        self, name: str | os.PathLike[str], if_missing: str, commit: str | None = None
+    ) -> None:
         hub_id = _HUB_ID.fullmatch(name) if isinstance(name, str) else None
         # A mistyped `runs/asw-9`, or one given from the wrong folder, must not fetch a stranger's model.
         is_local = hub_id is None or hub_id["owner"] == "runs" or Path(hub_id["owner"]).is_dir()
         self._name, self._hub_id, self._if_missing = name, None if is_local else hub_id, if_missing
-        self.commit: str | None = None
+        self.commit = self._pinned = commit
         """Where the first download came from. The rest do too, even if the branch moves."""
 
     def find(self, file: str) -> Path:
@@ -65,6 +74,8 @@ class ModelFiles:
                 "it is gated; accept its terms on the Hugging Face Hub, "
                 "and set HF_TOKEN to your token"
             )
+        if status == 404 and self._pinned:
+            return f"the Hugging Face Hub has no {file} at commit {self._pinned[:12]}"
         if status == 404 and (self.commit or isinstance(error, errors.EntryNotFoundError)):
             return f"its repository on the Hugging Face Hub has no {file}, {self._if_missing}"
         if isinstance(error, errors.RevisionNotFoundError):

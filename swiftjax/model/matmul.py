@@ -31,7 +31,7 @@ def dot_general(a: Array, b: Array, dimensions: Any, *more: Any, **options: Any)
 def _rounded(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     # XLA takes a precision as a hint, and a CPU ignores it. Rounding by hand does the same on every
     # device, so the cost that is measured on a CPU holds for an accelerator.
-    return lax.reduce_precision(x, 8, 7).astype(jnp.bfloat16)
+    return x if x.dtype == jnp.bfloat16 else lax.reduce_precision(x, 8, 7).astype(jnp.bfloat16)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(2,))
@@ -74,9 +74,13 @@ def large_matmul(
 
 def _gradients(inputs: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
     x, weights = inputs
-    # Folded into the product, the transpose would halve its speed.
-    flipped = lax.optimization_barrier(x.T)
-    return dot_general(gradient, weights, (((1,), (1,)), ((), ()))), matmul(flipped, gradient)
+    # Folded into the product, a transpose would halve its speed. So the narrower side has one first.
+    if x.shape[1] <= gradient.shape[1]:
+        of_weights = matmul(lax.optimization_barrier(x.T), gradient)
+    else:
+        of_weights = matmul(lax.optimization_barrier(gradient.T), x).T
+    of_x = dot_general(gradient, weights, (((1,), (1,)), ((), ())))
+    return of_x, of_weights.astype(weights.dtype)
 
 
 large_matmul.defvjp(lambda x, weights: (matmul(x, weights), (x, weights)), _gradients)

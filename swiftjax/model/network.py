@@ -153,9 +153,13 @@ def _arc_masks(
     return jnp.where((heads == ROOT)[..., None], from_root, from_word)
 
 
-def weights_of(network: nnx.Module) -> dict[str, np.ndarray]:
+def weights_of(network: nnx.Module, kind: type = nnx.Variable) -> dict[str, np.ndarray]:
     """Copy a network's arrays to the host, under the names that they are saved by."""
-    return {name: np.array(variable.get_value()) for name, variable in _variables(network).items()}
+    return {
+        name: np.array(variable.get_value())
+        for name, variable in _variables(network).items()
+        if isinstance(variable, kind)
+    }
 
 
 def build_network(

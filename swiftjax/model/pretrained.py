@@ -1,20 +1,21 @@
 """Read a BERT, RoBERTa or XLM-R encoder from the files that Hugging Face's library saves."""
 
 import json
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors
 import safetensors.numpy
 
 from swiftjax.errors import SwiftjaxError
-from swiftjax.features.subwords import MAX_WINDOW, read_tokenizer
+from swiftjax.features.subwords import MAX_WINDOW, read_tokenizer, tokenizer_class
 from swiftjax.model.hub import ModelFiles
-from swiftjax.support.files import reading
+from swiftjax.support.files import reading, sha256
 
 _CONFIG, _TOKENIZER, _WEIGHTS = "config.json", "tokenizer.json", "model.safetensors"
 _FAMILIES = ("bert", "roberta", "xlm-roberta", "camembert")
@@ -36,18 +37,38 @@ class Pretrained:
     """The sizes, the markers, the tokenizer and any Hub commit, as a model saves them."""
     weights: dict[str, np.ndarray]
     """By their names in `Transformer`."""
+    paths: dict[str, Path]
+
+    def checksums(self) -> dict[str, str]:
+        return {file: sha256(path) for file, path in self.paths.items()}
 
 
-def read_pretrained(name: str) -> Pretrained:
-    """`name` is a folder or a Hub id. Each file is checked before the next, larger one is fetched."""
-    files = ModelFiles(name, f"and an encoder needs {_CONFIG}, {_TOKENIZER} and {_WEIGHTS}")
+class Pin(NamedTuple):
+    """The only files that will do."""
+
+    checksums: Mapping[str, str]
+    commit: str | None
+
+
+def read_pretrained(name: str, layers: int = 0, pin: Pin | None = None) -> Pretrained:
+    """`name` is a folder or a Hub id. Each file is checked before the next, larger one is fetched.
+
+    `layers`, unless it is 0, is the most to keep.
+    """
+    tokenizer_class()  # Without the extra, a download would be in vain.
+    needs = f"and an encoder needs {_CONFIG}, {_TOKENIZER} and {_WEIGHTS}"
+    files, paths = ModelFiles(name, needs, pin.commit if pin else None), {}
 
     def find(file: str) -> Path:
         if not (path := files.find(file)).is_file():
             raise SwiftjaxError(
-                f"{name}: {file} is missing; give an encoder's folder, or a Hub id with its owner, "
-                "like FacebookAI/roberta-base"
+                f"{name}: {file} is missing"
+                + "; give an encoder's folder, or a Hub id with its owner, "
+                "like FacebookAI/roberta-base" * (pin is None)
             )
+        if pin and sha256(path) != pin.checksums[file]:
+            raise SwiftjaxError(f"{path}: it is not the file that the model was trained over")
+        paths[file] = path
         return path
 
     with reading(path := find(_CONFIG), AttributeError):
@@ -60,18 +81,18 @@ def read_pretrained(name: str) -> Pretrained:
             "subwords": settings["vocab_size"],
             "width": settings["hidden_size"],
             "inner_width": settings["intermediate_size"],
-            "layers": settings["num_hidden_layers"],
+            "layers": min(settings["num_hidden_layers"], layers or math.inf),
             "heads": settings["num_attention_heads"],
             "epsilon": settings.get("layer_norm_eps", 1e-12),
             # A power of two, so that windows tile the rows of a batch.
             "window": min(MAX_WINDOW, 2 ** (positions.bit_length() - 1)),
         }
     description |= _tokenizer(find(_TOKENIZER), description["subwords"])
-    if files.commit:  # Only a record: nothing reads it, so it needs no newer model format.
+    if files.commit:
         description["commit"] = files.commit
     with reading(path := find(_WEIGHTS), safetensors.SafetensorError):
         weights = dict(_renamed(_tensors(path), description, skipped))
-    return Pretrained(description, weights)
+    return Pretrained(description, weights, paths)
 
 
 def _check_family(name: str, settings: dict[str, Any]) -> None:
@@ -117,7 +138,7 @@ def _renamed(
         ours, theirs = f"layers.{number}.", f"encoder.layer.{number}."
         norms |= {ours + new: theirs + old for new, old in _NORMS.items()}
         for new, old in _DENSE_LAYERS.items():
-            yield f"{ours}{new}.kernel", np.ascontiguousarray(tensors[f"{theirs}{old}.weight"].T)
+            yield f"{ours}{new}.kernel", tensors.pop(f"{theirs}{old}.weight").T.copy()
             yield f"{ours}{new}.bias", tensors[f"{theirs}{old}.bias"]
     for new, old in norms.items():
         yield f"{new}.scale", tensors[f"{old}.weight"]

@@ -20,6 +20,7 @@ from swiftjax.support.files import check_format, reading, write_bytes
 FORMAT_VERSION = 4
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 BUNDLED = Path(__file__).parents[1] / "data" / "en_ewt"
+NAMED = {"en-fast": BUNDLED, "en-accurate": BUNDLED.with_name("en_accurate")}
 
 Parts = dict[str, dict[str, np.ndarray]]
 """The arrays of what is learnt apart from the network: `splitter`, `expansions` and `lemmas`."""
@@ -62,10 +63,23 @@ class Model:
 
 def save_model(model: Model, folder: Path) -> None:
     """Write a model. Within a run only the weights change, so each save is one atomic step."""
+    if model.config.float16_weights:
+        model = replace(model, weights=_as(np.float16, model.weights))
     description, weights = model.description, model.arrays
     notes = {"checksum": checksum(description, weights), "measures": model.measures}
     write_bytes(folder / DESCRIPTION, json.dumps(description, ensure_ascii=False).encode() + b"\n")
     write_bytes(folder / WEIGHTS, safetensors.numpy.save(weights, {"swiftjax": json.dumps(notes)}))
+
+
+def as_saved(model: Model) -> Model:
+    """Round the weights as saving would, so that what is measured is what is kept."""
+    if not model.config.float16_weights:
+        return model
+    return replace(model, weights=_as(np.float32, _as(np.float16, model.weights)))
+
+
+def _as(dtype: type, weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name: array.astype(dtype, copy=False) for name, array in weights.items()}
 
 
 def load_model(folder: Path) -> Model:
@@ -103,7 +117,7 @@ def _read_weights(folder: Path, description: dict[str, Any]) -> dict[str, Any]:
         for name in [name for name in weights if "/" in name]:
             part, _, inner = name.partition("/")
             parts.setdefault(part, {})[inner] = weights.pop(name)
-        return {"weights": weights, "measures": notes["measures"], "parts": parts}
+        return {"weights": _as(np.float32, weights), "measures": notes["measures"], "parts": parts}
 
 
 def fingerprint(model: Model) -> int:

@@ -23,13 +23,24 @@ _UNSEEN = -1e9
 class _Dense(nnx.Module):
     """It starts at zero, since pretrained weights always take the place of those."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
-        self.kernel = nnx.Param(jnp.zeros((inputs, outputs)))
-        self.bias = nnx.Param(jnp.zeros(outputs))
+    def __init__(self, inputs: int, outputs: int, rank: int, rngs: nnx.Rngs) -> None:
+        self.kernel = _pretrained(jnp.zeros((inputs, outputs)), rank)
+        self.bias = _pretrained(jnp.zeros(outputs), rank)
+        self.rank = rank
+        if rank:
+            self.down = nnx.Param(jax.random.normal(rngs.params(), (inputs, rank)) * inputs**-0.5)
+            self.up = nnx.Param(jnp.zeros((rank, outputs)))
 
     def __call__(self, x: Float[Array, "*slots inputs"]) -> Float[Array, "*slots outputs"]:
-        flat = large_matmul(x.reshape(-1, x.shape[-1]), self.kernel[...]) + self.bias[...]
-        return flat.reshape(*x.shape[:-1], -1)
+        flat = x.reshape(-1, x.shape[-1])
+        y = large_matmul(flat, self.kernel[...]) + self.bias[...]
+        if self.rank:
+            y += large_matmul(large_matmul(flat, self.down[...]), self.up[...])
+        return y.reshape(*x.shape[:-1], -1)
+
+
+def _pretrained(value: Array, rank: int) -> Any:
+    return Frozen(value) if rank else nnx.Param(value)
 
 
 def _gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
@@ -37,19 +48,21 @@ def _gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
 
 
-def _norm(encoder: Mapping[str, Any], rngs: nnx.Rngs) -> nnx.LayerNorm:
-    return nnx.LayerNorm(
-        encoder["width"], epsilon=encoder["epsilon"], use_fast_variance=False, rngs=rngs
-    )
+def _norm(encoder: Mapping[str, Any], rank: int, rngs: nnx.Rngs) -> nnx.LayerNorm:
+    width = encoder["width"]
+    norm = nnx.LayerNorm(width, epsilon=encoder["epsilon"], use_fast_variance=False, rngs=rngs)
+    norm.scale, norm.bias = _pretrained(jnp.ones(width), rank), _pretrained(jnp.zeros(width), rank)
+    return norm
 
 
 class _Layer(nnx.Module):
-    def __init__(self, encoder: Mapping[str, Any], rate: float, rngs: nnx.Rngs) -> None:
-        width, inner = encoder["width"], encoder["inner_width"]
-        self.heads, self.dropout = encoder["heads"], rate
-        self.query, self.key, self.value, self.mix = (_Dense(width, width) for _ in range(4))
-        self.widen, self.narrow = _Dense(width, inner), _Dense(inner, width)
-        self.attention_norm, self.output_norm = _norm(encoder, rngs), _norm(encoder, rngs)
+    def __init__(self, encoder: Mapping[str, Any], config: Config, rngs: nnx.Rngs) -> None:
+        width, inner, rank = encoder["width"], encoder["inner_width"], config.adapter_rank
+        self.heads, self.dropout = encoder["heads"], config.encoder_dropout
+        dense = partial(_Dense, rank=rank, rngs=rngs)
+        self.query, self.key, self.value, self.mix = (dense(width, width) for _ in range(4))
+        self.widen, self.narrow = dense(width, inner), dense(inner, width)
+        self.attention_norm, self.output_norm = (_norm(encoder, rank, rngs) for _ in range(2))
 
     def __call__(self, x: Slots, sees: Sees, noise: Noise | None) -> Slots:
         drop = partial(dropout, rate=self.dropout, noise=noise)
@@ -77,11 +90,9 @@ class Transformer(nnx.Module):
         self.dropout = config.encoder_dropout
         # A treebank has few of the subwords, and training only those would set them apart.
         self.subwords = Frozen(jnp.zeros((encoder["subwords"], self.width)))
-        self.positions = nnx.Param(jnp.zeros((self.window, self.width)))
-        self.norm = _norm(encoder, rngs)
-        self.layers = nnx.List(
-            [_Layer(encoder, self.dropout, rngs) for _ in range(encoder["layers"])]
-        )
+        self.positions = _pretrained(jnp.zeros((self.window, self.width)), config.adapter_rank)
+        self.norm = _norm(encoder, config.adapter_rank, rngs)
+        self.layers = nnx.List([_Layer(encoder, config, rngs) for _ in range(encoder["layers"])])
 
     def __call__(self, features: Int[Array, "time rows 3"], noise: Noise | None) -> Slots:
         """Return the mean state of each word's subwords, in the word's slot."""

@@ -84,7 +84,8 @@ def plan(settings: Mapping[str, Any], format_version: int = FORMAT_VERSION) -> l
     jobs: dict[str, Job] = {}
     variants: dict[str, str] = {}
     for point in points:
-        given = {"splitter": False, "lemmas": False, **point}  # No result needs them.
+        # No result needs the first two, and the third would blur a comparison of searches.
+        given = {"splitter": False, "lemmas": False, "once_only": False, **point}
         if (preset := given.pop("preset", None)) not in (None, *PRESETS):
             raise SwiftjaxError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
         files = (given.pop(name, NO_FILE) for name in ("vectors", "init"))

@@ -1,7 +1,9 @@
 """What training starts from: random or pretrained weights, or a model with room for new labels."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import jax
 from flax import nnx
@@ -12,20 +14,17 @@ from swiftjax.features.vectors import Vectors
 from swiftjax.features.vocabulary import Vocabulary, build_vocabulary
 from swiftjax.model.embedding import Embedding
 from swiftjax.model.network import Network, weights_of
-from swiftjax.model.pretrained import read_pretrained
+from swiftjax.model.pretrained import Pretrained, read_pretrained
 from swiftjax.model.storage import Model
-from swiftjax.trees.lifting import plain
-from swiftjax.trees.sentence import Sentence
+from swiftjax.trees.sentence import Sentence, plain
 
 
-def new_model(config: Config, trees: Sequence[Sentence], vectors: Vectors | None = None) -> Model:
+def new_model(config: Config, trees: Iterable[Sentence], vectors: Vectors | None = None) -> Model:
     if config.encoder:
         return _pretrained_model(config, trees)
     if vectors is not None:
         vectors = vectors.keyed_by(config.features[0])
-    vocabulary = build_vocabulary(
-        trees, config.features, config.tag_columns, config.min_count, vectors
-    )
+    vocabulary = _vocabulary(config, trees, config.features, vectors)
     network = _random_network(config, vocabulary)
     if vectors is not None:
         assert isinstance(network.embedding, Embedding)
@@ -35,11 +34,11 @@ def new_model(config: Config, trees: Sequence[Sentence], vectors: Vectors | None
     return Model(config, vocabulary, weights_of(network))
 
 
-def _pretrained_model(config: Config, trees: Sequence[Sentence]) -> Model:
-    pretrained = read_pretrained(config.encoder)
+def _pretrained_model(config: Config, trees: Iterable[Sentence]) -> Model:
+    pretrained = read_pretrained(config.encoder, config.encoder_layers)
     vocabulary = replace(
-        build_vocabulary(trees, (), config.tag_columns, config.min_count),
-        encoder=pretrained.description,
+        _vocabulary(config, trees),
+        encoder=pretrained.description | (_pins(config, pretrained) if config.adapter_rank else {}),
     )
     weights = weights_of(_random_network(config, vocabulary))
     for name, array in pretrained.weights.items():
@@ -51,12 +50,19 @@ def _pretrained_model(config: Config, trees: Sequence[Sentence]) -> Model:
     return Model(config, vocabulary, weights)
 
 
-def continued_model(config: Config, trees: Sequence[Sentence], old: Model) -> Model:
+def _pins(config: Config, pretrained: Pretrained) -> dict[str, Any]:
+    """What finds the encoder again, from any working folder, and tells it from all others."""
+    is_local = "commit" not in pretrained.description
+    folder = {"folder": os.path.abspath(config.encoder)} if is_local else {}
+    return {"sha256": pretrained.checksums()} | folder
+
+
+def continued_model(config: Config, trees: Iterable[Sentence], old: Model) -> Model:
     """New labels and tags go after the old ones, so each old array is a corner of its new one."""
     known = old.vocabulary
     relearnt = {"splitter": config.splitter, "expansions": config.splitter, "lemmas": config.lemmas}
     parts = {name: part for name, part in old.parts.items() if not relearnt[name]}
-    seen = build_vocabulary(trees, config.features[:1], config.tag_columns, config.min_count)
+    seen = _vocabulary(config, trees, earlier=known.once_only)
 
     def joined(first: list[str], second: list[str]) -> list[str]:
         return list(dict.fromkeys(first + second))
@@ -68,15 +74,32 @@ def continued_model(config: Config, trees: Sequence[Sentence], old: Model) -> Mo
         labels=joined(known.labels, seen.labels),
         root_labels=joined(known.root_labels, seen.root_labels),
         word_labels=joined(allowed, seen.word_labels),
+        once_only=seen.once_only,
     )
-    if vocabulary == known and config.scorer == old.config.scorer:
-        return Model(config, known, old.weights, parts=parts)
+    if (
+        replace(vocabulary, once_only=known.once_only) == known
+        and config.scorer == old.config.scorer
+    ):
+        return Model(config, vocabulary, old.weights, parts=parts)
     weights = weights_of(_random_network(config, vocabulary))
     for name, array in old.weights.items():
         if weights[name].shape != array.shape:
             weights[name] *= 0.01  # Small, so that what is new does not upset what was learnt.
         weights[name][tuple(map(slice, array.shape))] = array
     return Model(config, vocabulary, weights, parts=parts)
+
+
+def _vocabulary(
+    config: Config,
+    trees: Iterable[Sentence],
+    features: Sequence[str] = (),
+    vectors: Vectors | None = None,
+    earlier: Collection[str] = (),
+) -> Vocabulary:
+    once_only = earlier if config.once_only else None
+    return build_vocabulary(
+        trees, features, config.tag_columns, config.min_count, vectors, once_only
+    )
 
 
 def with_random_weights(model: Model) -> Model:

@@ -1,5 +1,6 @@
 """The weights under training, and the compiled data-parallel step that improves them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,14 +13,18 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float, Int
 
+from swiftjax.model.embedding import Embedding
 from swiftjax.model.matmul import precision
 from swiftjax.model.network import build_network, weights_of
 from swiftjax.model.storage import Model
 from swiftjax.training.data.batches import Batches, Layout
 from swiftjax.training.losses.objective import batch_loss
 from swiftjax.training.optimizer import make_optimizer
+from swiftjax.training.row_updates import RowUpdates
 
 _AXIS = "rows"
+_NO_TABLE = np.zeros((), np.float32)
+"""What Adam sees in place of a table that is updated row by row."""
 
 
 class Progress(NamedTuple):
@@ -48,17 +53,26 @@ class Learner:
         self._shards = range(mine[0], mine[-1] + 1)
         self._graph = nnx.graphdef(network)
         weights, frozen = nnx.state(network, nnx.Param), nnx.state(network, nnx.Not(nnx.Param))
-        self._optimizer = make_optimizer(config, batches.steps)
+        if config.adapter_rank and config.bfloat16:  # Or every step would round them again.
+            frozen = jax.tree.map_with_path(_rounded_if_kernel, frozen)
+        self._optimizer, self._row_updates = make_optimizer(config, batches.steps), None
+        # An average would touch every row anyway.
+        if (
+            config.sparse_updates
+            and not config.average_decay
+            and isinstance(network.embedding, Embedding)
+        ):
+            self._row_updates = RowUpdates(config, network.embedding, batches.steps)
         average = weights if config.average_decay else None
         self._progress: Progress = self._replicate(
-            Progress(jnp.asarray(0), weights, average, jax.jit(self._optimizer.init)(weights))
+            Progress(jnp.asarray(0), weights, average, jax.jit(self._new_optimizer)(weights))
         )
         self._frozen = self._replicate(frozen)
         whole, split = PartitionSpec(), PartitionSpec(_AXIS)
         step = jax.shard_map(
             self._step,
             mesh=self._mesh,
-            in_specs=(whole, whole, split, whole, whole),
+            in_specs=(whole, whole, split, whole, whole, whole),
             out_specs=whole,
             check_vma=False,
         )
@@ -66,7 +80,7 @@ class Learner:
 
     def learn(self, layout: Layout) -> Float[Array, ""]:
         """Start one step, and return the batch's summed loss."""
-        shards = self._batches.build(layout, self._shards)
+        shards, rows = self._host_batch(layout)
         batch = jax.make_array_from_process_local_data(
             NamedSharding(self._mesh, PartitionSpec(_AXIS)), shards
         )
@@ -78,20 +92,47 @@ class Learner:
         )
         # As an argument, the seed lets runs share a compiled step.
         self._progress, loss = self._compiled_step(
-            self._progress, self._frozen, batch, np.float32(divisor), np.int32(self._config.seed)
+            self._progress,
+            self._frozen,
+            batch,
+            rows,
+            np.float32(divisor),
+            np.int32(self._config.seed),
         )
         return loss
 
     def weights(self) -> dict[str, np.ndarray]:
         """Return a copy of the weights as they would be saved now."""
         weights = self._progress.average if self._config.average_decay else self._progress.weights
-        return weights_of(nnx.merge(self._graph, weights, self._frozen))
+        if self._row_updates:
+            table, state, step = jax.tree.map(
+                np.asarray, (_table(weights), self._progress.optimizer[1], self._progress.step)
+            )
+            rows = np.arange(len(table))
+            weights = _with_table(
+                weights, jax.jit(self._row_updates.current)(table, state, rows, step)
+            )
+        network = nnx.merge(self._graph, weights, self._frozen)
+        return weights_of(network, nnx.Param if self._config.adapter_rank else nnx.Variable)
 
     def snapshot(self) -> Progress:
         return jax.tree.map(np.array, self._progress)
 
     def restore(self, progress: Progress) -> None:
         self._progress = self._replicate(progress)
+
+    def _new_optimizer(self, weights: Any) -> Any:
+        if not self._row_updates:
+            return self._optimizer.init(weights)
+        return self._optimizer.init(_with_table(weights, _NO_TABLE)), self._row_updates.start()
+
+    def _host_batch(self, layout: Layout) -> tuple[Any, Int[np.ndarray, " room"] | None]:
+        """Return this process's shards and, for sparse updates, the embedding rows of all."""
+        shards = self._batches.build(layout, self._shards)
+        if not self._row_updates:
+            return shards, None
+        rows = self._row_updates.used(self._batches.features(layout), math.prod(layout.shape))
+        return shards._replace(features=self._row_updates.renumbered(shards.features, rows)), rows
 
     def _replicate(self, tree: Any) -> Any:
         copies = jax.tree.map(np.array, tree)
@@ -104,6 +145,7 @@ class Learner:
         old: Progress,
         frozen: Any,
         batch: Any,
+        rows: Int[Array, " room"],
         divisor: Float[Array, ""],
         seed: Int[Array, ""],
     ) -> tuple[Progress, Float[Array, ""]]:
@@ -116,15 +158,48 @@ class Learner:
             network = nnx.merge(self._graph, weights, frozen)
             return batch_loss(self._config, network, shard, key, explore_rate) / divisor
 
+        used = old.weights
+        if self._row_updates:
+            table = self._row_updates.current(_table(used), old.optimizer[1], rows, old.step)
+            used = _with_table(used, table)
         # Around the gradient and not just the loss, since backward rules are traced after it.
         with precision(self._config.bfloat16):
-            loss, gradients = jax.value_and_grad(mean_loss)(old.weights)
+            loss, gradients = jax.value_and_grad(mean_loss)(used)
         if self._mesh.size > 1:  # XLA would copy every gradient even to sum over one device.
             loss, gradients = lax.psum((loss, gradients), _AXIS)
-        updates, optimizer = self._optimizer.update(gradients, old.optimizer, old.weights)
-        weights, average = optax.apply_updates(old.weights, updates), None
+        weights, optimizer = self._updated(old, used, gradients, rows)
+        average = None
         if old.average is not None:
             # Early on the average follows faster, or it would still hold the random start.
             rate = jnp.maximum(1 - self._config.average_decay, 9 / (10 + old.step))
             average = optax.incremental_update(weights, old.average, rate)
         return Progress(old.step + 1, weights, average, optimizer), loss * divisor
+
+    def _updated(self, old: Progress, used: Any, gradients: Any, rows: Array) -> tuple[Any, Any]:
+        """Return the new weights and the optimizer's new state."""
+        if not self._row_updates:
+            updates, state = self._optimizer.update(gradients, old.optimizer, used)
+            return optax.apply_updates(used, updates), state
+        if self._config.clip_norm:  # The norm is that of the rows and the rest together.
+            gradients, _ = optax.clip_by_global_norm(self._config.clip_norm).update(gradients, ())
+        state, row_state = old.optimizer
+        table, row_state = self._row_updates.updated(
+            _table(old.weights), row_state, rows, old.step, _table(used), _table(gradients)
+        )
+        rest, gradients = (_with_table(one, _NO_TABLE) for one in (used, gradients))
+        updates, state = self._optimizer.update(gradients, state, rest)
+        return _with_table(optax.apply_updates(rest, updates), table), (state, row_state)
+
+
+def _table(weights: Any) -> Any:
+    return weights["embedding"]["table"].get_value()
+
+
+def _with_table(weights: Any, table: Any) -> Any:
+    weights = jax.tree.map(lambda leaf: leaf, weights)
+    weights["embedding"]["table"].set_value(table)
+    return weights
+
+
+def _rounded_if_kernel(path: tuple[Any, ...], array: np.ndarray) -> np.ndarray:
+    return array.astype(jnp.bfloat16) if "kernel" in jax.tree_util.keystr(path) else array

@@ -1,6 +1,7 @@
 """What a run learns after its parser: lemmas, and how to split raw text."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -43,19 +44,19 @@ def with_parts(model: Model, run: Run) -> Model:
 def learn_lemmas(trees: Iterable[Sentence], vocabulary: Vocabulary) -> Parts:
     """A treebank with no lemmas gives nothing."""
     columns = ("forms", "lemmas", *vocabulary.tags)
-    words = [
+    words = Counter(
         word
         for tree in trees
         for word in zip(*(getattr(tree, column) for column in columns), strict=True)
         if word[1] not in ("_", "") or word[0] == "_"
-    ]
+    )
     if all(word[1] == "_" for word in words):
         return {}
     forms, lemmas, *tags = zip(*words, strict=True)
-    numbers = map(_numbered, tags, vocabulary.tags.values())
-    return {
-        "lemmas": learn_rewriter(forms, dict(zip(vocabulary.tags, numbers, strict=True)), lemmas)
-    }
+    numbers = dict(
+        zip(vocabulary.tags, map(_numbered, tags, vocabulary.tags.values()), strict=True)
+    )
+    return {"lemmas": learn_rewriter(forms, numbers, lemmas, list(words.values()))}
 
 
 def _numbered(tags: Sequence[str], known: Sequence[str]) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float16, Int, UInt32, UInt64
@@ -38,14 +40,18 @@ _STEPS, _RATE, _MOMENTUM, _PENALTY = 30, 0.15, 0.7, 1.0
 
 
 def learn_rewriter(
-    forms: Sequence[str], tags: Mapping[str, Int[np.ndarray, " words"]], targets: Sequence[str]
+    forms: Sequence[str],
+    tags: Mapping[str, Int[np.ndarray, " words"]],
+    targets: Sequence[str],
+    times: Sequence[int] = (),
 ) -> dict[str, np.ndarray]:
-    """Return the arrays for a `Rewriter`, given one entry for each running word."""
+    """Return the arrays for a `Rewriter`, given words that were each seen so many `times`."""
     entries = zip(forms, map(str.strip, targets), *tag_keys(tags, len(forms)), strict=True)
-    # Lookups need a table that is not empty.
-    counts = {entry: n for entry, n in Counter(entries).items() if entry[1]} or {
-        ("_", "_", 0, 0): 1
-    }
+    counts: Counter[tuple[Any, ...]] = Counter()
+    for entry, count in zip(entries, times or repeat(1), strict=False):
+        if entry[1]:
+            counts[entry] += count
+    counts = counts or Counter([("_", "_", 0, 0)])  # Lookups need a table that is not empty.
     forms, targets, *columns = zip(*counts, strict=True)
     initials = Counter(target[0] for form, target, *_ in counts if form.startswith("I"))
     dotless = initials["ı"] > initials["i"]

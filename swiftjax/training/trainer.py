@@ -20,7 +20,8 @@ from swiftjax.inference.confidence import CALIBRATION, calibrate
 from swiftjax.inference.engine.dispatch import Engine
 from swiftjax.inference.parser import Parser
 from swiftjax.metrics.attachment import Scores, score
-from swiftjax.model.storage import WEIGHTS, Model, load_model, save_model
+from swiftjax.model.adapters import with_base, without_base
+from swiftjax.model.storage import WEIGHTS, Model, as_saved, load_model, save_model
 from swiftjax.support.runtime import together
 from swiftjax.training.data.batches import Batches
 from swiftjax.training.data.examples import make_examples
@@ -55,21 +56,24 @@ def train(
         log.info(
             "Using the tiny bundled sample. For a useful model, give a UD treebank: --treebank DIR"
         )
-    trees, dev = read_splits(run.data.train, run.data.dev)
+    given, dev = read_splits(run.data.train, run.data.dev)
     vectors = read_vectors(run.data.vectors, config.embedding_size) if run.data.vectors else None
-    trees, derivations = usable_trees(config, trees)
-    if config.encoder and checkpoints.latest(run.folder / CHECKPOINTS):
+    trees, paths = usable_trees(config, given)
+    # Adapters pin their encoder, and so need no copy of it.
+    copies_encoder = config.encoder and not config.adapter_rank
+    if copies_encoder and checkpoints.latest(run.folder / CHECKPOINTS):
         model = frozen_encoder.load(run)
     elif run.has_outlived_init:
-        model = load_model(run.folder)
+        model = with_base(load_model(run.folder))
     elif run.data.init:
-        model = continued_model(config, trees, load_model(run.data.init))
+        model = continued_model(config, trees, with_base(load_model(run.data.init)))
     else:
         model = new_model(config, trees, vectors)
-    examples = make_examples(trees, derivations, model.vocabulary)
-    del trees, derivations, vectors
+    examples = make_examples(trees, paths, model.vocabulary)
+    del trees, paths, vectors
     batches = Batches(examples, config, len(devices))
     learner = Learner(model, batches, devices)
+    model = without_base(model)
 
     if jax.process_count() > 1:
         # All have now inspected the folder. This also connects them, before compiles set them apart.
@@ -77,7 +81,7 @@ def train(
     with run.claimed(local_count) if is_first else nullcontext():
         best = BestModel(run.folder)
         position = _resume(run, model, learner, best)
-        if config.encoder and is_first:
+        if copies_encoder and is_first:
             frozen_encoder.save(run, model)
         if curves:
             curves.extend(position.history)
@@ -90,7 +94,7 @@ def train(
         while not _is_done(config, position.history):
             started = time.perf_counter() - position.seconds
             loss = _train_epoch(learner, batches, position, timer, save)
-            model = replace(model, weights=learner.weights())
+            model = as_saved(replace(model, weights=learner.weights()))
             epoch = {
                 "epoch": len(position.history) + 1,
                 "loss": loss / (int(examples.lengths.sum()) * batches.passes),
@@ -206,15 +210,20 @@ def _report_epoch(run: Run, history: checkpoints.History, is_best: bool) -> None
     log.info(f"{line.format(**latest)}  {latest['seconds']:.0f} s" + "  (best)" * is_best)
 
 
-def _finish(run: Run, dev: Sequence[Sentence], calibrates: bool) -> None:
-    """Give the best model its parts and its confidence, and measure what bfloat16 costs it."""
-    best = with_parts(load_model(run.folder), run)
-    las = best.measures["dev"]["las"]
-    measures = best.measures | {"bfloat16_las_cost": las - dev_scores(best, dev, "bfloat16").las}
+def measured(model: Model, dev: Sequence[Sentence], calibrates: bool = True) -> Model:
+    """Add what bfloat16 costs a model that has its dev scores, and calibrate its confidence."""
+    cost = model.measures["dev"]["las"] - dev_scores(model, dev, "bfloat16").las
+    measures = model.measures | {"bfloat16_las_cost": cost}
     if calibrates:
-        engine = Engine(best, precision="float32", devices=jax.local_devices()[:1])
+        engine = Engine(model, precision="float32", devices=jax.local_devices()[:1])
         measures[CALIBRATION] = calibrate(engine, dev)
-    save_model(replace(best, measures=measures), run.folder)
+    return replace(model, measures=measures)
+
+
+def _finish(run: Run, dev: Sequence[Sentence], calibrates: bool) -> None:
+    best = measured(with_parts(load_model(run.folder), run), dev, calibrates)
+    save_model(best, run.folder)
+    las = best.measures["dev"]["las"]
     log.info(f"Kept epoch {best.measures['epoch']}, with dev LAS {las:.2f}.")
     beam = f" --beam {best.config.own_beam}" * (best.config.own_beam > 1)
     log.info(f"Use it with: swiftjax parse --model {run.folder}{beam} FILE")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
+from swiftjax.trees.once_only import relation, relation_key
 from swiftjax.trees.sentence import find_cycle, head_number
 
 FREE = -1
@@ -17,20 +18,24 @@ class Kept(NamedTuple):
 
     heads: Int[np.ndarray, " words"]
     has_label: Bool[np.ndarray, " words"]
+    relations: Int[np.ndarray, " words"]
+    """The `relation_key` of each given label."""
 
     @classmethod
     def of(cls, heads: Sequence[int], labels: Sequence[str]) -> "Kept":
         """A label is kept only together with its head."""
         given = np.array(heads, np.int32)
         has_label = np.array([label not in ("", "_") for label in labels], bool)
-        return cls(given, has_label & (given != FREE))
+        keys = {label: relation_key(relation(label)) for label in set(labels)}
+        relations = np.array([keys[label] for label in labels], np.int32)
+        return cls(given, has_label & (given != FREE), relations)
 
     @classmethod
     def free(cls, words: int) -> "Kept":
-        return cls(np.full(words, FREE, np.int32), np.zeros(words, bool))
+        return cls(np.full(words, FREE, np.int32), np.zeros(words, bool), np.zeros(words, np.int32))
 
     def take(self, words: Int[np.ndarray, " taken"]) -> "Kept":
-        return Kept(self.heads[words], self.has_label[words])
+        return Kept(*(one[words] for one in self))
 
 
 class ConflictError(ValueError):

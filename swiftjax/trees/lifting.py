@@ -4,16 +4,15 @@ A lifted word's label also names the label of its true head, as in their Head sc
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Bool, Int
 
-from swiftjax.trees.sentence import Sentence, base_label
+from swiftjax.trees.once_only import relation
+from swiftjax.trees.sentence import LIFT_MARK, Sentence, base_label, plain
 
-_MARK = "\t"
-"""Joins the two parts of a lifted label. No label of a treebank can hold it."""
 _WORDS_PER_LIFT = 50_000
 """Every label slows parsing, so one that occurs less often than this loses its mark."""
 
@@ -40,29 +39,29 @@ def non_projective(heads: Sequence[int]) -> list[int]:
 
 
 def lift(trees: Sequence[Sentence]) -> list[Sentence]:
-    """Make trees projective. Each has one root, which dominates every word and so stops all lifts."""
-    lifted = list(map(_lifted, trees))
-    counts = Counter(label for tree in lifted for label in tree.deprels)
-    least = counts.total() / _WORDS_PER_LIFT
-    kept = {label: label if count >= least else plain(label) for label, count in counts.items()}
+    projective = list(map(lifted, trees))
+    kept = without_rare_marks(Counter(label for tree in projective for label in tree.deprels))
     return [
         new if new is old else replace(new, deprels=[kept[label] for label in new.deprels])
-        for old, new in zip(trees, lifted, strict=True)
+        for old, new in zip(trees, projective, strict=True)
     ]
 
 
-def plain(label: str) -> str:
-    return label.partition(_MARK)[0]
+def without_rare_marks(counts: Counter[str]) -> dict[str, str]:
+    """Map each label of the lifted trees to the one to learn."""
+    least = counts.total() / _WORDS_PER_LIFT
+    return {label: label if count >= least else plain(label) for label, count in counts.items()}
 
 
-def _lifted(tree: Sentence) -> Sentence:
+def lifted(tree: Sentence) -> Sentence:
+    """Make a tree projective. It has one root, which dominates every word and so stops all lifts."""
     heads = tree.heads
     while words := set(non_projective(heads)):
         heads = [heads[head - 1] if word in words else head for word, head in enumerate(heads, 1)]
     if heads is tree.heads:
         return tree
     labels = [
-        label if new == old else label + _MARK + base_label(tree.deprels[old - 1])
+        label if new == old else label + LIFT_MARK + base_label(tree.deprels[old - 1])
         for label, old, new in zip(tree.deprels, tree.heads, heads, strict=True)
     ]
     return replace(tree, heads=heads, deprels=labels)
@@ -71,11 +70,12 @@ def _lifted(tree: Sentence) -> Sentence:
 class Lowering:
     """Undoes lifts in parses. Every lifted label's plain one is among `labels` too."""
 
-    def __init__(self, labels: Sequence[str]) -> None:
+    def __init__(self, labels: Sequence[str], once_only: Collection[str] = ()) -> None:
         numbers = {label: number for number, label in enumerate(labels)}
         self._plain = np.array([numbers[plain(label)] for label in labels])
         self._own = [base_label(plain(label)) for label in labels]
-        self._wanted = [label.partition(_MARK)[2] for label in labels]
+        self._wanted = [label.partition(LIFT_MARK)[2] for label in labels]
+        self._once = [name if (name := relation(label)) in once_only else None for label in labels]
 
     def __call__(
         self,
@@ -106,8 +106,14 @@ class Lowering:
         for word in _breadth_first(children, 0, but=0):
             if wanted := self._wanted[labels[word - 1]]:
                 head = heads[word - 1]
-                beneath = _breadth_first(children, head, but=word)
-                found = next((one for one in beneath if self._own[labels[one - 1]] == wanted), head)
+                once = self._once[labels[word - 1]]
+                fitting = (
+                    one
+                    for one in _breadth_first(children, head, but=word)
+                    if self._own[labels[one - 1]] == wanted
+                    if not once or all(self._once[labels[at - 1]] != once for at in children[one])
+                )
+                found = next(fitting, head)
                 children[head].remove(word)
                 children[found] = sorted([*children[found], word])
                 heads[word - 1] = found

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 MAX_WORDS = 2000
+LIFT_MARK = "\t"
+"""Joins the two parts of a lifted label. No label of a treebank can hold it."""
 
 
 def too_long(length: int, limit: int) -> str:
@@ -48,6 +50,11 @@ class Parse(Protocol):
 def base_label(label: str) -> str:
     """Drop a subtype, which no measure looks at."""
     return label.partition(":")[0]
+
+
+def plain(label: str) -> str:
+    """Drop what lifting added."""
+    return label.partition(LIFT_MARK)[0]
 
 
 def head_number(text: str, length: int) -> int | None:

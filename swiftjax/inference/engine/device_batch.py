@@ -118,7 +118,7 @@ def _placed(
     first_words: Int[np.ndarray, " sentences"],
     first_slots: Int[np.ndarray, " sentences"],
 ) -> Placed:
-    def spread(values: Any, slots: np.ndarray, kind: type = np.int32) -> Any:
+    def spread(values: Any, slots: np.ndarray, kind: Any = np.int32) -> Any:
         array: Any = np.zeros(shape[:2], kind)
         array.ravel()[slots] = values
         return array
@@ -138,9 +138,7 @@ def _placed(
     places = spread(new_places[wanted], ranges(starts, widths) if has_subwords else word_slots)
     sizes = spread(lengths, starts)
     begins = ~spread(True, word_slots, bool) | (sizes > 0)
-    kept = kept and Kept(
-        spread(kept.heads[words], word_slots), spread(kept.has_label[words], word_slots, bool)
-    )
+    kept = kept and Kept(*(spread(one, word_slots, one.dtype) for one in kept.take(words)))
     return Placed(DeviceBatch(features, places, sizes, begins, kept), words, word_slots)
 
 
@@ -149,4 +147,4 @@ def empty_batch(
 ) -> DeviceBatch:
     zeros, ones = np.zeros(shape[:2], np.int32), np.ones(shape[:2], bool)
     features = np.zeros((feature_rows, feature_count), np.int32)
-    return DeviceBatch(features, zeros, zeros, ones, Kept(zeros, ones) if keeps else None)
+    return DeviceBatch(features, zeros, zeros, ones, Kept(zeros, ones, zeros) if keeps else None)

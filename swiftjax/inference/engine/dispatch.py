@@ -24,6 +24,7 @@ from swiftjax.inference.engine.device_batch import (
 from swiftjax.inference.engine.program_cache import get_program
 from swiftjax.inference.engine.search import Search, Splitting, Work, check_settings
 from swiftjax.inference.engine.tuning import Tuning, prefers_bfloat16, tuning_for
+from swiftjax.model.adapters import merged
 from swiftjax.model.rewriter import Rewriter
 from swiftjax.model.splitter import Splitter, network_weights, splitter_sizes
 from swiftjax.model.storage import Model
@@ -57,6 +58,7 @@ class Engine:
     ) -> None:
         check_settings(precision=precision, batch_words=batch_words)
         keep_some_freed_memory()
+        model = merged(model)
         self.model, self.precision = model, precision
         self._devices = devices = devices or jax.local_devices()
         self.streams = max(core_count(), len(devices))
@@ -65,7 +67,7 @@ class Engine:
             precision == "auto" and prefers_bfloat16(model, devices[0].platform)
         )
         self.featurize = model.vocabulary.featurizer()
-        self._lower = Lowering(model.vocabulary.labels)
+        self._lower = Lowering(model.vocabulary.labels, model.vocabulary.once_only)
         self._host_weights = model.weights
         if devices[0].platform == "cpu" and len(devices) > 1:
             # Views of JAX's own aligned arrays let every core share one copy.

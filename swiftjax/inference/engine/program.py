@@ -7,12 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Int
 
 from swiftjax.decoding.beam_search import BeamSearch
 from swiftjax.decoding.greedy_search import GreedySearch
 from swiftjax.decoding.loop import Searcher, decode_rows
-from swiftjax.decoding.scoring import WORST, Choices
+from swiftjax.decoding.once_only import OnceOnly
+from swiftjax.decoding.scoring import WORST, Choices, first_best
 from swiftjax.inference.engine.device_batch import LONGEST, DeviceBatch
 from swiftjax.inference.engine.search import Search, Splitting, Work
 from swiftjax.model.layers import Distinct
@@ -31,10 +32,11 @@ def program_of(model: Model, search: Work) -> Callable[..., dict[str, Array]]:
     if isinstance(search, Splitting):
         return partial(_mark, search)
     config, vocabulary = model.config, model.vocabulary
+    once_only = OnceOnly(vocabulary) if vocabulary.once_only else None
 
     def parse(weights: dict[str, Array], batch: DeviceBatch) -> dict[str, Array]:
         with precision(search.bfloat16):
-            return _parse(build_network(config, vocabulary, weights), search, batch)
+            return _parse(build_network(config, vocabulary, weights), once_only, search, batch)
 
     return parse
 
@@ -48,20 +50,24 @@ def _mark(splitting: Splitting, weights: dict[str, Array], batch: DeviceBatch) -
     return {"marks": jnp.where(odds > 0, np.array(MARKS, np.int32), 0).sum(axis=-1).T}
 
 
-def _parse(network: Network, search: Search, batch: DeviceBatch) -> dict[str, Array]:
+def _parse(
+    network: Network, once_only: OnceOnly | None, search: Search, batch: DeviceBatch
+) -> dict[str, Array]:
     """Return the arrays of `search.outputs`: tags as [rows, time], the rest as [trees, rows, time]."""
     features, places, lengths, begins, kept = jax.tree.map(jnp.asarray, batch)
     (rows, time), system = places.shape, network.system
     tables, tags = network.encode_distinct(features, places.T, begins.T)
     score = network.score_with_labels if search.ranks_labels else network.score
+    labels_last = network.labels_last and not search.ranks_labels
 
     def scorer(choices: Choices, columns: Int[Array, " states"]) -> MoveScores:
         locate = locator(choices.sentence * time + columns, time, rows)
         scores = score(tables, locate, choices.moves, choices.context)
-        if kept is None:
-            return scores
         words = choices.sentence[:, None], columns[:, None] + jnp.arange(choices.state.capacity)
-        return _keeping(system, scores, choices, Kept(*(one[words] for one in kept)))
+        given = kept and Kept(*(one[words] for one in kept))
+        if once_only and not labels_last:
+            scores = once_only.masked(scores, choices, given)
+        return _keeping(system, scores, choices, given) if given else scores
 
     searcher: Searcher = (
         BeamSearch(system, search.beam, network.is_local, search.length_normalize)
@@ -73,17 +79,16 @@ def _parse(network: Network, search: Search, batch: DeviceBatch) -> dict[str, Ar
         name: array[:, : search.beam if search.keep_beam else 1].swapaxes(0, 1)
         for name, array in decoded._asdict().items()
     }
-    if network.labels_last and not search.ranks_labels:
-        found["labels"] = _first_best(network.label_words(tables, found["heads"].T, begins.T)).T
-    found |= {column: _first_best(tags[column]).T for column in search.tags}
+    if labels_last:
+        heads = found["heads"].T
+        scores = network.label_words(tables, heads, begins.T)
+        found["labels"] = (
+            once_only.best_labels(scores, heads, begins.T, jax.tree.map(jnp.transpose, kept))
+            if once_only
+            else first_best(scores)
+        ).T
+    found |= {column: first_best(tags[column]).T for column in search.tags}
     return {name: found[name] for name in search.outputs}
-
-
-def _first_best(scores: Float[Array, "*words n"]) -> Int[Array, "*words"]:
-    """An argmax from two plain reductions, which a CPU vectorises."""
-    count = scores.shape[-1]
-    is_best = scores == scores.max(-1, keepdims=True)
-    return jnp.where(is_best, jnp.arange(count, dtype=jnp.int32), count - 1).min(-1)
 
 
 def _keeping(system: System, scores: MoveScores, choices: Choices, kept: Kept) -> MoveScores:

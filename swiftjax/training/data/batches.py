@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any, NamedTuple
 
 import jax
@@ -13,6 +12,7 @@ from swiftjax.config import Config
 from swiftjax.features.packing import pack, word_slots
 from swiftjax.support.spans import offsets, ranges
 from swiftjax.training.data.examples import Candidates, Examples, GoldWords
+from swiftjax.training.data.spools import RowSpool
 
 _ROW_LENGTHS = np.array([64, 256, 2048])
 PADDING = -1
@@ -61,7 +61,7 @@ def _fewer_shapes(counts: Counter[Shape]) -> dict[Shape, Shape]:
 
 
 class Batches:
-    """Every epoch is planned at the start, which gives the number of steps and the array sizes."""
+    """Every epoch is dealt once at the start, for the number of steps and the array sizes."""
 
     def __init__(self, examples: Examples, config: Config, shards: int) -> None:
         self._examples, self._config, self._shards = examples, config, shards
@@ -70,14 +70,21 @@ class Batches:
         )
         # How many times an epoch reads the trees.
         self.passes = max(1, round(config.epoch_updates / len(self._deal_once(0))))
-        plans = [self._deal(epoch) for epoch in range(config.epochs)]
-        self.steps = [len(layouts) for layouts in plans]
-        self._shapes = _fewer_shapes(Counter(layout.shape for plan in plans for layout in plan))
+        self.steps: list[int] = []
+        counts: Counter[Shape] = Counter()
+        rooms: dict[Shape, int] = defaultdict(int)
+        for layouts in map(self._deal, range(config.epochs)):
+            self.steps.append(len(layouts))
+            for layout in layouts:
+                loads = np.bincount(
+                    layout.row % shards, examples.candidate_counts[layout.sentences]
+                )
+                counts[layout.shape] += 1
+                rooms[layout.shape] = max(rooms[layout.shape], int(loads.max()))
+        self._shapes = _fewer_shapes(counts)
         self._candidate_room: dict[Shape, int] = defaultdict(int)
-        for layout in chain.from_iterable(plans):
-            shape = self._shapes[layout.shape]
-            loads = np.bincount(layout.row % shards, examples.candidate_counts[layout.sentences])
-            self._candidate_room[shape] = max(self._candidate_room[shape], int(loads.max()))
+        for shape, padded in self._shapes.items():
+            self._candidate_room[padded] = max(self._candidate_room[padded], rooms[shape])
 
     def plan(self, epoch: int) -> list[Layout]:
         return [replace(layout, shape=self._shapes[layout.shape]) for layout in self._deal(epoch)]
@@ -147,29 +154,47 @@ class Batches:
             (layout.row // self._shards * time + layout.column)[is_mine],
         )
 
-        def by_slot(firsts: np.ndarray, counts: np.ndarray) -> Int[np.ndarray, "time rows"]:
-            ids = np.full(rows * time, PADDING, np.int32)
-            ids[ranges(starts, counts[sentences])] = ranges(firsts[sentences], counts[sentences])
-            return ids.reshape(rows, time).T
+        def by_slot(counts: np.ndarray) -> Int[np.ndarray, "time rows"]:
+            """Return the place of each slot's entry among those read."""
+            places = np.zeros(rows * time, np.int32)
+            places[ranges(starts, counts[sentences])] = np.arange(counts[sentences].sum()) + 1
+            return places.reshape(rows, time).T
 
-        word_ids = by_slot(self._first_words, examples.lengths)
-        slot_ids = by_slot(self._first_slots, examples.widths)
-        _, begins = word_slots(starts, examples.lengths[sentences], rows * time)
+        def read(spool: RowSpool[Any], firsts: np.ndarray, counts: np.ndarray, places: Any) -> Any:
+            # Padding copies the first word or candidate. It is valid in any row, and the loss masks it.
+            firsts, counts = np.append(0, firsts[sentences]), np.append(1, counts[sentences])
+            ids = ranges(firsts, counts).astype(np.int32)
+            ids[0] = PADDING
+            return jax.tree.map(lambda array: array[places], (spool.read(firsts, counts), ids))
+
+        features, slot_ids = read(
+            examples.features, self._first_slots, examples.widths, by_slot(examples.widths)
+        )
+        words, word_ids = read(
+            examples.words, self._first_words, examples.lengths, by_slot(examples.lengths)
+        )
+        begins = (
+            word_slots(starts, examples.lengths[sentences], rows * time)[1].reshape(rows, time).T
+        )
 
         counts, room = examples.candidate_counts[sentences], self._candidate_room[layout.shape]
-        candidate_ids, first_slots = np.full(room, PADDING, np.int32), np.zeros(room, np.int32)
-        candidate_ids[: counts.sum()] = ranges(self._first_candidates[sentences], counts)
+        places, first_slots = np.zeros((2, room), np.int32)
+        places[: counts.sum()] = np.arange(counts.sum()) + 1
         first_slots[: counts.sum()] = np.repeat(starts, counts)
-        # Padding copies the first word or candidate. It is valid in any row, and the loss masks it.
-        words = jax.tree.map(lambda array: array[word_ids.clip(0)], examples.words)
-        candidates = jax.tree.map(lambda array: array[candidate_ids.clip(0)], examples.candidates)
+        candidates, candidate_ids = None, places
+        if examples.candidates is not None:
+            (moves, *others), candidate_ids = read(
+                examples.candidates, self._first_candidates, examples.candidate_counts, places
+            )
+            labels = words.labels.T.ravel()[first_slots + np.maximum(moves.dependent - 1, 0)]
+            candidates = Candidates._make([moves, *others, np.where(moves.is_arc, labels, 0)])
         return Shard(
-            examples.features[slot_ids.clip(0)],
-            slot_ids,
-            words,
-            word_ids,
-            begins.reshape(rows, time).T,
-            candidates,
-            candidate_ids,
-            first_slots,
+            features, slot_ids, words, word_ids, begins, candidates, candidate_ids, first_slots
+        )
+
+    def features(self, layout: Layout) -> Int[np.ndarray, "slots features"]:
+        """Return those of all the batch's shards."""
+        chosen = layout.sentences
+        return self._examples.features.read(
+            self._first_slots[chosen], self._examples.widths[chosen]
         )

@@ -1,18 +1,22 @@
 """The training trees as arrays, with the moves on the oracle's paths."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Bool, Int
 
 from swiftjax.features.vocabulary import Vocabulary
+from swiftjax.support.ordered_map import gathered
 from swiftjax.support.spans import Spans
 from swiftjax.systems.base import Move
 from swiftjax.systems.derivation import Derivation
+from swiftjax.training.data.spools import RowSpool
 from swiftjax.trees.sentence import Sentence
+
+_CHUNK_WORDS = 2**16
 
 
 class GoldWords(NamedTuple):
@@ -34,59 +38,70 @@ class Candidates(NamedTuple):
     """The gold label of the move's dependent, or 0."""
 
 
+class OraclePaths:
+    """The candidates of tree after tree, as yet without their labels."""
+
+    def __init__(self) -> None:
+        self.candidates: RowSpool[tuple[Any, ...]] = RowSpool()
+        self.counts: list[Int[np.ndarray, " sentences"]] = []
+
+    def extend(self, derivations: Sequence[Derivation]) -> None:
+        fields = [
+            (one.moves, one.context, np.diff(one.step, prepend=-1) != 0, one.taken)
+            for one in derivations
+        ]
+        if fields:
+            self.candidates.extend(jax.tree.map(lambda *parts: np.concatenate(parts), *fields))
+            self.counts.append(np.array([len(one.step) for one in derivations]))
+
+
 @dataclass(frozen=True)
 class Examples:
-    """The training set, sentence after sentence."""
+    """The training set, sentence after sentence. Only the sizes are in memory."""
 
     lengths: Int[np.ndarray, " sentences"]
     widths: Int[np.ndarray, " sentences"]
     """The slots of each sentence: one for each word, or for each subword and marker."""
     candidate_counts: Int[np.ndarray, " sentences"]
-    features: Int[np.ndarray, "slots features"]
-    words: GoldWords
-    candidates: Candidates | None
+    features: RowSpool[Int[np.ndarray, "slots features"]]
+    words: RowSpool[GoldWords]
+    candidates: RowSpool[tuple[Any, ...]] | None
+
+
+def in_chunks(trees: Iterable[Sentence]) -> Iterator[list[Sentence]]:
+    return gathered(trees, _CHUNK_WORDS, len)
 
 
 def make_examples(
-    trees: Sequence[Sentence], derivations: Sequence[Derivation] | None, vocabulary: Vocabulary
+    trees: Iterable[Sentence], paths: OraclePaths | None, vocabulary: Vocabulary
 ) -> Examples:
-    def numbered(values: Sequence[str], column: str) -> Int[np.ndarray, " words"]:
-        numbers = {value: number for number, value in enumerate(values)}
-        return np.array(
-            [numbers[value] for tree in trees for value in getattr(tree, column)], np.int32
+    featurizer, sizes = vocabulary.featurizer(), []
+    features: RowSpool[np.ndarray] = RowSpool()
+    words: RowSpool[GoldWords] = RowSpool()
+    for chunk in in_chunks(trees):
+        lengths = np.array([len(tree) for tree in chunk])
+        slots = featurizer.slots(Spans.of([form for tree in chunk for form in tree.forms]), lengths)
+        features.extend(slots.features[slots.places])
+        words.extend(
+            GoldWords(
+                {name: _numbered(chunk, name, tags) for name, tags in vocabulary.tags.items()},
+                np.array([head for tree in chunk for head in tree.heads], np.int32),
+                _numbered(chunk, "deprels", vocabulary.labels),
+                np.repeat(lengths, lengths).astype(np.int32),
+                np.repeat(slots.widths, lengths).astype(np.int32),
+            )
         )
-
-    forms = Spans.of([form for tree in trees for form in tree.forms])
-    lengths = np.array([len(tree) for tree in trees])
-    features, places, widths = vocabulary.featurizer().slots(forms, lengths)
-    features = features[places]
-    words = GoldWords(
-        {column: numbered(tags, column) for column, tags in vocabulary.tags.items()},
-        np.array([head for tree in trees for head in tree.heads], np.int32),
-        numbered(vocabulary.labels, "deprels"),
-        np.repeat(lengths, lengths).astype(np.int32),
-        np.repeat(widths, lengths).astype(np.int32),
-    )
-    if derivations is None:
+        sizes.append((lengths, slots.widths))
+    lengths, widths = map(np.concatenate, zip(*sizes, strict=True))
+    if paths is None:
         return Examples(lengths, widths, np.zeros_like(lengths), features, words, None)
-
-    counts = np.array([len(derivation.step) for derivation in derivations])
-    fields = (
-        (one.moves, one.context, np.diff(one.step, prepend=-1) != 0, one.taken)
-        for one in derivations
-    )
-    moves, context, opens_state, is_correct = jax.tree.map(
-        lambda *parts: np.concatenate(parts), *fields
-    )
-    dependents = np.repeat(np.cumsum(lengths) - lengths, counts) + np.maximum(
-        moves.dependent - 1, 0
-    )
-    labels = np.where(moves.is_arc, words.labels[dependents], 0)
     return Examples(
-        lengths,
-        widths,
-        counts,
-        features,
-        words,
-        Candidates(moves, context, opens_state, is_correct, labels),
+        lengths, widths, np.concatenate(paths.counts), features, words, paths.candidates
     )
+
+
+def _numbered(
+    trees: Sequence[Sentence], column: str, values: Sequence[str]
+) -> Int[np.ndarray, " words"]:
+    numbers = {value: number for number, value in enumerate(values)}
+    return np.array([numbers[value] for tree in trees for value in getattr(tree, column)], np.int32)

@@ -8,13 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from swiftjax.model.adapters import merged
 from swiftjax.model.matmul import precision
 from swiftjax.model.network import build_network
 from swiftjax.model.storage import Model
 from swiftjax.support.spans import offsets
 from swiftjax.systems.derivation import Derivation
 from swiftjax.training.data.batches import PADDING, Batches, Shard
-from swiftjax.training.data.examples import make_examples
+from swiftjax.training.data.examples import OraclePaths, make_examples
 from swiftjax.training.losses.static_loss import static_losses, taken_scores, without_labels
 from swiftjax.trees.sentence import Sentence
 
@@ -26,17 +27,20 @@ def gold_scores(
     bfloat16: bool = False,
 ) -> Float[np.ndarray, " sentences"]:
     """A tree that the model cannot build, for its shape or an unknown label, scores -inf."""
-    vocabulary, scores = model.vocabulary, np.full(len(trees), -np.inf)
+    labels, scores = set(model.vocabulary.labels), np.full(len(trees), -np.inf)
     known = {
         number: derivation
         for number, derivation in enumerate(derivations)
-        if derivation and set(trees[number].deprels) <= set(vocabulary.labels)
+        if derivation and set(trees[number].deprels) <= labels
     }
     if not known:
         return scores
+    model, paths = merged(model), OraclePaths()
+    vocabulary = model.vocabulary
+    paths.extend(list(known.values()))
     # Tags play no part in the score, and the model may not know them all.
     examples = make_examples(
-        [trees[number] for number in known], list(known.values()), replace(vocabulary, tags={})
+        [trees[number] for number in known], paths, replace(vocabulary, tags={})
     )
     batches = Batches(
         examples, replace(model.config, epochs=1, batch_unit="words", batch_size=2048), shards=1

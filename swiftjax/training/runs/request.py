@@ -109,7 +109,9 @@ class Request:
 
     def _preset(self, on_sample: bool) -> dict[str, Any]:
         presets = FIRST_PRESETS if self.has_first_presets else PRESETS
-        preset = presets[self.preset or ("accurate" if self.settings.get("encoder") else "fast")]
+        implied = "accurate" if self.settings.get("encoder") else "fast"
+        name = self.preset or ("adapters" if self.settings.get("adapter_rank") else implied)
+        preset = presets.get(name, PRESETS[name])
         is_bare = on_sample and "batch_unit" not in preset | self.settings
         counted = _BY_EPOCHS_ALONE if is_bare or "epochs" in self.settings else {}
         return (_FOR_THE_SAMPLE if is_bare else {}) | preset | counted

@@ -28,8 +28,8 @@ from swiftjax.training.splitter.examples import AtomStream, atom_stream, marked,
 from swiftjax.training.splitter.variants import Variants, short_paragraphs
 
 _TIME, _ROWS = 64, 16
-_MOST_TOKENS = 1_000_000
-"""Of a larger treebank, a sample is enough."""
+_MOST_TOKENS = 2_100_000
+"""In all the copies together."""
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,7 @@ def learn_splitter(
     recipe, rng = recipe or SplitterRecipe(), random.Random(seed)
     given = short_paragraphs(paragraphs)
     tokens = sum(len(sentence) for paragraph in given for sentence in paragraph)
-    given = given[:: -(-tokens // _MOST_TOKENS)]
-    copies = min(recipe.copies, 2 + 2 * _MOST_TOKENS // tokens)
+    copies = min(recipe.copies, max(2, _MOST_TOKENS // tokens))
     variants, cuts_letters = Variants(given, rng), needs_letter_atoms(given)
     versions = list(enumerate(given)) + [
         (origin, recipe.edit(version, rng) if recipe.edit else version)

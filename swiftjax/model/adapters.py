@@ -1,0 +1,86 @@
+"""Models that hold only adapters and heads, and take the rest from a pretrained encoder.
+
+Each dense layer of the encoder gains the product of two thin matrices (Hu et al. 2021).
+"""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+
+from swiftjax.errors import SwiftjaxError
+from swiftjax.features.subwords import tokenizer_class
+from swiftjax.model.hub import find_model
+from swiftjax.model.pretrained import Pin, read_pretrained
+from swiftjax.model.storage import Model, load_model
+
+FOLDER_VARIABLE = "SWIFTJAX_ENCODER"
+_OF_ENCODER = "embedding."
+
+
+def ready_model(
+    name: str | os.PathLike[str] | None, encoder: str | os.PathLike[str] | None
+) -> Model:
+    """Find and load all that a parse needs."""
+    model = load_model(find_model(name))
+    if encoder and not model.config.adapter_rank:
+        raise SwiftjaxError(
+            f"{name or 'en-fast'}: it has no adapters, so it takes no encoder folder"
+        )
+    return merged(model, encoder)
+
+
+def _lacks_base(model: Model) -> bool:
+    return bool(model.config.adapter_rank) and "tokenizer" not in (model.vocabulary.encoder or {})
+
+
+def with_base(model: Model, folder: str | os.PathLike[str] | None = None) -> Model:
+    """Add the pretrained weights and the tokenizer, from the very files that training read."""
+    if not _lacks_base(model):
+        return model
+    encoder, name = model.vocabulary.encoder or {}, model.config.encoder
+    folder = folder or os.getenv(FOLDER_VARIABLE) or encoder.get("folder")
+    tokenizer_class()  # Its message needs no more advice.
+    try:
+        pin = Pin(encoder["sha256"], encoder.get("commit"))
+        base = read_pretrained(os.path.abspath(folder) if folder else name, encoder["layers"], pin)
+    except SwiftjaxError as error:
+        raise SwiftjaxError(
+            f"{error}. This model needs {', '.join(encoder['sha256'])} of {name}: "
+            f"get them once with a network, or name their folder with --encoder or {FOLDER_VARIABLE}"
+        ) from None
+    return replace(
+        model,
+        vocabulary=replace(
+            model.vocabulary, encoder=encoder | {"tokenizer": base.description["tokenizer"]}
+        ),
+        weights={_OF_ENCODER + name: array for name, array in base.weights.items()} | model.weights,
+    )
+
+
+def without_base(model: Model) -> Model:
+    """Return what is saved of a model."""
+    if not model.config.adapter_rank:
+        return model
+    encoder = dict(model.vocabulary.encoder or {})
+    encoder.pop("tokenizer", None)
+    own = {
+        name: array
+        for name, array in model.weights.items()
+        if not name.startswith(_OF_ENCODER) or name.endswith((".down", ".up"))
+    }
+    return replace(model, vocabulary=replace(model.vocabulary, encoder=encoder), weights=own)
+
+
+def merged(model: Model, folder: str | os.PathLike[str] | None = None) -> Model:
+    """Return a model without adapters that parses alike, so that they cost nothing."""
+    if not model.config.adapter_rank:
+        return model
+    model = with_base(without_base(model), folder)
+    weights = dict(model.weights)
+    for layer in [name.removesuffix("down") for name in weights if name.endswith(".down")]:
+        down, up = (weights.pop(layer + name).astype(np.float64) for name in ("down", "up"))
+        # Such wide sums do not depend on their order, so a job can go on on another kind of machine.
+        weights[layer + "kernel"] += (down @ up).astype(np.float32)
+    config = replace(model.config, adapter_rank=0, float16_weights=False)
+    return replace(model, config=config, weights=weights)

@@ -1,0 +1,92 @@
+"""Adapters over a pinned encoder: training them, merging them, and finding their base."""
+
+import shutil
+import sys
+from dataclasses import replace
+from itertools import islice
+
+import jax
+import numpy as np
+import pytest
+
+import swiftjax
+from swiftjax import SwiftjaxError, parse, train
+from swiftjax.config import PRESETS, Config
+from swiftjax.corpus.treebank import read_trees
+from swiftjax.model.adapters import merged, with_base, without_base
+from swiftjax.model.storage import as_saved, load_model, save_model
+from swiftjax.support.spans import Spans
+from swiftjax.training.initial_model import new_model
+from tests.helpers import SAMPLE, is_tree, network_of, refusal
+from tests.tiny_encoder import save_encoder
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    """The folders of a model with random adapters, and of its encoder."""
+    folder = tmp_path_factory.mktemp("adapters")
+    base = save_encoder(folder / "base")
+    sizes = {"encoder": str(base), "adapter_rank": 2, "hidden_size": 8, "dense_size": 8}
+    model = new_model(Config(**PRESETS["adapters"] | sizes), list(islice(read_trees(SAMPLE), 5)))
+    for name, array in model.weights.items():
+        if name.endswith(".up"):
+            array[:] = np.random.default_rng(0).normal(0, 0.3, array.shape)
+    save_model(as_saved(without_base(model)), folder)
+    return folder, base
+
+
+def test_merged_weights_give_the_states_that_the_adapters_give(saved):
+    model = load_model(saved[0])
+    assert not any("kernel" in name for name in model.weights if name.startswith("embedding"))
+    apart = with_base(model)
+    slots = apart.vocabulary.featurizer().slots(Spans.of(["I", "ate", "fish"]), np.array([3]))
+    states = jax.jit(lambda encoder: encoder.states(slots.features[:, None]))
+    zeros = {name: 0 * array for name, array in apart.weights.items() if name.endswith(".up")}
+    found, expected, without = (
+        states(network_of(one).embedding)
+        for one in (merged(model), apart, replace(apart, weights=apart.weights | zeros))
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    assert np.abs(found - without).max() > 0.1
+
+
+def test_a_base_that_has_moved_is_named_and_a_changed_one_is_refused(saved, tmp_path, monkeypatch):
+    folder, base = saved
+    copy = shutil.copytree(base, tmp_path / "copy")
+    expected = swiftjax.load(folder)._model.weights
+    base.rename(tmp_path / "away")
+    try:
+        assert "name their folder with --encoder" in refusal(parse, "--model", folder, SAMPLE)
+        found = swiftjax.load(folder, encoder=copy)._model.weights
+        monkeypatch.setenv("SWIFTJAX_ENCODER", str(copy))
+        np.testing.assert_equal([found, swiftjax.load(folder)._model.weights], [expected] * 2)
+    finally:
+        (tmp_path / "away").rename(base)
+    with (copy / "model.safetensors").open("ab") as file:
+        file.write(b" ")
+    assert "not the file that the model was trained over" in refusal(
+        parse, "--model", folder, "--encoder", copy, SAMPLE
+    )
+
+
+def test_a_missing_extra_and_a_needless_encoder_take_one_line(saved, monkeypatch):
+    with pytest.raises(SwiftjaxError, match="it has no adapters"):
+        swiftjax.load(encoder=saved[1])
+    monkeypatch.setitem(sys.modules, "tokenizers", None)
+    assert "[encoder]" in refusal(parse, "--model", saved[0], SAMPLE)
+
+
+@pytest.mark.slow
+def test_training_changes_and_saves_only_the_adapters_and_the_heads(saved, tmp_path):
+    flags = ["--train", SAMPLE, "--encoder", saved[1], "--adapter-rank", 2, "--epochs", 2]
+    flags += ["--hidden-size", 8, "--dense-size", 8, "--no-splitter", "--devices", 1]
+    train.main([*map(str, [*flags, "--out", tmp_path])])
+    model = load_model(tmp_path)
+    of_encoder = {name: one for name, one in model.weights.items() if name.startswith("embedding")}
+    assert {name.rpartition(".")[2] for name in of_encoder} == {"down", "up"}
+    assert all(array.any() for array in of_encoder.values())
+    assert "tokenizer" not in model.vocabulary.encoder
+    (tree,) = swiftjax.load(tmp_path).parse([["I", "ate", "fish"]], tags="all", confidence=True)
+    assert is_tree(tree.heads)

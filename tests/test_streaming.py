@@ -1,0 +1,114 @@
+"""Training data on disk, and updates to only the embeddings that a batch uses."""
+
+import errno
+import tempfile
+from itertools import islice
+
+import jax
+import numpy as np
+import pytest
+
+from swiftjax import SwiftjaxError
+from swiftjax.config import Config
+from swiftjax.corpus.gold_text import read_gold_text
+from swiftjax.corpus.treebank import read_trees
+from swiftjax.features.vectors import Vectors
+from swiftjax.support.spans import Spans
+from swiftjax.training.data import examples
+from swiftjax.training.data.batches import Batches
+from swiftjax.training.data.selection import usable_trees
+from swiftjax.training.data.spools import RowSpool
+from swiftjax.training.initial_model import new_model
+from swiftjax.training.learner import Learner
+from swiftjax.training.optimizer import make_schedule
+from swiftjax.training.row_updates import RowUpdates
+from tests.helpers import SAMPLE, as_conllu, network_of
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+TREES = list(islice(read_trees(SAMPLE), 30))
+SIZES = {"embedding_size": 4, "hidden_size": 4, "dense_size": 4, "parser_layers": 1, "epochs": 1}
+CONFIG = Config(architecture="cnn", batch_size=64, sparse_updates=True, **SIZES)
+
+
+def prepared(config=CONFIG, shards=1):
+    trees, paths = usable_trees(config, iter(TREES))
+    model = new_model(config, trees)
+    return model, Batches(examples.make_examples(trees, paths, model.vocabulary), config, shards)
+
+
+@pytest.fixture(scope="module")
+def whole():
+    return prepared()
+
+
+def test_batches_do_not_depend_on_where_chunks_end(whole, monkeypatch):
+    monkeypatch.setattr(examples, "_CHUNK_WORDS", 20)
+    found, expected = (
+        [jax.tree.leaves(batches.shard(layout, 0)) for layout in batches.plan(0)]
+        for _, batches in (prepared(), whole)
+    )
+    np.testing.assert_equal(found, expected)
+
+
+def test_a_full_disk_is_named(monkeypatch):
+    class Full:
+        def close(self): ...
+        def write(self, _):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: Full())
+    with pytest.raises(SwiftjaxError, match=r"No space left .* TMPDIR"):
+        RowSpool().extend(np.zeros(3))
+
+
+def test_the_splitter_gets_a_sample_of_a_large_text_and_nothing_from_a_file_with_none(tmp_path):
+    spaced, bare = tmp_path / "spaced.conllu", tmp_path / "bare.conllu"
+    spaced.write_text("".join(f"# text = {n}\n" + as_conllu([str(n)]) for n in range(600)))
+    bare.write_text(as_conllu(*[["a"]] * 900))
+    paragraphs = read_gold_text([bare, spaced], most_tokens=200)
+    numbers = [[int(token.form) for (token,) in one] for one in paragraphs]
+    assert numbers == [[*range(100)], [*range(300, 400)]]
+
+
+def test_rows_follow_a_dense_update_with_no_momentum(whole):
+    embedding, random, steps = network_of(whole[0]).embedding, np.random.default_rng(0), 30
+    updates, rate = RowUpdates(CONFIG, embedding, [steps]), make_schedule(CONFIG, [steps])
+    table, state = embedding.table[...], updates.start()
+    expected, squares = np.array(table, float), np.zeros(table.shape)
+    current, updated = jax.jit(updates.current), jax.jit(updates.updated)
+    for step in range(steps):
+        rows = np.append(np.sort(random.permutation(9)[:3]), len(table))
+        gradient = np.zeros((len(table) + 1, 4))
+        gradient[rows] = random.normal(size=(4, 4))
+        values = current(table, state, rows, step)
+        table, state = updated(table, state, rows, step, values, gradient[rows])
+        squares = 0.98 * squares + 0.02 * gradient[:-1] ** 2
+        change = gradient[:-1] / (np.sqrt(squares / (1 - 0.98 ** (step + 1))) + 1e-8)
+        expected -= float(rate(step)) * (change + CONFIG.weight_decay * expected)
+    found = current(table, state, np.arange(len(table)), steps)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_batchs_own_table_gives_the_same_embeddings():
+    words = ["unseen", TREES[0].forms[0].lower()]
+    vectors = Vectors({word: row for row, word in enumerate(words)}, np.eye(2, 4, dtype="f"))
+    model = new_model(CONFIG, TREES, vectors)
+    embedding = network_of(model).embedding
+    features = model.vocabulary.featurizer()(Spans.of([*TREES[3].forms, "unseen", "§"]))
+    expected, updates = embedding(features, None), RowUpdates(CONFIG, embedding, [1])
+    rows = updates.used(features, slots=1)
+    embedding.table.set_value(embedding.table[...][rows])
+    assert len(rows) < len(model.weights["embedding.table"])
+    np.testing.assert_array_equal(embedding(updates.renumbered(features, rows), None), expected)
+
+
+@pytest.mark.slow
+def test_a_step_moves_the_rows_of_its_batch_and_only_decays_the_others(whole):
+    model, batches = whole
+    learner, layout = Learner(model, batches, jax.devices()[:1]), batches.plan(0)[0]
+    learner.learn(layout)
+    old, new = model.weights["embedding.table"], learner.weights()["embedding.table"]
+    decay = 1 - CONFIG.weight_decay * make_schedule(CONFIG, batches.steps)(0)
+    moved = {*np.flatnonzero(~np.isclose(new, old * decay, atol=1e-6).all(1))}
+    used = batches.features(layout) + network_of(model).embedding.first_rows
+    assert {*used[:, 1:].ravel()} <= moved <= {*used.ravel(), 0}
