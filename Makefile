@@ -8,6 +8,8 @@ EWT13 ?= ../shared/treebanks/en_ewt-1.3
 LATIN ?= ../shared/treebanks/la_perseus
 # The folder that holds the five treebanks of `languages`.
 TREEBANKS ?= ../shared/treebanks
+# Tokenised sentences of Wikipedia, for `model`.
+WIKIPEDIA ?= ../shared/text/wikipedia.tok.xz
 GOLD = $(EWT)/en_ewt-ud-train.conllu
 DEV = $(EWT)/en_ewt-ud-dev.conllu
 BIN := $(VENV)/bin
@@ -18,7 +20,7 @@ PYTEST = $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 READY_PYTHON := $(if $(wildcard $(VENV)/installed*),$(BIN)/python,$(PYTHON))
 SWEEP = -m swiftjax.sweep experiments/studies/$@.toml --work-dir build/studies
 
-.PHONY: demo test test-all lint bench bench-documents languages gpu-check launches count-launches parity model table1 beam vectors full-size ptb capacity objectives latin
+.PHONY: demo test test-all lint bench bench-documents bench-models languages gpu-check launches count-launches parity accurate-model model table1 beam vectors full-size ptb capacity objectives latin
 
 demo: $(VENV)/installed
 	$(BIN)/swiftjax parse docs/example.conllu
@@ -34,11 +36,14 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: bench-documents
+bench: bench-documents bench-models
 	.venv-bench/bin/python -m experiments.bench --treebank $(EWT) $(FLAGS)
 
 bench-documents: .venv-bench/installed-peers
 	.venv-bench/bin/python -m experiments.bench.documents --treebank $(EWT)
+
+bench-models: $(VENV)/installed-dev
+	$(BIN)/python -m experiments.bench.models --treebank $(EWT)
 
 languages: .venv-bench/installed-peers
 	.venv-bench/bin/python -m experiments.languages $(TREEBANKS) $(FLAGS)
@@ -72,7 +77,7 @@ latin: $(VENV)/installed
 
 build/local-model/weights.safetensors: | $(VENV)/installed
 	$(BIN)/swiftjax train --treebank $(EWT) --no-pseudo-projective --scorer additive --devices 1 --out $(@D).partial --resume \
-	  --tag-columns upos xpos --epochs 20 --no-splitter --no-lemmas
+	  --tag-columns upos xpos --epochs 20 --no-splitter --no-lemmas --no-once-only --no-sparse-updates
 	mv $(@D).partial $(@D)
 
 parity:
@@ -80,25 +85,46 @@ parity:
 	.venv-parity/bin/python -m pip install --quiet --editable . torch transformers
 	.venv-parity/bin/python -m experiments.encoder_parity
 
-# Rebuilds the bundled model. It starts from the one of this release, which also labels more text.
-TEACHER = 5d3d84f
-model: build/model/silver.conllu
-	$(BIN)/swiftjax train --init build/model/teacher --scorer factored --out build/model/student --resume \
-	  --train $(GOLD) $(GOLD) $(GOLD) $(GOLD) $< --dev $(DEV) --devices 1 \
-	  --epochs 12 --learning-rate 0.004 --batch-size 2048 --word-dropout 0.15 --no-splitter --no-lemmas
-	cp build/model/student/model.json build/model/student/weights.safetensors swiftjax/data/en_ewt/
-	$(BIN)/python -m experiments.bundled_parts swiftjax/data/en_ewt $(GOLD)
+# These two rebuild the package's models. After a kill, the same command goes on.
+accurate-model: $(VENV)/installed-dev
+	$(BIN)/swiftjax train --treebank $(EWT) --preset adapters --no-splitter --devices 1 --out $(WORK)/teacher --resume $(FLAGS)
+	$(BIN)/python -m experiments.bundle $(WORK)/teacher en-accurate --dev $(DEV)
 
-build/model/silver.conllu: build/model/text.tok | $(VENV)/installed
-	mkdir -p $(@D)/teacher
-	git archive $(TEACHER):swiftjax/data/en_ewt | tar -x -C $(@D)/teacher
-	$(BIN)/swiftjax parse --model $(@D)/teacher --tags all --beam 8 $< -o $@
+# How much text en-accurate labels, and the commit whose bundled model the student starts from.
+WORDS ?= 1500000
+START = d6c8c82
+WORK = build/model
+STUDENT_DATA = $(GOLD) $(GOLD) $(GOLD) $(WORK)/silver.conllu
+MORE_WORDS = $(BIN)/python -m experiments.more_words --vectors $(WORK)/vectors --train $(GOLD) $(WORK)/silver.conllu --
+from_conda = micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) -c conda-forge --no-deps '$(1)' && touch $@
 
-build/model/text.tok: | $(VENV)/installed
-	mkdir -p $(@D)
-	micromamba create --yes --quiet --prefix $(CURDIR)/$(@D)/nltk -c conda-forge --no-deps nltk_data=2022.05.27
-	$(BIN)/python -m experiments.student_text $(@D)/nltk/lib/nltk_data/corpora $@ \
+model: $(WORK)/start/weights.safetensors
+	$(BIN)/swiftjax train --init $(<D) --train $(STUDENT_DATA) --dev $(DEV) --out $(WORK)/student --resume \
+	  --once-only --sparse-updates --float16-weights --no-splitter --no-lemmas --devices 1 \
+	  --epochs 12 --learning-rate 0.004 --weight-decay 0.01 --batch-size 2048 --word-dropout 0.1 $(FLAGS)
+	$(MORE_WORDS) refit $(WORK)/student $(WORK)/refitted
+	$(BIN)/python -m experiments.bundle $(WORK)/refitted en-fast --dev $(DEV)
+
+$(WORK)/start/weights.safetensors: $(WORK)/silver.conllu $(WORK)/vectors/installed
+	mkdir -p $(WORK)/earlier
+	git archive $(START):swiftjax/data/en_ewt | tar -x -C $(WORK)/earlier
+	$(MORE_WORDS) add $(WORK)/earlier $(@D)
+
+$(WORK)/silver.conllu: $(WORK)/lists.conllu
+	$(BIN)/python -m experiments.student_targets $< $@ --targets best
+
+$(WORK)/lists.conllu: $(WORK)/text.tok
+	$(BIN)/swiftjax parse --model en-accurate --tags upos,xpos,feats --k-best 4 $< -o $@ --work-dir $(WORK)/parts --part-bytes 400000
+
+$(WORK)/text.tok: $(WORK)/nltk/installed | $(VENV)/installed-dev
+	$(BIN)/python -m experiments.student_text $(<D)/lib/nltk_data/corpora $@ --wikipedia $(WIKIPEDIA) --words $(WORDS) \
 	  --exclude $(wildcard $(foreach folder,$(EWT) $(EWT13),$(folder)/*dev.conllu $(folder)/*test.conllu))
+
+$(WORK)/nltk/installed:
+	$(call from_conda,nltk_data=2022.05.27)
+
+$(WORK)/vectors/installed:
+	$(call from_conda,spacy-model-en_core_web_lg=3.8)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

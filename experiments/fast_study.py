@@ -26,7 +26,7 @@ VARIANTS = {
 
 def train(name: str, treebank: Path, work: Path) -> None:
     flags = ["--treebank", treebank, "--out", work / name, "--resume", "--no-pseudo-projective"]
-    flags += ["--scorer", "additive"]
+    flags += ["--scorer", "additive", "--no-once-only", "--no-sparse-updates"]
     command = [sys.executable, "-m", "swiftjax.train", *map(str, flags), *VARIANTS[name].split()]
     subprocess.run(command, check=True)
 
@@ -41,7 +41,8 @@ def measure(dev: Path, work: Path, out: Path) -> None:
             rate = words / median(seconds[name] for seconds in rounds)
             results[name] = {
                 "flags": flags,
-                **worker.call("facts", work / name, dev),
+                "las": worker.call("las", dev, work / name, 1),
+                **worker.call("facts", work / name),
                 "words_per_second": rate,
             }
             print(name, json.dumps(results[name]))

@@ -1,14 +1,17 @@
 """Gather openly licensed English for a teacher to label, one tokenised sentence a line.
 
-The corpora are those of conda-forge's `nltk_data`. The bundled model's card has their licences.
+The corpora are those of conda-forge's `nltk_data`, and sentences from Wikipedia. The bundled model's
+card has their licences.
 """
 
 import argparse
 import html
+import lzma
 import random
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from swiftjax.corpus.treebank import read_trees
@@ -20,6 +23,11 @@ _GARBLED = re.compile(r"\ufffd|/ /|\b\w \. \w \.| \. com\b")
 """Bad bytes, and addresses and initials that a corpus has cut to bits."""
 _SHARED_RUN = 8
 """A sentence that has this many words in a row in common with a held-out one is left out."""
+_NOVELS = "austen", "bryant", "burgess", "carroll", "chesterton", "edgeworth", "melville"
+_LEFT_OUT_OF_HEADLINES = re.compile(r"(?i)\b(an?|the|is|are|was|were|ha(s|ve) been) | ?\.$")
+_NOT_IN_HEADLINES = re.compile(
+    r"(?i)\b(i|you|he|she|it|we|they|there|this|that|these|my|your|him|her|them|but|had)\b|[`\"()]"
+)
 
 
 def _texts(corpora: Path, pattern: str) -> Iterator[str]:
@@ -28,35 +36,58 @@ def _texts(corpora: Path, pattern: str) -> Iterator[str]:
             yield path.read_text(encoding="utf-8", errors="replace")
 
 
-def _matches(pattern: str, files: str) -> Callable[[Path], Iterator[str]]:
-    return lambda corpora: (
-        html.unescape(found)
-        for text in _texts(corpora, files)
-        for found in re.findall(pattern, text, re.MULTILINE)
-    )
-
-
 def _masc(corpora: Path) -> Iterator[str]:
     for text in _texts(corpora, "masc_tagged/*/*.txt"):
         if "enron" not in text.lower():  # EWT's email is from the same archive.
             yield from re.sub(r"_[^_\s]*(?!\S)", "", text).splitlines()
 
 
-def _speeches(corpora: Path) -> Iterator[str]:
-    for line in _matches(r"^.+", "state_union/*.txt")(corpora):
+def _sentences(paragraphs: Iterable[str]) -> Iterator[str]:
+    for paragraph in paragraphs:
+        line = " ".join(paragraph.replace("_", "").split())
         yield from (line[words[0][0] : words[-1][1]] for words in split_sentences(line))
 
 
-SOURCES: dict[str, tuple[Callable[[Path], Iterable[str]], int]] = {
-    "MASC": (_masc, 600_000),
-    "product reviews": (_matches(r"##(.+)", "product_reviews_?/*.txt"), 200_000),
-    "comparative sentences": (_matches(r"^\w.+", "comparative_sentences/labeled*"), 100_000),
-    "pros and cons": (_matches(r"<(?:Pros|Cons)>(.+)</", "pros_cons/Integrated*"), 60_000),
-    "film reviews": (_matches(r"^.+", "movie_reviews/*/*.txt"), 200_000),
-    "State of the Union": (_speeches, 100_000),
-    "FrameNet": (_matches(r"<text>(.+)</text>", "framenet_v17/lu/*.xml"), 600_000),
-}
-"""How to read each one's sentences, and the most words to take."""
+def headlines(sentences: Iterable[str]) -> Iterator[str]:
+    """Write short, impersonal sentences as a newspaper would, half of them with capitals."""
+    for number, sentence in enumerate(sentences):
+        if 6 <= sentence.count(" ") <= 16 and not _NOT_IN_HEADLINES.search(sentence):
+            words = (
+                _LEFT_OUT_OF_HEADLINES.sub("", sentence.strip()).replace(" will ", " to ").split()
+            )
+            yield " ".join(
+                word[0].upper() + word[1:] if not place or (number % 2 and len(word) > 3) else word
+                for place, word in enumerate(words)
+            )
+
+
+def long_coordinations(sentences: Iterable[str]) -> Iterator[str]:
+    return filter(re.compile(r"(,[^,]{2,40}){2} (and|or) ").search, sentences)
+
+
+def sources(corpora: Path, wikipedia: Path) -> dict[str, tuple[Iterable[str], int]]:
+    """Return each one's sentences, and the most words to take."""
+
+    def matches(pattern: str, files: str) -> Iterator[str]:
+        for text in _texts(corpora, files):
+            yield from map(html.unescape, re.findall(pattern, text, re.MULTILINE))
+
+    framenet = sorted(set(matches(r"<text>(.+)</text>", "framenet_v17/lu/*.xml")))
+    novels = (text for author in _NOVELS for text in _texts(corpora, f"gutenberg/{author}-*"))
+    return {
+        "MASC": (_masc(corpora), 600_000),
+        "Wikipedia": (lzma.decompress(wikipedia.read_bytes()).decode().splitlines(), 500_000),
+        "FrameNet": (framenet, 600_000),
+        "long coordinations": (long_coordinations(framenet), 120_000),
+        "headlines": (headlines(framenet), 90_000),
+        "fiction": (_sentences(part for text in novels for part in text.split("\n\n")), 250_000),
+        "product reviews": (matches(r"##(.+)", "product_reviews_?/*.txt"), 200_000),
+        "comparative sentences": (matches(r"^\w.+", "comparative_sentences/labeled*"), 150_000),
+        "pros and cons": (matches(r"<(?:Pros|Cons)>(.+)</", "pros_cons/Integrated*"), 60_000),
+        "film reviews": (matches(r"^.+", "movie_reviews/*/*.txt"), 150_000),
+        "State of the Union": (_sentences(matches(r"^.+", "state_union/*.txt")), 80_000),
+        "WordNet": (matches(r'; "([^"]+)"', "wordnet/data.*"), 100_000),
+    }
 
 
 def _words(sentence: str) -> list[str]:
@@ -91,17 +122,24 @@ def main() -> None:
     parser.add_argument("corpora", type=Path, help="the folder nltk_data/corpora")
     parser.add_argument("output", type=Path)
     parser.add_argument("--exclude", type=Path, nargs="+", required=True, help="dev and test trees")
+    parser.add_argument("--wikipedia", type=Path, required=True, help="a sentence a line, in .xz")
+    parser.add_argument("--words", type=int, required=True, help="the size of the sample to write")
     arguments = parser.parse_args()
     held_out = (tree for path in arguments.exclude for tree in read_trees(path))
     excluded = {mark for tree in held_out for mark in fingerprints(list(tree.forms))}
-    lines: dict[str, None] = {}
-    for name, (read, most) in SOURCES.items():
-        chosen = list(choose(read(arguments.corpora), most, excluded))
-        if not chosen:
+    origins: dict[str, str] = {}
+    for name, (sentences, most) in sources(arguments.corpora, arguments.wikipedia).items():
+        if not (chosen := list(choose(sentences, most, excluded))):
             sys.exit(f"{arguments.corpora}: found no sentences of {name}")
-        print(f"{name}: {sum(map(len, chosen)):,} words")
-        lines |= dict.fromkeys(" ".join(words) + "\n" for words in chosen)
-    write_bytes(arguments.output, "".join(random.Random(0).sample([*lines], len(lines))).encode())
+        origins |= dict.fromkeys((" ".join(words) + "\n" for words in chosen), name)
+    lines, counts = [], Counter[str]()
+    for line in random.Random(0).sample([*origins], len(origins)):
+        if counts.total() < arguments.words:
+            lines.append(line)
+            counts[origins[line]] += len(line.split())
+    write_bytes(arguments.output, "".join(lines).encode())
+    for name, count in [*counts.most_common(), ("In all", counts.total())]:
+        print(f"{name}: {count:,} words")
 
 
 if __name__ == "__main__":

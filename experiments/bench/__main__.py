@@ -111,21 +111,9 @@ class Bench:
                 }
                 for text, words in tqdm(texts, "warm rounds", self.rounds + 1)
             )
-            facts = one.call("facts", model, self.dev)
+            facts = one.call("facts", model)
         rates = {name: [round(rates[name], 1) for rates in rounds] for name in jobs}
         return {"rates": rates, "spacy_batch": self.spacy_batch, **facts}
-
-    def accurate(self, model: Path | None) -> dict[str, float]:
-        """Return its words a second in each precision. One pass each is slow enough to be steady."""
-        if model is None:
-            model = self.work / "accurate"
-            flags = ["--preset", "accurate", "--epochs", "1", "--out", str(model), "--resume"]
-            subprocess.run([*SWIFTJAX, "train", *flags], check=True, stdout=subprocess.DEVNULL)
-        with Worker(1) as one:
-            return {
-                precision: one.call("slow_parse", model, self.dev, precision)
-                for precision in ("float32", "bfloat16")
-            }
 
     def _file_to_file(self, name: str, size: int, cores: int = 1) -> dict[str, float]:
         source, target = self.work / f"{size}.conllu", self.work / "output.conllu"
@@ -165,9 +153,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--treebank", type=Path, required=True, help="the folder of UD English EWT")
     parser.add_argument("--model", type=Path, default=BUNDLED)
-    parser.add_argument(
-        "--accurate", type=Path, help="an `accurate` model (default: one trained on the sample)"
-    )
     parser.add_argument("--spacy-model", default="en_core_web_sm", help="a name or a folder")
     parser.add_argument("--work", type=Path, default=Path("build/bench"), help="needs about 4 GB")
     parser.add_argument("--out", type=Path, default=Path("experiments/results"))
@@ -182,9 +167,8 @@ def main() -> None:
         "warm": bench.warm(),
         "processes": bench.processes(),
     }
-    results["accurate"] = bench.accurate(arguments.accurate)
     write_json(arguments.out / "bench.json", results)
-    report.plot(results, arguments.out / "bench.png")
+    report.plot(arguments.out)
     print(report.table(results))
 
 

@@ -8,8 +8,6 @@ from typing import Any
 
 # Neither peer's LAS is measured here. docs/speed.md says where each comes from.
 _SPACY_LAS, _UDPIPE_LAS = 82.0, 81.1
-# The weights are not kept, so the LAS comes from the log of their training.
-_ACCURATE_LOG = Path(__file__).parents[1] / "results" / "accurate" / "roberta-base.jsonl"
 
 
 def _rates(results: dict[str, Any]) -> dict[str, float]:
@@ -48,9 +46,6 @@ def table(results: dict[str, Any]) -> str:
         "Warm speed against spaCy": against("greedy", "spacy"),
         "Warm speed against the release": against("greedy", "release"),
         "Warm in `--precision float32`": f"{rates['float32']:,.0f} words/s",
-        "`accurate` in float32, in bfloat16": "{float32:,.0f} and {bfloat16:,.0f} words/s".format(
-            **results["accurate"]
-        ),
         "Two cores against one, 5 million words from file to file": two_cores(
             "swiftjax", 5 * 10**6
         ),
@@ -84,16 +79,22 @@ def table(results: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def plot(results: dict[str, Any], path: Path) -> None:
+def plot(folder: Path) -> None:
+    """Draw `bench.png` from the results in a folder, once both benchmarks have written theirs."""
     from matplotlib.figure import Figure
 
-    warm, rates = results["warm"], _rates(results)
-    accurate = max(json.loads(line)["las"] for line in _ACCURATE_LOG.read_bytes().splitlines())
+    paths = folder / "bench.json", folder / "models.json"
+    if not all(map(Path.exists, paths)):
+        return
+    results, models = (json.loads(path.read_bytes()) for path in paths)
+    rates, scores = _rates(results), models["las"]
+    is_apart = results["warm"]["bfloat16"] and "float32" not in models["rates"]
+    accurate = "swiftjax en-accurate" + " (timed on an older CPU, with no bfloat16)" * is_apart
     # A label, its side, the speed, the LAS and the colour.
     points = [
-        ("swiftjax", 1, rates["greedy"], warm["las"], "C0"),
-        ("swiftjax, beam 8", -1, rates["beam_8"], warm["las_beam_8"], "C0"),
-        ("swiftjax, accurate", 1, results["accurate"]["float32"], accurate, "C0"),
+        ("swiftjax en-fast", 1, rates["greedy"], scores["greedy"], "C0"),
+        ("en-fast, beam 8", -1, rates["beam_8"], scores["beam_8"], "C0"),
+        (accurate, 1, median(models["rates"]["en-accurate"]), scores["en-accurate"], "C0"),
         ("spaCy (LAS of a model trained on EWT)", 1, rates["spacy"], _SPACY_LAS, "C7"),
         ("UDPipe 1 (published LAS, EWT 2.5)", -1, rates["udpipe"], _UDPIPE_LAS, "C7"),
     ]
@@ -103,8 +104,8 @@ def plot(results: dict[str, Any], path: Path) -> None:
         axes.scatter(rate, las, color=colour, s=50, zorder=2)
         place: dict[str, Any] = {"xytext": (8 * side, -3), "ha": "left" if side > 0 else "right"}
         axes.annotate(label, (rate, las), textcoords="offset points", **place)
-    axes.set(xscale="log", xlim=(100, 2 * 10**6), ymargin=0.12)
+    axes.set(xscale="log", xlim=(200, 3 * 10**6), ymargin=0.12)
     axes.set(xlabel="Words a second, warm, on one core", ylabel="LAS on English EWT")
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.grid(alpha=0.3)
-    figure.savefig(path, dpi=110)
+    figure.savefig(folder / "bench.png", dpi=110)

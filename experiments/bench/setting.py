@@ -1,9 +1,9 @@
-"""What both benchmarks run on: the machine, the last release, and a new text for each round."""
+"""What the benchmarks run on: the machine, the last release, and a new text for each round."""
 
 import platform
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -16,8 +16,8 @@ SWIFTJAX = (sys.executable, "-m", "swiftjax")
 RELEASE = "5d3d84f"
 
 
-def machine() -> dict[str, str]:
-    packages = {name: version(name) for name in ("jax", "spacy", "ufal.udpipe")}
+def machine(others: Sequence[str] = ("spacy", "ufal.udpipe")) -> dict[str, str]:
+    packages = {name: version(name) for name in ("jax", *others)}
     return {"cpu": processor_name(), "python": platform.python_version(), **packages}
 
 
