@@ -50,7 +50,7 @@ def with_more_words(model: Model, vectors: Vectors, counts: Counter[str], most_r
     seen = [word for word, count in counts.most_common() if count > 1 and word in vectors]
     words = list(dict.fromkeys([*known, *seen, *vectors]))[: most_rows - len(table) + len(known)]
     new, end = words[len(known) :], 1 + len(known)
-    rows = _guess(model, vectors, [word for word in known if word in vectors], new)
+    rows = _guess(model, vectors, counts, new)
     vocabulary = replace(model.vocabulary, features=model.vocabulary.features | {"lower": words})
     table = np.concatenate([table[:end], rows, table[end:]])
     return replace(model, vocabulary=vocabulary, weights=model.weights | {_TABLE: table})
@@ -62,17 +62,19 @@ def with_rare_words_refitted(model: Model, vectors: Vectors, counts: Counter[str
     rows = [row for row, word in numbered.items() if word in vectors]
     words = [numbered[row] for row in rows]
     seen = np.array([[counts[word]] for word in words])
-    guesses = _guess(model, vectors, sorted(words, key=lambda word: -counts[word]), words)
+    guesses = _guess(model, vectors, counts, words)
     table = model.weights[_TABLE].copy()
     table[rows] = (seen * table[rows] + _SURE_COUNT * guesses) / (seen + _SURE_COUNT)
     return replace(model, weights=model.weights | {_TABLE: table})
 
 
 def _guess(
-    model: Model, vectors: Vectors, examples: Sequence[str], words: Sequence[str]
+    model: Model, vectors: Vectors, counts: Counter[str], words: Sequence[str]
 ) -> Float[np.ndarray, "words size"]:
     """Kernel ridge regression, from a word's vector and its other features' embeddings to its own."""
-    examples, table = examples[:_MOST_EXAMPLES], model.weights[_TABLE]
+    known = filter(vectors.__contains__, model.vocabulary.features["lower"])
+    examples = sorted(known, key=lambda word: -counts[word])[:_MOST_EXAMPLES]
+    table = model.weights[_TABLE]
     features = model.vocabulary.featurizer().slots(Spans.of([*examples, *words]), np.zeros(0, int))
     sizes = [1 + len(values) for values in model.vocabulary.features.values()]
     rows = features.features[features.places] + np.cumsum([0, *sizes[:-1]])

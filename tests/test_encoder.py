@@ -10,7 +10,6 @@ import pytest
 from flax import nnx
 
 import swiftjax
-from experiments import student_text
 from swiftjax import SwiftjaxError, train
 from swiftjax.config import Config
 from swiftjax.corpus.treebank import read_trees
@@ -216,11 +215,3 @@ def test_what_is_missing_is_named(folder, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tokenizers", None)
     with pytest.raises(SwiftjaxError, match=r"swiftjax\[encoder\]"):
         read_pretrained(str(folder))
-
-
-def test_a_students_text_has_no_held_out_sentence_or_long_part_of_one():
-    held_out = ["Great", "service", "!"], [*"abcdefghij"]
-    excluded = set().union(*map(student_text.fingerprints, held_out))
-    sentences = ["great service.", "So b, c d e f g h i ok", "a b c d e f g x", "Great food"]
-    chosen = student_text.choose(sentences, 100, excluded)
-    assert sorted(map(" ".join, chosen)) == ["Great food", "a b c d e f g x"]

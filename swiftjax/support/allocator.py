@@ -19,3 +19,9 @@ def keep_all_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for setting, value in ((_M_MMAP_MAX, 0), (_M_TOP_PAD, 2**28), (_M_TRIM_THRESHOLD, -1)):
             ctypes.CDLL(None).mallopt(setting, value)
+
+
+def release_freed_memory() -> None:
+    """Between two stages. What one thread has freed is otherwise of no use to another."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

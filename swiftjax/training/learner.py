@@ -17,6 +17,7 @@ from swiftjax.model.embedding import Embedding
 from swiftjax.model.matmul import precision
 from swiftjax.model.network import build_network, weights_of
 from swiftjax.model.storage import Model
+from swiftjax.support.allocator import release_freed_memory
 from swiftjax.training.data.batches import Batches, Layout
 from swiftjax.training.losses.objective import batch_loss
 from swiftjax.training.optimizer import make_optimizer
@@ -77,6 +78,7 @@ class Learner:
             check_vma=False,
         )
         self._compiled_step = jax.jit(step, donate_argnums=0)
+        self._compiled_shapes: set[Any] = set()
 
     def learn(self, layout: Layout) -> Float[Array, ""]:
         """Start one step, and return the batch's summed loss."""
@@ -90,6 +92,9 @@ class Learner:
             if self._config.batch_unit == "sentences"
             else self._config.batch_size
         )
+        if (shapes := (layout.shape, np.shape(rows))) not in self._compiled_shapes:
+            self._compiled_shapes.add(shapes)
+            release_freed_memory()  # Compiling is when a small model needs the most.
         # As an argument, the seed lets runs share a compiled step.
         self._progress, loss = self._compiled_step(
             self._progress,

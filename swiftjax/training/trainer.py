@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from swiftjax.inference.parser import Parser
 from swiftjax.metrics.attachment import Scores, score
 from swiftjax.model.adapters import with_base, without_base
 from swiftjax.model.storage import WEIGHTS, Model, as_saved, load_model, save_model
+from swiftjax.support.allocator import release_freed_memory
 from swiftjax.support.runtime import together
 from swiftjax.training.data.batches import Batches
 from swiftjax.training.data.examples import make_examples
@@ -83,36 +85,43 @@ def train(
         position = _resume(run, model, learner, best)
         if copies_encoder and is_first:
             frozen_encoder.save(run, model)
+        model = replace(model, weights={})  # The learner has them.
         if curves:
             curves.extend(position.history)
         timer = SaveTimer(checkpoint_seconds)
-
-        def save(position: Position) -> None:
-            checkpoints.save(run.folder / CHECKPOINTS, learner.snapshot(), position)
-            timer.restart()
-
+        save = partial(_save_checkpoint, run, learner, timer)
         while not _is_done(config, position.history):
             started = time.perf_counter() - position.seconds
             loss = _train_epoch(learner, batches, position, timer, save)
-            model = as_saved(replace(model, weights=learner.weights()))
+            release_freed_memory()
+            learnt = as_saved(replace(model, weights=learner.weights()))
             epoch = {
                 "epoch": len(position.history) + 1,
                 "loss": loss / (int(examples.lengths.sum()) * batches.passes),
-                **vars(dev_scores(model, dev)),
+                **vars(dev_scores(learnt, dev)),
                 "seconds": round(time.perf_counter() - started, 1),
             }
             position = Position([*position.history, epoch])
             # The checkpoint follows the model, so a kill between the two only repeats some work.
-            is_best = best.offer(model, epoch)
+            is_best = best.offer(learnt, epoch)
+            del learnt
             if is_first:
                 _report_epoch(run, position.history, is_best)
             if curves:
                 curves.extend(position.history)
             save(position)
+        del learner, save
+        release_freed_memory()
         with together("finishing"):
             if is_first:
                 _finish(run, dev, calibrates)
     return run.folder
+
+
+def _save_checkpoint(run: Run, learner: Learner, timer: SaveTimer, position: Position) -> None:
+    release_freed_memory()
+    checkpoints.save(run.folder / CHECKPOINTS, learner.snapshot(), position)
+    timer.restart()
 
 
 def _is_done(config: Config, history: checkpoints.History) -> bool:
