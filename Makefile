@@ -91,17 +91,17 @@ accurate-model: $(VENV)/installed-dev
 	$(BIN)/python -m experiments.bundle $(WORK)/teacher en-accurate --dev $(DEV)
 
 # How much text en-accurate labels, and the commit whose bundled model the student starts from.
-WORDS ?= 1500000
+WORDS ?= 1000000
 START = d6c8c82
 WORK = build/model
-STUDENT_DATA = $(GOLD) $(GOLD) $(GOLD) $(WORK)/silver.conllu
+STUDENT_DATA = $(GOLD) $(GOLD) $(WORK)/silver.conllu
 MORE_WORDS = $(BIN)/python -m experiments.more_words --vectors $(WORK)/vectors --train $(GOLD) $(WORK)/silver.conllu --
 from_conda = micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) -c conda-forge --no-deps '$(1)' && touch $@
 
 model: $(WORK)/start/weights.safetensors
 	$(BIN)/swiftjax train --init $(<D) --train $(STUDENT_DATA) --dev $(DEV) --out $(WORK)/student --resume \
 	  --once-only --sparse-updates --float16-weights --no-splitter --no-lemmas --devices 1 \
-	  --epochs 12 --learning-rate 0.004 --weight-decay 0.01 --batch-size 2048 --word-dropout 0.1 $(FLAGS)
+	  --epochs 14 --learning-rate 0.003 --batch-size 2048 --dropout 0.15 --word-dropout 0.25 $(FLAGS)
 	$(MORE_WORDS) refit $(WORK)/student $(WORK)/refitted
 	$(BIN)/python -m experiments.bundle $(WORK)/refitted en-fast --dev $(DEV)
 
@@ -118,7 +118,7 @@ $(WORK)/lists.conllu: $(WORK)/text.tok
 
 $(WORK)/text.tok: $(WORK)/nltk/installed | $(VENV)/installed-dev
 	$(BIN)/python -m experiments.student_text $(<D)/lib/nltk_data/corpora $@ --wikipedia $(WIKIPEDIA) --words $(WORDS) \
-	  --exclude $(wildcard $(foreach folder,$(EWT) $(EWT13),$(folder)/*dev.conllu $(folder)/*test.conllu))
+	  --held-out $(WORK)/held-out --exclude $(wildcard $(foreach folder,$(EWT) $(EWT13),$(folder)/*dev.conllu $(folder)/*test.conllu))
 
 $(WORK)/nltk/installed:
 	$(call from_conda,nltk_data=2022.05.27)

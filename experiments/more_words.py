@@ -21,7 +21,7 @@ from swiftjax.model.storage import Model, load_model, save_model
 from swiftjax.support.spans import Spans
 
 _TABLE = "embedding.table"
-_MOST_ROWS = 58_000
+_MOST_ROWS = 56_000
 """In float16, with the rest of the model, they take just under 15 MB."""
 _MOST_EXAMPLES, _PENALTY, _SHARPNESS = 10_000, 0.5, 1.0
 _SURE_COUNT = 3

@@ -10,7 +10,7 @@ import lzma
 import random
 import re
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from swiftjax.corpus.treebank import read_trees
 from swiftjax.support.files import write_bytes
 from swiftjax.text.tokenizer import split_sentences, split_words
 
-_LONGEST = 60
+_LONGEST, _HELD_OUT = 60, 250
 _GARBLED = re.compile(r"\ufffd|/ /|\b\w \. \w \.| \. com\b")
 """Bad bytes, and addresses and initials that a corpus has cut to bits."""
 _SHARED_RUN = 8
@@ -124,6 +124,7 @@ def main() -> None:
     parser.add_argument("--exclude", type=Path, nargs="+", required=True, help="dev and test trees")
     parser.add_argument("--wikipedia", type=Path, required=True, help="a sentence a line, in .xz")
     parser.add_argument("--words", type=int, required=True, help="the size of the sample to write")
+    parser.add_argument("--held-out", type=Path, help="a folder for other sentences of each source")
     arguments = parser.parse_args()
     held_out = (tree for path in arguments.exclude for tree in read_trees(path))
     excluded = {mark for tree in held_out for mark in fingerprints(list(tree.forms))}
@@ -132,12 +133,19 @@ def main() -> None:
         if not (chosen := list(choose(sentences, most, excluded))):
             sys.exit(f"{arguments.corpora}: found no sentences of {name}")
         origins |= dict.fromkeys((" ".join(words) + "\n" for words in chosen), name)
-    lines, counts = [], Counter[str]()
+    lines, counts, spare = [], Counter[str](), defaultdict[str, list[str]](list)
     for line in random.Random(0).sample([*origins], len(origins)):
         if counts.total() < arguments.words:
             lines.append(line)
             counts[origins[line]] += len(line.split())
+        else:
+            spare[origins[line]].append(line)
     write_bytes(arguments.output, "".join(lines).encode())
+    if arguments.held_out:
+        arguments.held_out.mkdir(exist_ok=True)
+        for name, others in spare.items():
+            path = arguments.held_out / f"{name.replace(' ', '-')}.tok"
+            write_bytes(path, "".join(others[-_HELD_OUT:]).encode())
     for name, count in [*counts.most_common(), ("In all", counts.total())]:
         print(f"{name}: {count:,} words")
 

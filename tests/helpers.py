@@ -97,6 +97,17 @@ def random_model(system, labels=("a", "b"), **settings):
     return new_model(Config(system, architecture="cnn", **sizes, **settings), [tree])
 
 
+def has_repeats(tree):
+    """Tell whether a head has two subjects or two objects."""
+    kinds = {"nsubj": "subject", "csubj": "subject", "obj": "object"}
+    arcs = [
+        (head, kind)
+        for head, label in zip(tree.heads, tree.deprels, strict=True)
+        if (kind := kinds.get(label.partition(":")[0])) and not label.endswith(":outer")
+    ]
+    return len(set(arcs)) < len(arcs)
+
+
 def tool(name):
     """A program that is installed beside this Python."""
     return Path(sys.executable).with_name(name)

@@ -1,5 +1,6 @@
 """Adapters over a pinned encoder: training them, merging them, and finding their base."""
 
+import re
 import shutil
 import sys
 from dataclasses import replace
@@ -13,11 +14,12 @@ import swiftjax
 from swiftjax import SwiftjaxError, parse, train
 from swiftjax.config import PRESETS, Config
 from swiftjax.corpus.treebank import read_trees
+from swiftjax.metrics.attachment import score
 from swiftjax.model.adapters import merged, with_base, without_base
-from swiftjax.model.storage import as_saved, load_model, save_model
+from swiftjax.model.storage import NAMED, as_saved, load_model, save_model
 from swiftjax.support.spans import Spans
 from swiftjax.training.initial_model import new_model
-from tests.helpers import SAMPLE, is_tree, network_of, refusal
+from tests.helpers import SAMPLE, has_repeats, is_tree, network_of, refusal
 from tests.tiny_encoder import save_encoder
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -90,3 +92,35 @@ def test_training_changes_and_saves_only_the_adapters_and_the_heads(saved, tmp_p
     assert "tokenizer" not in model.vocabulary.encoder
     (tree,) = swiftjax.load(tmp_path).parse([["I", "ate", "fish"]], tags="all", confidence=True)
     assert is_tree(tree.heads)
+
+
+@pytest.fixture(scope="module")
+def accurate():
+    try:
+        return swiftjax.load("en-accurate")
+    except SwiftjaxError as error:
+        if "Hugging Face Hub" not in str(error):
+            raise
+        pytest.skip("needs the Hugging Face Hub")
+
+
+@pytest.mark.slow
+def test_en_accurate_scores_what_its_card_says(accurate, ewt):
+    gold = list(read_trees(ewt("dev")))
+    trees = accurate.parse(tree.forms for tree in gold)
+    card = (NAMED["en-accurate"] / "README.md").read_text()
+    stated = float(re.search(r"\| dev, .*?\| [\d.]+ \| ([\d.]+)", card)[1])
+    assert score(zip(gold, trees, strict=True)).las == pytest.approx(stated, abs=0.06)
+    assert stated >= 92.5
+    assert not any(has_repeats(tree) for tree in trees)
+
+
+@pytest.mark.slow
+def test_en_accurate_gives_all_that_the_bundled_model_does(accurate):
+    (tree,) = accurate.parse_text("When did you two arrive?", 2, tags="all", confidence=True)
+    assert (tree.lemmas[1], tree.xpos[1], tree.heads[2]) == ("do", "VBD", 5)
+    assert "Tense=Past" in tree.feats[1]
+    assert tree.confidence[0] > 0.9
+    (rivals,) = accurate.k_best([tree.words], 8)
+    assert len(rivals) == 8
+    assert not any(map(has_repeats, [tree, *rivals]))

@@ -84,6 +84,7 @@ def test_the_wheel_holds_the_model_and_parses_outside_the_checkout(tmp_path):
     data = tmp_path / "site/swiftjax/data"
     assert (data / "sample.conllu").is_file()
     assert sum(path.stat().st_size for path in (data / "en_ewt").iterdir()) <= 15_000_000
+    assert 0 < sum(path.stat().st_size for path in (data / "en_accurate").iterdir()) <= 10_000_000
     script = "import swiftjax as s; print(s.__file__, s.load().parse([['Gulls', 'are', 'loud']])[0].heads)"
     output = subprocess.check_output(
         [sys.executable, "-c", script],
