@@ -103,7 +103,7 @@ model: $(WORK)/start/weights.safetensors
 	  --once-only --sparse-updates --float16-weights --no-splitter --no-lemmas --devices 1 \
 	  --epochs 14 --learning-rate 0.003 --batch-size 2048 --dropout 0.15 --word-dropout 0.25 $(FLAGS)
 	$(MORE_WORDS) refit $(WORK)/student $(WORK)/refitted
-	$(BIN)/python -m experiments.bundle $(WORK)/refitted en-fast --dev $(DEV)
+	$(BIN)/python -m experiments.bundle $(WORK)/refitted en-fast --dev $(DEV) --blend $(<D)
 
 $(WORK)/start/weights.safetensors: $(WORK)/silver.conllu $(WORK)/vectors/installed
 	mkdir -p $(WORK)/earlier

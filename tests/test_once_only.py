@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 
 from swiftjax import Parser
+from swiftjax.corpus.treebank import read_trees
 from swiftjax.decoding.once_only import OnceOnly
 from swiftjax.features.vocabulary import Vocabulary, build_vocabulary
 from swiftjax.trees.lifting import Lowering
 from swiftjax.trees.sentence import Sentence
-from tests.helpers import as_conllu, random_model
+from tests.helpers import as_conllu, has_repeats, random_model
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 LABELS = ["nsubj", "csubj:pass", "obj", "nsubj:outer"]
@@ -133,3 +134,9 @@ def test_a_lifted_word_is_not_lowered_to_a_head_that_has_its_relation(once_only,
     heads, labels = np.array([2, 0, 2, 3]), np.array([0, 1, 2, 3])
     Lowering(["obj\txcomp", "root", "xcomp", "obj"], once_only)(heads, labels, np.array([4]))
     assert heads[0] == head
+
+
+def test_the_bundled_model_gives_no_head_two_subjects_or_objects(parser, ewt):
+    sentences = [tree.forms for tree in read_trees(ewt("dev"))]
+    sentences.append(["When", "did", "you", "two", "arrive", "?"])
+    assert not any(map(has_repeats, parser.parse(sentences)))
