@@ -96,7 +96,7 @@ def plot(folder: Path) -> None:
         ("en-fast, beam 8", -1, rates["beam_8"], scores["beam_8"], "C0"),
         (accurate, 1, median(models["rates"]["en-accurate"]), scores["en-accurate"], "C0"),
         ("spaCy (LAS of a model trained on EWT)", 1, rates["spacy"], _SPACY_LAS, "C7"),
-        ("UDPipe 1 (published LAS, EWT 2.5)", -1, rates["udpipe"], _UDPIPE_LAS, "C7"),
+        ("UDPipe 1 (published LAS,\non EWT 2.5)", -1, rates["udpipe"], _UDPIPE_LAS, "C7"),
     ]
     figure = Figure(figsize=(7.6, 3.2), layout="constrained")
     axes = figure.subplots()

@@ -92,7 +92,9 @@ class Learner:
             if self._config.batch_unit == "sentences"
             else self._config.batch_size
         )
-        if (shapes := (layout.shape, np.shape(rows))) not in self._compiled_shapes:
+        if (
+            shapes := (layout.shape, 0 if rows is None else len(rows))
+        ) not in self._compiled_shapes:
             self._compiled_shapes.add(shapes)
             release_freed_memory()  # Compiling is when a small model needs the most.
         # As an argument, the seed lets runs share a compiled step.
