@@ -87,10 +87,11 @@ def hub(tmp_path, monkeypatch):
         ("me/unreachable", "it cannot be reached"),
     ],
 )
-def test_each_failure_is_told_apart(name, cause, hub):
+def test_each_failure_is_told_apart_in_one_line(name, cause, hub, caplog):
     with pytest.raises(SwiftjaxError, match=f"^{name}: .*{cause}") as error:
         swiftjax.load(name)
     assert "\n" not in str(error.value)
+    assert not caplog.records
 
 
 @pytest.mark.parametrize("file", ["config.json", "tokenizer.json", "model.safetensors"])

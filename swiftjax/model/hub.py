@@ -1,7 +1,10 @@
 """Find a model's files: the bundled ones, local ones, or downloads from the Hugging Face Hub."""
 
+import logging
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from swiftjax.errors import SwiftjaxError
@@ -29,6 +32,18 @@ def local_model(name: str) -> Path:
     return NAMED[name] if name in NAMED and not Path(name, DESCRIPTION).exists() else Path(name)
 
 
+@contextmanager
+def _quiet_retries() -> Iterator[None]:
+    """The library warns twice at each of its tries, which would bury our line about the cause."""
+    logger = logging.getLogger("huggingface_hub.utils._http")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
 class ModelFiles:
     """A folder, or a repository if `name` is a string like `owner/model` or `owner/model@revision`.
 
@@ -54,7 +69,8 @@ class ModelFiles:
         repository, revision = self._hub_id["repository"], self.commit or self._hub_id["revision"]
         try:
             # Asking by name needs no listing of the repository, which not every mirror gives.
-            path = Path(hf_hub_download(repository, file, revision=revision))
+            with _quiet_retries():
+                path = Path(hf_hub_download(repository, file, revision=revision))
         except Exception as error:  # Its HTTP library, and so its errors, differ between versions.
             raise SwiftjaxError(f"{self._name}: {self._explain(error, file, revision)}") from None
         self.commit = path.parent.name
