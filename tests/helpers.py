@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 DATA = ROOT / "tests" / "data"
 SIZES = ["--hidden-size", 16, "--embedding-size", 16, "--dense-size", 16]
-SIZES += ["--batch-size", 128, "--epochs", 4, "--learning-rate", 0.03, "--average-decay", 0.9]
+SIZES += ["--batch-size", 128, "--epochs", 4, "--learning-rate", 0.015, "--average-decay", 0.9]
 TINY = [*SIZES, "--no-splitter"]
 
 

@@ -120,7 +120,7 @@ def test_en_accurate_gives_all_that_the_bundled_model_does(accurate):
     (tree,) = accurate.parse_text("When did you two arrive?", 2, tags="all", confidence=True)
     assert (tree.lemmas[1], tree.xpos[1], tree.heads[2]) == ("do", "VBD", 5)
     assert "Tense=Past" in tree.feats[1]
-    assert tree.confidence[0] > 0.9
+    assert tree.confidence[3] < 0.9 < tree.confidence[1]  # "two" has rival readings.
     (rivals,) = accurate.k_best([tree.words], 8)
     assert len(rivals) == 8
     assert not any(map(has_repeats, [tree, *rivals]))

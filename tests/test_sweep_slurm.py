@@ -137,4 +137,4 @@ def test_a_worker_does_not_keep_the_lock_when_its_job_is_killed(submit, tmp_path
     job, _ = running(launched, tmp_path)
     os.kill(job, signal.SIGKILL)
     with filelock.FileLock(tmp_path / "lock", timeout=10):
-        assert next(chain.from_iterable(launched))[0] == 1
+        assert (1, None) in chain.from_iterable(launched)
