@@ -19,6 +19,7 @@ from swiftjax.model.adapters import merged, with_base, without_base
 from swiftjax.model.storage import NAMED, as_saved, load_model, save_model
 from swiftjax.support.spans import Spans
 from swiftjax.training.initial_model import new_model
+from swiftjax.trees.word_batch import WordBatch
 from tests.helpers import SAMPLE, has_repeats, is_tree, network_of, refusal
 from tests.tiny_encoder import save_encoder
 
@@ -52,6 +53,12 @@ def test_merged_weights_give_the_states_that_the_adapters_give(saved):
     )
     np.testing.assert_allclose(found, expected, atol=1e-4)
     assert np.abs(found - without).max() > 0.1
+
+
+def test_a_transformer_spends_no_full_batch_on_a_few_rows(saved):
+    words = WordBatch.of([["a"] * 6] * 16 * 17)  # With its two markers, 16 fill a row.
+    batches = swiftjax.load(saved[0])._engine.lay_out(words, 1)
+    assert [placed.batch.places.shape for placed in batches] == [(16, 128), (4, 128)]
 
 
 def test_a_base_that_has_moved_is_named_and_a_changed_one_is_refused(saved, tmp_path, monkeypatch):

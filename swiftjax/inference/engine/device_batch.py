@@ -18,8 +18,6 @@ LONGEST = 2048
 """Enough for the words of any sentence. Only subwords need the rows that are longer."""
 _SHORT_ROWS = (48, 16)
 """For calls with no more words than these."""
-_SMALLEST_STEP = 1024
-"""Below this many slots, the only shapes are single rows."""
 
 
 class DeviceBatch(NamedTuple):
@@ -54,7 +52,7 @@ def shapes_of(time: int, tuning: Tuning, beam: int) -> list[BatchShape]:
     rows = [-(-tuning.words_at(beam) // time)]
     if tuning.is_exact:
         return [BatchShape(rows[0], time, (rows[0] * time,))]
-    while rows[-1] // 4 * time >= _SMALLEST_STEP:
+    while rows[-1] // 4 * time >= tuning.smallest_step:
         rows.append(rows[-1] // 4)
     sizes = [(count, time) for count in dict.fromkeys([*rows, 1])]
     sizes += [(1, short) for short in _SHORT_ROWS if time == ROW_LENGTHS[0]]

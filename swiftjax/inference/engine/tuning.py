@@ -1,6 +1,6 @@
 """The sizes and the precision that suit a model on a device."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,8 @@ class Tuning:
     """How many words a thread takes at a time."""
     is_exact: bool = False
     """Whether rows of one length have one shape, so that not even rounding depends on the input's size."""
+    smallest_step: int = 1024
+    """Below this many slots, the only shapes are single rows."""
 
     @property
     def chunk_bytes(self) -> int:
@@ -50,9 +52,13 @@ class Tuning:
 def for_cpu(model: Model, batch_words: int | None = None, is_exact: bool = False) -> Tuning:
     words = batch_words or (2048 if is_exact or is_large(model) else 6144)
     words = min(words, _MOST_EXACT_WORDS) if is_exact else words
-    return Tuning(
+    tuning = Tuning(
         words, 4, overhead_words=256, unroll=1, window_words=max(2**15, words), is_exact=is_exact
     )
+    if model.vocabulary.encoder:
+        # A transformer takes seconds over a batch, so a last one that is mostly padding is dear.
+        return replace(tuning, overhead_words=32, smallest_step=512)
+    return tuning
 
 
 def for_accelerator(
