@@ -91,30 +91,27 @@ accurate-model: $(VENV)/installed-dev
 	$(BIN)/python -m experiments.bundle $(WORK)/teacher en-accurate --dev $(DEV)
 
 # How much text en-accurate labels, and the commit whose bundled model the student starts from.
-WORDS ?= 1000000
+WORDS ?= 2400000
 START = d6c8c82
 WORK = build/model
-STUDENT_DATA = $(GOLD) $(GOLD) $(WORK)/silver.conllu
+STUDENT_DATA = $(GOLD) $(GOLD) $(GOLD) $(WORK)/silver.conllu
 MORE_WORDS = $(BIN)/python -m experiments.more_words --vectors $(WORK)/vectors --train $(GOLD) $(WORK)/silver.conllu --
 from_conda = micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) -c conda-forge --no-deps '$(1)' && touch $@
 
 model: $(WORK)/start/weights.safetensors
 	$(BIN)/swiftjax train --init $(<D) --train $(STUDENT_DATA) --dev $(DEV) --out $(WORK)/student --resume \
 	  --once-only --sparse-updates --float16-weights --no-splitter --no-lemmas --devices 1 \
-	  --epochs 14 --learning-rate 0.003 --batch-size 2048 --dropout 0.15 --word-dropout 0.25 $(FLAGS)
+	  --epochs 10 --learning-rate 0.003 --batch-size 2048 --dropout 0.1 --word-dropout 0.2 $(FLAGS)
 	$(MORE_WORDS) refit $(WORK)/student $(WORK)/refitted
-	$(BIN)/python -m experiments.bundle $(WORK)/refitted en-fast --dev $(DEV) --blend $(<D)
+	$(BIN)/python -m experiments.bundle $(WORK)/refitted en-fast --dev $(DEV)
 
 $(WORK)/start/weights.safetensors: $(WORK)/silver.conllu $(WORK)/vectors/installed
 	mkdir -p $(WORK)/earlier
 	git archive $(START):swiftjax/data/en_ewt | tar -x -C $(WORK)/earlier
 	$(MORE_WORDS) add $(WORK)/earlier $(@D)
 
-$(WORK)/silver.conllu: $(WORK)/lists.conllu
-	$(BIN)/python -m experiments.student_targets $< $@ --targets best
-
-$(WORK)/lists.conllu: $(WORK)/text.tok
-	$(BIN)/swiftjax parse --model en-accurate --tags upos,xpos,feats --k-best 4 $< -o $@ --work-dir $(WORK)/parts --part-bytes 400000
+$(WORK)/silver.conllu: $(WORK)/text.tok
+	$(BIN)/swiftjax parse --model en-accurate --tags upos,xpos,feats $< -o $@ --work-dir $(WORK)/parts --part-bytes 1000000
 
 $(WORK)/text.tok: $(WORK)/nltk/installed | $(VENV)/installed-dev
 	$(BIN)/python -m experiments.student_text $(<D)/lib/nltk_data/corpora $@ --wikipedia $(WIKIPEDIA) --words $(WORDS) \

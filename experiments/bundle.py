@@ -6,19 +6,8 @@ from pathlib import Path
 
 from swiftjax.corpus.treebank import read_trees
 from swiftjax.inference.confidence import CALIBRATION
-from swiftjax.model.storage import BUNDLED, NAMED, Model, as_saved, load_model, save_model
+from swiftjax.model.storage import BUNDLED, NAMED, load_model, save_model
 from swiftjax.training.trainer import dev_scores, measured
-
-_SHARE_OF_START = 0.3
-
-
-def blended(model: Model, start: Model) -> Model:
-    """Go part of the way back to where training began, which knew text that this run did not see."""
-    weights = {name: array.copy() for name, array in model.weights.items()}
-    for name, array in start.weights.items():
-        corner = weights[name][tuple(map(slice, array.shape))]  # Training may have added labels.
-        corner += _SHARE_OF_START * (array - corner)
-    return as_saved(replace(model, weights=weights, measures={}))
 
 
 def main() -> None:
@@ -26,11 +15,8 @@ def main() -> None:
     parser.add_argument("model", type=Path, help="its folder")
     parser.add_argument("name", choices=NAMED)
     parser.add_argument("--dev", type=Path, required=True)
-    parser.add_argument("--blend", type=Path, help="the model that its training started from")
     arguments = parser.parse_args()
     model, dev = load_model(arguments.model), list(read_trees(arguments.dev))
-    if arguments.blend:
-        model = blended(model, load_model(arguments.blend))
     if CALIBRATION not in model.measures:  # Its weights have changed since training.
         model = measured(replace(model, measures={"dev": vars(dev_scores(model, dev))}), dev)
     # Both models split raw text alike. Lemmas go by a model's own tags, so each has its own.

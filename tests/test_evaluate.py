@@ -91,7 +91,7 @@ def test_the_official_scorer_agrees_on_real_output(ewt, scores, tmp_path):
     card = (BUNDLED / "README.md").read_text()
     stated = re.search(r"\| dev, .*?\| [\d.]+ \| ([\d.]+)", card)[1]
     assert ours["las"] == pytest.approx(float(stated), abs=0.06)
-    assert ours["las"] >= 88.5
+    assert ours["las"] >= 88.9
 
 
 def test_the_official_validator_accepts_the_output(ewt, tmp_path):
