@@ -44,10 +44,10 @@ def test_it_finds_the_noun_chunks_and_keeps_the_flags_that_are_set():
     nlp = pipeline(tags="upos")
     for text, chunks in {
         "The cook put a lid on the pot.": ["The cook", "a lid", "the pot"],
-        "Mary Smith gave my very old dog two chicken bones.": [
+        "Mary Smith gave her very old friend two chicken sandwiches.": [
             "Mary Smith",
-            "my very old dog",
-            "two chicken bones",
+            "her very old friend",
+            "two chicken sandwiches",
         ],
     }.items():
         assert [chunk.text for chunk in nlp(text).noun_chunks] == chunks
