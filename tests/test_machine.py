@@ -58,6 +58,19 @@ def test_the_core_count_keeps_to_the_quota(quota, cores, monkeypatch):
     assert machine.core_count() == cores
 
 
+@pytest.mark.parametrize(("quota", "cores"), [(None, 4), (4, 2), (1, 1), (16, 4)])
+def test_half_of_the_cores_come_with_half_of_the_quota(quota, cores, monkeypatch):
+    allowed = {0: list(range(8))}
+    monkeypatch.setattr(os, "sched_setaffinity", allowed.__setitem__, raising=False)
+    monkeypatch.setattr(machine, "allowed_cores", lambda: allowed[0])
+    monkeypatch.setattr(machine, "cpu_quota", lambda: quota)
+    monkeypatch.setattr(machine, "_core_limit", None)
+    monkeypatch.setenv("PJRT_NPROC", "8")
+    machine.keep_to_cores([1, 3, 5, 7])
+    assert allowed[0] == [1, 3, 5, 7]
+    assert machine.core_count() == int(os.environ["PJRT_NPROC"]) == cores
+
+
 @pytest.fixture
 def environment(monkeypatch):
     kept = {name: value for name, value in os.environ.items() if not name.startswith("XLA_")}

@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 
@@ -33,6 +34,13 @@ def limit_cores(cores: int) -> None:
     global _core_limit
     _core_limit = cores
     os.environ["PJRT_NPROC"] = str(core_count())  # The size of XLA's thread pools.
+
+
+def keep_to_cores(cores: Collection[int]) -> None:
+    """Run on some of the allowed cores, and take the same share of a container's quota."""
+    share = core_count() * len(cores) // len(allowed_cores())
+    os.sched_setaffinity(0, cores)
+    limit_cores(max(1, share))
 
 
 def processor_name() -> str:

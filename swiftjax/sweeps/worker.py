@@ -18,6 +18,7 @@ from swiftjax.support import runtime
 from swiftjax.support.allocator import keep_all_freed_memory
 from swiftjax.support.files import sha256, write_bytes, write_json
 from swiftjax.support.locks import locked
+from swiftjax.support.machine import keep_to_cores
 from swiftjax.support.program import run_as_program, stop
 from swiftjax.support.reporting import reporting
 from swiftjax.sweeps.grid import Decoding, DecodingOptions, Job
@@ -140,7 +141,7 @@ def main(job_file: str, out: str, work: str, cores: str | None = None) -> None:
     if cores is not None:
         threading.Thread(target=_end_with_the_launcher, daemon=True).start()
         if cores:
-            os.sched_setaffinity(0, map(int, cores.split(",")))
+            keep_to_cores([int(core) for core in cores.split(",")])
     with reporting("swiftjax sweep"):
         job = _job_from(json.loads(Path(job_file).read_bytes()))
         keep_all_freed_memory()
