@@ -6,7 +6,8 @@ import pytest
 import spacy
 from spacy.lang.en import English
 
-from swiftjax import Parser, SwiftjaxError
+from swiftjax import Parser, SwiftjaxError, Tree
+from swiftjax.spacy_docs import annotate
 from tests.helpers import DATA, python
 
 TOO_LONG = "a " * 2001
@@ -38,6 +39,18 @@ def test_documents_get_the_parser_s_trees(parser):
         ] == tree.heads
     given = spacy.tokens.Doc(nlp.vocab, ["Go", "now"], sent_starts=[True, True])
     assert [token.dep_ for token in nlp(given)] == ["ROOT", "ROOT"]
+
+
+def test_noun_chunks_follow_a_given_tree():
+    doc = spacy.blank("en")("Mary Smith gave my very old dog two chicken bones.")
+    tree = Tree(
+        words=[token.text for token in doc],
+        upos="PROPN PROPN VERB PRON ADV ADJ NOUN NUM NOUN NOUN PUNCT".split(),
+        heads=[3, 1, 0, 7, 6, 7, 3, 10, 10, 3, 3],
+        deprels="nsubj flat root nmod:poss advmod amod iobj nummod compound obj punct".split(),
+    )
+    annotate(doc, [(list(doc), tree)])
+    assert [*map(str, doc.noun_chunks)] == ["Mary Smith", "my very old dog", "two chicken bones"]
 
 
 def test_it_finds_the_noun_chunks_and_keeps_the_flags_that_are_set():
