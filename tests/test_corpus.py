@@ -154,17 +154,17 @@ def test_features_match_plain_string_operations():
     rng = random.Random(0)
     words = ["".join(rng.choices("aAbÉé1٣-.中🙂 ", k=rng.randint(0, 7))) for _ in range(500)]
 
-    def shape(word):
-        classes = (
+    def classes(word):
+        return "".join(
             "X" if c.isupper() else "x" if c.isalpha() else "d" if c.isdigit() else c for c in word
         )
-        return "".join(key for key, _ in groupby(classes))
 
     rules = {
         "lower": str.lower,
         "prefix2": lambda w: w.lower()[:2],
         "suffix3": lambda w: w.lower()[-3:],
-        "shape": shape,
+        "outline": lambda w: classes(w)[:5],
+        "shape": lambda w: "".join(key for key, _ in groupby(classes(w))),
     }
     known = {name: sorted(set(map(rule, words[:100]))) for name, rule in rules.items()}
     rows = Featurizer(known, None)(Spans.of(words))

@@ -135,6 +135,30 @@ def test_a_script_with_no_spaces_is_split(letters):
 
 
 @pytest.mark.slow
+def test_titles_and_asides_end_no_sentence_though_the_treebank_has_none():
+    rng = random.Random(0)
+
+    def word():
+        form = "".join(rng.choice("bcdkmnprst") + rng.choice("aeiou") for _ in range(3))
+        return form.title() if rng.random() < 0.2 else form
+
+    def sentence():
+        first, *others, last = (word() for _ in range(rng.randint(5, 9)))
+        return [*map(GoldToken, [first.title(), *others]), GoldToken(last, False), GoldToken(".")]
+
+    learnt = learn_splitter([[sentence() for _ in range(10)] for _ in range(150)])
+    parser = swiftjax.Parser(replace(load_model(BUNDLED), parts=learnt))
+    unseen = [
+        f"Bakito merosa {middle} Tanuko sibore Kodemi."
+        for middle in ("M.", "Dr.", "Cn.", "Sra.", "(rupeta nodaki)")
+    ]
+    text = " ".join(unseen)
+    assert [
+        text[tree.spans[0][0] : tree.spans[-1][1]] for tree in parser.parse_text(text)
+    ] == unseen
+
+
+@pytest.mark.slow
 @pytest.mark.usefixtures("quick_compiles")
 def test_a_treebank_with_no_text_says_so_once(tmp_path, capsys):
     (path := tmp_path / "a.conllu").write_text(

@@ -12,7 +12,7 @@ from swiftjax.support.characters import CharacterTable
 from swiftjax.support.spans import Spans, rolled
 from swiftjax.text.atoms import Atoms, Kind, lower
 
-SPELLING = ("lower", "prefix1", "prefix3", "suffix1", "suffix2", "suffix3", "suffix4", "shape")
+SPELLING = ("lower", "prefix1", "prefix3", *(f"suffix{n}" for n in range(1, 5)), "outline", "shape")
 _COUNT_STEPS = (1, 2, 4)
 _LEVELS = len(_COUNT_STEPS) + 1
 HABITS = _LEVELS**2

@@ -16,6 +16,8 @@ UNKNOWN = 0
 
 
 _SCRAMBLE = np.uint64(0xD6E8FEB86659FD93)
+_OUTLINE = 5
+"""An outline is the classes of so many characters. `Dr` and `Drake` have one shape, but two outlines."""
 _FEW_WORDS = 128
 """Too few for finding the distinct ones to pay."""
 
@@ -54,7 +56,9 @@ def _features(names: Sequence[str], words: Spans) -> Spans:
     keep[1:-1] = classes[1:] != classes[:-1]
     keep[starts] = True
     forms = codes if "form" in names else codes[:0]
-    in_shapes = np.cumsum(keep) - keep + (len(codes) + len(forms))
+    outlines = classes if "outline" in names else codes[:0]
+    in_outlines = len(codes) + len(forms)
+    in_shapes = np.cumsum(keep) - keep + (in_outlines + len(outlines))
 
     def span(name: str) -> tuple[np.ndarray, np.ndarray]:
         if name.startswith("prefix"):
@@ -63,10 +67,12 @@ def _features(names: Sequence[str], words: Spans) -> Spans:
             return np.maximum(starts, ends - int(name[-1])), ends
         if name == "shape":
             return in_shapes[starts], in_shapes[ends]
+        if name == "outline":
+            return starts + in_outlines, np.minimum(ends, starts + _OUTLINE) + in_outlines
         return (starts + len(codes), ends + len(codes)) if name == "form" else (starts, ends)
 
     sides = map(np.concatenate, zip(*map(span, names), strict=True))
-    return Spans(np.concatenate([lower, forms, classes[keep[:-1]]]), *sides)
+    return Spans(np.concatenate([lower, forms, outlines, classes[keep[:-1]]]), *sides)
 
 
 def feature_values(name: str, words: Sequence[str]) -> list[str]:

@@ -95,7 +95,7 @@ def _fit(
     optimizer = optax.adamw(schedule, b2=0.98, weight_decay=recipe.weight_decay)
     unknown = np.array(features.first_rows, np.int32)
     rates = np.full(len(unknown), recipe.unknown_rate / 2)
-    rates[0], rates[-3:-1] = recipe.unknown_rate, 0  # The shape and the setting stay.
+    rates[0], rates[-4:-1] = recipe.unknown_rate, 0  # The outline, shape and setting stay.
 
     def loss(weights: Any, batch: AtomStream, step: Int[Array, ""]) -> Float[Array, ""]:
         network = nnx.merge(graph, weights)

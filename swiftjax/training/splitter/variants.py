@@ -31,6 +31,12 @@ class Variants:
         pairs = [pair for one in paragraphs for sentence in one for pair in pairwise(sentence)]
         self._has_few_spaces = sum(token.space_after for token, _ in pairs) < 0.3 * len(pairs)
         self._capitals = [token.form[0] for token, _ in pairs if token.form[0].isupper()]
+        self._known = {token.form.lower() for pair in pairs for token in pair}
+        self._names = [
+            following.form
+            for token, following in pairs
+            if token.form.islower() and _is_name(following)
+        ]
         seen = Counter(
             (_shape(token.form), following.form == "." and not token.space_after)
             for token, following in pairs
@@ -52,6 +58,8 @@ class Variants:
         rng = self._rng
         for rate, change in (
             (0.08, self._with_false_stop),
+            (0.1, self._with_title),
+            (0.03, self._with_aside),
             (0.03, self._quoted),
             (0.2, with_other_quotes),
             (0.2, _closed_up),
@@ -81,8 +89,38 @@ class Variants:
         if draw < 0.5 and after[0].form.islower():
             before[-1] = before[-1]._replace(space_after=rng.random() < 0.3)
             return [*before, *_glued("..." if self._cuts_dots else ["..."]), *after]
-        initial = rng.choice(self._capitals) + "."
-        return [*before, *_glued(initial if self._cuts_initials else [initial]), *after]
+        return [*before, *self._with_stop(rng.choice(self._capitals)), *after]
+
+    def _with_title(self, tokens: Tokens) -> Tokens:
+        """Put an initial or a clipped word before a name, as in `W. Bush` and `Dr. Baxa`."""
+        rng = self._rng
+        places = [
+            place
+            for place, token in enumerate(tokens)
+            if _is_name(token) and (tokens[place - 1].space_after if place else rng.random() < 0.1)
+        ]
+        if not (places and self._names):
+            return tokens
+        name, place = rng.choice(self._names), rng.choice(places)
+        title = name[0] + "".join(rng.sample(name[1:], rng.choice((0, 0, 1, 1, 2))))
+        # A word of the treebank may well end a sentence.
+        title = name[0] if title.lower() in self._known else title
+        return [*tokens[:place], *self._with_stop(title), *tokens[place:]]
+
+    def _with_stop(self, word: str) -> Tokens:
+        return _glued([word, "."] if self._cuts_initials else [word + "."])
+
+    def _with_aside(self, tokens: Tokens) -> Tokens:
+        """Brackets and quotes close inside sentences too."""
+        places = [
+            place
+            for place, (token, following) in enumerate(pairwise(tokens), 1)
+            if token.space_after and following.form[0].isalnum()
+        ]
+        if len(places) < 2:
+            return tokens
+        start, end = sorted(self._rng.sample(places, 2))
+        return [*tokens[:start], *self._quoted(tokens[start:end]), *tokens[end:]]
 
     def _quoted(self, tokens: Tokens) -> Tokens:
         opening, closing = list(self._rng.choice(['""', "''", "“”", "()", "«»"]))
@@ -93,6 +131,10 @@ class Variants:
             last._replace(space_after=False),
             GoldToken(closing),
         ]
+
+
+def _is_name(token: GoldToken) -> bool:
+    return len(token.form) > 3 and token.form.istitle() and token.form.isalpha()
 
 
 def _shape(form: str) -> str:
