@@ -22,6 +22,8 @@ from swiftjax.support.files import write_json
 FILES = 400
 COPIES = (5, 50)
 """Of EWT's training text, which make a million words and ten million."""
+_MILLION = ("million", "million_two_cores")
+_TEN_MILLION = ("ten_million", "ten_million_two_cores")
 
 
 def warm(train: Path, work: Path, spacy: str, rounds: int) -> dict[str, list[float]]:
@@ -88,7 +90,7 @@ def processes(train: Path, work: Path, rounds: int) -> dict[str, dict[str, float
         found = whole_process([*SWIFTJAX, "parse", *inputs, "-o", work / output], cores)
         return found | {"bytes": (work / output).stat().st_size}
 
-    for name in list(turns)[:-2]:  # Fills the compile cache.
+    for name in ("small_files", "one_file", *_MILLION):  # Fills the compile cache.
         run(name)
     runs: dict[str, list[dict[str, float]]] = {name: [] for name in turns}
     order = [name for done in range(max(rounds, 3)) for name in turns if done < turns[name][-1]]
@@ -98,15 +100,16 @@ def processes(train: Path, work: Path, rounds: int) -> dict[str, dict[str, float
         name: {key: median(one[key] for one in same) for key in same[0]}
         for name, same in runs.items()
     }
-    for name in list(turns)[2:]:
-        found[name]["words"] = words * (ten_million if name.startswith("ten") else million)
+    for names, copies in zip((_MILLION, _TEN_MILLION), COPIES, strict=True):
+        for name in names:
+            found[name]["words"] = words * copies
     return found
 
 
 def table(results: dict[str, Any]) -> str:
     each, runs = results["rates"], results["processes"]
     rates = {name: median(some) for name, some in each.items()}
-    one, two, ten, ten_on_two = (runs[name] for name in runs if "million" in name)
+    one, two, ten, ten_on_two = (runs[name] for name in (*_MILLION, *_TEN_MILLION))
     spacy = rates["spacy_documents"]
 
     def beside_spacy(run: dict[str, float]) -> str:
