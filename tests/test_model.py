@@ -183,3 +183,26 @@ def test_bfloat16_really_rounds_the_operands_but_not_the_sums():
     for bfloat16, expected in ((False, 1 + 2**-10 + 2**-12), (True, 1 + 2**-12)):
         with precision(bfloat16):
             assert jax.jit(matmul)(a, b).item() == expected
+
+
+@pytest.mark.parametrize(
+    ("column", "shape"), [("upos", (16, 3)), ("feats", (48, 3)), ("feats", (16, 1))]
+)
+def test_the_best_tags_are_those_with_the_highest_scores(column, shape):
+    model = load_model(BUNDLED)
+    kernel, bias = (
+        model.weights[f"encoder.taggers.{column}.{part}"] for part in ("kernel", "bias")
+    )
+    x = np.random.default_rng(0).normal(size=(*shape, len(kernel))).astype("f")
+    assert (
+        network_of(model).best_tags(column, x).tolist() == (x @ kernel + bias).argmax(-1).tolist()
+    )
+
+
+def test_a_large_tag_set_never_has_a_whole_batch_of_scores():
+    network = network_of(load_model(BUNDLED))
+    tagger = network.encoder.taggers["feats"]
+    x = np.zeros((128, 48, tagger.in_features), "f")
+    program = jax.jit(lambda x: network.best_tags("feats", x)).lower(x).compile()
+    all_scores = 128 * 48 * tagger.out_features * x.itemsize
+    assert program.memory_analysis().temp_size_in_bytes < all_scores / 4

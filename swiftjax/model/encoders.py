@@ -1,4 +1,4 @@
-"""Encoders: word vectors in, a vector in context and tag scores for each word out."""
+"""Encoders: word vectors in, and out each word's vector in context and what its taggers read."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from swiftjax.model.layers import Boundaries, Convolution, Distinct, WordVectors
 from swiftjax.model.matmul import linear
 from swiftjax.model.recurrent import LSTM, SRU, Bidirectional
 
-TagScores = dict[str, Float[Array, "time rows tags"]]
+TagInputs = Float[Array, "time rows inputs"]
 
 
 def _taggers(inputs: int, tag_counts: dict[str, int], rngs: nnx.Rngs) -> nnx.Dict:
@@ -43,14 +43,11 @@ class StackedEncoder(nnx.Module):
 
     def __call__(
         self, x: WordVectors | Distinct, begins: Boundaries, noise: Noise | None
-    ) -> tuple[WordVectors, TagScores]:
+    ) -> tuple[WordVectors, TagInputs]:
         outputs: list[Any] = [x if isinstance(x, Distinct) else dropout(x, self.dropout, noise)]
         for layer in self.layers:
             outputs.append(dropout(layer(outputs[-1], begins), self.dropout, noise))
-        tags = {
-            column: tagger(outputs[self.tagger_layers]) for column, tagger in self.taggers.items()
-        }
-        return outputs[-1] + outputs[-2], tags
+        return outputs[-1] + outputs[-2], outputs[self.tagger_layers]
 
 
 class DenseEncoder(nnx.Module):
@@ -65,10 +62,9 @@ class DenseEncoder(nnx.Module):
 
     def __call__(
         self, x: WordVectors | Distinct, begins: Boundaries, noise: Noise | None
-    ) -> tuple[WordVectors, TagScores]:
+    ) -> tuple[WordVectors, TagInputs]:
         x = dropout(by_slot(x), self.dropout, noise)
-        tags = {column: tagger(x) for column, tagger in self.taggers.items()}
-        return jnp.tanh(self.layer(x)), tags
+        return jnp.tanh(self.layer(x)), x
 
 
 class Bottleneck(nnx.Module):
@@ -107,9 +103,8 @@ class PaperEncoder(nnx.Module):
 
     def __call__(
         self, x: WordVectors | Distinct, begins: Boundaries, noise: Noise | None
-    ) -> tuple[WordVectors, TagScores]:
+    ) -> tuple[WordVectors, TagInputs]:
         x = self.tagger_lstm(x, begins)
         features = self.tag_features(x, noise)
-        tags = {column: tagger(features) for column, tagger in self.taggers.items()}
-        soft_tags = self.tag_embedding(jax.nn.softmax(tags["upos"]))
-        return self.parser_lstm(jnp.concatenate([x, soft_tags], axis=-1), begins), tags
+        soft_tags = self.tag_embedding(jax.nn.softmax(self.taggers["upos"](features)))
+        return self.parser_lstm(jnp.concatenate([x, soft_tags], axis=-1), begins), features

@@ -1,5 +1,6 @@
 """The whole network: embedding, encoder and scorer, for any transition system."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -16,7 +17,7 @@ from swiftjax.config import Config
 from swiftjax.features.vocabulary import NO_LABEL, Vocabulary
 from swiftjax.model.dropout import Noise
 from swiftjax.model.embedding import Embedding
-from swiftjax.model.encoders import DenseEncoder, PaperEncoder, StackedEncoder, TagScores
+from swiftjax.model.encoders import DenseEncoder, PaperEncoder, StackedEncoder, TagInputs
 from swiftjax.model.layers import Distinct
 from swiftjax.model.scorers import (
     AdditiveScorer,
@@ -32,6 +33,7 @@ from swiftjax.systems.registry import configured
 
 FORBIDDEN = -1e9
 """Added to the score of a label that a move cannot carry. Finite, so that no NaN can follow."""
+_FEW_TAGS, _TAG_BLOCKS = 128, 16
 _ENCODERS: dict[str, type] = {"paper": PaperEncoder, "dense": DenseEncoder}
 
 
@@ -69,9 +71,10 @@ class Network(nnx.Module):
         features: Int[Array, "time rows features"],
         begins: Bool[Array, "time rows"],
         noise: Noise | None = None,
-    ) -> tuple[Tables, TagScores]:
+    ) -> tuple[Tables, dict[str, Float[Array, "time rows tags"]]]:
         """Read packed rows of words. `begins` marks where a sentence or padding starts."""
-        words, tags = self.encoder(self.embedding(features, noise), begins, noise)
+        words, x = self.encoder(self.embedding(features, noise), begins, noise)
+        tags = {column: tagger(x) for column, tagger in self.encoder.taggers.items()}
         return self.scorer.prepare(words, noise), tags
 
     def encode_distinct(
@@ -79,12 +82,24 @@ class Network(nnx.Module):
         features: Int[Array, "distinct features"],
         places: Int[Array, "time rows"],
         begins: Bool[Array, "time rows"],
-    ) -> tuple[Tables, TagScores]:
-        """As `encode`, for slots that name their rows of `features`."""
-        if isinstance(self.embedding, Transformer):
-            return self.encode(features[places], begins)
-        words, tags = self.encoder(Distinct(self.embedding(features, None), places), begins, None)
-        return self.scorer.prepare(words, None), tags
+    ) -> tuple[Tables, TagInputs]:
+        """As `encode`, for slots that name their rows of `features`. `best_tags` gives the tags."""
+        vectors = (
+            self.embedding(features[places], None)
+            if isinstance(self.embedding, Transformer)
+            else Distinct(self.embedding(features, None), places)
+        )
+        words, x = self.encoder(vectors, begins, None)
+        return self.scorer.prepare(words, None), x
+
+    def best_tags(self, column: str, x: TagInputs) -> Int[Array, "time rows"]:
+        tagger, (time, rows, width) = self.encoder.taggers[column], x.shape
+        if tagger.out_features <= _FEW_TAGS or rows == 1:
+            return tagger(x).argmax(-1)
+        # A whole batch's scores would be its largest array, and mapping that memory afresh for each
+        # batch costs a CPU more than the product does.
+        blocks = x.reshape(math.gcd(time, _TAG_BLOCKS), -1, width)
+        return lax.map(lambda block: tagger(block).argmax(-1), blocks).reshape(time, rows)
 
     def label_words(
         self, tables: Tables, heads: Int[Array, "time rows trees"], begins: Bool[Array, "time rows"]

@@ -56,7 +56,7 @@ def _parse(
     """Return the arrays of `search.outputs`: tags as [rows, time], the rest as [trees, rows, time]."""
     features, places, lengths, begins, kept = jax.tree.map(jnp.asarray, batch)
     (rows, time), system = places.shape, network.system
-    tables, tags = network.encode_distinct(features, places.T, begins.T)
+    tables, tag_inputs = network.encode_distinct(features, places.T, begins.T)
     score = network.score_with_labels if search.ranks_labels else network.score
     labels_last = network.labels_last and not search.ranks_labels
 
@@ -87,7 +87,7 @@ def _parse(
             if once_only
             else first_best(scores)
         ).T
-    found |= {column: first_best(tags[column]).T for column in search.tags}
+    found |= {column: network.best_tags(column, tag_inputs).T for column in search.tags}
     return {name: found[name] for name in search.outputs}
 
 
