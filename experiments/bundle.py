@@ -4,9 +4,9 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from swiftjax.corpus.treebank import read_trees
-from swiftjax.inference.confidence import CALIBRATION
-from swiftjax.model.storage import BUNDLED, NAMED, load_model, save_model
+from swiftjax.engine.confidence import CALIBRATION
+from swiftjax.formats.treebank import read_trees
+from swiftjax.storage.models import BUNDLED, NAMED, load_model, save_model
 from swiftjax.training.trainer import dev_scores, measured
 
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from experiments.written_english import edited
-from swiftjax.corpus.gold_text import read_gold_text
-from swiftjax.corpus.treebank import read_trees
-from swiftjax.model.storage import load_model, save_model
+from swiftjax.formats.treebank import read_trees
+from swiftjax.splitter.gold_text import read_gold_text
+from swiftjax.splitter.learning import SplitterRecipe, learn_splitter
+from swiftjax.storage.models import load_model, save_model
 from swiftjax.training.parts import learn_lemmas
-from swiftjax.training.splitter.learning import SplitterRecipe, learn_splitter
 
 RECIPE = SplitterRecipe(copies=10, most_updates=8000, smoothing=0, edit=edited)
 

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float
 from scipy.stats import mannwhitneyu
 
 import swiftjax
-from swiftjax.corpus.treebank import read_trees
+from swiftjax.formats.treebank import read_trees
 from swiftjax.metrics.attachment import WRONG_ARC, outcomes_of
 from swiftjax.trees.sentence import Parse, Sentence
 

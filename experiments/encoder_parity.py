@@ -10,8 +10,8 @@ from flax import nnx
 from transformers import AutoModel, AutoTokenizer
 
 from swiftjax.config import Config
-from swiftjax.corpus.treebank import read_trees
 from swiftjax.features.subwords import Subwords
+from swiftjax.formats.treebank import read_trees
 from swiftjax.model.matmul import precision
 from swiftjax.model.network import fill
 from swiftjax.model.pretrained import read_pretrained

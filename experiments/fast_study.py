@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from experiments.bench.timing import Worker
-from swiftjax.corpus.treebank import find_splits, read_trees
+from swiftjax.formats.treebank import find_splits, read_trees
 from swiftjax.support.files import write_json
 
 _TWO_LAYERS = "--hidden-size 64 --parser-layers 1"

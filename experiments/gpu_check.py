@@ -18,10 +18,10 @@ import numpy as np
 
 from experiments.stages import HostOnly, file_to_file, stages
 from swiftjax.config import PRESETS, Config
-from swiftjax.corpus.treebank import as_conllu, read_trees
-from swiftjax.inference.engine.dispatch import Engine
-from swiftjax.inference.engine.tuning import for_accelerator, prefers_bfloat16
-from swiftjax.model.storage import BUNDLED, Model, load_model
+from swiftjax.engine.dispatch import Engine
+from swiftjax.engine.tuning import for_accelerator, prefers_bfloat16
+from swiftjax.formats.treebank import as_conllu, read_trees
+from swiftjax.storage.models import BUNDLED, Model, load_model
 from swiftjax.support.files import write_json
 from swiftjax.training.data.batches import Batches
 from swiftjax.training.data.examples import make_examples

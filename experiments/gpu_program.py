@@ -8,11 +8,11 @@ from typing import Any
 
 import jax
 
-from swiftjax.inference.engine.device_batch import ROW_LENGTHS, empty_batch, shapes_of
-from swiftjax.inference.engine.program import program_of
-from swiftjax.inference.engine.search import Search
-from swiftjax.inference.engine.tuning import for_accelerator, prefers_bfloat16
-from swiftjax.model.storage import BUNDLED, Model, load_model
+from swiftjax.engine.device_batch import ROW_LENGTHS, empty_batch, shapes_of
+from swiftjax.engine.program import program_of
+from swiftjax.engine.search import Search
+from swiftjax.engine.tuning import for_accelerator, prefers_bfloat16
+from swiftjax.storage.models import BUNDLED, Model, load_model
 from swiftjax.support.files import write_bytes
 
 H100_BYTES = 85 * 10**9 * 3 // 4

@@ -20,8 +20,8 @@ from jax.experimental import topologies
 from experiments.gpu_program import exported, parsing_program
 from swiftjax import systems
 from swiftjax.config import PRESETS, Config
-from swiftjax.corpus.treebank import read_trees
-from swiftjax.model.storage import BUNDLED, load_model
+from swiftjax.formats.treebank import read_trees
+from swiftjax.storage.models import BUNDLED, load_model
 from swiftjax.support.tables import Table
 from swiftjax.systems.derivation import _follow_oracle
 from swiftjax.training.data.batches import Batches

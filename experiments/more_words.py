@@ -15,9 +15,9 @@ import numpy as np
 from jaxtyping import Float
 from scipy import linalg
 
-from swiftjax.corpus.treebank import read_trees
 from swiftjax.features.lookup import UNKNOWN, count_values, feature_values
-from swiftjax.model.storage import Model, load_model, save_model
+from swiftjax.formats.treebank import read_trees
+from swiftjax.storage.models import Model, load_model, save_model
 from swiftjax.support.spans import Spans
 
 _TABLE = "embedding.table"

@@ -7,15 +7,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from swiftjax.corpus.chunks import Chunk
-from swiftjax.corpus.writer import BlockWriter
-from swiftjax.inference.bulk.outputs import Output, parse_straight
-from swiftjax.inference.bulk.pipeline import Pipeline, read_chunk
-from swiftjax.inference.bulk.sources import Source
-from swiftjax.inference.engine.device_batch import DeviceBatch
-from swiftjax.inference.engine.dispatch import Engine
-from swiftjax.inference.engine.search import Work
-from swiftjax.inference.task import Task
+from swiftjax.engine.device_batch import DeviceBatch
+from swiftjax.engine.dispatch import Engine
+from swiftjax.engine.search import Work
+from swiftjax.engine.task import Task
+from swiftjax.formats.chunks import Chunk
+from swiftjax.formats.writer import BlockWriter
+from swiftjax.jobs.outputs import Output, parse_straight
+from swiftjax.jobs.pipeline import Pipeline, read_chunk
+from swiftjax.jobs.sources import Source
 
 Job = Callable[[], object]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import spacy
 
-from swiftjax.corpus.treebank import read_trees
+from swiftjax.formats.treebank import read_trees
 from swiftjax.support.files import write_bytes
 
 _ROWS_FOR_PCA = 50_000

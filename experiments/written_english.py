@@ -9,8 +9,8 @@ import string
 from collections.abc import Callable
 from itertools import pairwise
 
-from swiftjax.corpus.gold_text import GoldParagraph, GoldToken
-from swiftjax.training.splitter.variants import Tokens, with_other_quotes
+from swiftjax.splitter.gold_text import GoldParagraph, GoldToken
+from swiftjax.splitter.variants import Tokens, with_other_quotes
 
 _EDITED_SHARE = 0.4
 

@@ -7,8 +7,8 @@ from swiftjax.errors import SwiftjaxError
 
 if TYPE_CHECKING:
     from swiftjax import decoding, systems
-    from swiftjax.inference.parser import Parser, load
     from swiftjax.inference.tree import Tree
+    from swiftjax.parser import Parser, load
 
 __version__ = "0.1.0"
 __all__ = ["Parser", "SwiftjaxError", "Tree", "decoding", "load", "systems"]
@@ -19,5 +19,5 @@ def __getattr__(name: str) -> Any:
     if name in ("decoding", "systems"):
         return import_module(f"swiftjax.{name}")
     if name in __all__:
-        return getattr(import_module("swiftjax.inference.parser"), name)
+        return getattr(import_module("swiftjax.parser"), name)
     raise AttributeError(f"module 'swiftjax' has no attribute {name!r}")

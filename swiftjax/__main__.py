@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from importlib import import_module
 
-from swiftjax.support.program import run_as_program
+from swiftjax.support.process import run_as_program
 
 COMMANDS = ("train", "parse", "show", "evaluate", "oracle", "compare", "sweep", "report")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from swiftjax.cli import ArgumentParser, positive
 from swiftjax.errors import SwiftjaxError
-from swiftjax.support.program import run_as_program
+from swiftjax.support.process import run_as_program
 from swiftjax.support.reporting import reporting
 
 _MAX_SAMPLES = 1_000_000
@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if arguments.samples > _MAX_SAMPLES:
         parser.error(f"--samples may be at most {_MAX_SAMPLES:,}")
     with reporting(parser.prog):
-        from swiftjax.corpus.treebank import read_trees
+        from swiftjax.formats.treebank import read_trees
         from swiftjax.metrics.attachment import aligned, outcomes_of
         from swiftjax.metrics.comparison import compare
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from swiftjax.cli import ArgumentParser
 from swiftjax.errors import SwiftjaxError
-from swiftjax.support.program import run_as_program
+from swiftjax.support.process import run_as_program
 from swiftjax.support.reporting import reporting
 
 _LAST_ROWS = {
@@ -47,8 +47,8 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _measure(arguments: Namespace) -> dict[str, Any]:
-    from swiftjax.corpus.streams import name_of
-    from swiftjax.corpus.treebank import read_trees
+    from swiftjax.formats.streams import name_of
+    from swiftjax.formats.treebank import read_trees
     from swiftjax.metrics.attachment import Scores
     from swiftjax.metrics.characters import have_same_words
     from swiftjax.metrics.f1 import F1Counts

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from swiftjax.cli import ArgumentParser, add_system_flags
-from swiftjax.support.program import run_as_program
+from swiftjax.support.process import run_as_program
 from swiftjax.support.reporting import reporting
 
 _TREES_AT_ONCE = 10_000
@@ -27,7 +27,7 @@ def _print_derivations(
     path: Path, system_name: str, capacity: int | None, distance: int | None
 ) -> None:
     from swiftjax import systems
-    from swiftjax.corpus.treebank import read_trees
+    from swiftjax.formats.treebank import read_trees
     from swiftjax.systems.derivation import derive
     from swiftjax.trees.sentence import MAX_WORDS
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from swiftjax.cli import ArgumentParser, add_cluster_flags, importing, join_cluster, positive
-from swiftjax.support.program import run_as_program
+from swiftjax.support.process import run_as_program
 from swiftjax.support.reporting import reporting
 
 
@@ -104,20 +104,20 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error(f"{arguments.output} is a folder; to write into it, use --output-dir")
     with reporting(parser.prog):
         with importing():
-            from swiftjax.corpus.records import Fields
-            from swiftjax.corpus.streams import STANDARD_STREAM
-            from swiftjax.corpus.text_block import Extras
-            from swiftjax.inference.bulk.jobs import parse_in_parts
-            from swiftjax.inference.bulk.outputs import (
+            from swiftjax.engine.dispatch import Engine
+            from swiftjax.engine.task import Task
+            from swiftjax.formats.records import Fields
+            from swiftjax.formats.streams import STANDARD_STREAM
+            from swiftjax.formats.text_block import Extras
+            from swiftjax.jobs.jobs import parse_in_parts
+            from swiftjax.jobs.outputs import (
                 is_table,
                 one_output,
                 outputs_in,
                 parse_straight,
             )
-            from swiftjax.inference.bulk.pipeline import Pipeline
-            from swiftjax.inference.bulk.sources import Source
-            from swiftjax.inference.engine.dispatch import Engine
-            from swiftjax.inference.task import Task
+            from swiftjax.jobs.pipeline import Pipeline
+            from swiftjax.jobs.sources import Source
             from swiftjax.model.adapters import ready_model
             from swiftjax.support import runtime
 

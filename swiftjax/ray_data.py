@@ -8,10 +8,10 @@ from typing import Any
 
 import jax
 
+from swiftjax.engine.search import check_count, check_settings
 from swiftjax.errors import SwiftjaxError, import_extra
 from swiftjax.inference import texts
-from swiftjax.inference.engine.search import check_count, check_settings
-from swiftjax.inference.parser import load
+from swiftjax.parser import load
 from swiftjax.support.machine import limit_cores
 
 _MOST = 2**31 - 1

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from swiftjax.cli import ArgumentParser
-from swiftjax.support.program import run_as_program
+from swiftjax.support.process import run_as_program
 from swiftjax.support.reporting import reporting
 
 
@@ -13,7 +13,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="the --out of a sweep")
     arguments = parser.parse_args(argv)
     with reporting(parser.prog):
-        from swiftjax.sweeps.page import write_report
+        from swiftjax.sweeps.reports import write_report
 
         print(write_report(arguments.folder))
 

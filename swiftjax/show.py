@@ -10,7 +10,7 @@ from typing import Any
 
 from swiftjax.cli import ArgumentParser, add_system_flags, positive
 from swiftjax.errors import InputError, SwiftjaxError
-from swiftjax.support.program import run_as_program
+from swiftjax.support.process import run_as_program
 from swiftjax.support.reporting import reporting
 
 
@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _show(arguments: Namespace) -> None:
-    from swiftjax.corpus.streams import is_same_file, name_of, open_output
+    from swiftjax.formats.streams import is_same_file, name_of, open_output
     from swiftjax.pictures.page import Picture, page
 
     for path in filter(None, (arguments.file, arguments.gold)):
@@ -72,7 +72,7 @@ def _show(arguments: Namespace) -> None:
 
 def _trees(path: Path, gold: Path | None) -> Iterator[tuple[Any, Any]]:
     """Yield each tree with its gold one, if any."""
-    from swiftjax.corpus.treebank import read_trees
+    from swiftjax.formats.treebank import read_trees
     from swiftjax.metrics.attachment import aligned
     from swiftjax.trees.sentence import MAX_WORDS
 

@@ -58,7 +58,7 @@ class Component:
 
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
         """Write an ordinary model folder."""
-        from swiftjax.model.storage import save_model
+        from swiftjax.storage.models import save_model
 
         Path(path).mkdir(parents=True, exist_ok=True)
         save_model(self._parser._model, Path(path))
@@ -76,7 +76,7 @@ class Component:
             return srsly.msgpack_dumps({file.name: file.read_bytes() for file in files})
 
     def from_bytes(self, data: bytes, *, exclude: Iterable[str] = ()) -> Self:
-        from swiftjax.model.storage import DESCRIPTION, WEIGHTS
+        from swiftjax.storage.models import DESCRIPTION, WEIGHTS
         from swiftjax.support.files import reading
 
         with TemporaryDirectory() as folder, reading(Path(self.name)):

@@ -9,7 +9,7 @@ from typing import Any
 from swiftjax.cli import ArgumentParser, positive
 from swiftjax.config import flag
 from swiftjax.errors import SwiftjaxError
-from swiftjax.support.program import run_as_program
+from swiftjax.support.process import run_as_program
 from swiftjax.support.reporting import reporting
 from swiftjax.sweeps.settings import DATA, DECODING, SETTINGS, TRAINING, read_settings
 
@@ -85,7 +85,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         settings = _settings(arguments)
         from swiftjax.sweeps import launchers
         from swiftjax.sweeps.grid import plan
-        from swiftjax.sweeps.page import write_report
+        from swiftjax.sweeps.reports import write_report
         from swiftjax.sweeps.results import format_of
         from swiftjax.sweeps.runner import run_sweep
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from swiftjax.cli import ArgumentParser, add_cluster_flags, add_setting, join_cluster, positive
 from swiftjax.config import FLAGS, PRESETS
-from swiftjax.support.program import is_program, run_as_program
+from swiftjax.support.process import is_program, run_as_program
 from swiftjax.support.reporting import reporting
 from swiftjax.training.runs import CHECKPOINT_SECONDS
 
@@ -95,9 +95,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error("--dev needs --train")
     given = {setting.name: getattr(arguments, setting.name) for setting in FLAGS}
     with reporting(parser.prog):
-        from swiftjax.corpus.downloads import find_treebank
-        from swiftjax.corpus.treebank import find_splits
-        from swiftjax.model.hub import local_model
+        from swiftjax.formats.downloads import find_treebank
+        from swiftjax.formats.treebank import find_splits
+        from swiftjax.storage.hub import local_model
         from swiftjax.support import runtime
         from swiftjax.support.allocator import keep_all_freed_memory
         from swiftjax.training.runs.request import Request

@@ -10,10 +10,10 @@ import pytest
 
 from experiments import gpu_check, gpu_program
 from experiments.launches import Count, count_launches
-from swiftjax.corpus.treebank import read_trees
-from swiftjax.inference.engine.dispatch import Engine
-from swiftjax.inference.engine.tuning import for_accelerator
-from swiftjax.model.storage import BUNDLED, load_model
+from swiftjax.engine.dispatch import Engine
+from swiftjax.engine.tuning import for_accelerator
+from swiftjax.formats.treebank import read_trees
+from swiftjax.storage.models import BUNDLED, load_model
 from tests.helpers import SAMPLE, random_model
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")

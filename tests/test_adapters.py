@@ -13,10 +13,10 @@ import pytest
 import swiftjax
 from swiftjax import SwiftjaxError, parse, train
 from swiftjax.config import PRESETS, Config
-from swiftjax.corpus.treebank import read_trees
+from swiftjax.formats.treebank import read_trees
 from swiftjax.metrics.attachment import score
 from swiftjax.model.adapters import merged, with_base, without_base
-from swiftjax.model.storage import NAMED, as_saved, load_model, save_model
+from swiftjax.storage.models import NAMED, as_saved, load_model, save_model
 from swiftjax.support.spans import Spans
 from swiftjax.training.initial_model import new_model
 from swiftjax.trees.word_batch import WordBatch

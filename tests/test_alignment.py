@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from swiftjax import evaluate
-from swiftjax.corpus.treebank import read_trees
+from swiftjax.formats.treebank import read_trees
 from swiftjax.metrics.stretches import stretches
 from tests.helpers import as_conllu, refusal, run, tool
 

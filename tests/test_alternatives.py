@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 
 from experiments.calibration import calibration_error, rightness
 from swiftjax import Parser, SwiftjaxError, systems
-from swiftjax.corpus.treebank import read_trees
+from swiftjax.formats.treebank import read_trees
 from swiftjax.systems.derivation import derive
 from swiftjax.training.losses.likelihood import gold_scores
 from swiftjax.trees.sentence import Sentence

@@ -11,9 +11,9 @@ import pytest
 from orbax.checkpoint import v1 as ocp
 
 from swiftjax import SwiftjaxError, train
-from swiftjax.corpus.treebank import as_conllu, read_trees
+from swiftjax.formats.treebank import as_conllu, read_trees
 from swiftjax.metrics.attachment import score
-from swiftjax.model.storage import fingerprint, load_model
+from swiftjax.storage.models import fingerprint, load_model
 from swiftjax.training import trainer
 from swiftjax.training.learner import Learner, Progress
 from swiftjax.training.runs import checkpoints, frozen_encoder

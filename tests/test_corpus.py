@@ -5,17 +5,17 @@ from itertools import groupby, repeat
 import numpy as np
 import pytest
 
-from swiftjax.corpus.block import FORM
-from swiftjax.corpus.chunks import Chunk, cut_chunks
-from swiftjax.corpus.reader import read_block
-from swiftjax.corpus.treebank import read_trees
-from swiftjax.corpus.writer import BlockWriter
 from swiftjax.errors import InputError
 from swiftjax.features.lookup import Featurizer, feature_values
 from swiftjax.features.packing import pack
 from swiftjax.features.vectors import Vectors, read_vectors
-from swiftjax.inference.bulk.file_splitting import split_file
-from swiftjax.inference.bulk.sources import Source
+from swiftjax.formats.block import FORM
+from swiftjax.formats.chunks import Chunk, cut_chunks
+from swiftjax.formats.reader import read_block
+from swiftjax.formats.treebank import read_trees
+from swiftjax.formats.writer import BlockWriter
+from swiftjax.jobs.file_splitting import split_file
+from swiftjax.jobs.sources import Source
 from swiftjax.support.byte_runs import ByteStore, Runs
 from swiftjax.support.spans import Spans
 from swiftjax.trees.predictions import Predictions

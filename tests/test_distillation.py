@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from experiments import more_words, student_targets, student_text
-from swiftjax.model.storage import BUNDLED, load_model
+from swiftjax.storage.models import BUNDLED, load_model
 from swiftjax.support.spans import Spans
 from tests.helpers import network_of
 

@@ -18,9 +18,9 @@ import pytest
 
 import swiftjax
 from swiftjax import SwiftjaxError, train
-from swiftjax.corpus.downloads import find_treebank
-from swiftjax.corpus.treebank import read_trees
-from swiftjax.model.storage import BUNDLED, load_model
+from swiftjax.formats.downloads import find_treebank
+from swiftjax.formats.treebank import read_trees
+from swiftjax.storage.models import BUNDLED, load_model
 from tests.helpers import DATA, SAMPLE, as_conllu, documented, python, refusal
 
 SENTENCES = [tree.forms for tree in read_trees(SAMPLE)]

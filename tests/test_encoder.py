@@ -12,14 +12,14 @@ from flax import nnx
 import swiftjax
 from swiftjax import SwiftjaxError, train
 from swiftjax.config import Config
-from swiftjax.corpus.treebank import read_trees
 from swiftjax.features.subwords import MAX_SUBWORDS, Subwords
-from swiftjax.model.hub import ModelFiles
+from swiftjax.formats.treebank import read_trees
 from swiftjax.model.matmul import large_matmul
 from swiftjax.model.network import fill
 from swiftjax.model.pretrained import read_pretrained
-from swiftjax.model.storage import load_model
 from swiftjax.model.transformer import Transformer
+from swiftjax.storage.hub import ModelFiles
+from swiftjax.storage.models import load_model
 from swiftjax.support.spans import Spans
 from swiftjax.training.data.batches import Batches
 from swiftjax.training.data.examples import make_examples

@@ -15,10 +15,10 @@ import pytest
 
 import swiftjax
 from swiftjax import Parser, SwiftjaxError
-from swiftjax.corpus.treebank import read_trees
-from swiftjax.inference.engine import program_cache, tuning
-from swiftjax.inference.engine.dispatch import Engine
-from swiftjax.model.storage import BUNDLED, load_model
+from swiftjax.engine import program_cache, tuning
+from swiftjax.engine.dispatch import Engine
+from swiftjax.formats.treebank import read_trees
+from swiftjax.storage.models import BUNDLED, load_model
 from swiftjax.support.ordered_map import ordered_map
 from swiftjax.trees.word_batch import WordBatch
 from tests.helpers import DATA, SAMPLE, random_model

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from swiftjax import evaluate, parse
-from swiftjax.model.storage import BUNDLED
+from swiftjax.storage.models import BUNDLED
 from tests.helpers import DATA, as_conllu, refusal, tool
 
 GOLD = [

@@ -11,9 +11,9 @@ from huggingface_hub import constants, file_download
 import swiftjax
 from swiftjax import SwiftjaxError
 from swiftjax.config import Config
-from swiftjax.corpus.treebank import read_trees
+from swiftjax.formats.treebank import read_trees
 from swiftjax.model.pretrained import read_pretrained
-from swiftjax.model.storage import load_model, save_model
+from swiftjax.storage.models import load_model, save_model
 from swiftjax.training.initial_model import new_model
 from tests.helpers import SAMPLE
 from tests.tiny_encoder import save_encoder

@@ -6,7 +6,7 @@ import filelock
 import pytest
 
 from swiftjax import parse
-from swiftjax.inference.engine import tuning
+from swiftjax.engine import tuning
 from tests.helpers import DATA, SAMPLE, kill_when, refusal, run_two_processes
 
 BAD = (DATA / "spaces-for-tabs.conllu").read_text()

@@ -8,15 +8,12 @@ from tests.helpers import ROOT
 PACKAGE = ROOT / "swiftjax"
 # From the top down. The commands and the other files at the top level are above them all.
 LAYERS = [
-    {"sweeps", "pictures"},
-    {"training"},
-    {"inference"},
+    {"jobs", "sweeps", "pictures"},
+    {"training", "parser", "inference", "splitter", "lemmatizer", "engine", "text"},
     {"decoding"},
-    {"model"},
-    {"features"},
-    {"text"},
+    {"model", "features", "storage"},
     {"systems", "metrics"},
-    {"corpus"},
+    {"formats"},
     {"trees"},
     {"support", "config", "errors", "__version__"},
 ]

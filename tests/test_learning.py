@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 
 from swiftjax import systems
 from swiftjax.config import PRESETS, Config
-from swiftjax.corpus.treebank import read_trees
+from swiftjax.formats.treebank import read_trees
 from swiftjax.model.scorers import locator
 from swiftjax.training.data.batches import PADDING, Batches
 from swiftjax.training.data.examples import make_examples

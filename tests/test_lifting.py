@@ -4,8 +4,8 @@ from itertools import product
 
 import numpy as np
 
-from swiftjax.corpus.treebank import read_trees
 from swiftjax.features.vocabulary import build_vocabulary
+from swiftjax.formats.treebank import read_trees
 from swiftjax.trees.lifting import Lowering, lift, non_projective
 from swiftjax.trees.sentence import plain
 from tests.helpers import DATA, is_projective, is_tree

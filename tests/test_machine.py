@@ -83,7 +83,7 @@ def environment(monkeypatch):
     [({}, "false"), ({PREALLOCATE: "true"}, "true"), ({"XLA_CLIENT_MEM_FRACTION": ".4"}, "None")],
 )
 def test_a_program_preallocates_only_if_the_user_chose_to(chosen, value, environment):
-    script = "import os; from swiftjax.support.program import run_as_program as run\n"
+    script = "import os; from swiftjax.support.process import run_as_program as run\n"
     script += f"run(lambda: print(os.getenv({PREALLOCATE!r})))"
     output = subprocess.check_output([sys.executable, "-c", script], env=environment | chosen)
     assert output.decode().strip() == value

@@ -11,17 +11,17 @@ from flax import nnx
 
 import swiftjax
 from swiftjax.config import PRESETS, Config
-from swiftjax.corpus.treebank import read_trees
+from swiftjax.engine.dispatch import Engine
 from swiftjax.features.vectors import Vectors
 from swiftjax.features.vocabulary import build_vocabulary
-from swiftjax.inference.engine.dispatch import Engine
+from swiftjax.formats.treebank import read_trees
 from swiftjax.model.dropout import Noise
 from swiftjax.model.layers import Convolution, Distinct
 from swiftjax.model.matmul import matmul, precision
 from swiftjax.model.network import Network
 from swiftjax.model.recurrent import LSTM, SRU, Bidirectional
 from swiftjax.model.scorers import BiaffineScorer
-from swiftjax.model.storage import BUNDLED, load_model, save_model
+from swiftjax.storage.models import BUNDLED, load_model, save_model
 from swiftjax.support.spans import Spans
 from swiftjax.systems import LEFT_ARC, REDUCE, RIGHT_ARC, SHIFT, Move
 from swiftjax.training.initial_model import new_model

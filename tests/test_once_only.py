@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from swiftjax import Parser
-from swiftjax.corpus.treebank import read_trees
 from swiftjax.decoding.once_only import OnceOnly
 from swiftjax.features.vocabulary import Vocabulary, build_vocabulary
+from swiftjax.formats.treebank import read_trees
 from swiftjax.trees.lifting import Lowering
 from swiftjax.trees.sentence import Sentence
 from tests.helpers import as_conllu, has_repeats, random_model

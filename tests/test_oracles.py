@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from swiftjax import SwiftjaxError, oracle, systems
-from swiftjax.corpus.treebank import read_trees
+from swiftjax.formats.treebank import read_trees
 from tests.helpers import DATA
 from tests.search_space import CAPACITY, in_batches, space, system_of, take
 

@@ -10,8 +10,8 @@ import pytest
 import swiftjax
 from swiftjax import SwiftjaxError, oracle, systems, train
 from swiftjax.config import Config
-from swiftjax.corpus.treebank import as_conllu, read_trees
-from swiftjax.model.storage import BUNDLED, fingerprint, load_model
+from swiftjax.formats.treebank import as_conllu, read_trees
+from swiftjax.storage.models import BUNDLED, fingerprint, load_model
 from swiftjax.systems.arc_standard import ArcStandard
 from swiftjax.systems.registry import settings_of
 from swiftjax.training.initial_model import continued_model

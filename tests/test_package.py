@@ -16,7 +16,7 @@ import pytest
 from scipy.special import softmax
 
 from swiftjax.__main__ import COMMANDS
-from swiftjax.corpus.treebank import read_trees
+from swiftjax.formats.treebank import read_trees
 from swiftjax.systems import registry
 from tests.helpers import PAGES, ROOT, SAMPLE, documented, tool
 

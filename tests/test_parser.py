@@ -10,8 +10,8 @@ import pytest
 
 import swiftjax
 from swiftjax import parse
-from swiftjax.corpus.treebank import read_trees
-from swiftjax.model.storage import Model, load_model, save_model
+from swiftjax.formats.treebank import read_trees
+from swiftjax.storage.models import Model, load_model, save_model
 from tests.helpers import (
     DATA,
     SAMPLE,

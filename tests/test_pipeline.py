@@ -13,10 +13,10 @@ import pytest
 import swiftjax
 from experiments.raw_text import paragraphs
 from swiftjax import evaluate, train
-from swiftjax.corpus.gold_text import GoldToken, read_gold_text
-from swiftjax.model.storage import BUNDLED, load_model
+from swiftjax.splitter.gold_text import GoldToken, read_gold_text
+from swiftjax.splitter.learning import SplitterRecipe, learn_splitter
+from swiftjax.storage.models import BUNDLED, load_model
 from swiftjax.training import parts
-from swiftjax.training.splitter.learning import SplitterRecipe, learn_splitter
 from tests.helpers import DATA, as_conllu, tool
 
 CASES = [json.loads(line) for line in (DATA / "raw-text.jsonl").read_bytes().splitlines()]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from swiftjax.config import PRESETS, Config
-from swiftjax.corpus.treebank import read_trees
+from swiftjax.formats.treebank import read_trees
 from swiftjax.model.matmul import einsum, precision
 from swiftjax.training.data.batches import Batches
 from swiftjax.training.data.examples import make_examples

@@ -15,7 +15,7 @@ import pytest
 from pyarrow import parquet
 
 import swiftjax
-from swiftjax.corpus.treebank import read_trees
+from swiftjax.formats.treebank import read_trees
 from swiftjax.ray_data import parse_dataset
 from swiftjax.support.machine import core_count
 from tests.helpers import ROOT, SAMPLE, documented

@@ -14,8 +14,8 @@ import pytest
 from pyarrow import parquet
 
 from swiftjax import parse
-from swiftjax.corpus import records, word_table
-from swiftjax.inference.engine.dispatch import Engine
+from swiftjax.engine.dispatch import Engine
+from swiftjax.formats import records, word_table
 from tests.helpers import SAMPLE, refusal, tool
 
 TEXTS = {

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from swiftjax import parse, sweep, train
-from swiftjax.model.storage import BUNDLED, WEIGHTS
+from swiftjax.storage.models import BUNDLED, WEIGHTS
 from swiftjax.training.runs.request import Request
 from swiftjax.training.runs.run import Run
 from tests.helpers import DATA, refusal

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from swiftjax.model.rewriter import Rewriter
+from swiftjax.lemmatizer.learning import learn_lemmatizer
+from swiftjax.lemmatizer.model import Lemmatizer
 from swiftjax.support.spans import Spans
-from swiftjax.training.rewriting import learn_rewriter
 from tests.helpers import ROOT
 
 NOUN, VERB, NAME = range(3)
@@ -28,7 +28,7 @@ ODD = ["a", "s", "S", "x" * 100_000 + "s", "\ud800", "\udc00s", "🙂", "🙂s",
 
 def learn(rows):
     forms, upos, lemmas = zip(*rows, strict=True)
-    return learn_rewriter(forms, {"upos": np.array(upos)}, lemmas)
+    return learn_lemmatizer(forms, {"upos": np.array(upos)}, lemmas)
 
 
 def rewrite(rewriter, rows):
@@ -72,17 +72,17 @@ def saved():
 def test_rules_carry_over_to_unseen_stems(language):
     # As in real text, many lemmas are seen in only one form.
     seen, rows = corpus(language, SEEN)[::5] + corpus(language, SEEN[:20]), corpus(language, UNSEEN)
-    assert rewrite(Rewriter(learn(seen)), rows) == [row[2] for row in rows]
+    assert rewrite(Lemmatizer(learn(seen)), rows) == [row[2] for row in rows]
 
 
 def test_tags_tell_homographs_apart_and_new_tags_are_harmless(saved):
     rows = [("saw", VERB), ("saw", NOUN), ("went", NOUN), ("went", 10**6), (UNSEEN[0], -1)]
-    assert rewrite(Rewriter(saved), rows) == ["see", "saw", "go", "go", UNSEEN[0]]
+    assert rewrite(Lemmatizer(saved), rows) == ["see", "saw", "go", "go", UNSEEN[0]]
 
 
 def test_finer_tags_outrank_upos():
     tags = {"upos": np.array([0, 0, 0]), "feats": np.array([1, 1, 2])}
-    rewriter = Rewriter(learn_rewriter(["lay"] * 3, tags, ["lay", "lay", "lie"]))
+    rewriter = Lemmatizer(learn_lemmatizer(["lay"] * 3, tags, ["lay", "lay", "lie"]))
     tags["feats"] = np.array([2, 1, 7])
     assert rewriter(Spans.of(["lay"] * 3), tags).strings() == ["lie", "lay", "lay"]
 
@@ -90,13 +90,13 @@ def test_finer_tags_outrank_upos():
 def test_a_known_lemma_decides_between_rules():
     lemmas = {stem: stem + "xy"[number % 2] for number, stem in enumerate(STEMS)}
     rows = [(stem + "n", VERB, lemma) for stem, lemma in lemmas.items()]
-    rewriter = Rewriter(learn([(one, VERB, one) for one in lemmas.values()] + rows[: len(SEEN)]))
+    rewriter = Lemmatizer(learn([(one, VERB, one) for one in lemmas.values()] + rows[: len(SEEN)]))
     assert rewrite(rewriter, rows) == list(lemmas.values())
 
 
 def test_a_new_ending_is_cut_where_endings_are_many():
     rows = [(stem + "z" + STEMS[number - 1][:4], NOUN, stem) for number, stem in enumerate(STEMS)]
-    rewriter = Rewriter(learn([(stem, NOUN, stem) for stem in STEMS] + rows))
+    rewriter = Lemmatizer(learn([(stem, NOUN, stem) for stem in STEMS] + rows))
     assert rewrite(rewriter, [(STEMS[0] + "zwxyz", NOUN)]) == [STEMS[0]]
 
 
@@ -112,43 +112,45 @@ def test_a_new_ending_is_cut_where_endings_are_many():
 )
 def test_a_few_tokens_teach_how_to_expand_others(seen, unseen):
     words, wanted = seen.replace("|", "\t").split(" "), unseen.replace("|", "\t").split(" ")
-    rewriter = Rewriter(learn_rewriter(seen.replace("|", "").split(), {}, words))
+    rewriter = Lemmatizer(learn_lemmatizer(seen.replace("|", "").split(), {}, words))
     assert rewriter(Spans.of(unseen.replace("|", "").split()), {}).strings() == wanted
 
 
 def test_expansion_may_change_letters_and_falls_back_to_the_token():
-    rewriter = Rewriter(learn_rewriter(["du", "dámelo"], {}, ["de\tle", "da\tme\tlo"]))
+    rewriter = Lemmatizer(learn_lemmatizer(["du", "dámelo"], {}, ["de\tle", "da\tme\tlo"]))
     found = rewriter(Spans.of(["du", "dámelo", "other"]), {}).strings()
     assert found == ["de\tle", "da\tme\tlo", "other"]
 
 
 def test_a_result_does_not_depend_on_the_batch(saved):
     rows = corpus(casing, STEMS[140:160]) * 2 + [(form, NOUN) for form in ODD]
-    rewriter = Rewriter(saved)
+    rewriter = Lemmatizer(saved)
     assert rewrite(rewriter, rows) == [rewrite(rewriter, [row])[0] for row in rows]
 
 
 def test_forms_may_be_spans_of_a_longer_text(saved):
     forms = Spans.ended_by_tabs(f"went\t{UNSEEN[0]}s\t").take(np.array([1, 0, 1]))
-    found = Rewriter(saved)(forms, {"upos": np.array([NOUN, VERB, VERB])}).strings()
+    found = Lemmatizer(saved)(forms, {"upos": np.array([NOUN, VERB, VERB])}).strings()
     assert found == [UNSEEN[0], "go", UNSEEN[0] + "re"]
 
 
 def test_odd_strings_are_safe(saved):
     rows = [(form, NOUN, form) for form in ODD]
     blank = [("a", NOUN, " "), ("s", NOUN, "")]
-    for rewriter in map(Rewriter, [saved, learn(rows), learn(blank), learn_rewriter([], {}, [])]):
+    for rewriter in map(
+        Lemmatizer, [saved, learn(rows), learn(blank), learn_lemmatizer([], {}, [])]
+    ):
         assert rewrite(rewriter, []) == []
         assert rewrite(rewriter, [("", NOUN)]) == [""]
         assert all(one and one == one.strip() for one in rewrite(rewriter, rows))
-    assert rewrite(Rewriter(learn(rows)), rows) == ODD
+    assert rewrite(Lemmatizer(learn(rows)), rows) == ODD
 
 
 def test_learning_repeats_and_survives_a_file():
     first, second = (learn(corpus(casing, SEEN)) for _ in range(2))
     data = safetensors.numpy.save(first)
     assert data == safetensors.numpy.save(second)
-    assert rewrite(Rewriter(safetensors.numpy.load(data)), [("Xs", NAME)]) == ["Xs"]
+    assert rewrite(Lemmatizer(safetensors.numpy.load(data)), [("Xs", NAME)]) == ["Xs"]
 
 
 def test_the_file_format_stays_as_it_is():
@@ -159,7 +161,7 @@ def test_the_file_format_stays_as_it_is():
 
 
 def test_rewriting_needs_no_scipy():
-    code = "import sys, swiftjax.model.rewriter; sys.exit('scipy' in sys.modules)"
+    code = "import sys, swiftjax.lemmatizer.model; sys.exit('scipy' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
 
 
@@ -173,6 +175,6 @@ def test_english_lemmas_from_gold_upos(ewt):
         return [(form, numbers.setdefault(tag, len(numbers)), lemma) for form, lemma, tag in words]
 
     saved, dev = learn(read("train")), read("dev")
-    found = rewrite(Rewriter(saved), dev)
+    found = rewrite(Lemmatizer(saved), dev)
     assert np.mean([one == row[2] for one, row in zip(found, dev, strict=True)]) > 0.984
     assert sum(array.nbytes for array in saved.values()) < 1_200_000

@@ -21,7 +21,7 @@ import atexit, hashlib, os, sys, time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from swiftjax.support.files import atomic_write
-from swiftjax.support.program import run_as_program
+from swiftjax.support.process import run_as_program
 
 def compile():
     print(flush=True)
@@ -51,7 +51,7 @@ sys.meta_path.insert(0, Finder())
 JOINED = """
 import sys, time
 from swiftjax.support.cluster import join
-from swiftjax.support.program import run_as_program
+from swiftjax.support.process import run_as_program
 
 def main():
     join(sys.argv[1], 2, int(sys.argv[2]), None)

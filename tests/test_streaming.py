@@ -10,9 +10,9 @@ import pytest
 
 from swiftjax import SwiftjaxError
 from swiftjax.config import Config
-from swiftjax.corpus.gold_text import read_gold_text
-from swiftjax.corpus.treebank import read_trees
 from swiftjax.features.vectors import Vectors
+from swiftjax.formats.treebank import read_trees
+from swiftjax.splitter.gold_text import read_gold_text
 from swiftjax.support.spans import Spans
 from swiftjax.training.data import examples
 from swiftjax.training.data.batches import Batches

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from swiftjax.config import Config
-from swiftjax.model.storage import BUNDLED
+from swiftjax.storage.models import BUNDLED
 from swiftjax.sweeps.beam_gains import beam_gains
 from swiftjax.sweeps.cells import WITHOUT, gather
 from swiftjax.sweeps.grid import plan

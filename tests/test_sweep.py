@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 from swiftjax import report, sweep, systems
-from swiftjax.corpus.treebank import as_conllu, read_trees
+from swiftjax.formats.treebank import as_conllu, read_trees
 from swiftjax.metrics.attachment import aligned, score
-from swiftjax.model.storage import load_model
+from swiftjax.storage.models import load_model
 from swiftjax.sweeps.grid import DecodingOptions, plan
 from swiftjax.sweeps.measures import Split
 from swiftjax.systems.derivation import derive

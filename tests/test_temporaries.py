@@ -12,9 +12,9 @@ from pathlib import Path
 import pooch
 import pytest
 
-from swiftjax.corpus import downloads
-from swiftjax.corpus.streams import open_output
 from swiftjax.errors import SwiftjaxError
+from swiftjax.formats import downloads
+from swiftjax.formats.streams import open_output
 from swiftjax.support import files, temporaries
 
 WRITER = """

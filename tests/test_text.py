@@ -14,13 +14,13 @@ import pytest
 
 import swiftjax
 from swiftjax import SwiftjaxError, parse, show
-from swiftjax.corpus.chunks import Chunk
-from swiftjax.corpus.reader import read_block
-from swiftjax.corpus.text_block import TextBlock
-from swiftjax.corpus.treebank import read_trees
-from swiftjax.corpus.writer import BlockWriter
-from swiftjax.inference.bulk.sources import Source
+from swiftjax.formats.chunks import Chunk
+from swiftjax.formats.reader import read_block
+from swiftjax.formats.text_block import TextBlock
+from swiftjax.formats.treebank import read_trees
+from swiftjax.formats.writer import BlockWriter
 from swiftjax.inference.splitting import split_text
+from swiftjax.jobs.sources import Source
 from swiftjax.text import workers
 from swiftjax.trees.predictions import Predictions
 from tests.helpers import DATA, SAMPLE, refusal, run

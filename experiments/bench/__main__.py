@@ -14,7 +14,7 @@ from tqdm import tqdm
 from experiments.bench import peers, report
 from experiments.bench.setting import SWIFTJAX, machine, released, slices
 from experiments.bench.timing import Worker, whole_process
-from swiftjax.corpus.treebank import find_splits
+from swiftjax.formats.treebank import find_splits
 from swiftjax.support.files import write_json
 
 BUNDLED = Path(__file__).parents[2] / "swiftjax" / "data" / "en_ewt"

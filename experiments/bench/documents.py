@@ -16,7 +16,7 @@ from experiments.bench.report import ratio
 from experiments.bench.setting import SWIFTJAX, machine, released, slices
 from experiments.bench.timing import Worker, whole_process
 from experiments.raw_text import paragraphs
-from swiftjax.corpus.treebank import find_splits
+from swiftjax.formats.treebank import find_splits
 from swiftjax.support.files import write_json
 
 FILES = 400

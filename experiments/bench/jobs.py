@@ -9,10 +9,10 @@ import jax
 import swiftjax
 from experiments.bench.public_jobs import Rounds
 from experiments.stages import HostOnly, file_to_file, stages
-from swiftjax.corpus.treebank import read_trees
-from swiftjax.inference.engine.dispatch import Engine
+from swiftjax.engine.dispatch import Engine
+from swiftjax.formats.treebank import read_trees
 from swiftjax.metrics.attachment import score
-from swiftjax.model.storage import load_model
+from swiftjax.storage.models import load_model
 
 
 def host_only(model: Path, source: Path) -> Rounds:

@@ -8,7 +8,7 @@ from statistics import median
 from experiments.bench import peers, report
 from experiments.bench.setting import SWIFTJAX, machine, released
 from experiments.bench.timing import Worker
-from swiftjax.corpus.treebank import find_splits
+from swiftjax.formats.treebank import find_splits
 from swiftjax.support.files import write_json
 from swiftjax.support.machine import has_bfloat16
 

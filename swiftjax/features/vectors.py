@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float32
 
-from swiftjax.corpus.chunks import check_start
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.features.lookup import feature_values
+from swiftjax.formats.chunks import check_start
 
 
 @dataclass(frozen=True)

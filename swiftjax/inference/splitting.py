@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from itertools import islice
 
-from swiftjax.corpus.excerpts import cut_string
-from swiftjax.inference.engine.dispatch import Engine
+from swiftjax.engine.dispatch import Engine
+from swiftjax.formats.cleaning import clean
+from swiftjax.formats.excerpts import cut_string
 from swiftjax.support.ordered_map import gathered
 from swiftjax.support.spans import offsets
-from swiftjax.text.cleaning import clean
 from swiftjax.text.cuts import cut_at_gaps, text_batch
 from swiftjax.text.rules import cut_by_rules
 from swiftjax.text.workers import Workers

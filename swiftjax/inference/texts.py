@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from swiftjax.corpus.excerpts import cut_string
-from swiftjax.corpus.records import without_surrogates
-from swiftjax.corpus.text_block import TextBlock
+from swiftjax.engine.dispatch import Engine
+from swiftjax.engine.task import Task
 from swiftjax.errors import SwiftjaxError
-from swiftjax.inference.engine.dispatch import Engine
+from swiftjax.formats.excerpts import cut_string
+from swiftjax.formats.records import without_surrogates
+from swiftjax.formats.text_block import TextBlock
 from swiftjax.inference.splitting import characters_at_once, split_text, weight_of
-from swiftjax.inference.task import Task
 from swiftjax.inference.tree import Tree, Written, as_trees
 from swiftjax.support.machine import core_count
 from swiftjax.support.ordered_map import gathered, ordered_map
@@ -54,7 +54,7 @@ class Texts:
                     yield None if place in self._skipped else trees
 
     def table(self, texts: Iterable[Any]) -> Any:
-        from swiftjax.corpus.word_table import TableWriter, pa, table_schema
+        from swiftjax.formats.word_table import TableWriter, pa, table_schema
 
         vocabulary = self._engine.model.vocabulary
         schema = table_schema(pa.int64(), self._task.confidence)

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Bool, UInt8
 
-from swiftjax.corpus.treebank import read_trees
 from swiftjax.errors import InputError, SwiftjaxError
+from swiftjax.formats.treebank import read_trees
 from swiftjax.trees.sentence import Parse, Sentence, base_label
 
 PUNCTUATION_TAGS = frozenset({"PUNCT", "``", "''", ",", ".", ":", "-LRB-", "-RRB-", "(", ")"})

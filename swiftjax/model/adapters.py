@@ -10,9 +10,9 @@ import numpy as np
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.subwords import tokenizer_class
-from swiftjax.model.hub import find_model
 from swiftjax.model.pretrained import Pin, read_pretrained
-from swiftjax.model.storage import Model, load_model
+from swiftjax.storage.hub import find_model
+from swiftjax.storage.models import Model, load_model
 
 FOLDER_VARIABLE = "SWIFTJAX_ENCODER"
 _OF_ENCODER = "embedding."

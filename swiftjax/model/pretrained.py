@@ -14,7 +14,7 @@ import safetensors.numpy
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.subwords import MAX_WINDOW, read_tokenizer, tokenizer_class
-from swiftjax.model.hub import ModelFiles
+from swiftjax.storage.hub import ModelFiles
 from swiftjax.support.files import reading, sha256
 
 _CONFIG, _TOKENIZER, _WEIGHTS = "config.json", "tokenizer.json", "model.safetensors"

@@ -15,7 +15,7 @@ from swiftjax.model.dropout import Noise, dropout
 from swiftjax.model.embedding import Frozen
 from swiftjax.model.matmul import einsum, large_matmul
 
-Slots = Float[Array, "time rows width"]
+States = Float[Array, "time rows width"]
 Sees = Bool[Array, "blocks rows 1 block block"]
 _UNSEEN = -1e9
 
@@ -64,13 +64,13 @@ class _Layer(nnx.Module):
         self.widen, self.narrow = dense(width, inner), dense(inner, width)
         self.attention_norm, self.output_norm = (_norm(encoder, rank, rngs) for _ in range(2))
 
-    def __call__(self, x: Slots, sees: Sees, noise: Noise | None) -> Slots:
+    def __call__(self, x: States, sees: Sees, noise: Noise | None) -> States:
         drop = partial(dropout, rate=self.dropout, noise=noise)
         x = self.attention_norm(x + drop(self.mix(self._attend(x, sees))))
         inner = _gelu(self.widen(x))
         return self.output_norm(x + drop(self.narrow(inner)))
 
-    def _attend(self, x: Slots, sees: Sees) -> Slots:
+    def _attend(self, x: States, sees: Sees) -> States:
         blocks, rows, _, block, _ = sees.shape
         query, key, value = (
             project(x).reshape(blocks, block, rows, self.heads, -1)
@@ -94,7 +94,7 @@ class Transformer(nnx.Module):
         self.norm = _norm(encoder, config.adapter_rank, rngs)
         self.layers = nnx.List([_Layer(encoder, config, rngs) for _ in range(encoder["layers"])])
 
-    def __call__(self, features: Int[Array, "time rows 3"], noise: Noise | None) -> Slots:
+    def __call__(self, features: Int[Array, "time rows 3"], noise: Noise | None) -> States:
         """Return the mean state of each word's subwords, in the word's slot."""
         states, back = self.states(features, noise), features[..., 2]
         time, rows = back.shape
@@ -102,7 +102,7 @@ class Transformer(nnx.Module):
         counts = jnp.zeros((time, rows)).at[word].add(1, mode="drop")
         return jnp.zeros_like(states).at[word].add(states, mode="drop") / counts.clip(1)[..., None]
 
-    def states(self, features: Int[Array, "time rows 3"], noise: Noise | None = None) -> Slots:
+    def states(self, features: Int[Array, "time rows 3"], noise: Noise | None = None) -> States:
         """Return the last layer's state for each subword and marker."""
         subword, position = features[..., 0], features[..., 1]
         if noise is not None and self.word_dropout:

@@ -84,6 +84,11 @@ class Spans:
     def take(self, places: Int[np.ndarray, " taken"] | slice) -> Self:
         return replace(self, starts=self.starts[places], ends=self.ends[places])
 
+    def replaced(self, places: Int[np.ndarray, " n"], new: "Spans") -> "Spans":
+        starts, ends = self.starts.copy(), self.ends.copy()
+        starts[places], ends[places] = new.starts + len(self.codes), new.ends + len(self.codes)
+        return Spans(np.concatenate([self.codes, new.codes]), starts, ends)
+
     def packed(self) -> "Spans":
         """Lay the strings end to end, and leave all other characters behind."""
         lengths = self.ends - self.starts

@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from swiftjax.config import PRESETS, Config
-from swiftjax.corpus.downloads import find_treebank
-from swiftjax.corpus.treebank import find_splits, find_test
+from swiftjax.engine.search import check_settings
 from swiftjax.errors import SwiftjaxError
-from swiftjax.inference.engine.search import check_settings
+from swiftjax.formats.downloads import find_treebank
+from swiftjax.formats.treebank import find_splits, find_test
 from swiftjax.support.files import sha256
 from swiftjax.sweeps.results import FORMAT_VERSION
 from swiftjax.sweeps.settings import DECODING, NO_FILE, TRAINING

@@ -13,12 +13,12 @@ import jax
 import numpy as np
 
 from swiftjax import __version__
-from swiftjax.inference.engine.dispatch import Engine
+from swiftjax.engine.dispatch import Engine
 from swiftjax.inference.tree import Tree, as_trees
 from swiftjax.metrics.attachment import PUNCTUATION, WRONG_ARC, outcomes_of, summarize
 from swiftjax.metrics.error_kinds import errors_by_construction, errors_by_length
 from swiftjax.metrics.non_projective import non_projective_scores
-from swiftjax.model.storage import Model
+from swiftjax.storage.models import Model
 from swiftjax.support.machine import core_count, processor_name
 from swiftjax.support.spans import offsets
 from swiftjax.sweeps.grid import DecodingOptions

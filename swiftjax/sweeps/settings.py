@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from swiftjax.config import FLAGS
-from swiftjax.corpus.downloads import is_ud_name
 from swiftjax.errors import SwiftjaxError
+from swiftjax.formats.downloads import is_ud_name
 from swiftjax.support.files import read_toml
 
 

@@ -11,15 +11,15 @@ from pathlib import Path
 import jax
 
 from swiftjax.config import Config
-from swiftjax.corpus.treebank import as_conllu, read_trees
 from swiftjax.errors import SwiftjaxError
-from swiftjax.model.storage import Model, fingerprint, load_model
+from swiftjax.formats.treebank import as_conllu, read_trees
+from swiftjax.storage.models import Model, fingerprint, load_model
 from swiftjax.support import runtime
 from swiftjax.support.allocator import keep_all_freed_memory
 from swiftjax.support.files import sha256, write_bytes, write_json
 from swiftjax.support.locks import locked
 from swiftjax.support.machine import keep_to_cores
-from swiftjax.support.program import run_as_program, stop
+from swiftjax.support.process import run_as_program, stop
 from swiftjax.support.reporting import reporting
 from swiftjax.sweeps.grid import Decoding, DecodingOptions, Job
 from swiftjax.sweeps.measures import Split, environment

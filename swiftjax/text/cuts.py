@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
+from swiftjax.formats.cleaning import CleanText, Gap
 from swiftjax.support.spans import Spans, offsets, ranges
-from swiftjax.text.cleaning import CleanText, Gap
 from swiftjax.trees.text_batch import TextBatch
 from swiftjax.trees.word_batch import WordBatch
 

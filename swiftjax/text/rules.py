@@ -6,7 +6,7 @@ from itertools import chain, pairwise
 import numpy as np
 from jaxtyping import Int
 
-from swiftjax.text.cleaning import CleanText, Gap
+from swiftjax.formats.cleaning import CleanText, Gap
 from swiftjax.text.cuts import Cuts
 from swiftjax.text.workers import Workers
 

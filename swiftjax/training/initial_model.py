@@ -15,7 +15,7 @@ from swiftjax.features.vocabulary import Vocabulary, build_vocabulary
 from swiftjax.model.embedding import Embedding
 from swiftjax.model.network import Network, weights_of
 from swiftjax.model.pretrained import Pretrained, read_pretrained
-from swiftjax.model.storage import Model
+from swiftjax.storage.models import Model
 from swiftjax.trees.sentence import Sentence, plain
 
 

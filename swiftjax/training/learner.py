@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, Int
 from swiftjax.model.embedding import Embedding
 from swiftjax.model.matmul import precision
 from swiftjax.model.network import build_network, weights_of
-from swiftjax.model.storage import Model
+from swiftjax.storage.models import Model
 from swiftjax.support.allocator import release_freed_memory
 from swiftjax.training.data.batches import Batches, Layout
 from swiftjax.training.losses.objective import batch_loss

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from swiftjax.corpus.gold_text import read_gold_text
-from swiftjax.corpus.treebank import read_trees
 from swiftjax.features.vocabulary import Vocabulary
-from swiftjax.model.storage import Model, Parts, save_model
-from swiftjax.training.rewriting import learn_rewriter
+from swiftjax.formats.treebank import read_trees
+from swiftjax.lemmatizer.learning import learn_lemmatizer
+from swiftjax.splitter.gold_text import read_gold_text
+from swiftjax.splitter.learning import learn_splitter
+from swiftjax.storage.models import Model, Parts, save_model
 from swiftjax.training.runs.run import Run
-from swiftjax.training.splitter.learning import learn_splitter
 from swiftjax.trees.sentence import Sentence
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ def learn_lemmas(trees: Iterable[Sentence], vocabulary: Vocabulary) -> Parts:
     numbers = dict(
         zip(vocabulary.tags, map(_numbered, tags, vocabulary.tags.values()), strict=True)
     )
-    return {"lemmas": learn_rewriter(forms, numbers, lemmas, list(words.values()))}
+    return {"lemmas": learn_lemmatizer(forms, numbers, lemmas, list(words.values()))}
 
 
 def _numbered(tags: Sequence[str], known: Sequence[str]) -> np.ndarray:

@@ -15,14 +15,14 @@ from jax.experimental import multihost_utils
 from tqdm import tqdm
 
 from swiftjax.config import Config
+from swiftjax.engine.confidence import CALIBRATION, calibrate
+from swiftjax.engine.dispatch import Engine
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.vectors import read_vectors
-from swiftjax.inference.confidence import CALIBRATION, calibrate
-from swiftjax.inference.engine.dispatch import Engine
-from swiftjax.inference.parser import Parser
 from swiftjax.metrics.attachment import Scores, score
 from swiftjax.model.adapters import with_base, without_base
-from swiftjax.model.storage import WEIGHTS, Model, as_saved, load_model, save_model
+from swiftjax.parser import Parser
+from swiftjax.storage.models import WEIGHTS, Model, as_saved, load_model, save_model
 from swiftjax.support.allocator import release_freed_memory
 from swiftjax.support.runtime import together
 from swiftjax.training.data.batches import Batches

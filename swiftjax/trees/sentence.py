@@ -19,6 +19,7 @@ class MultiwordToken(NamedTuple):
     first: int
     last: int
     form: str
+    misc: str = "_"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ class Sentence:
     feats: Sequence[str] = ()
     multiword_tokens: Sequence[MultiwordToken] = ()
     lemmas: Sequence[str] = ()
+    misc: Sequence[str] = ()
+    comments: Sequence[str] = ()
+    """The lines before its first token, each with its `#`."""
 
     def __len__(self) -> int:
         return len(self.forms)

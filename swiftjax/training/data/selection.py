@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from swiftjax.config import Config
-from swiftjax.corpus.treebank import read_trees
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.features.vocabulary import NO_LABEL
+from swiftjax.formats.treebank import read_trees
 from swiftjax.systems.base import ROOT
 from swiftjax.systems.derivation import derivable, derive
 from swiftjax.systems.registry import checked, configured

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 from swiftjax.model.adapters import merged
 from swiftjax.model.matmul import precision
 from swiftjax.model.network import build_network
-from swiftjax.model.storage import Model
+from swiftjax.storage.models import Model
 from swiftjax.support.spans import offsets
 from swiftjax.systems.derivation import Derivation
 from swiftjax.training.data.batches import PADDING, Batches, Shard

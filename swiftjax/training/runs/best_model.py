@@ -10,7 +10,7 @@ from typing import Any
 import jax
 
 from swiftjax.errors import SwiftjaxError
-from swiftjax.model.storage import (
+from swiftjax.storage.models import (
     DESCRIPTION,
     WEIGHTS,
     Model,

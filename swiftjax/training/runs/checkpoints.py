@@ -12,7 +12,7 @@ import numpy as np
 from orbax.checkpoint import v1 as ocp
 
 from swiftjax.errors import SwiftjaxError
-from swiftjax.model.storage import checksum
+from swiftjax.storage.models import checksum
 from swiftjax.support.files import check_format, reading
 from swiftjax.support.runtime import together
 from swiftjax.training.learner import Progress

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from swiftjax.errors import SwiftjaxError
-from swiftjax.model.storage import Model, load_model, save_model
+from swiftjax.storage.models import Model, load_model, save_model
 from swiftjax.support.files import remove_partial_files
 from swiftjax.training.initial_model import with_random_weights
 from swiftjax.training.runs.run import CHECKPOINTS, Run

@@ -8,7 +8,7 @@ from typing import Any
 
 from swiftjax.config import FIRST_PRESETS, NETWORK_SETTINGS, PRESETS, SYSTEM_SETTINGS, Config, flag
 from swiftjax.errors import SwiftjaxError
-from swiftjax.model.storage import load_model
+from swiftjax.storage.models import load_model
 from swiftjax.systems.registry import configured, settings_of
 from swiftjax.training.runs.run import RECORD, Data, Run, check_unused
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from swiftjax.config import Config
 from swiftjax.errors import SwiftjaxError
-from swiftjax.model.storage import BUNDLED, WEIGHTS
+from swiftjax.storage.models import BUNDLED, WEIGHTS
 from swiftjax.support.files import (
     PARTIAL_FILES,
     check_format,

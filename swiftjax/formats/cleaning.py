@@ -1,0 +1,156 @@
+"""Put text in the form that CoNLL-U requires, and remember where each character came from."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import lru_cache
+
+import numpy as np
+import regex
+from jaxtyping import Int, UInt32
+
+from swiftjax.support.characters import CharacterTable
+from swiftjax.support.spans import Spans, as_text, code_points, offsets
+from swiftjax.trees.text_batch import Excerpt
+
+
+class Gap(IntEnum):
+    """What stands before a piece of text, from the least to the most."""
+
+    SPACE = 3
+    NO_BREAK = 4
+    TAB = 5
+    LINE = 6
+    CUT = 7
+    """Where a paragraph was cut for its length."""
+    PARAGRAPH = 8
+
+
+_VISIBLE, _DROPPED = 1, 2
+_GAPS = {"\t": Gap.TAB, "\n": Gap.LINE, "\r": Gap.LINE}
+_GAPS |= dict.fromkeys("\xa0\u2009\u202f", Gap.NO_BREAK)
+# Spelling and emoji need the joiners, the Mongolian separator and the tags of flags.
+_INVISIBLE = regex.compile(
+    r"[\p{Cc}[\p{Cf}&&\p{Default_Ignorable_Code_Point}--[\u200c\u200d\u180e\U000e0020-\U000e007f]]]",
+    regex.V1,
+)
+_LONE_JOINERS = re.compile(r"[\u200c\u200d](?<!\S.)[\u200c\u200d]*+(?!\S)")
+_CLUSTER = regex.compile(r"\X")
+_FIRST_COMBINING = 0x300
+_SOFT_HYPHEN = 0xAD
+"""No printable character below it is invisible, or changes in a normal form."""
+
+
+def _kind(character: str) -> int:
+    if character.isspace():
+        return _GAPS.get(character, Gap.SPACE)
+    return _DROPPED if _INVISIBLE.match(character) else _VISIBLE
+
+
+_kinds = CharacterTable(_kind)
+
+
+@dataclass(frozen=True)
+class CleanText:
+    """Text in NFC, with no invisible characters, and one space after each piece."""
+
+    pieces: Spans
+    gaps: Int[np.ndarray, " pieces"]
+    excerpts: Sequence[Excerpt]
+    excerpt: Int[np.ndarray, " pieces"]
+    """Each piece's place in `excerpts`."""
+    firsts: Int[np.ndarray, " characters"]
+    lasts: Int[np.ndarray, " characters"]
+    """The first and the last character, of the excerpts laid end to end, that each stands for."""
+    shifts: Int[np.ndarray, " excerpts"]
+    """What turns those into places in an excerpt's document."""
+
+    def piece_at(self, places: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
+        return np.searchsorted(self.pieces.starts, places, "right") - 1
+
+
+def clean(excerpts: Sequence[Excerpt]) -> CleanText:
+    text = " ".join([*(excerpt.text for excerpt in excerpts), ""])
+    codes = code_points(text)
+    kinds = _kinds(codes)
+    if "\r" in text:
+        kinds[:-1][(codes[:-1] == ord("\r")) & (codes[1:] == ord("\n"))] = Gap.SPACE
+    if "\u200c" in text or "\u200d" in text:
+        # What is dropped must not count as something that they join.
+        for joiners in _LONE_JOINERS.finditer(as_text(np.where(kinds == _DROPPED, 0x200D, codes))):
+            kinds[joiners.start() : joiners.end()] = _DROPPED
+    firsts = np.flatnonzero(kinds != _DROPPED)
+    is_visible = (kinds if len(firsts) == len(kinds) else kinds[firsts]) == _VISIBLE
+    stays = is_visible.copy()
+    stays[1:] |= is_visible[:-1]
+    firsts, is_space = firsts[stays], ~is_visible[stays]
+    cleaned, lasts = codes[firsts], firsts
+    cleaned[is_space] = ord(" ")
+    if cleaned.max(initial=0) >= _FIRST_COMBINING and not unicodedata.is_normalized(
+        "NFC", decomposed := as_text(cleaned)
+    ):
+        cleaned, first, last = _composed(decomposed)
+        firsts, lasts = firsts[first], firsts[last]
+    ends = np.flatnonzero(cleaned == ord(" "))
+    starts = np.concatenate([[0], ends + 1])[:-1]
+    places = firsts[starts]
+
+    bounds = offsets(np.fromiter((len(one.text) + 1 for one in excerpts), np.intp, len(excerpts)))
+    excerpt = np.searchsorted(bounds, places, "right") - 1
+    gaps = _gaps(kinds, places)
+    opening = np.flatnonzero(np.diff(excerpt, prepend=-1))
+    opens = np.array([one.opens_paragraph for one in excerpts], bool)[excerpt[opening]]
+    gaps[opening] = np.where(opens, Gap.PARAGRAPH, Gap.CUT)
+    shifts = np.array([one.offset for one in excerpts], np.intp) - bounds
+    return CleanText(Spans(cleaned, starts, ends), gaps, excerpts, excerpt, firsts, lasts, shifts)
+
+
+def clean_words(words: Spans, normal_form: str = "NFC") -> Spans:
+    """Return given words as a model looks them up, which is as raw text would have them."""
+    codes = words.codes
+    if codes.max(initial=0) < _SOFT_HYPHEN:
+        return words
+    unusual = np.concatenate([[0], np.cumsum(codes >= _SOFT_HYPHEN)])
+    places = np.flatnonzero(unusual[words.ends] > unusual[words.starts])
+    distinct, which = words.take(places).packed().distinct()
+    old = distinct.strings()
+    new = [unicodedata.normalize(normal_form, _INVISIBLE.sub("", word) or word) for word in old]
+    return words if new == old else words.replaced(places, Spans.of(new).take(which))
+
+
+def _gaps(
+    kinds: Int[np.ndarray, " characters"], pieces: Int[np.ndarray, " pieces"]
+) -> Int[np.ndarray, " pieces"]:
+    """Take the greatest of the characters before each piece. Two line ends make a blank line."""
+    gaps, unusual = np.full(len(pieces) + 1, Gap.SPACE, np.uint8), np.flatnonzero(kinds > Gap.SPACE)
+    before = np.searchsorted(pieces, unusual)
+    np.maximum.at(gaps, before, kinds[unusual])
+    lines = before[kinds[unusual] == Gap.LINE]
+    gaps[lines[1:][lines[1:] == lines[:-1]]] = Gap.PARAGRAPH
+    return gaps[:-1]
+
+
+def _composed(
+    text: str,
+) -> tuple[UInt32[np.ndarray, " new"], Int[np.ndarray, " new"], Int[np.ndarray, " new"]]:
+    """Return the text in NFC, and the first and the last old character behind each new one."""
+    pieces, steps = zip(*map(_composed_piece, text[:-1].split(" ")), strict=True)
+    sizes = np.concatenate(steps)
+    ends = sizes.cumsum()
+    return code_points(" ".join([*pieces, ""])), np.minimum(ends - sizes, ends - 1), ends - 1
+
+
+@lru_cache(2**12)
+def _composed_piece(piece: str) -> tuple[str, Int[np.ndarray, " new"]]:
+    """Also say how many old characters each new one takes, and the space after the last."""
+    whole, sizes = unicodedata.normalize("NFC", piece), []
+    if whole == piece:
+        return piece, np.ones(len(piece) + 1, np.intp)
+    for cluster in _CLUSTER.findall(piece):
+        old, new = len(cluster), len(unicodedata.normalize("NFC", cluster))
+        sizes += [max(1, old - new + 1), *[1] * (min(old, new) - 1), *[0] * (new - old)]
+    if len(sizes) != len(whole):  # Python and `regex` may know different releases of Unicode.
+        sizes = [len(piece), *[0] * (len(whole) - 1)]
+    return whole, np.array([*sizes, 1])

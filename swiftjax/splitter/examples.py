@@ -1,0 +1,142 @@
+"""Gold text as one stream of atoms, with the marks that each should get."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from swiftjax.features.lookup import count_values
+from swiftjax.formats.cleaning import clean
+from swiftjax.splitter.atoms import Atoms, Kind, find_atoms
+from swiftjax.splitter.features import SPELLING, AtomFeatures, SeenAtoms, habits_of
+from swiftjax.splitter.gold_text import GoldParagraph, written
+from swiftjax.splitter.model import ENDS_SENTENCE, ENDS_TOKEN, EXPANDS, MARKS, plainly
+from swiftjax.support.spans import Spans, offsets
+from swiftjax.trees.text_batch import Document, Excerpt
+
+_FOLDS = 10
+_LEAST_COUNT = 2
+_MOST_HIDDEN = 0.05
+"""The share of tokens that may end inside an atom before every letter becomes one."""
+_LEAST_SPACED = 0.001
+"""The share of tokens that must hold a space before a splitter makes any such."""
+
+
+class Marked(NamedTuple):
+    atoms: Atoms
+    marks: Int[np.ndarray, " atoms"]
+    paragraph: Int[np.ndarray, " atoms"]
+    expansions: list[tuple[str, str]]
+    """Each token of several words, and those with tabs between them."""
+    hidden: float
+    """The share of tokens that end inside an atom."""
+
+
+def marked(paragraphs: Sequence[GoldParagraph], cuts_letters: bool) -> Marked:
+    sentences = [sentence for paragraph in paragraphs for sentence in paragraph]
+    tokens = [token for sentence in sentences for token in sentence]
+    texts = ["".join(map(written, paragraph)) for paragraph in paragraphs]
+    text = clean([Excerpt(one, Document(0)) for one in texts])
+    atoms = find_atoms(text, cuts_letters)
+    starts, ends = atoms.spans.starts, atoms.spans.ends
+
+    counts = [sum(map(len, paragraph)) for paragraph in paragraphs]
+    paragraph_of = np.repeat(np.arange(len(paragraphs)), counts)
+    # Cleaning puts one more character between two paragraphs.
+    places = offsets(np.array([len(one.form) + one.space_after for one in tokens])) + paragraph_of
+    first = np.searchsorted(places, text.firsts[starts], "right") - 1
+    last = np.searchsorted(places, text.lasts[ends - 1], "right") - 1
+    sentence_of = np.repeat(np.arange(len(sentences)), [*map(len, sentences)])
+    following = np.append(first, -1)[1:]
+    ends_token = last != following
+    ends_sentence = np.append(sentence_of, -1)[following] != sentence_of[last]
+    marks = ENDS_TOKEN * ends_token + ENDS_SENTENCE * ends_sentence
+
+    opening, closing = np.flatnonzero(np.roll(ends_token, 1)), np.flatnonzero(ends_token)
+    words_before = np.cumsum([0, *(len(token.words) or 1 for token in tokens)])
+    expands = words_before[last[closing] + 1] - words_before[first[opening]] > 1
+    opening, closing = opening[expands], closing[expands]
+    marks[closing] += EXPANDS
+    forms = Spans(text.pieces.codes, starts[opening], ends[closing])
+    words = [
+        "\t".join(word for token in tokens[a : b + 1] for word in token.words or [token.form])
+        for a, b in zip(first[opening], last[closing], strict=True)
+    ]
+    pairs = zip(plainly(forms).strings(), plainly(Spans.of(words)).strings(), strict=True)
+    hidden = (last - first).sum() / len(tokens)
+    # Some treebanks give a word of a multiword token no form.
+    usable = [(form, words) for form, words in pairs if "_" not in words.split("\t")]
+    return Marked(atoms, marks, paragraph_of[first], usable, hidden)
+
+
+def needs_letter_atoms(paragraphs: Sequence[GoldParagraph]) -> bool:
+    return bool(marked(paragraphs, cuts_letters=False).hidden > _MOST_HIDDEN)
+
+
+class AtomStream(NamedTuple):
+    features: Int[np.ndarray, "atoms features"]
+    begins: Bool[np.ndarray, " atoms"]
+    targets: Float[np.ndarray, "atoms marks"]
+
+
+def _targets(text: Marked, seen: SeenAtoms, smoothing: float) -> Float[np.ndarray, "atoms marks"]:
+    """Pull a sign's chance of ending a sentence towards that of all such signs in its setting.
+
+    Treebanks disagree with themselves about a `!` or a `...`, and a small one is learnt by heart.
+    With this, the network goes against the majority only where it is sure.
+    """
+    targets = (text.marks[:, None] & np.array(MARKS) > 0).astype(np.float32)
+    signs = np.flatnonzero(text.atoms.kinds >= Kind.STOP)
+    settings = seen.settings()
+    _, group = np.unique(
+        seen.places[signs] * (settings.max() + 1) + settings[signs], return_inverse=True
+    )
+    ends = targets[:, MARKS.index(ENDS_SENTENCE)]
+    usual = np.bincount(group, ends[signs]) / np.bincount(group)
+    ends[signs] += smoothing * (usual[group] - ends[signs])
+    return targets
+
+
+def atom_stream(
+    text: Marked, origins: Int[np.ndarray, " paragraphs"], copies: int, smoothing: float
+) -> tuple[AtomStream, AtomFeatures, dict[str, Any]]:
+    """Also return the features, and what a saved splitter needs to find them again.
+
+    The text is `copies` of the treebank, and the first is as it was given. `origins` has the
+    treebank's paragraph that each came from.
+    """
+    begins = np.diff(text.paragraph, prepend=-1) > 0
+    atoms, seen = text.atoms, SeenAtoms(text.atoms, np.flatnonzero(begins) - 1)
+    counts = np.bincount(seen.places).tolist()
+    spellings = Counter(dict(zip(seen.distinct.strings(), counts, strict=True)))
+    values = {
+        name: sorted(
+            value
+            for value, count in count_values(name, spellings).items()
+            if count > (_LEAST_COUNT - 0.5) * copies
+        )
+        for name in SPELLING
+    }
+    is_joined = text.marks & ENDS_TOKEN == 0
+    joins_spaces = bool((is_joined & atoms.space_after).sum() > _LEAST_SPACED * (~is_joined).sum())
+
+    first, keys = seen.pairs(joins_spaces)
+    pairs, pair = np.unique(keys, return_inverse=True)
+    paragraph_count = origins.max() + 1
+    fold = origins[text.paragraph[first]] * _FOLDS // paragraph_count
+    is_given = text.paragraph[first] < paragraph_count
+    tally = np.zeros((len(pairs), _FOLDS, 2), np.int32)
+    np.add.at(tally, (pair[is_given], fold[is_given], 1 - is_joined[first[is_given]]), 1)
+    totals = tally.sum(axis=1)
+    # Counting only the other folds makes habits as fallible in training as they will be in use.
+    habits = np.zeros(len(begins), np.uint8)
+    habits[first] = habits_of(*(totals[pair] - tally[pair, fold]).T)
+
+    featurize = AtomFeatures(values)
+    features, places = featurize(seen, habits)
+    known = totals.any(axis=1)
+    saved = {"features": values, "joins_spaces": joins_spaces}
+    saved |= {"pairs": pairs[known], "habits": habits_of(*totals[known].T)}
+    return AtomStream(features[places], begins, _targets(text, seen, smoothing)), featurize, saved

@@ -1,0 +1,123 @@
+"""Train a splitter, and the expansions of its multiword tokens."""
+
+import json
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import nnx
+from jaxtyping import Array, Float, Int
+from tqdm import trange
+
+from swiftjax.lemmatizer.learning import learn_lemmatizer
+from swiftjax.model.dropout import Noise, dropout
+from swiftjax.model.matmul import precision
+from swiftjax.model.network import weights_of
+from swiftjax.splitter.examples import AtomStream, atom_stream, marked, needs_letter_atoms
+from swiftjax.splitter.features import AtomFeatures
+from swiftjax.splitter.gold_text import GoldParagraph
+from swiftjax.splitter.model import NETWORK, SplitterSizes
+from swiftjax.splitter.network import SplitterNetwork
+from swiftjax.splitter.variants import Variants, short_paragraphs
+from swiftjax.storage.models import Parts
+from swiftjax.training.optimizer import rise_and_fall
+
+_TIME, _ROWS = 64, 16
+_MOST_TOKENS = 2_100_000
+"""In all the copies together."""
+
+
+@dataclass(frozen=True)
+class SplitterRecipe:
+    width: int = 32
+    hidden: int = 32
+    layers: int = 2
+    copies: int = 8
+    """Versions of the text, of which the first is as it was given."""
+    passes: int = 40
+    most_updates: int = 2500
+    learning_rate: float = 8e-3
+    weight_decay: float = 0.1
+    dropout: float = 0.2
+    unknown_rate: float = 0.2
+    """How often an atom's whole spelling is hidden. Its parts are hidden half as often."""
+    smoothing: float = 0.4
+    edit: Callable[[GoldParagraph, random.Random], GoldParagraph] | None = None
+    """Changes each later copy further, for one language."""
+
+
+def learn_splitter(
+    paragraphs: Sequence[GoldParagraph], seed: int = 0, recipe: SplitterRecipe | None = None
+) -> Parts:
+    recipe, rng = recipe or SplitterRecipe(), random.Random(seed)
+    given = short_paragraphs(paragraphs)
+    tokens = sum(len(sentence) for paragraph in given for sentence in paragraph)
+    copies = min(recipe.copies, max(2, _MOST_TOKENS // tokens))
+    variants, cuts_letters = Variants(given, rng), needs_letter_atoms(given)
+    versions = list(enumerate(given)) + [
+        (origin, recipe.edit(version, rng) if recipe.edit else version)
+        for _ in range(copies - 1)
+        for origin, paragraph in enumerate(given)
+        for version in variants.of(paragraph)
+    ]
+    origins, texts = zip(*versions, strict=True)
+    text = marked(texts, cuts_letters)
+    stream, features, saved = atom_stream(text, np.array(origins), copies, recipe.smoothing)
+
+    sizes = SplitterSizes(features.row_count, recipe.width, recipe.hidden, recipe.layers)
+    updates = recipe.passes * len(stream.begins) // (copies * _TIME * _ROWS)
+    weights = _fit(stream, features, sizes, recipe, min(updates + 50, recipe.most_updates), seed)
+    arrays = {name: saved.pop(name) for name in ("pairs", "habits")}
+    description = json.dumps(saved | {"cuts_letters": cuts_letters}, ensure_ascii=False).encode()
+    arrays |= {"description": np.frombuffer(description, np.uint8), "sizes": np.array(sizes)}
+    arrays |= {NETWORK + name: array.astype(np.float16) for name, array in weights.items()}
+    if not text.expansions:
+        return {"splitter": arrays}
+    forms, words = zip(*text.expansions, strict=True)
+    return {"splitter": arrays, "expansions": learn_lemmatizer(forms, {}, words)}
+
+
+def _fit(
+    stream: AtomStream,
+    features: AtomFeatures,
+    sizes: SplitterSizes,
+    recipe: SplitterRecipe,
+    updates: int,
+    seed: int,
+) -> dict[str, np.ndarray]:
+    graph, weights = nnx.split(SplitterNetwork(sizes, nnx.Rngs(seed)))
+    schedule = rise_and_fall(recipe.learning_rate, 0.03, updates)
+    optimizer = optax.adamw(schedule, b2=0.98, weight_decay=recipe.weight_decay)
+    unknown = np.array(features.first_rows, np.int32)
+    rates = np.full(len(unknown), recipe.unknown_rate / 2)
+    rates[0], rates[-4:-1] = recipe.unknown_rate, 0  # The outline, shape and setting stay.
+
+    def loss(weights: Any, batch: AtomStream, step: Int[Array, ""]) -> Float[Array, ""]:
+        network = nnx.merge(graph, weights)
+        identities = jnp.arange(_TIME * _ROWS).reshape(_TIME, _ROWS)
+        noise = Noise(jax.random.fold_in(jax.random.key(seed), step), identities)
+        atoms = dropout(network.table[...][batch.features].sum(axis=-2), recipe.dropout, noise)
+        odds = network(atoms, jnp.asarray(batch.begins).at[0].set(True), noise, recipe.dropout)
+        # A row's last atom cannot see what follows it.
+        return optax.sigmoid_binary_cross_entropy(odds, batch.targets)[:-1].mean()
+
+    @jax.jit
+    def learn(weights: Any, state: Any, batch: AtomStream, step: Int[Array, ""]) -> tuple[Any, Any]:
+        with precision(bfloat16=False):
+            gradients = jax.grad(loss)(weights, batch, step)
+        changes, state = optimizer.update(gradients, state, weights)
+        return optax.apply_updates(weights, changes), state
+
+    state, rng, count = optimizer.init(weights), np.random.default_rng(seed), len(stream.begins)
+    for step in trange(updates, desc="splitter", unit="batch", leave=False, disable=None):
+        places = (rng.integers(count, size=_ROWS) + np.arange(_TIME)[:, None]) % count
+        batch = AtomStream(*(array[places] for array in stream))
+        is_hidden = rng.random(batch.features.shape) < rates
+        batch = batch._replace(features=np.where(is_hidden, unknown, batch.features))
+        weights, state = learn(*jax.block_until_ready((weights, state)), batch, np.int32(step))
+    return weights_of(nnx.merge(graph, weights))

@@ -1,0 +1,38 @@
+"""Find the items of lists. Treebanks keep no line breaks, so no splitter could learn these."""
+
+import re
+from collections import Counter
+
+import numpy as np
+from jaxtyping import Int
+
+from swiftjax.formats.cleaning import CleanText, Gap
+from swiftjax.support.characters import one_of
+
+_BULLETS = "•‣⁃◦▪▫●○■□◆◇►▶➤➢✓✔☐·"
+_MARKER = re.compile(rf"[{_BULLETS}].*|[-–*+]|\(?(?:\d{{1,2}}|[a-z]|[ivx]{{1,4}})[.)]")
+_is_bullet, _ends_marker, _ends_clause = map(one_of, (_BULLETS, "-–*+.)", ".:;!?。："))
+
+
+def find_items(text: CleanText) -> Int[np.ndarray, " items"]:
+    """Return the pieces that mark an item at the start of a line.
+
+    Wrapped prose may start a line with a dash or a number too. So a marker that is no bullet must
+    follow the end of a clause, or have a fellow in its paragraph.
+    """
+    pieces, lines = text.pieces, np.flatnonzero(text.gaps >= Gap.LINE)
+    starts, ends, codes = pieces.starts[lines], pieces.ends[lines], pieces.codes
+    is_bullet = _is_bullet(codes[starts])
+    may_be = is_bullet | (ends - starts < 7) & _ends_marker(codes[ends - 1])
+    if not may_be.any():
+        return lines[may_be]
+    opens = text.gaps[lines] > Gap.LINE
+    is_sure = is_bullet | opens | _ends_clause(codes[starts - 2])
+    paragraphs, markers = opens.cumsum(), pieces.take(lines[may_be]).packed().strings()
+    kinds = {
+        line: (paragraphs[line], re.sub(r"[a-z]+", "a", re.sub(r"\d+", "1", marker)))
+        for line, marker in zip(np.flatnonzero(may_be).tolist(), markers, strict=True)
+        if _MARKER.fullmatch(marker)
+    }
+    counts = Counter(kinds.values())
+    return lines[[line for line, kind in kinds.items() if is_sure[line] or counts[kind] > 1]]

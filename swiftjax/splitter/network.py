@@ -1,0 +1,37 @@
+"""The splitter's network: atoms in, and for each whether a token or a sentence ends with it."""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float, Int
+
+from swiftjax.model.dropout import Noise, dropout
+from swiftjax.model.layers import Boundaries, Distinct, WordVectors, rows_at
+from swiftjax.model.matmul import linear
+from swiftjax.model.recurrent import LSTM, Bidirectional
+from swiftjax.splitter.model import MARKS, SplitterSizes
+
+
+class SplitterNetwork(nnx.Module):
+    def __init__(self, sizes: SplitterSizes, rngs: nnx.Rngs) -> None:
+        self.table = nnx.Param(0.1 * jax.random.normal(rngs.params(), (sizes.rows, sizes.width)))
+        inputs = [sizes.width] + [2 * sizes.hidden] * (sizes.layers - 1)
+        self.layers = nnx.List([Bidirectional(LSTM, one, sizes.hidden, 1, rngs) for one in inputs])
+        self.output = linear(2 * sizes.hidden, len(MARKS), rngs=rngs)
+
+    def embed(self, features: Int[Array, "*atoms features"]) -> Float[Array, "*atoms width"]:
+        table = self.table[...]
+        return sum(rows_at(table, column) for column in jnp.moveaxis(features, -1, 0))  # type: ignore[return-value]
+
+    def __call__(
+        self,
+        atoms: WordVectors | Distinct,
+        begins: Boundaries,
+        noise: Noise | None = None,
+        rate: float = 0.0,
+    ) -> Float[Array, "time rows marks"]:
+        """Return the log-odds of each of the `MARKS`."""
+        x = self.layers[0](atoms, begins)
+        for layer in self.layers[1:]:
+            x = x + layer(dropout(x, rate, noise), begins)
+        return self.output(dropout(x, rate, noise))

@@ -1,0 +1,165 @@
+"""Write a treebank's text again as others might have, so that a splitter does not learn its quirks."""
+
+import random
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import cycle, pairwise
+
+from swiftjax.splitter.gold_text import GoldParagraph, GoldToken
+
+Tokens = list[GoldToken]
+
+_LONGEST_PARAGRAPH = 40
+"""In sentences. A treebank with longer ones has not marked them all."""
+_CLOSING = frozenset(".,;:!?…)]")
+
+
+def short_paragraphs(paragraphs: Sequence[GoldParagraph]) -> list[GoldParagraph]:
+    return [
+        one[start : start + _LONGEST_PARAGRAPH]
+        for one in paragraphs
+        for start in range(0, len(one), _LONGEST_PARAGRAPH)
+    ]
+
+
+class Variants:
+    """Where treebanks cut differently, what is added follows this one."""
+
+    def __init__(self, paragraphs: Sequence[GoldParagraph], rng: random.Random) -> None:
+        self._rng = rng
+        pairs = [pair for one in paragraphs for sentence in one for pair in pairwise(sentence)]
+        self._has_few_spaces = sum(token.space_after for token, _ in pairs) < 0.3 * len(pairs)
+        self._capitals = [token.form[0] for token, _ in pairs if token.form[0].isupper()]
+        self._known = {token.form.lower() for pair in pairs for token in pair}
+        self._names = [
+            following.form
+            for token, following in pairs
+            if token.form.islower() and _is_name(following)
+        ]
+        seen = Counter(
+            (_shape(token.form), following.form == "." and not token.space_after)
+            for token, following in pairs
+        )
+        self._cuts_initials = seen["X", True] > seen["X.", False]
+        self._cuts_dots = seen[".", True] > seen["...", False]
+
+    def of(self, paragraph: GoldParagraph) -> Iterator[GoldParagraph]:
+        rng, sentences = self._rng, [*map(self._varied, paragraph)]
+        if len(sentences) < _LONGEST_PARAGRAPH:
+            yield sentences
+            return
+        while sentences:
+            count = rng.randint(1, 12)
+            yield sentences[:count]
+            del sentences[:count]
+
+    def _varied(self, tokens: Tokens) -> Tokens:
+        rng = self._rng
+        for rate, change in (
+            (0.08, self._with_false_stop),
+            (0.1, self._with_title),
+            (0.03, self._with_aside),
+            (0.03, self._quoted),
+            (0.2, with_other_quotes),
+            (0.2, _closed_up),
+        ):
+            tokens = change(tokens) if rng.random() < rate else tokens
+        if not unicodedata.category(tokens[-1].form[-1]).startswith("P"):
+            return tokens
+        is_glued = rng.random() < (0.5 if self._has_few_spaces else 0.01)
+        has_space = not is_glued and (self._has_few_spaces or tokens[-1].space_after)
+        return [*tokens[:-1], tokens[-1]._replace(space_after=has_space)]
+
+    def _with_false_stop(self, tokens: Tokens) -> Tokens:
+        """A small treebank has too few stops that end no sentence."""
+        rng = self._rng
+        places = [
+            place
+            for place, (token, following) in enumerate(pairwise(tokens), 1)
+            if token.space_after and token.form[-1].isalpha() and following.form[0].isalpha()
+        ]
+        if not (places and self._capitals):
+            return tokens
+        place = rng.choice(places)
+        before, after = tokens[:place], tokens[place:]
+        if (draw := rng.random()) < 0.2:
+            number = f"{rng.randint(1, 99)}{rng.choice('.,')}{rng.randint(0, 999)}"
+            return [*before, GoldToken(number), *after]
+        if draw < 0.5 and after[0].form.islower():
+            before[-1] = before[-1]._replace(space_after=rng.random() < 0.3)
+            return [*before, *_glued("..." if self._cuts_dots else ["..."]), *after]
+        return [*before, *self._with_stop(rng.choice(self._capitals)), *after]
+
+    def _with_title(self, tokens: Tokens) -> Tokens:
+        """Put an initial or a clipped word before a name, as in `W. Bush` and `Dr. Baxa`."""
+        rng = self._rng
+        places = [
+            place
+            for place, token in enumerate(tokens)
+            if _is_name(token) and (tokens[place - 1].space_after if place else rng.random() < 0.1)
+        ]
+        if not (places and self._names):
+            return tokens
+        name, place = rng.choice(self._names), rng.choice(places)
+        title = name[0] + "".join(rng.sample(name[1:], rng.choice((0, 0, 1, 1, 2))))
+        # A word of the treebank may well end a sentence.
+        title = name[0] if title.lower() in self._known else title
+        return [*tokens[:place], *self._with_stop(title), *tokens[place:]]
+
+    def _with_stop(self, word: str) -> Tokens:
+        return _glued([word, "."] if self._cuts_initials else [word + "."])
+
+    def _with_aside(self, tokens: Tokens) -> Tokens:
+        """Brackets and quotes close inside sentences too."""
+        places = [
+            place
+            for place, (token, following) in enumerate(pairwise(tokens), 1)
+            if token.space_after and following.form[0].isalnum()
+        ]
+        if len(places) < 2:
+            return tokens
+        start, end = sorted(self._rng.sample(places, 2))
+        return [*tokens[:start], *self._quoted(tokens[start:end]), *tokens[end:]]
+
+    def _quoted(self, tokens: Tokens) -> Tokens:
+        opening, closing = list(self._rng.choice(['""', "''", "“”", "()", "«»"]))
+        *body, last = tokens
+        return [
+            GoldToken(opening, False),
+            *body,
+            last._replace(space_after=False),
+            GoldToken(closing),
+        ]
+
+
+def _is_name(token: GoldToken) -> bool:
+    return len(token.form) > 3 and token.form.istitle() and token.form.isalpha()
+
+
+def _shape(form: str) -> str:
+    return "X" + form[1:] if form[0].isupper() else form
+
+
+def _glued(forms: Sequence[str]) -> Tokens:
+    return [GoldToken(form, place == len(forms)) for place, form in enumerate(forms, 1)]
+
+
+def with_other_quotes(tokens: Tokens) -> Tokens:
+    curly = cycle("“”")
+    return [
+        token._replace(form=next(curly) if token.form == '"' else '"')
+        if token.form in ('"', "“", "”")
+        else token
+        for token in tokens
+    ]
+
+
+def _closed_up(tokens: Tokens) -> Tokens:
+    """Some treebanks set all punctuation apart, which no writer does."""
+    return [
+        token._replace(space_after=False)
+        if token.form in ("(", "[") or (following.form in _CLOSING and token.form[-1].isalnum())
+        else token
+        for token, following in pairwise(tokens)
+    ] + tokens[-1:]

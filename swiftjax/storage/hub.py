@@ -1,0 +1,109 @@
+"""Find a model's files: the bundled ones, local ones, or downloads from the Hugging Face Hub."""
+
+import logging
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from swiftjax.errors import SwiftjaxError
+from swiftjax.storage.models import BUNDLED, DESCRIPTION, NAMED, WEIGHTS
+
+_HUB_ID = re.compile(
+    r"(?P<repository>(?P<owner>\w[\w.-]*)/\w[\w.-]*)(@(?P<revision>\S+))?", re.ASCII
+)
+
+
+def find_model(name: str | os.PathLike[str] | None) -> Path:
+    if name is None:
+        return BUNDLED
+    if not isinstance(os.fspath(name) if isinstance(name, os.PathLike) else name, str):
+        raise SwiftjaxError(f"a model is a folder's path or a Hub id, not {type(name).__name__}")
+    if isinstance(name, str) and name in NAMED:
+        return local_model(name)
+    files = ModelFiles(name, "so it is not a swiftjax model")
+    files.find(DESCRIPTION)
+    return files.find(WEIGHTS).parent
+
+
+def local_model(name: str) -> Path:
+    """A user's model in a folder with the name of one of ours comes first."""
+    return NAMED[name] if name in NAMED and not Path(name, DESCRIPTION).exists() else Path(name)
+
+
+@contextmanager
+def _quiet_retries() -> Iterator[None]:
+    """The library warns twice at each of its tries, which would bury our line about the cause."""
+    logger = logging.getLogger("huggingface_hub.utils._http")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+class ModelFiles:
+    """A folder, or a repository if `name` is a string like `owner/model` or `owner/model@revision`.
+
+    `if_missing` ends the message about a file that a repository lacks.
+    """
+
+    def __init__(
+        self, name: str | os.PathLike[str], if_missing: str, commit: str | None = None
+    ) -> None:
+        hub_id = _HUB_ID.fullmatch(name) if isinstance(name, str) else None
+        # A mistyped `runs/asw-9`, or one given from the wrong folder, must not fetch a stranger's model.
+        is_local = hub_id is None or hub_id["owner"] == "runs" or Path(hub_id["owner"]).is_dir()
+        self._name, self._hub_id, self._if_missing = name, None if is_local else hub_id, if_missing
+        self.commit = self._pinned = commit
+        """Where the first download came from. The rest do too, even if the branch moves."""
+
+    def find(self, file: str) -> Path:
+        """Download a repository's file. A folder's is not looked for, and may be missing."""
+        if self._hub_id is None:
+            return Path(self._name, file)
+        from huggingface_hub import hf_hub_download
+
+        repository, revision = self._hub_id["repository"], self.commit or self._hub_id["revision"]
+        try:
+            # Asking by name needs no listing of the repository, which not every mirror gives.
+            with _quiet_retries():
+                path = Path(hf_hub_download(repository, file, revision=revision))
+        except Exception as error:  # Its HTTP library, and so its errors, differ between versions.
+            raise SwiftjaxError(f"{self._name}: {self._explain(error, file, revision)}") from None
+        self.commit = path.parent.name
+        return path
+
+    def _explain(self, error: BaseException, file: str, revision: str | None) -> str:
+        from huggingface_hub import errors
+
+        # The library wraps whatever kept it from an answer in "not in the cache", even a 404.
+        is_unanswered = isinstance(error, errors.LocalEntryNotFoundError)
+        if is_unanswered:
+            error = error.__cause__ or error
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        details = " ".join(str(error).split())[:200]
+        if isinstance(error, errors.GatedRepoError):
+            return (
+                "it is gated; accept its terms on the Hugging Face Hub, "
+                "and set HF_TOKEN to your token"
+            )
+        if status == 404 and self._pinned:
+            return f"the Hugging Face Hub has no {file} at commit {self._pinned[:12]}"
+        if status == 404 and (self.commit or isinstance(error, errors.EntryNotFoundError)):
+            return f"its repository on the Hugging Face Hub has no {file}, {self._if_missing}"
+        if isinstance(error, errors.RevisionNotFoundError):
+            return f"its repository on the Hugging Face Hub has no revision {revision or 'main'}"
+        if isinstance(error, errors.RepositoryNotFoundError):
+            cause = "it has no such repository; if that is private, set HF_TOKEN to your token"
+        elif status == 404:  # A mirror may not say which is missing.
+            cause = f"it has no such repository, or no {file} in it"
+        elif isinstance(error, errors.OfflineModeIsEnabled):
+            cause = f"HF_HUB_OFFLINE is set, and {file} is not in the cache"
+        elif is_unanswered and status is None:
+            cause = f"it cannot be reached, and {file} is not in the cache ({details})"
+        else:
+            cause = f"{file} failed ({details})"
+        return f"no such folder, and no download from the Hugging Face Hub: {cause}"

@@ -1,1 +1,0 @@
-"""Learning to split raw text into sentences and words."""
