@@ -62,11 +62,10 @@ def test_the_garbage_collector_is_left_as_it_was():
         gc.enable()
 
 
-def test_sigterm_raises_and_its_handler_is_put_back():
-    old = signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    with pytest.raises(SystemExit, match="143"), reporting("command"):
-        signal.raise_signal(signal.SIGTERM)
-    assert signal.signal(signal.SIGTERM, old) == signal.SIG_DFL
+def test_signals_stay_with_the_caller():
+    handlers = [signal.getsignal(number) for number in signal.Signals]
+    with reporting("command"):
+        assert [signal.getsignal(number) for number in signal.Signals] == handlers
 
 
 def test_arguments_may_be_paths_and_numbers(capsys):

@@ -1,34 +1,30 @@
-"""Notices on standard error, and one line for a user's mistake."""
+"""Results on standard output, notices on standard error, and one line for a user's mistake."""
 
+import io
 import logging
-import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support.machine import is_out_of_memory
+from swiftjax.support.output_file import OutputFile
 
-# Commands may run in several threads at once. The first sets logging up, and the last undoes that.
+# Commands may run in several threads at once. The first sets the streams up, the last undoes that.
 _lock = threading.Lock()
 _running = 0
-_logging_changes = ExitStack()
+_undo = ExitStack()
 
 
 @contextmanager
 def reporting(command: str) -> Iterator[None]:
     """Send notices to standard error, and turn a user's mistake into one line and exit status 1."""
     try:
-        with _notices(), _unwinding_on_sigterm():
+        with _streams():
             yield
-            sys.stdout.flush()
     except BrokenPipeError:
-        try:
-            sys.stdout.flush()
-        except BrokenPipeError:  # Python flushes again at exit, which would fail again.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(128 + 13)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
@@ -55,11 +51,12 @@ def logging_at(level: int, log: logging.Logger) -> Iterator[None]:
 
 
 @contextmanager
-def _notices() -> Iterator[None]:
+def _streams() -> Iterator[None]:
     global _running
     with _lock:
         if not _running:
-            _set_up_logging(_logging_changes)
+            _set_up_output()
+            _set_up_logging()
         _running += 1
     try:
         yield
@@ -67,33 +64,35 @@ def _notices() -> Iterator[None]:
         with _lock:
             _running -= 1
             if not _running:
-                _logging_changes.close()
+                _undo.close()
 
 
-def _set_up_logging(undo: ExitStack) -> None:
+def _set_up_output() -> None:
+    """Under PYTHONUNBUFFERED, Python's own stream drops what a short write leaves over.
+
+    Ours holds nothing back either, so a failure comes while we can still report it.
+    """
+    buffer = getattr(sys.stdout, "buffer", None)
+    if isinstance(getattr(buffer, "raw", buffer), io.FileIO):  # A notebook's, say, is no file.
+        sys.stdout.flush()
+        file = OutputFile(sys.stdout.fileno(), "standard output")
+        text = io.TextIOWrapper(file, sys.stdout.encoding, sys.stdout.errors, write_through=True)
+        _undo.enter_context(redirect_stdout(text))
+
+
+def _set_up_logging() -> None:
     def add_handler(log: logging.Logger, level: int) -> None:
         handler = logging.StreamHandler()
         handler.setLevel(level)
         log.addHandler(handler)
-        undo.callback(log.removeHandler, handler)
+        _undo.callback(log.removeHandler, handler)
 
     log = logging.getLogger("swiftjax")
-    undo.enter_context(logging_at(logging.INFO, log))
-    undo.callback(setattr, log, "propagate", log.propagate)
+    _undo.enter_context(logging_at(logging.INFO, log))
+    _undo.callback(setattr, log, "propagate", log.propagate)
     log.propagate = False
     add_handler(log, logging.INFO)
     # Orbax logs hundreds of lines about a failure that we report in one.
-    undo.enter_context(logging_at(logging.CRITICAL, logging.getLogger("absl")))
+    _undo.enter_context(logging_at(logging.CRITICAL, logging.getLogger("absl")))
     if not logging.root.handlers:  # Or absl would add one, for good.
         add_handler(logging.root, logging.WARNING)
-
-
-@contextmanager
-def _unwinding_on_sigterm() -> Iterator[None]:
-    """For a command called from Python, where nothing handles `kill`: raise, so that files go."""
-    with ExitStack() as undo:
-        is_main = threading.current_thread() is threading.main_thread()
-        if is_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-            signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-            undo.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
-        yield
