@@ -1,5 +1,16 @@
 """A fast transition-based dependency parser in JAX."""
 
+import _signal  # type: ignore[import-not-found]  # Unlike `signal`, it is loaded already.
+import os
+import sys
+
+# A command imports for a while before it handles signals. Until then, Ctrl-C simply ends it.
+if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler and sys.argv:
+    # While `python -m NAME` looks for its module, only the original arguments hold the name.
+    _program = sys.orig_argv[-len(sys.argv)] if sys.argv[0] == "-m" else sys.argv[0]
+    if os.path.basename(_program) == "swiftjax" or _program.startswith("swiftjax."):
+        _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +21,7 @@ if TYPE_CHECKING:
     from swiftjax.inference.tree import Tree
     from swiftjax.parser import Parser, load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Parser", "SwiftjaxError", "Tree", "decoding", "load", "systems"]
 
 

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Sequence
 from importlib import import_module
 
+from swiftjax import __version__
 from swiftjax.support.process import run_as_program
 
 COMMANDS = ("train", "parse", "show", "evaluate", "oracle", "compare", "sweep", "report")
@@ -19,6 +20,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         description="\n".join(f"{name:10}{module.__doc__}" for name, module in modules.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    parser.add_argument("--version", action="version", version=f"swiftjax {__version__}")
     parser.add_argument("command", choices=COMMANDS, help=argparse.SUPPRESS)
     words = parser.as_strings(argv)
     modules[parser.parse_args(words[:1]).command].main(words[1:])

@@ -10,7 +10,6 @@ from typing import Any, NoReturn
 
 from swiftjax.config import FLAGS, PRESETS, SYSTEM_SETTINGS, flag
 from swiftjax.errors import SwiftjaxError
-from swiftjax.support.process import importing as importing
 
 
 class ArgumentParser(argparse.ArgumentParser):

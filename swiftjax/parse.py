@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from swiftjax.cli import ArgumentParser, add_cluster_flags, importing, join_cluster, positive
-from swiftjax.support.process import run_as_program
+from swiftjax.cli import ArgumentParser, add_cluster_flags, join_cluster, positive
+from swiftjax.support.process import importing, run_as_program
 from swiftjax.support.reporting import reporting
 
 

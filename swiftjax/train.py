@@ -100,6 +100,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         from swiftjax.storage.hub import local_model
         from swiftjax.support import runtime
         from swiftjax.support.allocator import keep_all_freed_memory
+        from swiftjax.support.compile_cache import use_compile_cache
         from swiftjax.training.runs.request import Request
         from swiftjax.training.trainer import train
 
@@ -125,7 +126,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         if is_program() and (run.config.adapter_rank or not run.config.encoder):
             keep_all_freed_memory()
         join_cluster(arguments)
-        runtime.use_compile_cache()
+        use_compile_cache()
         seconds = arguments.checkpoint_seconds
         print(train(run, tensorboard=arguments.tensorboard, checkpoint_seconds=seconds))
 

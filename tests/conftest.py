@@ -6,7 +6,7 @@ import pytest
 
 import swiftjax
 from swiftjax import parse
-from swiftjax.support import runtime
+from swiftjax.support.compile_cache import use_compile_cache
 from tests.helpers import SAMPLE, TINY, run
 
 SHARED = Path(os.environ.get("SWIFTJAX_SHARED", Path(__file__).parents[2] / "shared"))
@@ -38,7 +38,7 @@ def private_compile_cache(tmp_path_factory):
     base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(base / "cache"))
-        runtime.use_compile_cache()
+        use_compile_cache()
         yield
 
 

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from swiftjax import __main__, compare, evaluate, parse
+from swiftjax import __main__, __version__, compare, evaluate, parse
 from swiftjax.support.files import reading
 from swiftjax.support.reporting import reporting
 from tests.helpers import SAMPLE
@@ -66,6 +66,12 @@ def test_signals_stay_with_the_caller():
     handlers = [signal.getsignal(number) for number in signal.Signals]
     with reporting("command"):
         assert [signal.getsignal(number) for number in signal.Signals] == handlers
+
+
+def test_the_version_is_printed(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        __main__.main(["--version"])
+    assert capsys.readouterr().out == f"swiftjax {__version__}\n"
 
 
 def test_arguments_may_be_paths_and_numbers(capsys):

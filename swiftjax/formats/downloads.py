@@ -1,5 +1,6 @@
 """Universal Dependencies treebanks by name, downloaded once into the user's cache folder."""
 
+import errno
 import logging
 import os
 import re
@@ -11,7 +12,7 @@ import platformdirs
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support.locks import locked
 from swiftjax.support.reporting import logging_at
-from swiftjax.support.temporaries import remove, temporary
+from swiftjax.support.temporaries import draft_in
 
 RELEASE = "2.16"
 _SITE = "https://github.com/UniversalDependencies"
@@ -43,16 +44,17 @@ def _download(url: str, folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with (
         locked(Path(f"{folder}.lock")),
-        temporary(Path(f"{folder}.partial")) as scratch,
+        draft_in(folder.parent) as draft,
         logging_at(logging.WARNING, pooch.get_logger()),
     ):
         if folder.is_dir():  # Another process held the lock.
             return
-        remove(scratch)  # What a killed download left.
         log.info(f"Downloading {url}")
         try:
-            files = pooch.retrieve(url, None, "all.zip", scratch, pooch.Unzip(extract_dir="files"))
+            files = pooch.retrieve(url, None, "all.zip", draft, pooch.Unzip(extract_dir="files"))
         except (OSError, zipfile.BadZipFile) as error:
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise SwiftjaxError(f"{folder}: {error.args[1]}") from None
             raise SwiftjaxError(f"could not download {url}: {_cause(error)}") from None
         trees = [Path(file) for file in files if file.endswith(".conllu")]
         if not trees:

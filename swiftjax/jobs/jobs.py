@@ -17,8 +17,8 @@ from swiftjax.jobs.job_record import check_job, claimed, describe, follow_saved_
 from swiftjax.jobs.outputs import Output, Summary, writer_to
 from swiftjax.jobs.pipeline import Feed, Pipeline
 from swiftjax.jobs.saved_part import SavedPart
+from swiftjax.support.cluster import together
 from swiftjax.support.files import check_writable
-from swiftjax.support.runtime import together
 
 log = logging.getLogger(__name__)
 

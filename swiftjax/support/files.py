@@ -1,19 +1,20 @@
 """Write files so that a failure leaves the old contents in place, and check them when read."""
 
 import hashlib
+import io
 import json
 import os
+import shutil
 import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support.machine import is_out_of_memory
-from swiftjax.support.temporaries import PARTIAL_FILES as PARTIAL_FILES
-from swiftjax.support.temporaries import remove_partial_files as remove_partial_files
-from swiftjax.support.temporaries import replacement
+from swiftjax.support.output_file import OutputFile, blaming
+from swiftjax.support.temporaries import PARTIAL_FILES, draft_in, remove_unless_locked
 
 
 def check_writable(path: Path) -> None:
@@ -30,9 +31,29 @@ def check_writable(path: Path) -> None:
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Open a temporary file that replaces `path` once the block ends without an error."""
     check_writable(path)
-    is_special = path.exists() and not path.is_file()  # Such as /dev/null, which must stay.
-    with path.open("wb") if is_special else replacement(path.resolve()) as stream:
+    if path.exists() and not path.is_file():  # Such as /dev/null, which must stay.
+        with io.BufferedWriter(OutputFile(path, path)) as stream:
+            yield stream
+        return
+    target = path.resolve()
+    with ExitStack() as held:
+        with blaming(path):
+            draft = held.enter_context(draft_in(target.parent))
+            stream = held.enter_context(io.BufferedWriter(OutputFile(draft, path)))
         yield stream
+        with blaming(path):
+            stream.flush()
+            os.fsync(stream.fileno())
+            stream.close()
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Clear a folder that the caller has claimed of what any host's killed writers left."""
+    for scratch in folder.glob(PARTIAL_FILES):
+        remove_unless_locked(scratch)
 
 
 def write_bytes(path: Path, data: bytes) -> None:

@@ -4,10 +4,9 @@ import os
 import platform
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-
-from swiftjax.support.control_groups import cpu_quota, memory_limit
 
 _GPU_MEMORY_SETTINGS = (
     "XLA_PYTHON_CLIENT_PREALLOCATE",
@@ -25,8 +24,11 @@ def allowed_cores() -> list[int]:
 
 
 def core_count() -> int:
-    cores = len(allowed_cores()) or os.cpu_count() or 1
-    return min(cores, cpu_quota() or cores, _core_limit or cores)
+    """Count the cores that this process may use, within a container's quota."""
+    import loky
+
+    cores: int = loky.cpu_count()
+    return min(cores, _core_limit or cores)
 
 
 def limit_cores(cores: int) -> None:
@@ -60,9 +62,17 @@ def has_bfloat16() -> bool:
     return not {"avx512_bf16", "amx_bf16"}.isdisjoint(processor_features())
 
 
-def memory_bytes() -> int:
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return min(installed, memory_limit() or installed)
+def memory_bytes(root: Path = Path("/")) -> int:
+    """Return the installed memory, or the tightest limit of a container or of Slurm."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    membership = root / "proc/self/cgroup"
+    lines = membership.read_text(errors="replace") if membership.exists() else ""
+    for controller, group in re.findall(r"^\d+:(memory|):/(.*)", lines, re.MULTILINE):
+        name = "memory.limit_in_bytes" if controller else "memory.max"  # Versions 1 and 2.
+        for above in (Path(group), *Path(group).parents):
+            with suppress(OSError, ValueError):  # No limit is "max".
+                limits.append(int((root / "sys/fs/cgroup" / controller / above / name).read_text()))
+    return min(limits)
 
 
 def take_gpu_memory_as_needed() -> None:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from swiftjax.support.machine import take_gpu_memory_as_needed
-from swiftjax.support.temporaries import remove_temporaries
+from swiftjax.support.temporaries import remove_drafts
 
 _is_program = False
 
@@ -30,7 +30,7 @@ def is_program() -> bool:
 def stop(status: int) -> NoReturn:
     """End now. Unwinding would wait for compiles, for threads and for the job's other processes."""
     try:
-        remove_temporaries()
+        remove_drafts()
     finally:
         os._exit(status)
 
@@ -42,17 +42,21 @@ def _stop_on_signals() -> None:
         if number.name in ("SIGINT", "SIGTERM", "SIGHUP")
         and signal.getsignal(number) != signal.SIG_IGN  # As under nohup.
     ]
+
+    def handle(number: int, _frame: object = None) -> None:
+        if number in numbers:
+            stop(128 + number)
+
     for number in numbers:
-        signal.signal(number, lambda received, _: stop(128 + received))
-    # Python runs a handler only when the main thread is back from XLA, but it writes here at once.
+        signal.signal(number, handle)
+    # Python calls a handler only when the main thread is back from XLA, but it writes here at once.
     reader, writer = socket.socketpair()
     writer.setblocking(False)
     signal.set_wakeup_fd(writer.detach())
 
     def watch() -> None:
-        while (received := reader.recv(1)[0]) not in numbers:
-            pass
-        stop(128 + received)
+        while True:
+            handle(reader.recv(1)[0])
 
     threading.Thread(target=watch, name="signals", daemon=True).start()
 

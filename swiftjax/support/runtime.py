@@ -7,8 +7,6 @@ import jax
 from jax._src.xla_bridge import backends_are_initialized
 
 from swiftjax.errors import SwiftjaxError
-from swiftjax.support.cluster import together as together
-from swiftjax.support.compile_cache import use_compile_cache as use_compile_cache
 from swiftjax.support.machine import core_count, take_gpu_memory_as_needed
 
 _parsing_process: int | None = None

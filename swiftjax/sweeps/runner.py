@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from swiftjax.errors import SwiftjaxError
-from swiftjax.support.files import PARTIAL_FILES, reading, write_bytes
+from swiftjax.support.files import reading, write_bytes
+from swiftjax.support.temporaries import PARTIAL_FILES
 from swiftjax.sweeps.grid import Job
 from swiftjax.sweeps.launchers import Command, Finished
 from swiftjax.sweeps.progress import SweepProgress

@@ -16,6 +16,7 @@ from swiftjax.formats.treebank import as_conllu, read_trees
 from swiftjax.storage.models import Model, fingerprint, load_model
 from swiftjax.support import runtime
 from swiftjax.support.allocator import keep_all_freed_memory
+from swiftjax.support.compile_cache import use_compile_cache
 from swiftjax.support.files import sha256, write_bytes, write_json
 from swiftjax.support.locks import locked
 from swiftjax.support.machine import keep_to_cores
@@ -145,7 +146,7 @@ def main(job_file: str, out: str, work: str, cores: str | None = None) -> None:
     with reporting("swiftjax sweep"):
         job = _job_from(json.loads(Path(job_file).read_bytes()))
         keep_all_freed_memory()
-        runtime.use_compile_cache()
+        use_compile_cache()
         # Another sweep may share this model, or an earlier one may have left its job running.
         with locked(job.path(Path(work), ".lock")):
             do_job(job, Path(out), Path(work))

@@ -24,7 +24,7 @@ from swiftjax.model.adapters import with_base, without_base
 from swiftjax.parser import Parser
 from swiftjax.storage.models import WEIGHTS, Model, as_saved, load_model, save_model
 from swiftjax.support.allocator import release_freed_memory
-from swiftjax.support.runtime import together
+from swiftjax.support.cluster import together
 from swiftjax.training.data.batches import Batches
 from swiftjax.training.data.examples import make_examples
 from swiftjax.training.data.selection import read_splits, usable_trees

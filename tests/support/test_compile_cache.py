@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
-from swiftjax.support.runtime import use_compile_cache
+from swiftjax.support.compile_cache import use_compile_cache
 
 
 @pytest.fixture(params=["ours", "named by the user"])

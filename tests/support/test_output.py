@@ -12,7 +12,9 @@ from tests.helpers import SAMPLE
 
 SIZE = 2**20
 COMMAND = """
-import resource, sys
+import gzip, os, resource, sys
+from pathlib import Path
+from swiftjax.support.files import atomic_write
 from swiftjax.support.reporting import reporting
 
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
@@ -34,6 +36,16 @@ def test_standard_output_that_fills_up_is_an_error(write, unbuffered, tmp_path):
     with (tmp_path / "out").open("wb") as file, started(write, unbuffered, stdout=file) as process:
         assert process.stderr.read() == b"command: standard output: File too large\n"
     assert process.returncode == 1
+
+
+@pytest.mark.parametrize(
+    "write", ["file.write(bytes(1001))", f"gzip.open(file, 'wb').write(os.urandom({SIZE}))"]
+)
+def test_a_file_that_fills_up_is_named_and_kept(write, tmp_path):
+    (tmp_path / "out").write_text("old")
+    with started(f"with atomic_write(Path('out')) as file: {write}", cwd=tmp_path) as process:
+        assert process.stderr.read() == b"command: out: File too large\n"
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
 @pytest.mark.parametrize("write", WRITES)

@@ -1,5 +1,6 @@
 """A signal ends a program at once, quietly, and with no temporary file left."""
 
+import os
 import signal
 import socket
 import subprocess
@@ -10,14 +11,13 @@ from contextlib import contextmanager
 
 import pytest
 
-from swiftjax.__main__ import COMMANDS
-from tests.helpers import ROOT
+from tests.helpers import ROOT, tool
 
 SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
 
 # Like a compile, pbkdf2 releases the GIL and does not look at signals.
 BUSY = """
-import atexit, hashlib, os, sys, time
+import atexit, hashlib, sys, time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from swiftjax.support.files import atomic_write
@@ -29,7 +29,6 @@ def compile():
 
 def main():
     atexit.register(time.sleep, 60)
-    vars(os).pop("O_TMPFILE", None)
     with atomic_write(Path("out")), ThreadPoolExecutor(1) as pool:
         compile() if sys.argv[1] == "main" else pool.submit(compile).result()
 
@@ -45,6 +44,18 @@ class Finder:
             print(flush=True)
             time.sleep(60)
 
+sys.meta_path.insert(0, Finder())
+"""
+
+EARLY_CTRL_C = """
+import signal, sys
+
+class Finder:
+    def find_spec(self, name, *_):
+        if name == "{}":
+            signal.raise_signal(signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
 sys.meta_path.insert(0, Finder())
 """
 
@@ -114,10 +125,26 @@ def test_a_signal_during_imports(how, tmp_path):
         assert_stops(process, signal.SIGHUP)
 
 
-@pytest.mark.parametrize("name", [*COMMANDS, "sweeps/worker"])
-def test_every_command_runs_as_a_program(name):
-    source = (ROOT / "swiftjax" / f"{name}.py").read_text()
-    assert 'if __name__ == "__main__":\n    run_as_program(' in source
+@pytest.mark.parametrize("module", ["swiftjax.errors", "argparse"])
+@pytest.mark.parametrize(
+    "start",
+    [[tool("swiftjax"), "parse"], ["-m", "swiftjax", "parse"], ["-m", "swiftjax.parse", "-"]],
+)
+def test_ctrl_c_before_the_handler_is_set(start, module, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(EARLY_CTRL_C.format(module))
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (tmp_path, ROOT)))}
+    result = subprocess.run([sys.executable, *start], env=environment, capture_output=True)
+    assert (result.returncode, result.stderr) == (-signal.SIGINT, b"")
+
+
+@pytest.mark.parametrize("start", [["-m", "mine.main"], ["mine/main.py"]])
+def test_importing_the_library_leaves_ctrl_c_alone(start, tmp_path):
+    (tmp_path / "mine").mkdir()
+    script = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    script += "import swiftjax; assert callable(signal.getsignal(signal.SIGINT))"
+    for name in ("__init__", "main"):
+        (tmp_path / f"mine/{name}.py").write_text(script)
+    subprocess.run([sys.executable, *start, "swiftjax"], cwd=tmp_path, check=True)
 
 
 @pytest.mark.slow

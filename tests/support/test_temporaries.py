@@ -1,5 +1,6 @@
 """What a killed writer leaves, and who clears it."""
 
+import errno
 import gzip
 import lzma
 import os
@@ -18,12 +19,10 @@ from swiftjax.formats.streams import open_output
 from swiftjax.support import files, temporaries
 
 WRITER = """
-import os, sys
+import sys
 from pathlib import Path
 from swiftjax.support.files import atomic_write
 
-if sys.argv[2] == "named":
-    vars(os).pop("O_TMPFILE", None)
 with atomic_write(Path(sys.argv[1])) as stream:
     stream.write(b"theirs")
     print(flush=True)
@@ -32,8 +31,8 @@ with atomic_write(Path(sys.argv[1])) as stream:
 
 
 @contextmanager
-def writer(path, kind):
-    arguments = [sys.executable, "-c", WRITER, path, kind]
+def writer(path):
+    arguments = [sys.executable, "-c", WRITER, path]
     with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
         yield process
@@ -43,22 +42,12 @@ def names(folder):
     return sorted(path.name for path in folder.iterdir())
 
 
-def test_a_killed_writer_leaves_nothing(tmp_path):
-    try:
-        os.close(os.open(tmp_path, os.O_TMPFILE | os.O_RDWR))
-    except (AttributeError, OSError):
-        pytest.skip("needs a file system with unnamed files")
-    with writer(tmp_path / "out", "unnamed") as process:
-        process.kill()
-    assert names(tmp_path) == []
-
-
 @pytest.mark.parametrize(
     "clear", [files.remove_partial_files, lambda folder: files.write_bytes(folder / "live", b"")]
 )
 def test_only_a_dead_writer_loses_its_file(clear, tmp_path):
-    with writer(tmp_path / "live", "named") as live:
-        with writer(tmp_path / "dead", "named") as dead:
+    with writer(tmp_path / "live") as live:
+        with writer(tmp_path / "dead") as dead:
             dead.kill()
         assert len(names(tmp_path)) == 2
         clear(tmp_path)
@@ -67,10 +56,14 @@ def test_only_a_dead_writer_loses_its_file(clear, tmp_path):
 
 
 def test_the_file_of_another_host_stays_until_it_is_old(tmp_path):
-    recent, old = (tmp_path / files.PARTIAL_FILES.replace("*", name) for name in ("new", "old"))
-    recent.touch()
-    old.touch()
-    os.utime(old, (0, 0))
+    recent, old = (
+        tmp_path / temporaries.PARTIAL_FILES.replace("*", name) for name in ("new", "old")
+    )
+    for scratch in (recent, old):
+        scratch.mkdir()
+        (scratch / "draft").touch()
+    for path in (recent, old, old / "draft"):
+        os.utime(path, (0, 0))
     files.write_bytes(tmp_path / "out", b"")
     assert names(tmp_path) == [recent.name, "out"]
 
@@ -82,15 +75,11 @@ def test_a_folder_is_listed_once(tmp_path, monkeypatch):
         files.write_bytes(tmp_path / "second", b"")
 
 
-@pytest.fixture(params=["nothing", "unnamed files", "links", "locks"])
+@pytest.fixture(params=["nothing", "locks"])
 def lacking(request, monkeypatch):
-    def refuse(*_, **__):
-        raise OSError("not supported")
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "no locks here")
 
-    if request.param == "links":
-        monkeypatch.setattr(os, "link", refuse)
-    elif request.param != "nothing":
-        monkeypatch.delattr(os, "O_TMPFILE", raising=False)
     if request.param == "locks":
         monkeypatch.setattr("fcntl.flock", refuse)
 
@@ -114,19 +103,18 @@ def test_a_file_is_replaced_whole_or_not_at_all(name, read, tmp_path):
     assert names(tmp_path) == [name, "ordinary"]
 
 
-def test_a_download_clears_up_after_a_killed_one_and_after_a_signal(tmp_path, monkeypatch):
-    scratch = tmp_path / "UD_Toy-A.partial"
-    (scratch / "files").mkdir(parents=True)
-
-    def retrieve(*_):
-        assert not scratch.exists()
-        (scratch / "files").mkdir(parents=True)
-        temporaries.remove_temporaries()
-        assert not scratch.exists()
-        raise zipfile.BadZipFile
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [(zipfile.BadZipFile(), "not a whole zip"), (OSError(errno.ENOSPC, "Full"), "UD_Toy-A: Full")],
+)
+def test_a_failed_download_leaves_nothing(error, message, tmp_path, monkeypatch):
+    def retrieve(_url, _checksum, _name, draft, _unzip):
+        (draft / "files").mkdir(parents=True)
+        raise error
 
     monkeypatch.setattr(pooch, "retrieve", retrieve)
     monkeypatch.setattr(pooch.get_logger(), "level", 7)
-    with pytest.raises(SwiftjaxError, match="not a whole zip"):
+    with pytest.raises(SwiftjaxError, match=message):
         downloads._download("unused", tmp_path / "UD_Toy-A")
+    assert not any(path.is_dir() for path in tmp_path.iterdir())
     assert pooch.get_logger().level == 7

@@ -13,8 +13,8 @@ from orbax.checkpoint import v1 as ocp
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.storage.models import checksum
+from swiftjax.support.cluster import together
 from swiftjax.support.files import check_format, reading
-from swiftjax.support.runtime import together
 from swiftjax.training.learner import Progress
 
 FORMAT_VERSION = 2

@@ -11,7 +11,6 @@ from swiftjax.config import Config
 from swiftjax.errors import SwiftjaxError
 from swiftjax.storage.models import BUNDLED, WEIGHTS
 from swiftjax.support.files import (
-    PARTIAL_FILES,
     check_format,
     reading,
     remove_partial_files,
@@ -20,6 +19,7 @@ from swiftjax.support.files import (
     write_json,
 )
 from swiftjax.support.locks import locked
+from swiftjax.support.temporaries import PARTIAL_FILES
 
 FORMAT_VERSION = 3
 RECORD, METRICS, CHECKPOINTS, _LOCK = "run.json", "metrics.jsonl", "checkpoints", ".lock"
