@@ -73,9 +73,7 @@ def add_cluster_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--distributed", action="store_true", help="join the other processes of a Slurm or TPU job"
     )
-    group.add_argument(
-        "--coordinator", metavar="HOST:PORT", help="join by hand: the address of process 0"
-    )
+    group.add_argument("--coordinator", metavar="HOST:PORT", help="the address of process 0")
     group.add_argument(
         "--processes", type=positive, metavar="N", help="with --coordinator: how many there are"
     )
@@ -91,15 +89,18 @@ def add_cluster_flags(parser: argparse.ArgumentParser) -> None:
 
 def join_cluster(arguments: argparse.Namespace) -> None:
     by_hand = (arguments.coordinator, arguments.processes, arguments.process_id)
-    if any(value is not None for value in by_hand):
-        if None in by_hand or not 0 <= arguments.process_id < arguments.processes:
-            raise SwiftjaxError(
-                "give --coordinator, --processes N and a --process-id from 0 to N - 1"
-            )
-    elif not arguments.distributed:
+    if not arguments.distributed and by_hand == (None, None, None):
         if arguments.coordinator_bind is not None:
             raise SwiftjaxError("--coordinator-bind needs --coordinator or --distributed")
         return
+    # With --distributed, the cluster can tell how many processes there are, and which this is.
+    if not arguments.distributed or by_hand[1:] != (None, None):
+        has_address = arguments.coordinator is not None or os.getenv("JAX_COORDINATOR_ADDRESS")
+        is_numbered = arguments.process_id in range(arguments.processes or 0)
+        if not (is_numbered and (has_address or arguments.distributed)):
+            raise SwiftjaxError(
+                "give --coordinator, --processes N and a --process-id from 0 to N - 1"
+            )
     from swiftjax.support.cluster import join
 
     join(*by_hand, arguments.coordinator_bind)

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from pathlib import Path
 from unittest.mock import MagicMock
 
 import jax
@@ -11,6 +12,7 @@ from jax._src import clusters, distributed
 from swiftjax import cli
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support import cluster
+from tests.helpers import python
 
 BY_HAND = ["--processes", 2, "--process-id", 0, "--coordinator"]
 
@@ -22,6 +24,7 @@ def join(monkeypatch):
     monkeypatch.setattr(distributed, "_jax", network)
     monkeypatch.setattr(distributed, "global_state", distributed.State())
     monkeypatch.setattr(distributed.xla_bridge, "backends_are_initialized", lambda: False)
+    monkeypatch.setattr(distributed.xla_bridge, "register_backend_factory", MagicMock())
     monkeypatch.setattr(clusters.ClusterEnv, "_cluster_types", [clusters.SlurmCluster])
     monkeypatch.setattr(jax.config, "update", settings.__setitem__)
     monkeypatch.setattr(distributed.config, "update", settings.__setitem__)
@@ -77,8 +80,59 @@ def test_the_tasks_of_a_node_share_out_its_gpus(environment, gpus, join):
     ],
 )
 def test_the_bind_address(flags, environment, address, join, monkeypatch):
-    monkeypatch.setattr(cluster, "_check_can_listen", lambda _: None)
+    monkeypatch.setattr(cluster, "_check_can_listen", lambda *_: None)
     assert join(*BY_HAND, "localhost:7654", *flags, **environment)[0] == address
+
+
+@pytest.mark.parametrize(
+    ("flags", "environment", "address"),
+    [
+        (["--distributed"], task("1", 0, 0), "localhost:61441"),
+        (["--distributed"], task("1", 0, 0) | {"JAX_COORDINATOR_PORT": "7"}, "localhost:7"),
+        (["--distributed"], task("1", 0, 0) | {"JAX_COORDINATOR_ADDRESS": "[::1]:8"}, "[::1]:8"),
+        (["--distributed", "--coordinator", "[::1]:9"], task("1", 0, 0), "[::1]:9"),
+        (BY_HAND[:-1], {"JAX_COORDINATOR_ADDRESS": "[::1]:8"}, "[::1]:8"),
+    ],
+)
+def test_it_listens_only_where_the_others_look(flags, environment, address, join, monkeypatch):
+    monkeypatch.setattr(cluster, "_check_can_listen", lambda *_: None)
+    assert join(*flags, **environment)[0] == distributed.global_state.coordinator_address == address
+
+
+def test_a_name_for_loopback_is_refused_if_other_hosts_must_reach_it(join, monkeypatch):
+    debian = [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.1.1", 0))]
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: debian)
+    on_nodes = [task("1", 0, 0, STEP_NODELIST="node1", STEP_NUM_NODES=count) for count in (1, 2)]
+    for flags, environment in ((["--distributed"], on_nodes[1]), ([*BY_HAND, "node1:7654"], {})):
+        with pytest.raises(SwiftjaxError, match=r"^on this host node1 is 127\.0\.1\.1, which"):
+            join(*flags, **environment)
+    assert join("--distributed", **on_nodes[0])[0] == "node1:61441"
+
+
+def test_outside_a_cluster_the_flags_are_asked_for(join):
+    for flags in (["--distributed"], BY_HAND[:-1], ["--coordinator", "localhost:7654"]):
+        with pytest.raises(SwiftjaxError, match="give --coordinator, --processes"):
+            join(*flags)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not Path("/proc/net/if_inet6").exists(), reason="needs Linux with IPv6")
+def test_cpu_devices_listen_on_the_network_of_the_coordinator():
+    script = """
+import jax, os, socket
+from pathlib import Path
+from swiftjax.support.cluster import join
+with socket.create_server(("::1", 0), family=socket.AF_INET6) as probe:
+    port = probe.getsockname()[1]
+join(f"[::1]:{port}", 1, 0, None)
+jax.devices()
+for path in Path("/proc/self/fd").iterdir():
+    if path.is_socket():
+        with socket.socket(fileno=os.dup(int(path.name))) as held:
+            if held.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+                print(held.getsockname()[0])
+"""
+    assert python(script, JAX_PLATFORMS="cpu").split() == ["::1", "::1"]
 
 
 def test_a_port_in_use_is_refused_until_it_is_free(join):
