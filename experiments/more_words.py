@@ -16,6 +16,7 @@ from jaxtyping import Float
 from scipy import linalg
 
 from swiftjax.features.lookup import UNKNOWN, count_values, feature_values
+from swiftjax.features.vocabulary import featurizer
 from swiftjax.formats.treebank import read_trees
 from swiftjax.storage.models import Model, load_model, save_model
 from swiftjax.support.spans import Spans
@@ -75,7 +76,7 @@ def _guess(
     known = filter(vectors.__contains__, model.vocabulary.features["lower"])
     examples = sorted(known, key=lambda word: -counts[word])[:_MOST_EXAMPLES]
     table = model.weights[_TABLE]
-    features = model.vocabulary.featurizer().slots(Spans.of([*examples, *words]), np.zeros(0, int))
+    features = featurizer(model.vocabulary).slots(Spans.of([*examples, *words]), np.zeros(0, int))
     sizes = [1 + len(values) for values in model.vocabulary.features.values()]
     rows = features.features[features.places] + np.cumsum([0, *sizes[:-1]])
     spellings = table[rows[:, 1:]].sum(axis=1)

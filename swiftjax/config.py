@@ -20,11 +20,9 @@ def _setting(
     least: float = 0,
     below: float = math.inf,
     choices: tuple[str, ...] = (),
-    since: int = 1,
 ) -> Any:
-    """`since` is the format version that added it."""
     limits = {"least": least, "below": below, "choices": choices}
-    return field(default=default, metadata={"about": about, "since": since, **limits})
+    return field(default=default, metadata={"about": about, **limits})
 
 
 def in_order(columns: Collection[str]) -> tuple[str, ...]:
@@ -39,35 +37,31 @@ def flag(name: str) -> str:
 class Config:
     """The defaults are the `fast` preset, except where `PRESETS` says otherwise.
 
-    A saved model lacks the settings that came after it. So a new setting's default must keep the
-    old behaviour, and a preset turns it on.
+    A saved file lacks the settings that came after it, and a sweep's names leave out the defaults.
+    So a default never changes: a new setting is off by default, and a preset turns it on.
     """
 
     system: str = _setting(
         "asw", "transition system: asw, asd, aeS, aeR, ah, easy-first, attardi, or a .toml file"
     )
-    capacity: int = _setting(
-        0, "easy-first: active words K, or 0 for all", below=MAX_REACH + 1, since=2
-    )
+    capacity: int = _setting(0, "easy-first: active words K, or 0 for all", below=MAX_REACH + 1)
     distance: int = _setting(
-        0, "longest arc D, or 0 for easy-first's 1 and attardi's 2", below=MAX_REACH + 1, since=2
+        0, "longest arc D, or 0 for easy-first's 1 and attardi's 2", below=MAX_REACH + 1
     )
-    moves: tuple[str, ...] = _setting((), "a user's own system, which has no flag", since=2)
+    moves: tuple[str, ...] = _setting((), "a user's own system, which has no flag")
     pseudo_projective: bool = _setting(
-        False, "with a projective system, lift crossing arcs and restore them in parses", since=2
+        False, "with a projective system, lift crossing arcs and restore them in parses"
     )
     once_only: bool = _setting(
-        False, "learn which relations a head takes at most once, and hold parses to that", since=4
+        False, "learn which relations a head takes at most once, and hold parses to that"
     )
 
-    encoder: str = _setting(
-        "", "a BERT, RoBERTa or XLM-R to fine-tune, as a Hub id or a folder", since=3
-    )
+    encoder: str = _setting("", "a BERT, RoBERTa or XLM-R to fine-tune, as a Hub id or a folder")
     adapter_rank: int = _setting(
-        0, "train and save only adapters of this rank, or 0 for the whole encoder", 0, 257, since=4
+        0, "train and save only adapters of this rank, or 0 for the whole encoder", 0, 257
     )
     encoder_layers: int = _setting(
-        0, "use only so many of the encoder's lower layers, or 0 for all", since=4
+        0, "use only so many of the encoder's lower layers, or 0 for all"
     )
     features: tuple[str, ...] = _setting(
         ("lower", "prefix1", "prefix3", "suffix1", "suffix2", "suffix3", "suffix4", "shape"),
@@ -90,34 +84,24 @@ class Config:
     dense_size: int = _setting(64, "units in the scorer's ReLU layers", 1)
     pair_size: int = _setting(32, "size of the paper's 32-dimensional vectors", 1)
 
-    splitter: bool = _setting(
-        False, "learn to split raw text, and to expand multiword tokens", since=4
-    )
-    lemmas: bool = _setting(False, "learn lemmas", since=4)
+    splitter: bool = _setting(False, "learn to split raw text, and to expand multiword tokens")
+    lemmas: bool = _setting(False, "learn lemmas")
 
     objective: str = _setting(
-        "local", "what training minimises", choices=("local", "perceptron", "global"), since=2
+        "local", "what training minimises", choices=("local", "perceptron", "global")
     )
-    train_beam: int = _setting(
-        8, "perceptron and global: beam width in training", 1, below=257, since=2
-    )
+    train_beam: int = _setting(8, "perceptron and global: beam width in training", 1, below=257)
     local_weight: float = _setting(
-        1.0, "perceptron and global: weight of the local loss that is added", since=2
+        1.0, "perceptron and global: weight of the local loss that is added"
     )
-    explore: bool = _setting(
-        False, "local: follow the model's mistakes, with a dynamic oracle", since=2
-    )
-    explore_rate: float = _setting(
-        0.9, "share of moves left to the model when exploring", below=1, since=2
-    )
+    explore: bool = _setting(False, "local: follow the model's mistakes, with a dynamic oracle")
+    explore_rate: float = _setting(0.9, "share of moves left to the model when exploring", below=1)
 
     epochs: int = _setting(20, "passes over the training trees", 1)
     epoch_updates: int = _setting(
-        0, "updates that an epoch needs, for which a small treebank is read again", since=4
+        0, "updates that an epoch needs, for which a small treebank is read again"
     )
-    patience: int = _setting(
-        0, "stop after so many epochs with no better dev LAS, or 0 for never", since=4
-    )
+    patience: int = _setting(0, "stop after so many epochs with no better dev LAS, or 0 for never")
     seed: int = _setting(0, "seed for weights, order and dropout", below=2**31)
     batch_size: int = _setting(1024, "size of a training batch", 1)
     batch_unit: str = _setting(
@@ -136,16 +120,14 @@ class Config:
         0.0, "decay of a moving average of the weights, or 0 for none", below=1
     )
     sparse_updates: bool = _setting(
-        False, "update only the embeddings that a batch uses; not with an average", since=4
+        False, "update only the embeddings that a batch uses; not with an average"
     )
-    bfloat16: bool = _setting(False, "train with matrix products in bfloat16", since=3)
-    float16_weights: bool = _setting(False, "save the weights at half the size", since=4)
-    encoder_learning_rate: float = _setting(1e-4, "the pretrained encoder's peak rate", since=3)
-    encoder_warm_up: float = _setting(
-        0.1, "share of the steps in which that rate rises", below=1, since=3
-    )
+    bfloat16: bool = _setting(False, "train with matrix products in bfloat16")
+    float16_weights: bool = _setting(False, "save the weights at half the size")
+    encoder_learning_rate: float = _setting(1e-4, "the pretrained encoder's peak rate")
+    encoder_warm_up: float = _setting(0.1, "share of the steps in which that rate rises", below=1)
     encoder_dropout: float = _setting(
-        0.1, "share of the pretrained encoder's units dropped", below=1, since=3
+        0.1, "share of the pretrained encoder's units dropped", below=1
     )
 
     def __post_init__(self) -> None:
@@ -182,24 +164,6 @@ class Config:
     def own_beam(self) -> int:
         """The width that the model is trained for."""
         return 1 if self.objective == "local" else self.train_beam
-
-    @property
-    def saved(self) -> dict[str, Any]:
-        """Leave out later settings that are not in use, so that an older model's files never change."""
-        return {
-            one.name: getattr(self, one.name)
-            for one in fields(self)
-            if one.metadata["since"] == 1 or getattr(self, one.name) != one.default
-        }
-
-    @property
-    def format_version(self) -> int:
-        """The oldest format that can hold these settings."""
-        saved = self.saved
-        since = [int(one.metadata["since"]) for one in fields(self) if one.name in saved]
-        return max(
-            *since, 3 if "feats" in self.tag_columns else 1, 4 if self.scorer == "factored" else 1
-        )
 
 
 FLAGS = [setting for setting in fields(Config) if setting.name != "moves"]
@@ -268,15 +232,8 @@ _ACCURATE: dict[str, Any] = {
     "bfloat16": True,
 }
 
-FIRST_PRESETS: dict[str, dict[str, Any]] = {
-    "fast": {"pseudo_projective": True},
-    "accurate": _ACCURATE,
-    "paper": _PAPER,
-    "paper-ptb": _PAPER | {"epochs": 10, "halve_after": 5, "halve_every": 1},
-}
-"""What the presets meant to runs and sweeps of formats 1 and 2."""
-
 _FAST: dict[str, Any] = {
+    "pseudo_projective": True,
     "scorer": "factored",
     "tag_columns": TAG_COLUMNS,
     "epoch_updates": 150,
@@ -297,8 +254,10 @@ _ADAPTERS: dict[str, Any] = {
     "float16_weights": True,
 }
 
-PRESETS = FIRST_PRESETS | {
-    "fast": FIRST_PRESETS["fast"] | _FAST | _FOR_USE,
+PRESETS: dict[str, dict[str, Any]] = {
+    "fast": _FAST | _FOR_USE,
     "accurate": _ACCURATE | _FOR_USE,
     "adapters": _ACCURATE | _FOR_USE | _ADAPTERS,
+    "paper": _PAPER,
+    "paper-ptb": _PAPER | {"epochs": 10, "halve_after": 5, "halve_every": 1},
 }

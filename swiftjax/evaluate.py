@@ -3,7 +3,6 @@
 import json
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument(
         "--all",
         action="store_true",
-        help="put every measure in the JSON, even if both files have the same words and sentences",
+        help="add --non-projective, if both files have the same words and sentences",
     )
     parser.add_argument(
         "--non-projective",
@@ -49,7 +48,6 @@ def main(argv: Sequence[str] | None = None) -> None:
 def _measure(arguments: Namespace) -> dict[str, Any]:
     from swiftjax.formats.streams import name_of
     from swiftjax.formats.treebank import read_trees
-    from swiftjax.metrics.attachment import Scores
     from swiftjax.metrics.characters import have_same_words
     from swiftjax.metrics.f1 import F1Counts
     from swiftjax.metrics.non_projective import non_projective_scores
@@ -57,6 +55,7 @@ def _measure(arguments: Namespace) -> dict[str, Any]:
 
     paths, punctuation = (arguments.gold, arguments.predicted), not arguments.no_punct
     counts, same_words = F1Counts(punctuation, (name_of(paths[0]), name_of(paths[1]))), True
+    wants_arcs = arguments.non_projective or arguments.all
 
     def pairs() -> Iterator[Any]:
         """Either file may be a pipe, so all is counted in one pass."""
@@ -68,13 +67,11 @@ def _measure(arguments: Namespace) -> dict[str, Any]:
                 raise SwiftjaxError(
                     "--non-projective needs the same words and sentences in both files"
                 )
-            if arguments.non_projective:
+            if wants_arcs and same_words:
                 yield from zip(gold, predicted, strict=True)
 
     arcs, found = non_projective_scores(pairs(), punctuation), vars(counts.scores())
-    if same_words and arguments.json and not arguments.all:
-        found = {field.name: found[field.name] for field in fields(Scores)}
-    return found | ({"non_projective": arcs} if arguments.non_projective else {})
+    return found | ({"non_projective": arcs} if wants_arcs and same_words else {})
 
 
 def _as_text(found: dict[str, Any]) -> str:

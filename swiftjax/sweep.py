@@ -83,14 +83,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     arguments = parser.parse_args(argv)
     with reporting(parser.prog):
         settings = _settings(arguments)
+        from swiftjax.storage.sweeps import unset_of
         from swiftjax.sweeps import launchers
         from swiftjax.sweeps.grid import plan
         from swiftjax.sweeps.reports import write_report
-        from swiftjax.sweeps.results import format_of
         from swiftjax.sweeps.runner import run_sweep
 
         out = arguments.out
-        jobs = plan(settings, format_of(out))
+        jobs = plan(settings, unset_of(out))
         work = arguments.work_dir or out / "work"
         if arguments.launcher == "slurm":
             limit = {"array_parallelism": arguments.jobs} if arguments.jobs else {}

@@ -13,10 +13,19 @@ import pytest
 import swiftjax
 from swiftjax import SwiftjaxError, parse, train
 from swiftjax.config import PRESETS, Config
+from swiftjax.features.vocabulary import featurizer
 from swiftjax.formats.treebank import read_trees
 from swiftjax.metrics.attachment import score
 from swiftjax.model.adapters import merged, with_base, without_base
-from swiftjax.storage.models import NAMED, as_saved, load_model, save_model
+from swiftjax.storage.models import (
+    NAMED,
+    as_saved,
+    checksum,
+    fingerprint,
+    load_model,
+    save_model,
+    upgrade,
+)
 from swiftjax.support.spans import Spans
 from swiftjax.training.initial_model import new_model
 from swiftjax.trees.word_batch import WordBatch
@@ -44,7 +53,7 @@ def test_merged_weights_give_the_states_that_the_adapters_give(saved):
     model = load_model(saved[0])
     assert not any("kernel" in name for name in model.weights if name.startswith("embedding"))
     apart = with_base(model)
-    slots = apart.vocabulary.featurizer().slots(Spans.of(["I", "ate", "fish"]), np.array([3]))
+    slots = featurizer(apart.vocabulary).slots(Spans.of(["I", "ate", "fish"]), np.array([3]))
     states = jax.jit(lambda encoder: encoder.states(slots.features[:, None]))
     zeros = {name: 0 * array for name, array in apart.weights.items() if name.endswith(".up")}
     found, expected, without = (
@@ -85,6 +94,19 @@ def test_a_missing_extra_and_a_needless_encoder_take_one_line(saved, monkeypatch
         swiftjax.load(encoder=saved[1])
     monkeypatch.setitem(sys.modules, "tokenizers", None)
     assert "[encoder]" in refusal(parse, "--model", saved[0], SAMPLE)
+
+
+@pytest.mark.parametrize(("scorer", "version"), [("factored", 4), ("additive", 3)])
+def test_merging_gives_a_format_4_model_the_fingerprint_of_its_release(saved, scorer, version):
+    model, config = load_model(saved[0]), {"encoder": "name", "scorer": scorer}
+    vocabulary = {"encoder": model.vocabulary.encoder}
+    written = {
+        "config": config | {"adapter_rank": 2, "float16_weights": True},
+        "vocabulary": vocabulary,
+    }
+    whole = merged(upgrade(model, {"format_version": 4} | written))
+    expected = {"config": config, "vocabulary": {"encoder": whole.vocabulary.encoder}}
+    assert fingerprint(whole) == checksum({"format_version": version} | expected, whole.arrays)
 
 
 @pytest.mark.slow

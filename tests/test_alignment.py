@@ -171,8 +171,9 @@ def test_a_half_rounds_as_in_the_official_scorer(scores, files):
 
 def test_new_measures_follow_the_old_and_are_opt_in_for_json(scores, files, capsys):
     paths = files("a b", "a b")
-    assert list(scores(*paths)) == ["words", "uas", "las", "upos"]
-    assert scores(*paths, "--all") == {"words": 2} | dict.fromkeys(ROWS.values(), 100)
+    assert scores(*paths) == {"words": 2} | dict.fromkeys(ROWS.values(), 100)
+    assert scores(*paths, "--all") == scores(*paths, "--non-projective") != scores(*paths)
+    assert "non_projective" not in scores(*files("a b c", "a bc"), "--all")
     evaluate.main([*map(str, files("a b c", "a bc"))])
     assert capsys.readouterr().out == (
         "words 3\nUAS   40.00\nLAS   40.00\nUPOS  40.00\nTokens    40.00\nSentences 100.00\n"
@@ -181,7 +182,7 @@ def test_new_measures_follow_the_old_and_are_opt_in_for_json(scores, files, caps
 
 
 def test_the_same_words_need_not_have_the_same_tokens(scores, files):
-    found = scores(*files("du=de+le pain", "de le pain"), "--all")
+    found = scores(*files("du=de+le pain", "de le pain"))
     assert found == {"words": 3} | dict.fromkeys(ROWS.values(), 100) | {"tokens": 40}
 
 

@@ -8,17 +8,17 @@ from functools import cache
 
 import numpy as np
 import pytest
-from orbax.checkpoint import v1 as ocp
 
 from swiftjax import SwiftjaxError, train
 from swiftjax.formats.treebank import as_conllu, read_trees
 from swiftjax.metrics.attachment import score
-from swiftjax.storage.models import fingerprint, load_model
+from swiftjax.storage import checkpoints
+from swiftjax.storage.checkpoints import Position
+from swiftjax.storage.models import NAMED, fingerprint, load_model, save_model
+from swiftjax.storage.runs import Run
 from swiftjax.training import trainer
 from swiftjax.training.learner import Learner, Progress
-from swiftjax.training.runs import checkpoints, frozen_encoder
-from swiftjax.training.runs.checkpoints import Position
-from swiftjax.training.runs.run import Run
+from swiftjax.training.runs import starting_model
 from swiftjax.training.runs.save_timer import SaveTimer
 from tests.helpers import DATA, SAMPLE, refusal
 from tests.tiny_encoder import save_encoder
@@ -57,7 +57,7 @@ def few_compiles(quick_compiles):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(trainer, "Learner", learner)
         patch.setattr(trainer, "dev_scores", dev_scores)
-        patch.setattr(trainer, "new_model", once_each(trainer.new_model))
+        patch.setattr(starting_model, "new_model", once_each(starting_model.new_model))
         patch.setattr(trainer, "usable_trees", once_each(trainer.usable_trees))
         patch.setattr(trainer, "calibrate", lambda *_: None)
         yield learners
@@ -139,10 +139,33 @@ def test_an_encoders_run_needs_neither_the_encoder_nor_a_model(tmp_path, few_com
         resume(folder)
         assert outcome(folder) == outcome(unbroken)
 
-    shutil.rmtree(early / "checkpoints/frozen-encoder")  # As beside a checkpoint of format 1.
-    assert frozen_encoder.load(Run.open(early)).measures["epoch"] == 2
+    shutil.rmtree(early / "checkpoints/frozen-encoder")
+    assert starting_model.starting_model(Run.open(early), TREES, None).measures["epoch"] == 2
     flip_last_byte(early / WEIGHTS)
     assert "no other whole copy of its encoder" in refusal(train, "--out", early, "--resume")
+
+
+@pytest.mark.slow
+def test_a_run_outlives_its_bundled_model_even_in_its_first_epoch(original, tmp_path, monkeypatch):
+    monkeypatch.setitem(
+        NAMED, "en-fast", bundled := shutil.copytree(original(None), tmp_path / "en")
+    )
+    unbroken = start(tmp_path / "unbroken", "--init", "en-fast")
+    early = start(tmp_path / "early", "--init", "en-fast", killed_after=(0, 1))
+    shutil.copytree(DATA / "format-1", bundled, dirs_exist_ok=True)
+    resume(early)
+    assert outcome(early) == outcome(unbroken)
+
+
+def test_a_failed_save_leaves_an_old_model_whole(tmp_path, monkeypatch):
+    def full_disk(path, data):
+        raise KilledError
+
+    model = load_model(folder := shutil.copytree(DATA / "format-1", tmp_path / "model"))
+    monkeypatch.setattr("swiftjax.storage.models.write_bytes", full_disk)
+    with pytest.raises(KilledError):
+        save_model(model, folder)
+    assert fingerprint(load_model(folder)) == fingerprint(model)
 
 
 def test_a_checkpoint_is_due_by_the_time_since_the_last(monkeypatch):
@@ -205,6 +228,14 @@ def test_a_damaged_checkpoint_gets_one_line_and_spares_the_model(killed):
     assert outcome(folder) == before
 
 
+@pytest.mark.parametrize("name", ["c/0", "zarr.json"])
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_a_truncated_array_gets_one_line(name, killed):
+    path = (folder := killed(2, 0)) / "checkpoints/epoch-2/state/weights-scorer-bias-value" / name
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert "epoch-2: it is damaged" in refusal(train, "--out", folder, "--resume")
+
+
 def test_the_checksum_covers_the_position(tmp_path):
     progress = Progress(np.array(3), {"w": np.ones(2, "f")}, None, ())
     checkpoints.save(tmp_path, progress, position := Position([{"las": 1.5}], 7, 0.1 + 0.2, 2.0))
@@ -218,8 +249,10 @@ def test_the_checksum_covers_the_position(tmp_path):
 
 def test_a_checkpoint_of_format_1_must_be_finite(tmp_path):
     arrays = {"step": np.array(3), "weights-w": np.array([1, np.nan], "f")}
-    ocp.save(tmp_path / "epoch-1", arrays, custom_metadata={"format_version": 1, "history": []})
     like = Progress(arrays["step"], {"w": arrays["weights-w"]}, None, ())
+    checkpoints.save(tmp_path, like, Position([{}]))
+    notes = tmp_path / "epoch-1/_CHECKPOINT_METADATA"
+    notes.write_text(notes.read_text().replace('"format_version": 2', '"format_version": 1'))
     with pytest.raises(SwiftjaxError, match="not finite"):
         checkpoints.load(tmp_path / "epoch-1", like)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from experiments import more_words, student_targets, student_text
+from swiftjax.features.vocabulary import featurizer
 from swiftjax.storage.models import BUNDLED, load_model
 from swiftjax.support.spans import Spans
 from tests.helpers import network_of
@@ -56,7 +57,7 @@ def test_a_new_word_is_embedded_like_its_neighbour_and_old_ones_as_before():
     nearness = {word: np.corrcoef(table[[len(words), 1 + words.index(word)]])[0, 1] for word in old}
     assert (words[-1], max(nearness, key=nearness.get)) == ("qqq", "the")
     before, after = (
-        network_of(one).embedding(one.vocabulary.featurizer()(Spans.of(old)), None)
+        network_of(one).embedding(featurizer(one.vocabulary)(Spans.of(old)), None)
         for one in (model, larger)
     )
     np.testing.assert_array_equal(before, after)

@@ -1,6 +1,7 @@
 import json
 import re
 import subprocess
+from operator import itemgetter
 
 import pytest
 
@@ -43,10 +44,9 @@ def test_scores_ignore_subtypes_and_keep_several_roots(scores, files):
         (".", "PUNCT", 0, "punct"),
     ]
     paths = files([GOLD], [predicted])
-    assert scores(*paths) == {"words": 4, "uas": 75, "las": 50, "upos": 75}
-    assert scores(*paths, "--no-punct") == pytest.approx(
-        {"words": 3, "uas": 100, "las": 200 / 3, "upos": 200 / 3}
-    )
+    main = itemgetter("words", "uas", "las", "upos")
+    assert main(scores(*paths)) == (4, 75, 50, 75)
+    assert main(scores(*paths, "--no-punct")) == pytest.approx((3, 100, 200 / 3, 200 / 3))
 
 
 def test_penn_punctuation_and_crossing_arcs(scores):

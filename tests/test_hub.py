@@ -1,6 +1,5 @@
 """Models and encoders from a stand-in for the Hugging Face Hub."""
 
-import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import islice
@@ -112,7 +111,6 @@ def test_a_model_records_its_encoders_commit(hub, tmp_path):
     config = Config(encoder="me/tiny", architecture="dense", hidden_size=2, dense_size=2)
     save_model(new_model(config, list(islice(read_trees(SAMPLE), 2))), tmp_path)
     assert load_model(tmp_path).vocabulary.encoder["commit"] == COMMIT
-    assert json.loads((tmp_path / "model.json").read_bytes())["format_version"] == 3
     assert "commit" not in read_pretrained(str(hub.files)).description
 
 

@@ -10,8 +10,9 @@ import pytest
 
 from swiftjax import Parser
 from swiftjax.decoding.once_only import OnceOnly
-from swiftjax.features.vocabulary import Vocabulary, build_vocabulary
+from swiftjax.features.vocabulary import build_vocabulary
 from swiftjax.formats.treebank import read_trees
+from swiftjax.storage.vocabulary import Vocabulary
 from swiftjax.trees.lifting import Lowering
 from swiftjax.trees.sentence import Sentence
 from tests.helpers import as_conllu, has_repeats, random_model

@@ -1,6 +1,5 @@
 """Systems that users define, and training with search, as users run them."""
 
-import json
 import shutil
 from dataclasses import replace
 
@@ -11,12 +10,12 @@ import swiftjax
 from swiftjax import SwiftjaxError, oracle, systems, train
 from swiftjax.config import Config
 from swiftjax.formats.treebank import as_conllu, read_trees
-from swiftjax.storage.models import BUNDLED, fingerprint, load_model
+from swiftjax.storage.models import BUNDLED, load_model
 from swiftjax.systems.arc_standard import ArcStandard
 from swiftjax.systems.registry import settings_of
 from swiftjax.training.initial_model import continued_model
 from swiftjax.training.runs.request import Request
-from tests.helpers import DATA, ROOT, SAMPLE, refusal
+from tests.helpers import DATA, SAMPLE, refusal
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 (CROSSING,) = read_trees(DATA / "gold-crossing.conllu")
@@ -51,7 +50,6 @@ def test_a_system_from_a_file_is_saved_with_its_model(tmp_path, capsys):
     assert "left out 400 that the oracle cannot derive" in capsys.readouterr().err
     path.unlink()
     assert parses_by_heart(folder)
-    assert json.loads((folder / "model.json").read_bytes())["format_version"] == 4
 
 
 @pytest.mark.slow
@@ -60,7 +58,7 @@ def test_fast_lifts_crossing_arcs_and_a_global_model_starts_from_it(tmp_path, ca
     assert parses_by_heart(local)
     flags = ["--init", local, "--objective", "global", "--train-beam", 2, "--epochs", 1]
     folder = trained(tmp_path / "global", [CROSSING], *flags, "--learning-rate", 0, "--devices", 1)
-    assert "--beam 2 FILE" in capsys.readouterr().err
+    assert f"--model {folder} FILE" in capsys.readouterr().err
     for name, array in load_model(local).weights.items():
         np.testing.assert_array_equal(array, load_model(folder).weights[name])
     assert "--init cannot change" in refusal(train, "--init", local, "--hidden-size", 13)
@@ -76,19 +74,6 @@ def test_new_labels_and_tags_are_added_after_a_models_own():
     assert new.vocabulary.tags["upos"] == [*old.vocabulary.tags["upos"], "NEW"]
     np.testing.assert_array_equal(
         new.weights["scorer.each_label"][:, :-1], old.weights["scorer.each_label"]
-    )
-
-
-def test_a_model_that_uses_no_later_setting_keeps_its_format_and_its_parses(parsed):
-    folder = DATA / "format-1"
-    model = load_model(folder)
-    assert json.dumps(model.description) == json.dumps(
-        json.loads((folder / "model.json").read_bytes())
-    )
-    expected = folder / "example.conllu"
-    assert parsed(ROOT / "docs/example.conllu", "--model", folder)[0] == expected.read_text()
-    assert fingerprint(model) != fingerprint(
-        replace(model, config=replace(model.config, explore=True))
     )
 
 

@@ -1,30 +1,43 @@
-"""What the release 5d3d84f saved still opens, with the same results."""
+"""What the releases saved still opens, with the same results."""
 
 import json
 import os
 import re
 import shutil
 import tarfile
+from dataclasses import replace
 from pathlib import Path
+from unicodedata import normalize
 
 import pytest
 
 from swiftjax import parse, sweep, train
-from swiftjax.storage.models import BUNDLED, WEIGHTS
+from swiftjax.formats.treebank import read_trees
+from swiftjax.storage.models import NAMED, WEIGHTS, fingerprint, load_model, save_model, upgrade
+from swiftjax.storage.runs import Run
+from swiftjax.storage.vocabulary import Vocabulary
+from swiftjax.training.data.selection import read_splits
 from swiftjax.training.runs.request import Request
-from swiftjax.training.runs.run import Run
-from tests.helpers import DATA, refusal
+from swiftjax.training.runs.starting_model import starting_model
+from tests.helpers import DATA, ROOT, refusal, words_of
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 SWEEP = "--train trees.conllu --hidden-size 4 --embedding-size 4 --dense-size 8 --batch-size 128"
 SWEEP += " --learning-rate 0.03 --parser-layers 1 --features lower,suffix2 --epochs 2 --out sweep"
 
 
+OLDER, NEWER = "5d3d84f", "b79d93e"
+of_both = pytest.mark.parametrize("released", [OLDER, NEWER], indirect=True)
+of_the_newer = pytest.mark.parametrize("released", [NEWER], indirect=True)
+
+
 @pytest.fixture(autouse=True)
-def released(tmp_path, monkeypatch):
-    with tarfile.open(DATA / "release-5d3d84f.tar.xz") as archive:
+def released(request, tmp_path, monkeypatch):
+    release = getattr(request, "param", OLDER)
+    with tarfile.open(DATA / f"release-{release}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
+    return release
 
 
 def apart(text):
@@ -52,6 +65,53 @@ def test_a_model_gives_the_same_beam_parses_and_confidence(parsed, name):
     assert (trees, confidence) == (apart(expected)[0], pytest.approx(apart(expected)[1], abs=2e-3))
 
 
+@of_the_newer
+def test_a_model_with_a_splitter_and_lemmas_gives_the_same_analysis(parsed):
+    flags = ["--model", "models/full", "--precision", "float32", "--tags", "all"]
+    assert parsed("input.conllu", *flags)[0] == Path("models/full/greedy.conllu").read_text()
+    expected = Path("models/full/text.conllu").read_text()
+    assert words_of(parsed("input.txt", *flags)[0]) == words_of(expected)
+
+
+def test_a_model_of_format_1_gives_the_same_parses(parsed):
+    folder = DATA / "format-1"
+    output = parsed(ROOT / "docs/example.conllu", "--model", folder)[0]
+    assert output == (folder / "example.conllu").read_text()
+
+
+@pytest.mark.parametrize(
+    ("released", "name", "number"),
+    [
+        (OLDER, "paper", 2420009539),
+        (OLDER, "easy-first", 3974817417),
+        (OLDER, "encoded", 274226332),
+        (NEWER, "full", 2774290032),
+    ],
+    indirect=["released"],
+)
+def test_a_model_keeps_its_fingerprint_and_is_saved_whole(name, number, tmp_path):
+    model = load_model(Path("models", name))
+    assert fingerprint(model) == number
+    save_model(model, tmp_path)
+    again = load_model(tmp_path)
+    assert (again.description, again.written) == (model.description, None)
+
+
+@of_the_newer
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+def test_a_model_looks_words_up_in_the_form_that_it_learnt(form):
+    model = load_model(Path("models/full"))
+    words = [normalize(form, word) for word in ("tiếng", "việt")] + ["a\u0301", "é", "x"]
+    vocabulary = model.written[0]["vocabulary"] | {"features": {"lower": words}}
+    assert (
+        upgrade(
+            replace(model, vocabulary=Vocabulary(**vocabulary)), model.written[0]
+        ).vocabulary.normal_form
+        == form
+    )
+
+
+@of_both
 @pytest.mark.slow
 def test_a_killed_run_ends_as_the_unbroken_one_did(capsys):
     def losses(path):
@@ -62,6 +122,7 @@ def test_a_killed_run_ends_as_the_unbroken_one_did(capsys):
     assert losses("run/metrics.jsonl") == pytest.approx(losses("unbroken-metrics.jsonl"), rel=1e-4)
 
 
+@of_both
 def test_the_command_that_began_a_run_still_finds_it():
     shutil.copytree("run", "runs/asw-1")
     old = Run.open(Path("run")).config
@@ -76,19 +137,48 @@ def test_the_command_that_began_a_run_still_finds_it():
     settings = {
         name: getattr(old, name) for name in (*names, "epochs", "batch_size", "learning_rate")
     }
+    settings["splitter"] = False
+    with Run.open(Path("runs/asw-1")).claimed(1):  # This writes its record in today's format.
+        pass
     for preset in (None, "fast"):
         request = Request(preset, settings, [Path("trees.conllu")], None, None, None)
         assert request.find_run(None, resume=True).config == old
         assert request.find_run(None, resume=False).config.scorer == "factored"
 
 
+def test_only_a_run_from_before_lifting_is_taken_for_a_fast_one_without_it():
+    path = Path("run/run.json")
+    record = json.loads(path.read_bytes())
+    del record["config"]["pseudo_projective"]
+    request = Request("fast", record["config"], None, None, None, None)
+    path.write_text(json.dumps(record | {"format_version": 1}))
+    assert request.find_run(path.parent, resume=True).is_resumed
+    path.write_text(json.dumps(record))
+    assert "has --pseudo-projective False" in refusal(
+        train, "--out", "run", "--resume", "--preset", "fast"
+    )
+
+
 @pytest.mark.slow
-def test_a_run_from_the_bundled_model_outlives_an_upgrade_of_it(capsys):
+@pytest.mark.parametrize("name", NAMED)
+def test_a_run_from_a_bundled_model_outlives_an_upgrade_of_it(name, capsys):
     record = json.loads(Path("run/run.json").read_bytes())
-    record["files"]["init"], record["sha256"]["init"] = [str(BUNDLED / WEIGHTS)], ["0" * 64]
-    Path("run/run.json").write_text(json.dumps(record))
-    train.main(["--out", "run", "--resume"])
+    gone = Path("old-python", *NAMED[name].parts[-3:], WEIGHTS)
+    record["files"]["init"], record["sha256"]["init"] = [str(gone)], ["0" * 64]
+    Path("runs").mkdir()
+    (Path("run").rename("runs/asw-1") / "run.json").write_text(json.dumps(record))
+    train.main(["--train", "trees.conllu", "--init", name, "--resume"])
     assert "epoch   4  loss  5.862" in capsys.readouterr().err
+
+
+@of_the_newer
+def test_a_run_goes_on_with_its_words_and_its_split_as_they_were():
+    run = Run.open(Path("run"))
+    tree = replace(next(read_trees(Path("trees.conllu"))), forms=["e\u0301"] * 2)
+    vocabulary = starting_model(run, [tree], None).vocabulary
+    assert (vocabulary.features["lower"], vocabulary.normal_form) == (["e\u0301"], "NFD")
+    held = [len(read_splits(run.data.train * n, None, run.verbatim)[1]) for n in (1, 2)]
+    assert held == [4, 8]
 
 
 @pytest.fixture
@@ -118,6 +208,7 @@ def test_a_job_with_the_bundled_model_goes_on_with_the_new_one(parsed, job):
     assert output == Path("job-output.conllu").read_text()
 
 
+@of_both
 def test_a_sweep_keeps_its_results_and_its_tables(capsys):
     tables = {path: path.read_text() for path in Path("sweep/report").glob("*.csv")}
     for path in tables:
@@ -128,6 +219,7 @@ def test_a_sweep_keeps_its_results_and_its_tables(capsys):
     assert {path: path.read_text() for path in tables} == tables
 
 
+@of_both
 @pytest.mark.slow
 def test_a_sweep_decodes_its_model_in_a_new_way():
     (result,) = Path("sweep/results").iterdir()

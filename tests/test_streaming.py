@@ -11,6 +11,7 @@ import pytest
 from swiftjax import SwiftjaxError
 from swiftjax.config import Config
 from swiftjax.features.vectors import Vectors
+from swiftjax.features.vocabulary import featurizer
 from swiftjax.formats.treebank import read_trees
 from swiftjax.splitter.gold_text import read_gold_text
 from swiftjax.support.spans import Spans
@@ -94,7 +95,7 @@ def test_a_batchs_own_table_gives_the_same_embeddings():
     vectors = Vectors({word: row for row, word in enumerate(words)}, np.eye(2, 4, dtype="f"))
     model = new_model(CONFIG, TREES, vectors)
     embedding = network_of(model).embedding
-    features = model.vocabulary.featurizer()(Spans.of([*TREES[3].forms, "unseen", "§"]))
+    features = featurizer(model.vocabulary)(Spans.of([*TREES[3].forms, "unseen", "§"]))
     expected, updates = embedding(features, None), RowUpdates(CONFIG, embedding, [1])
     rows = updates.used(features, slots=1)
     embedding.table.set_value(embedding.table[...][rows])

@@ -16,6 +16,7 @@ from swiftjax import report, sweep, systems
 from swiftjax.formats.treebank import as_conllu, read_trees
 from swiftjax.metrics.attachment import aligned, score
 from swiftjax.storage.models import load_model
+from swiftjax.storage.runs import unset_in
 from swiftjax.sweeps.grid import DecodingOptions, plan
 from swiftjax.sweeps.measures import Split
 from swiftjax.systems.derivation import derive
@@ -216,8 +217,8 @@ def test_a_training_file_is_never_taken_for_the_test_set(tmp_path):
     assert "which is the test file" in refusal(sweep, "--treebank", tmp_path, "--splits", "test")
 
 
-def names(*format_version, **settings):
-    jobs = plan(settings, *format_version)
+def names(unset=None, **settings):
+    jobs = plan(settings, unset)
     return [(job.name, *(one.name for one in job.decodings)) for job in jobs]
 
 
@@ -228,7 +229,14 @@ def test_any_change_gets_a_new_name_and_nothing_else_does(tmp_path):
         train=[copy], test=copy, splits=["test"], system=["ASW", "arc-swift"], seed=[0], beam=[1]
     )
     copy.write_text(copy.read_text().replace("NOUN", "X", 1))
-    changes = [{}, {"train": [copy]}, {"dev": copy}, {"test": copy}, {"vectors": [copy]}]
+    changes = [
+        {},
+        {"train": [copy]},
+        {"train": [copy, copy]},
+        {"dev": copy},
+        {"test": copy},
+        {"vectors": [copy]},
+    ]
     changes += [{"seed": [1]}, {"dropout": [0.1]}, {"preset": ["paper"]}, {"features": [("form",)]}]
     changes += [{"beam": [2]}, {"length_normalize": [True]}, {"precision": ["bfloat16"]}]
     assert len({names(**base | change)[0] for change in changes}) == len(changes)
@@ -286,7 +294,7 @@ def test_grids_add_up_and_a_flag_overrides_them_all(tmp_path):
 def test_a_sweep_from_before_lifting_finds_its_results(saved, capsys):
     out, flags = Path("sweep"), saved
     arguments = sweep._settings(sweep._flags().parse_args(flags))
-    (new,), (old,) = (plan(arguments, format_version) for format_version in (2, 1))
+    (new,), (old,) = (plan(arguments, unset_in(version)) for version in (2, 1))
     assert (new.config.pseudo_projective, old.config.pseudo_projective) == (True, False)
     (out / f"results/{new.name}.json").rename(out / f"results/{old.name}.json")
     (out / "sweep.json").write_text('{"format_version": 1}')
@@ -297,6 +305,6 @@ def test_a_sweep_from_before_lifting_finds_its_results(saved, capsys):
 
 def test_results_that_an_earlier_release_saved_keep_their_names(shared):
     treebank = shared / "treebanks" / "en_ewt"
-    assert names(2, treebank=treebank, pseudo_projective=[False]) == [
+    assert names(unset_in(2), treebank=treebank, pseudo_projective=[False]) == [
         ("asw-f666c924fd8b-seed0", "dev-beam1-6230060e3bce")
     ]

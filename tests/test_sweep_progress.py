@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
+from swiftjax.storage.sweeps import result_path, write_record
 from swiftjax.sweeps import launchers, progress
 from swiftjax.sweeps.grid import plan
-from swiftjax.sweeps.results import result_path, write_record
 from swiftjax.sweeps.runner import run_sweep
 
 

@@ -1,7 +1,9 @@
 """The `train` command: run folders, resuming and several devices."""
 
+import gzip
 import json
 import shutil
+from unicodedata import normalize
 
 import jax
 import numpy as np
@@ -10,9 +12,14 @@ import safetensors.numpy
 
 import swiftjax
 from swiftjax import train
+from swiftjax.config import Config
+from swiftjax.features.vectors import Vectors
+from swiftjax.storage.runs import Run
+from swiftjax.training.data.examples import make_examples
 from swiftjax.training.data.selection import read_splits
+from swiftjax.training.initial_model import new_model
 from swiftjax.training.runs.request import Request
-from swiftjax.training.runs.run import Run
+from swiftjax.trees.sentence import Sentence
 from tests.helpers import (
     DATA,
     SAMPLE,
@@ -151,11 +158,31 @@ def test_resume_without_a_folder_finds_the_run_that_fits(tiny_run, tmp_path, mon
     assert found({}) == found({"system": "arc-swift"}) == found(settings, [SAMPLE]) == "asw-1"
     assert found({}, [SAMPLE]) == found({}, preset="fast") == "asw-2"
 
-    # Only a run from before lifting is taken for a `fast` one without it.
-    record = json.loads((tmp_path / "runs/asw-1/run.json").read_bytes())
-    del record["config"]["pseudo_projective"], settings["pseudo_projective"]
-    for version, name in ((2, "asw-2"), (1, "asw-1")):
-        (tmp_path / "runs/asw-1/run.json").write_text(
-            json.dumps(record | {"format_version": version})
-        )
-        assert found(settings, [SAMPLE]) == found(settings, [SAMPLE], "fast") == name
+
+def test_no_copy_of_a_held_out_tree_is_trained_on(tmp_path):
+    def split(*paths):
+        return [[tree.forms[0] for tree in trees] for trees in read_splits(paths, None)]
+
+    a, b, link, packed = (tmp_path / name for name in ("a", "b", "link", "a.gz"))
+    for path in (a, b):
+        path.write_text(as_conllu(*([(f"{path.name}{n}", "X", 0, "root")] for n in range(20))))
+    link.symlink_to(a)
+    packed.write_bytes(gzip.compress(a.read_bytes()))
+    trees, held = split(a, b)
+    assert held == ["a4", "a11", "b4", "b7"]
+    of_a = [word for word in trees if word[0] == "a"]
+    assert split(a, a, b, link, packed) == [of_a + trees + of_a * 2, held]
+
+
+def test_decomposed_words_are_learnt_as_composed_ones():
+    config = Config(features=("form", "suffix2"), embedding_size=2, hidden_size=2, dense_size=2)
+
+    def learnt(form):
+        words = [normalize(form, word) for word in ("Việt", "tiếng", "tiếng", "là\u200b", "là")]
+        trees = [Sentence("", [], words, words[:1] * 5, "XXXXX", [0, 1, 1, 1, 1], "raaaa")]
+        vectors = Vectors({words[0]: 0, normalize(form, "chữ"): 1}, np.ones((2, 2), "f"))
+        vocabulary = new_model(config, trees, vectors).vocabulary
+        rows = make_examples(trees, None, vocabulary).features.read(np.array([0]), np.array([5]))
+        return vocabulary.features["form"], vocabulary.pretrained, rows[:, 0].tolist()
+
+    assert learnt("NFD") == (["Việt", "là", "tiếng"], ["chữ"], [1, 3, 3, 2, 2])

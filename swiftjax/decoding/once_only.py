@@ -6,7 +6,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from swiftjax.decoding.scoring import WORST, Choices, first_best
-from swiftjax.features.vocabulary import Vocabulary
+from swiftjax.storage.vocabulary import Vocabulary
 from swiftjax.systems.base import MoveScores
 from swiftjax.trees.kept_arcs import Kept
 from swiftjax.trees.once_only import relation, relation_key

@@ -24,6 +24,7 @@ from swiftjax.engine.search import Search, Splitting, Work, check_settings
 from swiftjax.engine.tuning import Tuning, prefers_bfloat16, tuning_for
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.lookup import Slots
+from swiftjax.features.vocabulary import featurizer
 from swiftjax.lemmatizer.model import Lemmatizer
 from swiftjax.model.adapters import merged
 from swiftjax.splitter.model import Splitter, network_weights, splitter_sizes
@@ -66,7 +67,7 @@ class Engine:
         self.bfloat16 = precision == "bfloat16" or (
             precision == "auto" and prefers_bfloat16(model, devices[0].platform)
         )
-        self.featurize = model.vocabulary.featurizer()
+        self.featurize = featurizer(model.vocabulary)
         self._lower = Lowering(model.vocabulary.labels, model.vocabulary.once_only)
         self._host_weights = model.weights
         if devices[0].platform == "cpu" and len(devices) > 1:

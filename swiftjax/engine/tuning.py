@@ -82,9 +82,8 @@ def tuning_for(
 
 
 def prefers_bfloat16(model: Model, platform: str) -> bool:
-    """On a CPU, the models of earlier releases stay in float32, in which they have always parsed."""
     is_harmless = model.measures.get("bfloat16_las_cost", np.inf) < BFLOAT16_TOLERANCE
-    pays = platform != "cpu" or (model.config.format_version >= 4 and has_bfloat16())
+    pays = platform != "cpu" or has_bfloat16()
     return bool(is_harmless and pays)
 
 

@@ -9,6 +9,8 @@ from jaxtyping import Float32
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.features.lookup import feature_values
 from swiftjax.formats.chunks import check_start
+from swiftjax.formats.cleaning import clean_words
+from swiftjax.support.spans import Spans
 
 
 @dataclass(frozen=True)
@@ -20,12 +22,18 @@ class Vectors:
         """Return the row of a word or, failing that, of its lower-case form."""
         return self.rows.get(word, self.rows.get(word.lower()))
 
+    def cleaned(self) -> "Vectors":
+        """Key the vectors by their words as those are looked up."""
+        return self._with_keys(clean_words(Spans.of([*self.rows])).strings())
+
     def keyed_by(self, feature: str) -> "Vectors":
-        """Key the vectors by a feature, such as `lower`. An exact entry wins, then the first."""
+        """Key the vectors by a feature, such as `lower`."""
+        return self._with_keys(feature_values(feature, [*self.rows]))
+
+    def _with_keys(self, keys: list[str]) -> "Vectors":
+        """Of the words that share a key, one that equals it wins, and else the first."""
         rows: dict[str, int] = {}
-        for key, row in zip(
-            feature_values(feature, list(self.rows)), self.rows.values(), strict=True
-        ):
+        for key, row in zip(keys, self.rows.values(), strict=True):
             rows.setdefault(key, self.rows.get(key, row))
         return Vectors(rows, self.table)
 

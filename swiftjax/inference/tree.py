@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 from jaxtyping import Int
 
-from swiftjax.features.vocabulary import Vocabulary
 from swiftjax.formats.writer import CONFIDENCE, ONLY_ONCE, as_probability, rank_suffix
+from swiftjax.storage.vocabulary import Vocabulary
 from swiftjax.trees.predictions import GIVEN_LABEL, Predictions
 
 if TYPE_CHECKING:

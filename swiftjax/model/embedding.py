@@ -9,9 +9,9 @@ from jaxtyping import Array, Float, Int
 from swiftjax.config import Config
 from swiftjax.features.lookup import UNKNOWN
 from swiftjax.features.vectors import Vectors
-from swiftjax.features.vocabulary import Vocabulary
 from swiftjax.model.dropout import Noise
 from swiftjax.model.layers import rows_at
+from swiftjax.storage.vocabulary import Vocabulary
 
 _INITIAL_SCALE = 0.1
 

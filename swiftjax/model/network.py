@@ -14,7 +14,6 @@ from jax.tree_util import Partial
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from swiftjax.config import Config
-from swiftjax.features.vocabulary import NO_LABEL, Vocabulary
 from swiftjax.model.dropout import Noise
 from swiftjax.model.embedding import Embedding
 from swiftjax.model.encoders import DenseEncoder, PaperEncoder, StackedEncoder, TagInputs
@@ -28,6 +27,7 @@ from swiftjax.model.scorers import (
     locator,
 )
 from swiftjax.model.transformer import Transformer
+from swiftjax.storage.vocabulary import NO_LABEL, Vocabulary
 from swiftjax.systems.base import ROOT, Move, MoveScores
 from swiftjax.systems.registry import configured
 

@@ -14,10 +14,10 @@ import safetensors.numpy
 
 from swiftjax.config import Config
 from swiftjax.errors import SwiftjaxError
-from swiftjax.features.vocabulary import Vocabulary
-from swiftjax.support.files import check_format, reading, write_bytes
+from swiftjax.storage.vocabulary import Vocabulary, prevailing_form
+from swiftjax.support.files import atomic_write, check_format, reading, write_bytes
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 BUNDLED = Path(__file__).parents[1] / "data" / "en_ewt"
 NAMED = {"en-fast": BUNDLED, "en-accurate": BUNDLED.with_name("en_accurate")}
@@ -36,6 +36,8 @@ class Model:
     measures: dict[str, Any] = field(default_factory=dict)
     """What training measured for these weights, such as their dev scores."""
     parts: Parts = field(default_factory=dict)
+    written: tuple[dict[str, Any], Parts] | None = field(default=None, repr=False)
+    """The description and the parts in an old file, which its fingerprint goes on covering."""
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
@@ -49,9 +51,9 @@ class Model:
     @property
     def description(self) -> dict[str, Any]:
         return {
-            "format_version": self.config.format_version,
-            "config": self.config.saved,
-            "vocabulary": self.vocabulary.saved,
+            "format_version": FORMAT_VERSION,
+            "config": vars(self.config),
+            "vocabulary": vars(self.vocabulary),
         }
 
     @cached_property
@@ -67,8 +69,12 @@ def save_model(model: Model, folder: Path) -> None:
         model = replace(model, weights=_as(np.float16, model.weights))
     description, weights = model.description, model.arrays
     notes = {"checksum": checksum(description, weights), "measures": model.measures}
-    write_bytes(folder / DESCRIPTION, json.dumps(description, ensure_ascii=False).encode() + b"\n")
-    write_bytes(folder / WEIGHTS, safetensors.numpy.save(weights, {"swiftjax": json.dumps(notes)}))
+    # The description goes in place last, since a run can write that again but not its weights.
+    with atomic_write(folder / DESCRIPTION) as stream:
+        stream.write(json.dumps(description, ensure_ascii=False).encode() + b"\n")
+        stream.flush()
+        data = safetensors.numpy.save(weights, {"swiftjax": json.dumps(notes)})
+        write_bytes(folder / WEIGHTS, data)
 
 
 def as_saved(model: Model) -> Model:
@@ -88,11 +94,17 @@ def load_model(folder: Path) -> Model:
         description = json.loads(_existing(folder, DESCRIPTION).read_bytes())
         check_format(description, folder, FORMAT_VERSION)
         saved = _read_weights(folder, description)
-        config, vocabulary = (
-            Config(**description["config"]),
-            Vocabulary(**description["vocabulary"]),
-        )
-    return Model(config, vocabulary, **saved)
+        config, vocabulary = description["config"], description["vocabulary"]
+        return upgrade(Model(Config(**config), Vocabulary(**vocabulary), **saved), description)
+
+
+def upgrade(model: Model, description: dict[str, Any]) -> Model:
+    """Bring a model that was just read to today's form. What it lacks has its default by now."""
+    if description["format_version"] == FORMAT_VERSION:
+        return model
+    # Training took words as they came, so a decomposed treebank left a decomposed vocabulary.
+    vocabulary = replace(model.vocabulary, normal_form=prevailing_form(model.vocabulary.features))
+    return replace(model, vocabulary=vocabulary, written=(description, model.parts))
 
 
 def load_weights(model: Model, folder: Path) -> Model:
@@ -121,8 +133,22 @@ def _read_weights(folder: Path, description: dict[str, Any]) -> dict[str, Any]:
 
 
 def fingerprint(model: Model) -> int:
-    """Return a number that tells models apart."""
-    return checksum(model.description, model.arrays)
+    """Tell saved models apart. Jobs and sweeps record the number, so a file's never changes."""
+    description, parts = model.written or (model.description, model.parts)
+    if description["config"].get("adapter_rank", 0) != model.config.adapter_rank:
+        description = _after_merging(description, model)
+    return checksum(description, replace(model, parts=parts).arrays)
+
+
+def _after_merging(description: dict[str, Any], model: Model) -> dict[str, Any]:
+    """Describe a format-4 model with its adapters merged as its release did, which may be as format 3."""
+    config = dict(description["config"])
+    del config["adapter_rank"]
+    config.pop("float16_weights", None)
+    later = "once_only encoder_layers splitter lemmas epoch_updates patience sparse_updates".split()
+    version = 4 if config.keys() & later or config["scorer"] == "factored" else 3
+    vocabulary = description["vocabulary"] | {"encoder": model.vocabulary.encoder}
+    return {"format_version": version, "config": config, "vocabulary": vocabulary}
 
 
 def checksum(description: dict[str, Any], weights: dict[str, np.ndarray]) -> int:

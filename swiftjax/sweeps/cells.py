@@ -10,7 +10,7 @@ from pathlib import Path
 from swiftjax.errors import SwiftjaxError
 from swiftjax.metrics.attachment import Outcomes
 from swiftjax.metrics.comparison import mean_and_spread
-from swiftjax.sweeps.results import MANIFEST, Record, read_record, result_path, unpack
+from swiftjax.storage.sweeps import MANIFEST, Json, read_record, result_path, unpack
 
 WITH, WITHOUT = "with_punctuation", "without_punctuation"
 
@@ -22,7 +22,7 @@ class Cell:
     split: str
     variant: str
     beam: int
-    seeds: Sequence[Record]
+    seeds: Sequence[Json]
 
     def mean(self, *keys: str) -> float:
         return self.mean_and_spread(*keys)[0]
@@ -51,10 +51,10 @@ class Cell:
 class Study:
     cells: list[Cell]
     """In the order of the grid."""
-    models: list[Record]
+    models: list[Json]
     unfinished: int
     """How many models lack some of their results."""
-    published: Record
+    published: Json
 
 
 def gather(folder: Path) -> Study:
@@ -62,7 +62,7 @@ def gather(folder: Path) -> Study:
     manifest = read_record(folder / MANIFEST)
     if manifest is None:
         raise SwiftjaxError(f"{folder}: not a sweep's folder: {MANIFEST} is missing")
-    seeds: dict[tuple[str, str, int], list[Record]] = defaultdict(list)
+    seeds: dict[tuple[str, str, int], list[Json]] = defaultdict(list)
     models, unfinished = [], 0
     for model in manifest["models"]:
         record = read_record(result_path(folder, model["name"]))

@@ -20,11 +20,10 @@ from swiftjax.engine.search import check_settings
 from swiftjax.errors import SwiftjaxError
 from swiftjax.formats.downloads import find_treebank
 from swiftjax.formats.treebank import find_splits, find_test
+from swiftjax.storage.runs import Data, Unset
 from swiftjax.support.files import sha256
-from swiftjax.sweeps.results import FORMAT_VERSION
 from swiftjax.sweeps.settings import DECODING, NO_FILE, TRAINING
 from swiftjax.training.runs.request import SAMPLE, Request
-from swiftjax.training.runs.run import Data
 
 MAX_MODELS = MAX_DECODINGS = 1000
 
@@ -69,10 +68,8 @@ class Job:
         return work / self.group / f"seed{self.config.seed}{suffix}"
 
 
-def plan(settings: Mapping[str, Any], format_version: int = FORMAT_VERSION) -> list[Job]:
+def plan(settings: Mapping[str, Any], unset: Unset | None = None) -> list[Job]:
     """Check the whole grid, and return its jobs, one seed after another."""
-    if format_version == 1:
-        settings = {"pseudo_projective": [False], **settings}
     train, dev, test, splits = _data(settings)
     checksum = cache(sha256)
     decodings = _decodings(settings, splits, checksum(test) if test else None)
@@ -90,12 +87,14 @@ def plan(settings: Mapping[str, Any], format_version: int = FORMAT_VERSION) -> l
             raise SwiftjaxError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
         files = (given.pop(name, NO_FILE) for name in ("vectors", "init"))
         vectors, init = (None if path == NO_FILE else path for path in files)
-        request = Request(preset, given, train, dev, vectors, None, init, format_version < 3)
+        request = Request(preset, given, train, dev, vectors, None, init, unset or {})
         config = request.config(on_sample=not train)
         data = Data(train or [SAMPLE], dev, vectors, init)
         checksums = {role: [*map(checksum, paths)] for role, paths in data.by_role().items()}
         if config.encoder and (weights := Path(config.encoder, "model.safetensors")).is_file():
             checksums["encoder"] = [checksum(weights)]
+        if dev is None and len(set(checksums["train"])) < len(train):
+            checksums["held_out_from"] = list(dict.fromkeys(checksums["train"]))
         group = f"{config.system}-{_digest(replace(config, seed=Config.seed), checksums)}"
         variant = " ".join([config.system, *_varying(point, axes, but=("system", "seed"))])
         variant = variants.setdefault(group, variant)  # Two grids may both hold a model.

@@ -19,10 +19,10 @@ from swiftjax.metrics.attachment import PUNCTUATION, WRONG_ARC, outcomes_of, sum
 from swiftjax.metrics.error_kinds import errors_by_construction, errors_by_length
 from swiftjax.metrics.non_projective import non_projective_scores
 from swiftjax.storage.models import Model
+from swiftjax.storage.sweeps import Json, pack
 from swiftjax.support.machine import core_count, processor_name
 from swiftjax.support.spans import offsets
 from swiftjax.sweeps.grid import DecodingOptions
-from swiftjax.sweeps.results import Record, pack
 from swiftjax.systems.derivation import derive
 from swiftjax.systems.registry import configured
 from swiftjax.training.data.selection import as_learnt
@@ -54,7 +54,7 @@ class Split:
             "arc_candidates": sum(int(one.moves.is_arc.sum()) for one in derived),
         }
 
-    def decode(self, options: DecodingOptions) -> tuple[list[Tree], Record]:
+    def decode(self, options: DecodingOptions) -> tuple[list[Tree], Json]:
         engine = Engine(
             self._model, options.batch_words, options.precision, jax.local_devices()[:1]
         )
@@ -74,7 +74,7 @@ class Split:
         )
         is_wrong = [(a.heads, a.deprels) != (b.heads, b.deprels) for a, b in pairs]
 
-        def scores_of(punctuation: bool) -> Record:
+        def scores_of(punctuation: bool) -> Json:
             scored = summarize(judged[0], punctuation)
             right = (judged & WRONG_ARC == 0) & (punctuation | (judged & PUNCTUATION == 0))
             by_sentence = np.add.reduceat(right, offsets(self._lengths), axis=1, dtype=int)
@@ -109,7 +109,7 @@ class Split:
         return min(passes), found
 
 
-def environment() -> Record:
+def environment() -> Json:
     versions = {"swiftjax": __version__, "python": platform.python_version()}
     versions |= {name: version(name) for name in ("jax", "jaxlib", "flax", "optax", "numpy")}
     return {

@@ -10,9 +10,9 @@ from pathlib import Path
 from tqdm import tqdm
 
 from swiftjax.errors import SwiftjaxError
+from swiftjax.storage.runs import METRICS
+from swiftjax.storage.sweeps import read_record, result_path
 from swiftjax.sweeps.grid import Job
-from swiftjax.sweeps.results import read_record, result_path
-from swiftjax.training.runs.run import METRICS
 
 _SECONDS_BETWEEN_REDRAWS, _SECONDS_BETWEEN_LINES = 2, 30
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from swiftjax.storage.sweeps import Json
 from swiftjax.support.files import reading, write_bytes
 from swiftjax.support.tables import Table, markdown_text
 from swiftjax.sweeps import plots, summaries
 from swiftjax.sweeps.beam_gains import beam_gains
 from swiftjax.sweeps.cells import WITHOUT, Cell, Study, gather
-from swiftjax.sweeps.results import Record
 from swiftjax.sweeps.shared_settings import shared_settings
 
 PAGE = "README.md"
@@ -91,7 +91,7 @@ def _introduce(page: _Page, study: Study) -> None:
     )
 
 
-def _add_split(page: _Page, split: str, cells: Sequence[Cell], published: Record) -> None:
+def _add_split(page: _Page, split: str, cells: Sequence[Cell], published: Json) -> None:
     variants = list(dict.fromkeys(cell.variant for cell in cells))
     cells = sorted(cells, key=lambda cell: (variants.index(cell.variant), cell.beam))
     width = min(cell.beam for cell in cells)

@@ -11,18 +11,18 @@ from pathlib import Path
 from typing import Any
 
 from swiftjax.errors import SwiftjaxError
+from swiftjax.storage.sweeps import (
+    MANIFEST,
+    read_record,
+    result_path,
+    unset_of,
+    write_record,
+)
 from swiftjax.support.files import reading, write_bytes
 from swiftjax.support.temporaries import PARTIAL_FILES
 from swiftjax.sweeps.grid import Job
 from swiftjax.sweeps.launchers import Command, Finished
 from swiftjax.sweeps.progress import SweepProgress
-from swiftjax.sweeps.results import (
-    MANIFEST,
-    format_of,
-    read_record,
-    result_path,
-    write_record,
-)
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def run_sweep(
     ):
         raise SwiftjaxError(f"{out}: it is not empty, and holds no sweep; choose another --out")
     manifest = {
-        "format_version": format_of(out),
+        "unset": unset_of(out),
         "models": [{"name": job.name, "variant": job.variant} for job in jobs],
         "decodings": [
             {"name": one.name, "variant": one.variant, "split": one.split, "beam": one.options.beam}

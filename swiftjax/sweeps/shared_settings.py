@@ -1,18 +1,15 @@
 """The settings that all the cells of a sweep share, which the variants' names leave out."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from typing import Any
 
-from swiftjax.config import Config
+from swiftjax.storage.sweeps import Json
 from swiftjax.support.tables import Table
 from swiftjax.sweeps.cells import Study
-from swiftjax.sweeps.results import Record
 
 
 def shared_settings(study: Study) -> Table:
-    # A result lacks the settings that came after it, whose defaults keep the old behaviour.
-    training = [_as_text(asdict(Config()) | model["config"]) for model in study.models]
+    training = [_as_text(model["config"]) for model in study.models]
     decoding = [_as_text(seed["options"]) for cell in study.cells for seed in cell.seeds]
     files = [
         [role, _text([file["name"] for file in found])]
@@ -22,13 +19,13 @@ def shared_settings(study: Study) -> Table:
     return Table(["setting", "value"], rows, name_columns=2)
 
 
-def _shared(records: Sequence[Record]) -> Iterator[tuple[str, Any]]:
+def _shared(records: Sequence[Json]) -> Iterator[tuple[str, Any]]:
     for name, value in records[0].items():
         if all(one.get(name) == value for one in records):
             yield name, value
 
 
-def _as_text(settings: Record) -> dict[str, str]:
+def _as_text(settings: Json) -> dict[str, str]:
     return {name: _text(value) for name, value in settings.items()}
 
 

@@ -5,14 +5,14 @@ from itertools import combinations
 
 from swiftjax.metrics.comparison import Difference, compare
 from swiftjax.metrics.error_kinds import CONSTRUCTIONS, LENGTHS
+from swiftjax.storage.sweeps import Json
 from swiftjax.support.tables import Table, fixed
 from swiftjax.sweeps.cells import WITH, WITHOUT, Cell
-from swiftjax.sweeps.results import Record
 
 _LEVELS = (0.05, 0.01, 0.001)
 
 
-def scores(cells: Sequence[Cell], published: Record) -> Table:
+def scores(cells: Sequence[Cell], published: Json) -> Table:
     header = ["variant", "seeds", "UAS", "sd", "LAS", "sd"]
     header += ["UAS with punct.", "sd", "LAS with punct.", "sd", "UPOS"]
     rows = []

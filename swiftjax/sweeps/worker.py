@@ -14,6 +14,8 @@ from swiftjax.config import Config
 from swiftjax.errors import SwiftjaxError
 from swiftjax.formats.treebank import as_conllu, read_trees
 from swiftjax.storage.models import Model, fingerprint, load_model
+from swiftjax.storage.runs import METRICS, Data
+from swiftjax.storage.sweeps import Json, read_record, result_path, write_record
 from swiftjax.support import runtime
 from swiftjax.support.allocator import keep_all_freed_memory
 from swiftjax.support.compile_cache import use_compile_cache
@@ -24,10 +26,8 @@ from swiftjax.support.process import run_as_program, stop
 from swiftjax.support.reporting import reporting
 from swiftjax.sweeps.grid import Decoding, DecodingOptions, Job
 from swiftjax.sweeps.measures import Split, environment
-from swiftjax.sweeps.results import Record, read_record, result_path, write_record
 from swiftjax.training.data.selection import read_splits
 from swiftjax.training.runs.request import Request
-from swiftjax.training.runs.run import METRICS, Data
 from swiftjax.training.trainer import is_finished, train
 from swiftjax.trees.sentence import MAX_WORDS
 
@@ -91,7 +91,7 @@ def _trained_on(folder: Path) -> Path:
     return folder.with_suffix(".environment.json")
 
 
-def _describe(job: Job, model: Model, folder: Path) -> Record:
+def _describe(job: Job, model: Model, folder: Path) -> Json:
     epochs = [json.loads(line) for line in (folder / METRICS).read_text().splitlines()]
     return {
         "seed": job.config.seed,
@@ -114,13 +114,13 @@ def _describe(job: Job, model: Model, folder: Path) -> Record:
     }
 
 
-def _job_from(given: Record) -> Job:
+def _job_from(given: Json) -> Job:
     data = given["data"]
     dev, vectors, init, test = (
         name and Path(name)
         for name in (data["dev"], data["vectors"], data.get("init"), given["test"])
     )
-    rebuilt: Record = {
+    rebuilt: Json = {
         "config": Config(**given["config"]),
         "data": Data([*map(Path, data["train"])], dev, vectors, init),
         "test": test,

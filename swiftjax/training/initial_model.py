@@ -11,20 +11,26 @@ from flax import nnx
 from swiftjax.config import Config
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.vectors import Vectors
-from swiftjax.features.vocabulary import Vocabulary, build_vocabulary
+from swiftjax.features.vocabulary import build_vocabulary
 from swiftjax.model.embedding import Embedding
 from swiftjax.model.network import Network, weights_of
 from swiftjax.model.pretrained import Pretrained, read_pretrained
 from swiftjax.storage.models import Model
+from swiftjax.storage.vocabulary import Vocabulary
 from swiftjax.trees.sentence import Sentence, plain
 
 
-def new_model(config: Config, trees: Iterable[Sentence], vectors: Vectors | None = None) -> Model:
+def new_model(
+    config: Config,
+    trees: Iterable[Sentence],
+    vectors: Vectors | None = None,
+    verbatim: bool = False,
+) -> Model:
     if config.encoder:
         return _pretrained_model(config, trees)
     if vectors is not None:
-        vectors = vectors.keyed_by(config.features[0])
-    vocabulary = _vocabulary(config, trees, config.features, vectors)
+        vectors = (vectors if verbatim else vectors.cleaned()).keyed_by(config.features[0])
+    vocabulary = _vocabulary(config, trees, config.features, vectors, verbatim=verbatim)
     network = _random_network(config, vocabulary)
     if vectors is not None:
         assert isinstance(network.embedding, Embedding)
@@ -95,10 +101,11 @@ def _vocabulary(
     features: Sequence[str] = (),
     vectors: Vectors | None = None,
     earlier: Collection[str] = (),
+    verbatim: bool = False,
 ) -> Vocabulary:
     once_only = earlier if config.once_only else None
     return build_vocabulary(
-        trees, features, config.tag_columns, config.min_count, vectors, once_only
+        trees, features, config.tag_columns, config.min_count, vectors, once_only, verbatim
     )
 
 

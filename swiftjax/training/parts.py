@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from swiftjax.features.vocabulary import Vocabulary
 from swiftjax.formats.treebank import read_trees
 from swiftjax.lemmatizer.learning import learn_lemmatizer
 from swiftjax.splitter.gold_text import read_gold_text
 from swiftjax.splitter.learning import learn_splitter
 from swiftjax.storage.models import Model, Parts, save_model
-from swiftjax.training.runs.run import Run
+from swiftjax.storage.runs import Run
+from swiftjax.storage.vocabulary import Vocabulary
 from swiftjax.trees.sentence import Sentence
 
 log = logging.getLogger(__name__)

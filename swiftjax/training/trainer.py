@@ -20,24 +20,25 @@ from swiftjax.engine.dispatch import Engine
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.vectors import read_vectors
 from swiftjax.metrics.attachment import Scores, score
-from swiftjax.model.adapters import with_base, without_base
+from swiftjax.model.adapters import without_base
 from swiftjax.parser import Parser
+from swiftjax.storage import checkpoints
+from swiftjax.storage.checkpoints import Position
 from swiftjax.storage.models import WEIGHTS, Model, as_saved, load_model, save_model
+from swiftjax.storage.runs import CHECKPOINTS, TENSORBOARD, Run
 from swiftjax.support.allocator import release_freed_memory
 from swiftjax.support.cluster import together
 from swiftjax.training.data.batches import Batches
 from swiftjax.training.data.examples import make_examples
 from swiftjax.training.data.selection import read_splits, usable_trees
-from swiftjax.training.initial_model import continued_model, new_model
 from swiftjax.training.learner import Learner
 from swiftjax.training.parts import with_parts
-from swiftjax.training.runs import CHECKPOINT_SECONDS, checkpoints, frozen_encoder
+from swiftjax.training.runs import CHECKPOINT_SECONDS
 from swiftjax.training.runs.best_model import BestModel
-from swiftjax.training.runs.checkpoints import Position
 from swiftjax.training.runs.curves import Curves
 from swiftjax.training.runs.request import SAMPLE
-from swiftjax.training.runs.run import CHECKPOINTS, TENSORBOARD, Run
 from swiftjax.training.runs.save_timer import SaveTimer
+from swiftjax.training.runs.starting_model import keep_copy, starting_model
 from swiftjax.trees.sentence import Sentence
 
 log = logging.getLogger(__name__)
@@ -58,20 +59,11 @@ def train(
         log.info(
             "Using the tiny bundled sample. For a useful model, give a UD treebank: --treebank DIR"
         )
-    given, dev = read_splits(run.data.train, run.data.dev)
+    given, dev = read_splits(run.data.train, run.data.dev, run.verbatim)
     vectors = read_vectors(run.data.vectors, config.embedding_size) if run.data.vectors else None
     trees, paths = usable_trees(config, given)
-    # Adapters pin their encoder, and so need no copy of it.
-    copies_encoder = config.encoder and not config.adapter_rank
-    if copies_encoder and checkpoints.latest(run.folder / CHECKPOINTS):
-        model = frozen_encoder.load(run)
-    elif run.has_outlived_init:
-        model = with_base(load_model(run.folder))
-    elif run.data.init:
-        model = continued_model(config, trees, with_base(load_model(run.data.init)))
-    else:
-        model = new_model(config, trees, vectors)
-    examples = make_examples(trees, paths, model.vocabulary)
+    model = starting_model(run, trees, vectors)
+    examples = make_examples(trees, paths, model.vocabulary, run.verbatim)
     del trees, paths, vectors
     batches = Batches(examples, config, len(devices))
     learner = Learner(model, batches, devices)
@@ -83,8 +75,8 @@ def train(
     with run.claimed(local_count) if is_first else nullcontext():
         best = BestModel(run.folder)
         position = _resume(run, model, learner, best)
-        if copies_encoder and is_first:
-            frozen_encoder.save(run, model)
+        if is_first:
+            keep_copy(run, model)
         model = replace(model, weights={})  # The learner has them.
         if curves:
             curves.extend(position.history)
@@ -158,7 +150,7 @@ def _choose_devices(local_count: int) -> list[Any]:
 def _resume(run: Run, model: Model, learner: Learner, best: BestModel) -> Position:
     """Restore the checkpoint if there is one, and find any damage before more time is spent."""
     if (path := checkpoints.latest(run.folder / CHECKPOINTS)) is None:
-        best.check_may_start_over()
+        best.check_may_start_over(model)
         return Position()
     try:
         progress, position = checkpoints.load(path, learner.snapshot())
@@ -234,5 +226,4 @@ def _finish(run: Run, dev: Sequence[Sentence], calibrates: bool) -> None:
     save_model(best, run.folder)
     las = best.measures["dev"]["las"]
     log.info(f"Kept epoch {best.measures['epoch']}, with dev LAS {las:.2f}.")
-    beam = f" --beam {best.config.own_beam}" * (best.config.own_beam > 1)
-    log.info(f"Use it with: swiftjax parse --model {run.folder}{beam} FILE")
+    log.info(f"Use it with: swiftjax parse --model {run.folder} FILE")

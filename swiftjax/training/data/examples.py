@@ -8,7 +8,9 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Int
 
-from swiftjax.features.vocabulary import Vocabulary
+from swiftjax.features.vocabulary import featurizer
+from swiftjax.formats.cleaning import clean_words
+from swiftjax.storage.vocabulary import Vocabulary
 from swiftjax.support.ordered_map import gathered
 from swiftjax.support.spans import Spans
 from swiftjax.systems.base import Move
@@ -73,14 +75,20 @@ def in_chunks(trees: Iterable[Sentence]) -> Iterator[list[Sentence]]:
 
 
 def make_examples(
-    trees: Iterable[Sentence], paths: OraclePaths | None, vocabulary: Vocabulary
+    trees: Iterable[Sentence],
+    paths: OraclePaths | None,
+    vocabulary: Vocabulary,
+    verbatim: bool = False,
 ) -> Examples:
-    featurizer, sizes = vocabulary.featurizer(), []
+    lookup, sizes = featurizer(vocabulary), []
     features: RowSpool[np.ndarray] = RowSpool()
     words: RowSpool[GoldWords] = RowSpool()
     for chunk in in_chunks(trees):
         lengths = np.array([len(tree) for tree in chunk])
-        slots = featurizer.slots(Spans.of([form for tree in chunk for form in tree.forms]), lengths)
+        forms = Spans.of([form for tree in chunk for form in tree.forms])
+        slots = lookup.slots(
+            forms if verbatim else clean_words(forms, vocabulary.normal_form), lengths
+        )
         features.extend(slots.features[slots.places])
         words.extend(
             GoldWords(

@@ -1,5 +1,6 @@
 """Read a run's trees, hold some out, and set aside those that it cannot use."""
 
+import hashlib
 import logging
 import operator
 from collections import Counter
@@ -8,11 +9,12 @@ from itertools import chain, compress
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Int
 
 from swiftjax.config import Config
 from swiftjax.errors import InputError, SwiftjaxError
-from swiftjax.features.vocabulary import NO_LABEL
 from swiftjax.formats.treebank import read_trees
+from swiftjax.storage.vocabulary import NO_LABEL
 from swiftjax.systems.base import ROOT
 from swiftjax.systems.derivation import derivable, derive
 from swiftjax.systems.registry import checked, configured
@@ -27,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 def read_splits(
-    train_files: Sequence[Path], dev_file: Path | None
+    train_files: Sequence[Path], dev_file: Path | None, verbatim: bool = False
 ) -> tuple[Iterator[Sentence], list[Sentence]]:
     """The training trees are read only as they are asked for."""
 
@@ -40,7 +42,14 @@ def read_splits(
         if not (dev := list(_trees_with_words(dev_file, MAX_WORDS))):
             raise SwiftjaxError(f"{dev_file}: there are no trees to score")
         return train(), dev
-    lengths = np.fromiter(map(len, train()), np.int32)
+    # Only distinct files are split, so that no copy of a held-out tree is trained on.
+    names, files = [], {}
+    for number, path in enumerate(train_files):
+        digest, tree_lengths = _survey(path)
+        names.append(number if verbatim else digest)
+        files[names[-1]] = path, tree_lengths
+    paths, by_file = zip(*files.values(), strict=True)
+    lengths = np.concatenate(by_file)
     # The choice ignores the run's seed, so that all runs on a treebank are scored alike.
     order = np.random.default_rng(0).permutation(total := len(lengths))
     count = min(max(1, round(_HELD_OUT_SHARE * total)), _MAX_HELD_OUT, total - 1)
@@ -52,7 +61,18 @@ def read_splits(
         )
         return train(), [tree for tree in train() if len(tree) <= MAX_WORDS]
     log.info(f"No dev set: holding out {is_held.sum():,} of the {total:,} training trees.")
-    return compress(train(), ~is_held), list(compress(train(), is_held))
+    marks = dict(zip(files, np.split(is_held, np.cumsum([*map(len, by_file)])[:-1]), strict=True))
+    held = compress(chain.from_iterable(map(_trees_with_words, paths)), is_held)
+    return compress(train(), ~np.concatenate([marks[name] for name in names])), list(held)
+
+
+def _survey(path: Path) -> tuple[bytes, Int[np.ndarray, " trees"]]:
+    """Return a digest of a file's words, which a compressed copy shares, and its trees' lengths."""
+    digest, lengths = hashlib.sha256(), []
+    for tree in _trees_with_words(path):
+        digest.update("\t".join([*tree.forms, "\n"]).encode())
+        lengths.append(len(tree))
+    return digest.digest(), np.array(lengths, np.int32)
 
 
 def _trees_with_words(path: Path, max_words: int | None = None) -> Iterator[Sentence]:

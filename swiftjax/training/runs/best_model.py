@@ -10,6 +10,7 @@ from typing import Any
 import jax
 
 from swiftjax.errors import SwiftjaxError
+from swiftjax.storage.checkpoints import Position
 from swiftjax.storage.models import (
     DESCRIPTION,
     WEIGHTS,
@@ -18,7 +19,6 @@ from swiftjax.storage.models import (
     load_weights,
     save_model,
 )
-from swiftjax.training.runs.checkpoints import Position
 
 log = logging.getLogger(__name__)
 
@@ -64,12 +64,15 @@ class BestModel:
         if not position.batches:
             self.offer(checkpointed, last)
 
-    def check_may_start_over(self) -> None:
+    def check_may_start_over(self, initial: Model) -> None:
         """A kill just before the first checkpoint leaves a model, but only of epoch 1."""
         if not (self._folder / WEIGHTS).exists():
             return
         try:
-            model = load_model(self._folder)
+            is_described = (self._folder / DESCRIPTION).exists()
+            model = (
+                load_model(self._folder) if is_described else load_weights(initial, self._folder)
+            )
         except SwiftjaxError as error:
             raise SwiftjaxError(
                 f"{error}, and it has no checkpoint; restore it from a copy, or start a new run"

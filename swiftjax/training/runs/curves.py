@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from swiftjax.errors import missing_extra
-from swiftjax.training.runs.checkpoints import History
+from swiftjax.storage.checkpoints import History
 
 _NAMES = {"loss": "train/loss", "seconds": "train/seconds"}
 _NAMES |= {name: f"dev/{name}" for name in ("uas", "las", "upos")}

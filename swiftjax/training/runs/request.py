@@ -2,15 +2,15 @@
 
 import logging
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from swiftjax.config import FIRST_PRESETS, NETWORK_SETTINGS, PRESETS, SYSTEM_SETTINGS, Config, flag
+from swiftjax.config import NETWORK_SETTINGS, PRESETS, SYSTEM_SETTINGS, Config, flag
 from swiftjax.errors import SwiftjaxError
 from swiftjax.storage.models import load_model
+from swiftjax.storage.runs import RECORD, Data, Run, Unset, check_unused
 from swiftjax.systems.registry import configured, settings_of
-from swiftjax.training.runs.run import RECORD, Data, Run, check_unused
 
 SAMPLE = Path(__file__).parents[2] / "data" / "sample.conllu"
 _RUNS = Path("runs")
@@ -43,8 +43,7 @@ class Request:
     vectors: Path | None
     devices: int | None
     init: Path | None = None
-    has_first_presets: bool = False
-    """Whether presets mean what they did when an older run or sweep began."""
+    unset: Unset = field(default_factory=dict)
 
     def find_run(self, out: Path | None, resume: bool) -> Run:
         if not resume:
@@ -70,13 +69,10 @@ class Request:
         return run
 
     def _is_whole_command(self, run: Run) -> bool:
-        asked = self._as_of(run).config(on_sample=False)
-        if run.format_version == 1:
-            asked = replace(asked, pseudo_projective=False)
+        if self.init and run.has_outlived_init:  # The settings that it lent are gone with it.
+            return True
+        asked = replace(self, unset=run.unset).config(on_sample=False)
         return run.config == asked and bool(run.data.init) == bool(self.init)
-
-    def _as_of(self, run: Run) -> "Request":
-        return replace(self, has_first_presets=run.format_version < 3)
 
     def _given(self) -> dict[str, Any]:
         """Return the settings, with a system's name or file turned into what models record."""
@@ -108,10 +104,13 @@ class Request:
         return replace(config, pseudo_projective=False)
 
     def _preset(self, on_sample: bool) -> dict[str, Any]:
-        presets = FIRST_PRESETS if self.has_first_presets else PRESETS
         implied = "accurate" if self.settings.get("encoder") else "fast"
         name = self.preset or ("adapters" if self.settings.get("adapter_rank") else implied)
-        preset = presets.get(name, PRESETS[name])
+        preset = {
+            key: value
+            for key, value in PRESETS[name].items()
+            if key not in self.unset.get(name, ())
+        }
         is_bare = on_sample and "batch_unit" not in preset | self.settings
         counted = _BY_EPOCHS_ALONE if is_bare or "epochs" in self.settings else {}
         return (_FOR_THE_SAMPLE if is_bare else {}) | preset | counted
@@ -140,8 +139,8 @@ class Request:
         asked = self._given()
         if self.preset:
             on_sample = not self.train and run.data.train == [SAMPLE]
-            preset = vars(Config()) | self._as_of(run)._preset(on_sample)
-            if run.format_version == 1 or not configured(run.config).is_projective:
+            preset = vars(Config()) | replace(self, unset=run.unset)._preset(on_sample)
+            if not configured(run.config).is_projective:
                 preset["pseudo_projective"] = False
             asked = {
                 name: value for name, value in preset.items() if name not in SYSTEM_SETTINGS
@@ -150,7 +149,9 @@ class Request:
             if _as_saved(asked.get(name, value)) != value:
                 return f"has {_shown(name, value)}"
         for role, checksums in self._data(run).checksums().items():
-            is_upgrade = role == "init" and replace(run, data=self._data(run)).has_outlived_init
+            is_upgrade = (
+                role == "init" and run.has_outlived_init and self.init in (None, run.data.init)
+            )
             if checksums != run.checksums.get(role) and not is_upgrade:
                 return f"began with other --{role} data"
         return None

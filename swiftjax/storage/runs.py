@@ -3,13 +3,13 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 from swiftjax.config import Config
 from swiftjax.errors import SwiftjaxError
-from swiftjax.storage.models import BUNDLED, WEIGHTS
+from swiftjax.storage.models import NAMED, WEIGHTS
 from swiftjax.support.files import (
     check_format,
     reading,
@@ -21,9 +21,12 @@ from swiftjax.support.files import (
 from swiftjax.support.locks import locked
 from swiftjax.support.temporaries import PARTIAL_FILES
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 RECORD, METRICS, CHECKPOINTS, _LOCK = "run.json", "metrics.jsonl", "checkpoints", ".lock"
 TENSORBOARD = "tensorboard"
+
+Unset = dict[str, list[str]]
+"""For each preset, the settings that it did not yet have when a run or a sweep began."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class Data:
     def by_role(self) -> dict[str, list[Path]]:
         optional = {"dev": self.dev, "vectors": self.vectors}
         files = {role: [path] if path else [] for role, path in optional.items()}
-        # Absent unless used, so that the names of earlier sweeps' results stay as they are.
+        # Absent unless used, since the names of a sweep's results hash these keys.
         return (
             {"train": self.train} | files | ({"init": [self.init / WEIGHTS]} if self.init else {})
         )
@@ -55,38 +58,36 @@ class Run:
     devices: int | None
     """How many local devices share each batch. It affects rounding, so a resumed run keeps it."""
     is_resumed: bool = False
-    format_version: int = FORMAT_VERSION
-    """Before format 2 `fast` did no lifting, and before 3 it was the one in `FIRST_PRESETS`."""
+    unset: Unset = field(default_factory=dict)
+    verbatim: bool = False
+    """Whether it began with no cleaning of words and no look for repeated files, and so goes on."""
+
+    @property
+    def has_bundled_init(self) -> bool:
+        return self.data.init is not None and self.data.init.resolve() in map(
+            Path.resolve, NAMED.values()
+        )
 
     @property
     def has_outlived_init(self) -> bool:
-        """Tell whether it began from the bundled model, which an upgrade has since replaced."""
-        return bool(
-            self.data.init
-            and self.data.init.resolve() == BUNDLED.resolve()
-            and any((self.folder / CHECKPOINTS).glob("epoch-*"))
-            and self.checksums.get("init") != [sha256(BUNDLED / WEIGHTS)]
-        )
+        """Tell whether it began from one of the package's models, which an upgrade has replaced."""
+        init = self.data.init if self.has_bundled_init else None
+        return init is not None and self.checksums.get("init") != [sha256(init / WEIGHTS)]
 
     @classmethod
     def open(cls, folder: Path) -> Self:
         with reading(folder / RECORD):
             record = json.loads((folder / RECORD).read_bytes())
             check_format(record, folder / RECORD, FORMAT_VERSION)
-            train, dev, vectors = (
-                [*map(Path, record["files"][role])] for role in ("train", "dev", "vectors")
+            record = upgrade(record)
+            files = {role: [*map(Path, names)] for role, names in record["files"].items()}
+            dev, vectors, init = (
+                next(iter(files.get(role, ())), None) for role in ("dev", "vectors", "init")
             )
-            init = Path(record["files"]["init"][0]).parent if "init" in record["files"] else None
-            data = Data(train, next(iter(dev), None), next(iter(vectors), None), init)
-            return cls(
-                folder,
-                Config(**record["config"]),
-                data,
-                record["sha256"],
-                record["devices"],
-                is_resumed=True,
-                format_version=record["format_version"],
-            )
+            data = Data(files["train"], dev, vectors, init and _as_installed(init.parent))
+            kept = {name: record[name] for name in ("devices", "unset", "verbatim")}
+            config = Config(**record["config"])
+            return cls(folder, config, data, record["sha256"], is_resumed=True, **kept)
 
     @contextmanager
     def claimed(self, devices: int) -> Iterator[None]:
@@ -101,18 +102,41 @@ class Run:
                 for role, paths in self.data.by_role().items()
             }
             record = {
-                "config": self.config.saved,
+                "format_version": FORMAT_VERSION,
+                "config": vars(self.config),
                 "files": files,
                 "sha256": self.checksums,
                 "devices": devices,
+                "unset": self.unset,
+                "verbatim": self.verbatim,
             }
-            write_json(self.folder / RECORD, {"format_version": self.format_version} | record)
+            write_json(self.folder / RECORD, record)
             yield
 
     def write_metrics(self, history: list[dict[str, Any]]) -> None:
         write_bytes(
             self.folder / METRICS, "".join(json.dumps(epoch) + "\n" for epoch in history).encode()
         )
+
+
+def upgrade(record: dict[str, Any]) -> dict[str, Any]:
+    if (version := record["format_version"]) == FORMAT_VERSION:
+        return record
+    return record | {"unset": unset_in(version), "verbatim": True}
+
+
+def unset_in(version: int) -> Unset:
+    """Runs and sweeps number their first three formats alike."""
+    if version >= 3:
+        return {}
+    later = ["splitter", "lemmas", "once_only"] + ["pseudo_projective"] * (version == 1)
+    fast = ["scorer", "tag_columns", "epoch_updates", "patience", "sparse_updates"]
+    return {"fast": later + fast, "accurate": later}
+
+
+def _as_installed(model: Path) -> Path:
+    """An upgrade may put the package, and so its models, in another place."""
+    return next((ours for ours in NAMED.values() if ours.parts[-3:] == model.parts[-3:]), model)
 
 
 def check_unused(folder: Path) -> None:

@@ -1,24 +1,25 @@
 """Orbax checkpoints, after each epoch and inside long ones. Only the newest is kept."""
 
+import json
 import re
 import shutil
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
+import tensorstore
 from orbax.checkpoint import v1 as ocp
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.storage.models import checksum
 from swiftjax.support.cluster import together
 from swiftjax.support.files import check_format, reading
-from swiftjax.training.learner import Progress
 
 FORMAT_VERSION = 2
-"""Format 1 has no checksum, and was written only at the end of an epoch."""
+PyTree = TypeVar("PyTree")
 History = list[dict[str, Any]]
 _NAME = re.compile(r"epoch-(\d+)(?:-plus-(\d+))?")
 
@@ -37,10 +38,10 @@ class Position:
         return f"batch {self.batches} of epoch {epochs + 1}" if self.batches else f"epoch {epochs}"
 
 
-def save(folder: Path, progress: Progress, position: Position) -> None:
+def save(folder: Path, progress: Any, position: Position) -> None:
     """Write a new checkpoint, and only then remove the others. Every process must call this."""
     name = f"epoch-{len(position.history)}" + f"-plus-{position.batches}" * bool(position.batches)
-    # Orbax renames too, but our own rename is the one mark of a whole checkpoint on any file system.
+    # Orbax's Checkpointer would do this, but it finds only folders that are named by one number.
     unfinished, finished = folder.resolve() / "unfinished", folder / name
     is_first = jax.process_index() == 0
     with together(f"before {name}"):
@@ -77,23 +78,35 @@ def latest(folder: Path) -> Path | None:
     return places[max(places)] if places else None
 
 
-def load(path: Path, like: Progress) -> tuple[Progress, Position]:
+def load(path: Path, like: PyTree) -> tuple[PyTree, Position]:
     """Read a checkpoint into host memory, so that it suits any devices."""
-    template, context = _by_name(like), ocp.Context()
-    # Tensorstore's own default is to read a missing chunk as zeros.
-    context.array.loading.raise_array_data_missing_error = True
-    with reading(path, Exception), context:
-        notes: Any = dict(ocp.metadata(path.resolve()).custom_metadata)
+    with reading(path, Exception):
+        notes = json.loads((path / "_CHECKPOINT_METADATA").read_bytes())["custom_metadata"]
         check_format(notes, path, FORMAT_VERSION)
-        saved_checksum = notes.pop("checksum") if notes.pop("format_version") > 1 else None
-        position, arrays = Position(**notes), ocp.load(path.resolve(), template)
-        leaves = [arrays[name] for name in template]
-    if saved_checksum is None:
-        if not all(np.isfinite(array).all() for array in leaves):
-            raise SwiftjaxError(f"{path}: it is damaged (some numbers are not finite)")
-    elif saved_checksum != _checksum(position, arrays):
-        raise SwiftjaxError(f"{path}: it is damaged (the checksum does not match)")
-    return jax.tree.unflatten(jax.tree.structure(like), leaves), position
+        arrays = {name: _read(path, name, old.shape) for name, old in _by_name(like).items()}
+        notes = upgrade(notes, arrays)
+        position = Position(**{name: notes[name] for name in vars(Position())})
+        if notes["checksum"] != _checksum(position, arrays):
+            raise SwiftjaxError(f"{path}: it is damaged (the checksum does not match)")
+    return jax.tree.unflatten(jax.tree.structure(like), arrays.values()), position
+
+
+def _read(path: Path, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    """Orbax opens all arrays at once, and if one fails, each of the others prints a traceback."""
+    files = {"driver": "file", "path": str(path.resolve() / "state" / name)}
+    # The default is to read a missing chunk as zeros.
+    spec = {"driver": "zarr3", "kvstore": files, "fill_missing_data_reads": False}
+    return np.asarray(tensorstore.open(spec, shape=shape).result().read().result())
+
+
+def upgrade(notes: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    """Format 1 came only at the end of an epoch. It has no checksum, so it must look sound."""
+    if notes["format_version"] == FORMAT_VERSION:
+        return notes
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise ValueError("some numbers are not finite")
+    position = Position(notes["history"])
+    return asdict(position) | {"checksum": _checksum(position, arrays)}
 
 
 def _checksum(position: Position, arrays: dict[str, np.ndarray]) -> int:
@@ -102,6 +115,6 @@ def _checksum(position: Position, arrays: dict[str, np.ndarray]) -> int:
     return checksum(asdict(position) | {"history": history}, arrays)
 
 
-def _by_name(progress: Progress) -> dict[str, Any]:
+def _by_name(progress: Any) -> dict[str, Any]:
     leaves = jax.tree.leaves_with_path(progress)
     return {jax.tree_util.keystr(path, simple=True, separator="-"): array for path, array in leaves}

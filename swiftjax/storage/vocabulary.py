@@ -1,0 +1,37 @@
+"""The words, tags and labels that a model knows."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from unicodedata import is_normalized
+
+NO_LABEL = ""
+"""Label 0, which the moves that build no arc carry."""
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    features: dict[str, list[str]]
+    """The values of each feature that have a trained embedding."""
+    pretrained: list[str] | None
+    """The words that have only a pretrained vector. None if no vectors were given."""
+    tags: dict[str, list[str]]
+    """The tags of each column that the tagger learns."""
+    labels: list[str]
+    root_labels: list[str]
+    """The labels seen on arcs from ROOT."""
+    word_labels: list[str]
+    """The labels seen on other arcs."""
+    encoder: dict[str, Any] | None = None
+    """A pretrained encoder's sizes and tokenizer, which take the place of the features."""
+    once_only: list[str] = field(default_factory=list)
+    """The relations that no head takes twice."""
+    normal_form: str = "NFC"
+    """The Unicode form in which words are looked up."""
+
+
+def prevailing_form(features: Mapping[str, Iterable[str]]) -> str:
+    """Return the normal form that finds the most of a vocabulary whose words were not cleaned."""
+    words = next(iter(features.values()), ())
+    lead = sum(is_normalized("NFD", word) - is_normalized("NFC", word) for word in words)
+    return "NFD" if lead > 0 else "NFC"
