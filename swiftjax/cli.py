@@ -3,13 +3,15 @@
 import argparse
 import os
 import sys
-from collections.abc import Iterable
-from dataclasses import Field
+from collections.abc import Iterable, Mapping
 from numbers import Real
+from pathlib import Path
 from typing import Any, NoReturn
 
-from swiftjax.config import FLAGS, PRESETS, SYSTEM_SETTINGS, flag
+from swiftjax.config import FLAGS, PRESETS, SYSTEM_SETTINGS, Config, Setting, flag
 from swiftjax.errors import SwiftjaxError
+
+_METAVARS = {int: "N", float: "X", tuple: "A,B", bool: "BOOL", Path: "PATH", str: "NAME"}
 
 
 class ArgumentParser(argparse.ArgumentParser):
@@ -47,25 +49,40 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def add_setting(group: Any, setting: Field[Any], **options: Any) -> None:
-    """Add the flag for a field of `Config`."""
-    fast: Any = PRESETS["fast"].get(setting.name, setting.default)
-    shown = fast
-    if isinstance(fast, bool):
-        options["action"], shown = argparse.BooleanOptionalAction, "on" if fast else "off"
-    elif isinstance(fast, tuple):
-        options, shown = options | {"nargs": "+", "metavar": "NAME"}, " ".join(fast)
-    else:
-        options["type"], options["choices"] = type(fast), setting.metadata["choices"] or None
-        options["metavar"] = {int: "N", float: "X"}.get(type(fast))
-    about = f"{setting.metadata['about']} (default: {'none' if shown == '' else shown})"
-    group.add_argument(flag(setting.name), help=about, **options)
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.split(","))
+
+
+def _truth(text: str) -> bool:
+    if text not in ("true", "false"):
+        raise argparse.ArgumentTypeError(f"{text!r} is not true or false")
+    return text == "true"
+
+
+def add_settings(group: Any, settings: Mapping[str, Setting], as_lists: bool = False) -> None:
+    """Add a flag for each. A sweep's take lists, so each of their values must be a single word."""
+    for name, (kind, about, choices) in settings.items():
+        metavar = None if choices else _METAVARS[kind]
+        options: dict[str, Any] = {"type": kind, "choices": choices, "metavar": metavar}
+        if as_lists:
+            options |= {"nargs": "+", "type": {tuple: _names, bool: _truth}.get(kind, kind)}
+        elif kind is bool:
+            options = {"action": argparse.BooleanOptionalAction}
+        elif kind is tuple:
+            options = {"nargs": "+", "metavar": "NAME"}
+        if name in FLAGS and not as_lists:
+            about += f" (default: {_shown(PRESETS['fast'].get(name, getattr(Config, name)))})"
+        group.add_argument(flag(name), help=about, **options)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return " ".join(value) if isinstance(value, tuple) else str(value) or "none"
 
 
 def add_system_flags(parser: argparse.ArgumentParser) -> None:
-    for setting in FLAGS:
-        if setting.name in SYSTEM_SETTINGS:
-            add_setting(parser, setting)
+    add_settings(parser, {name: FLAGS[name] for name in SYSTEM_SETTINGS if name in FLAGS})
 
 
 def add_cluster_flags(parser: argparse.ArgumentParser) -> None:

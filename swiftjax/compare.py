@@ -85,8 +85,8 @@ def _means(seeds: Sequence[Any], punctuation: bool) -> dict[str, Any]:
     from swiftjax.metrics.comparison import mean_and_spread
 
     scores = [summarize(outcomes, punctuation) for outcomes in seeds]
-    uas, uas_sd = mean_and_spread(one.uas for one in scores)
-    las, las_sd = mean_and_spread(one.las for one in scores)
+    uas, uas_sd = mean_and_spread(seed.uas for seed in scores)
+    las, las_sd = mean_and_spread(seed.las for seed in scores)
     return {"seeds": len(seeds), "uas": uas, "uas_sd": uas_sd, "las": las, "las_sd": las_sd}
 
 

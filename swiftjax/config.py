@@ -1,10 +1,13 @@
 """Every setting of a model and its training. The command line makes a flag of each."""
 
-import math
 import re
+import sys
 from collections.abc import Collection
-from dataclasses import Field, dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field, fields
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
+
+import msgspec
+from msgspec import Meta
 
 from swiftjax.errors import SwiftjaxError
 
@@ -14,15 +17,39 @@ MAX_REACH = 2002
 """The largest K or D. It takes in ROOT, the longest sentence and an END marker."""
 
 
-def _setting(
-    default: Any,
-    about: str,
-    least: float = 0,
-    below: float = math.inf,
-    choices: tuple[str, ...] = (),
-) -> Any:
-    limits = {"least": least, "below": below, "choices": choices}
-    return field(default=default, metadata={"about": about, **limits})
+Count = Annotated[int, Meta(ge=0)]
+Size = Annotated[int, Meta(ge=1)]
+Reach = Annotated[int, Meta(ge=0, lt=MAX_REACH + 1)]
+Amount = Annotated[float, Meta(ge=0, le=sys.float_info.max)]
+Share = Annotated[float, Meta(ge=0, lt=1)]
+_KINDS = {int: "a whole number", float: "a number", bool: "true or false", tuple: "a list of names"}
+
+
+class Setting(NamedTuple):
+    """What a flag, or a key of a sweep's file, is made from."""
+
+    kind: type
+    """Of one value. `tuple` is a list of names."""
+    about: str
+    choices: tuple[str, ...] | None = None
+
+
+def _setting(default: Any, about: str) -> Any:
+    return field(default=default, metadata={"about": about})
+
+
+def converted(name: str, value: Any, kind: Any) -> Any:
+    """Return a value from a flag, JSON or TOML as its type, or say in a line what it must be."""
+    try:
+        return msgspec.convert(value, tuple[str, ...] if kind is tuple else kind)
+    except msgspec.ValidationError:
+        wanted = _KINDS.get(get_origin(kind) or kind, "a string")
+    if get_origin(kind) is Literal:
+        wanted = f"one of {', '.join(get_args(kind))}"
+    elif get_origin(kind) is Annotated:
+        limits = get_args(kind)[1]
+        wanted = f"at least {limits.ge}" + (f" and below {limits.lt}" if limits.lt else "")
+    raise SwiftjaxError(f"{name} must be {wanted}, not {value!r}")
 
 
 def in_order(columns: Collection[str]) -> tuple[str, ...]:
@@ -44,10 +71,8 @@ class Config:
     system: str = _setting(
         "asw", "transition system: asw, asd, aeS, aeR, ah, easy-first, attardi, or a .toml file"
     )
-    capacity: int = _setting(0, "easy-first: active words K, or 0 for all", below=MAX_REACH + 1)
-    distance: int = _setting(
-        0, "longest arc D, or 0 for easy-first's 1 and attardi's 2", below=MAX_REACH + 1
-    )
+    capacity: Reach = _setting(0, "easy-first: active words K, or 0 for all")
+    distance: Reach = _setting(0, "longest arc D, or 0 for easy-first's 1 and attardi's 2")
     moves: tuple[str, ...] = _setting((), "a user's own system, which has no flag")
     pseudo_projective: bool = _setting(
         False, "with a projective system, lift crossing arcs and restore them in parses"
@@ -57,85 +82,81 @@ class Config:
     )
 
     encoder: str = _setting("", "a BERT, RoBERTa or XLM-R to fine-tune, as a Hub id or a folder")
-    adapter_rank: int = _setting(
-        0, "train and save only adapters of this rank, or 0 for the whole encoder", 0, 257
+    adapter_rank: Annotated[int, Meta(ge=0, lt=257)] = _setting(
+        0, "train and save only adapters of this rank, or 0 for the whole encoder"
     )
-    encoder_layers: int = _setting(
+    encoder_layers: Count = _setting(
         0, "use only so many of the encoder's lower layers, or 0 for all"
     )
     features: tuple[str, ...] = _setting(
         ("lower", "prefix1", "prefix3", "suffix1", "suffix2", "suffix3", "suffix4", "shape"),
         "word features: form or lower, then any of shape, prefixN and suffixN",
     )
-    min_count: int = _setting(2, "occurrences that a feature needs for its own embedding", 1)
-    embedding_size: int = _setting(96, "size of the summed feature embeddings", 1)
-    architecture: str = _setting(
-        "lstm", "the layers above the input", choices=("lstm", "sru", "cnn", "paper", "dense")
+    min_count: Size = _setting(2, "occurrences that a feature needs for its own embedding")
+    embedding_size: Size = _setting(96, "size of the summed feature embeddings")
+    architecture: Literal["lstm", "sru", "cnn", "paper", "dense"] = _setting(
+        "lstm", "the layers above the input"
     )
-    hidden_size: int = _setting(48, "encoder units in each direction", 1)
-    tagger_layers: int = _setting(1, "encoder layers below the tagger", 1)
-    parser_layers: int = _setting(2, "encoder layers above the tagger", 1)
+    hidden_size: Size = _setting(48, "encoder units in each direction")
+    tagger_layers: Size = _setting(1, "encoder layers below the tagger")
+    parser_layers: Size = _setting(2, "encoder layers above the tagger")
     tag_columns: tuple[str, ...] = _setting(
         ("upos", "xpos"), "tags to learn: upos, then any of xpos and feats"
     )
-    scorer: str = _setting(
-        "additive", "kind of move scorer", choices=("factored", "additive", "biaffine")
+    scorer: Literal["factored", "additive", "biaffine"] = _setting(
+        "additive", "kind of move scorer"
     )
-    dense_size: int = _setting(64, "units in the scorer's ReLU layers", 1)
-    pair_size: int = _setting(32, "size of the paper's 32-dimensional vectors", 1)
+    dense_size: Size = _setting(64, "units in the scorer's ReLU layers")
+    pair_size: Size = _setting(32, "size of the paper's 32-dimensional vectors")
 
     splitter: bool = _setting(False, "learn to split raw text, and to expand multiword tokens")
     lemmas: bool = _setting(False, "learn lemmas")
 
-    objective: str = _setting(
-        "local", "what training minimises", choices=("local", "perceptron", "global")
+    objective: Literal["local", "perceptron", "global"] = _setting(
+        "local", "what training minimises"
     )
-    train_beam: int = _setting(8, "perceptron and global: beam width in training", 1, below=257)
-    local_weight: float = _setting(
+    train_beam: Annotated[int, Meta(ge=1, lt=257)] = _setting(
+        8, "perceptron and global: beam width in training"
+    )
+    local_weight: Amount = _setting(
         1.0, "perceptron and global: weight of the local loss that is added"
     )
     explore: bool = _setting(False, "local: follow the model's mistakes, with a dynamic oracle")
-    explore_rate: float = _setting(0.9, "share of moves left to the model when exploring", below=1)
+    explore_rate: Share = _setting(0.9, "share of moves left to the model when exploring")
 
-    epochs: int = _setting(20, "passes over the training trees", 1)
-    epoch_updates: int = _setting(
+    epochs: Size = _setting(20, "passes over the training trees")
+    epoch_updates: Count = _setting(
         0, "updates that an epoch needs, for which a small treebank is read again"
     )
-    patience: int = _setting(0, "stop after so many epochs with no better dev LAS, or 0 for never")
-    seed: int = _setting(0, "seed for weights, order and dropout", below=2**31)
-    batch_size: int = _setting(1024, "size of a training batch", 1)
-    batch_unit: str = _setting(
-        "words", "what the batch size counts", choices=("words", "sentences")
+    patience: Count = _setting(
+        0, "stop after so many epochs with no better dev LAS, or 0 for never"
     )
-    learning_rate: float = _setting(6e-3, "Adam's peak learning rate")
-    beta2: float = _setting(0.98, "Adam's second-moment decay", below=1)
-    weight_decay: float = _setting(0.05, "decoupled weight decay")
-    clip_norm: float = _setting(0.0, "largest gradient norm, or 0 for no clipping")
-    schedule: str = _setting("linear", "how the learning rate falls", choices=("linear", "halving"))
-    halve_after: int = _setting(15, "halving schedule: epochs at the full rate")
-    halve_every: int = _setting(3, "halving schedule: epochs between halvings", 1)
-    dropout: float = _setting(0.25, "share of units dropped", below=1)
-    word_dropout: float = _setting(0.2, "share of words made unknown", below=1)
-    average_decay: float = _setting(
-        0.0, "decay of a moving average of the weights, or 0 for none", below=1
-    )
+    seed: Annotated[int, Meta(ge=0, lt=2**31)] = _setting(0, "seed for weights, order and dropout")
+    batch_size: Size = _setting(1024, "size of a training batch")
+    batch_unit: Literal["words", "sentences"] = _setting("words", "what the batch size counts")
+    learning_rate: Amount = _setting(6e-3, "Adam's peak learning rate")
+    beta2: Share = _setting(0.98, "Adam's second-moment decay")
+    weight_decay: Amount = _setting(0.05, "decoupled weight decay")
+    clip_norm: Amount = _setting(0.0, "largest gradient norm, or 0 for no clipping")
+    schedule: Literal["linear", "halving"] = _setting("linear", "how the learning rate falls")
+    halve_after: Count = _setting(15, "halving schedule: epochs at the full rate")
+    halve_every: Size = _setting(3, "halving schedule: epochs between halvings")
+    dropout: Share = _setting(0.25, "share of units dropped")
+    word_dropout: Share = _setting(0.2, "share of words made unknown")
+    average_decay: Share = _setting(0.0, "decay of a moving average of the weights, or 0 for none")
     sparse_updates: bool = _setting(
         False, "update only the embeddings that a batch uses; not with an average"
     )
     bfloat16: bool = _setting(False, "train with matrix products in bfloat16")
     float16_weights: bool = _setting(False, "save the weights at half the size")
-    encoder_learning_rate: float = _setting(1e-4, "the pretrained encoder's peak rate")
-    encoder_warm_up: float = _setting(0.1, "share of the steps in which that rate rises", below=1)
-    encoder_dropout: float = _setting(
-        0.1, "share of the pretrained encoder's units dropped", below=1
-    )
+    encoder_learning_rate: Amount = _setting(1e-4, "the pretrained encoder's peak rate")
+    encoder_warm_up: Share = _setting(0.1, "share of the steps in which that rate rises")
+    encoder_dropout: Share = _setting(0.1, "share of the pretrained encoder's units dropped")
 
     def __post_init__(self) -> None:
         for setting in fields(self):
-            value = getattr(self, setting.name)
-            if isinstance(value, list):  # As JSON gives it.
-                object.__setattr__(self, setting.name, tuple(value))
-            _check(setting, value)
+            value = converted(flag(setting.name), getattr(self, setting.name), setting.type)
+            object.__setattr__(self, setting.name, value)
         if (
             self.features[:1] not in (("form",), ("lower",))
             or not all(map(_FEATURE.fullmatch, self.features))
@@ -166,7 +187,15 @@ class Config:
         return 1 if self.objective == "local" else self.train_beam
 
 
-FLAGS = [setting for setting in fields(Config) if setting.name != "moves"]
+FLAGS = {
+    setting.name: Setting(
+        type(setting.default),
+        setting.metadata["about"],
+        get_args(setting.type) if get_origin(setting.type) is Literal else None,
+    )
+    for setting in fields(Config)
+    if setting.name != "moves"
+}
 SYSTEM_SETTINGS = ("system", "capacity", "distance", "moves")
 NETWORK_SETTINGS = (
     *SYSTEM_SETTINGS,
@@ -175,17 +204,6 @@ NETWORK_SETTINGS = (
     *("adapter_rank", "encoder_layers"),
 )
 """Those that trained weights depend on."""
-
-
-def _check(setting: Field[Any], value: Any) -> None:
-    least, below, choices = (setting.metadata[key] for key in ("least", "below", "choices"))
-    if choices and value not in choices:
-        raise SwiftjaxError(
-            f"{flag(setting.name)} must be one of {', '.join(choices)}, not {value!r}"
-        )
-    if setting.type in (int, float) and not least <= value < below:
-        limit = f" and below {below}" if below < math.inf else ""
-        raise SwiftjaxError(f"{flag(setting.name)} must be at least {least}{limit}, not {value}")
 
 
 # Appendix A of Qi and Manning (2017), with its schedule for Universal Dependencies.

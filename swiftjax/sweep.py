@@ -1,31 +1,16 @@
 """Train and decode over a grid of settings, and write a report."""
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from swiftjax.cli import ArgumentParser, positive
-from swiftjax.config import flag
+from swiftjax.cli import ArgumentParser, add_settings, positive
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support.process import run_as_program
 from swiftjax.support.reporting import reporting
-from swiftjax.sweeps.settings import DATA, DECODING, SETTINGS, TRAINING, read_settings
-
-
-def _names(text: str) -> tuple[str, ...]:
-    return tuple(text.split(","))
-
-
-def _truth(text: str) -> bool:
-    if text not in ("true", "false"):
-        raise argparse.ArgumentTypeError(f"{text!r} is not true or false")
-    return text == "true"
-
-
-_READERS: dict[type, Callable[[str], Any]] = {tuple: _names, bool: _truth}
-_METAVARS = {int: "N", float: "X", tuple: "A,B", bool: "BOOL", Path: "PATH", str: "NAME"}
+from swiftjax.sweeps.settings import DATA, DECODING, PATHS, SETTINGS, TRAINING, read_settings
 
 
 def _flags() -> ArgumentParser:
@@ -47,20 +32,11 @@ def _flags() -> ArgumentParser:
     )
     add("--launcher", choices=("local", "slurm"), default="local")
     add("--jobs", type=positive, metavar="N", help="models at a time (default: 1, or on Slurm all)")
-    for title, settings in (
-        ("data", DATA),
-        ("training: every mix of the values is a model", TRAINING),
-        ("decoding: each model is decoded with every mix of the values", DECODING),
-    ):
-        group = parser.add_argument_group(title)
-        for name, setting in settings.items():
-            group.add_argument(
-                flag(name),
-                type=_READERS.get(setting.kind, setting.kind),
-                nargs="+" if setting.takes_many else None,
-                metavar=_METAVARS[setting.kind],
-                help=setting.about,
-            )
+    group = parser.add_argument_group
+    add_settings(data := group("data"), PATHS)
+    add_settings(data, DATA, as_lists=True)
+    add_settings(group("training: every mix of the values is a model"), TRAINING, as_lists=True)
+    add_settings(group("decoding: each model is decoded with every mix"), DECODING, as_lists=True)
     return parser
 
 

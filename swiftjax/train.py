@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from swiftjax.cli import ArgumentParser, add_cluster_flags, add_setting, join_cluster, positive
+from swiftjax.cli import ArgumentParser, add_cluster_flags, add_settings, join_cluster, positive
 from swiftjax.config import FLAGS, PRESETS
 from swiftjax.support.process import is_program, run_as_program
 from swiftjax.support.reporting import reporting
@@ -80,8 +80,7 @@ def _flags() -> ArgumentParser:
     group = parser.add_argument_group(
         "settings, which override the preset; defaults are those of fast"
     )
-    for setting in FLAGS:
-        add_setting(group, setting)
+    add_settings(group, FLAGS)
     add_cluster_flags(parser)
     return parser
 
@@ -93,7 +92,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error("give either --treebank, or --train and --dev")
     if arguments.dev and not arguments.train:
         parser.error("--dev needs --train")
-    given = {setting.name: getattr(arguments, setting.name) for setting in FLAGS}
+    given = {name: getattr(arguments, name) for name in FLAGS}
     with reporting(parser.prog):
         from swiftjax.formats.downloads import find_treebank
         from swiftjax.formats.treebank import find_splits

@@ -10,7 +10,7 @@ import conllu
 import jax
 import pytest
 
-from swiftjax.config import Config
+from swiftjax.config import PRESETS, Config
 from swiftjax.model.network import build_network
 from swiftjax.training.initial_model import new_model
 from swiftjax.training.runs.request import SAMPLE
@@ -94,7 +94,8 @@ def random_model(system, labels=("a", "b"), **settings):
     words, count = ["w"] * (len(labels) + 1), len(labels)
     tree = Sentence("", [], words, words, words, [0] + [1] * count, ["root", *labels])
     sizes = {"embedding_size": 4, "hidden_size": 4, "dense_size": 8, "parser_layers": 1}
-    return new_model(Config(system, architecture="cnn", **sizes, **settings), [tree])
+    network = {"scorer": PRESETS["fast"]["scorer"]} | sizes | settings
+    return new_model(Config(system, **network), [tree])
 
 
 def has_repeats(tree):

@@ -34,7 +34,10 @@ def keys(trees):
 
 def test_the_k_best_match_brute_force():
     """Arc-swift has one derivation of each tree, which training's own code scores here."""
-    model, sentences = random_model("asw"), [list("wxY"[:length]) for length in (1, 2, 3)]
+    model, sentences = (
+        random_model("asw", scorer="additive"),
+        [list("wxY"[:length]) for length in (1, 2, 3)],
+    )
     for words, found in zip(sentences, Parser(model).k_best(sentences, 32), strict=True):
         trees = [
             Sentence("", [], words, "w" * len(words), "w" * len(words), *tree)

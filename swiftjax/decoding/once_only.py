@@ -23,7 +23,9 @@ class OnceOnly:
     def __init__(self, vocabulary: Vocabulary) -> None:
         names = vocabulary.once_only
         bits = {name: 1 << number for number, name in enumerate(names)}
-        self._bits = np.array([bits.get(relation(one), 0) for one in vocabulary.labels], np.int32)
+        self._bits = np.array(
+            [bits.get(relation(label), 0) for label in vocabulary.labels], np.int32
+        )
         self._keys = np.array([relation_key(name) for name in names], np.int32)
 
     def masked(self, scores: MoveScores, choices: Choices, kept: Kept | None) -> MoveScores:

@@ -43,8 +43,8 @@ def _character_class(character: str) -> str:
 
 
 # A table's answer is never 0, and a word may hold that character, so these are one too high.
-_lower_codes = CharacterTable(lambda one: ord(_lower(one)) + 1, np.uint32)
-_class_codes = CharacterTable(lambda one: ord(_character_class(one)) + 1, np.uint32)
+_lower_codes = CharacterTable(lambda character: ord(_lower(character)) + 1, np.uint32)
+_class_codes = CharacterTable(lambda character: ord(_character_class(character)) + 1, np.uint32)
 
 
 def _features(names: Sequence[str], words: Spans) -> Spans:
@@ -129,8 +129,10 @@ class Featurizer:
         self._has_vectors = pretrained is not None
         self._names = [*values, *["lower"] * self._has_vectors]
         self._salts = np.arange(len(self._names), dtype=np.uint64)[:, None] % len(lists)
-        keys = [Spans.of(one).keys() + salt for one, salt in zip(lists, self._salts, strict=False)]
-        rows = [np.arange(len(one)) + UNKNOWN + 1 for one in lists]
+        keys = [
+            Spans.of(known).keys() + salt for known, salt in zip(lists, self._salts, strict=False)
+        ]
+        rows = [np.arange(len(known)) + UNKNOWN + 1 for known in lists]
         self._index = _Index(np.concatenate(keys), np.concatenate(rows))
 
     def __call__(self, words: Spans) -> Int32[np.ndarray, "words features"]:

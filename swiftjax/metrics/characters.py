@@ -49,7 +49,7 @@ class Spelling:
 
 
 def have_same_words(gold: Sequence[Sentence], predicted: Sequence[Sentence]) -> bool:
-    return [one.forms for one in gold] == [one.forms for one in predicted]
+    return [tree.forms for tree in gold] == [tree.forms for tree in predicted]
 
 
 def spell_alike(
@@ -103,7 +103,7 @@ def _first_difference(gold: Spelling, predicted: Spelling, names: tuple[str, str
     pairs = enumerate(zip_longest(gold.characters, predicted.characters))
     shared = next(n for n, (a, b) in pairs if a != b)
     expected, found = (
-        next((word for word in one.words if word.end > shared), None) for one in (gold, predicted)
+        next((word for word in side.words if word.end > shared), None) for side in (gold, predicted)
     )
     if expected and found:
         there = "{}:{}".format(*expected.origin)

@@ -68,7 +68,7 @@ def _differences_by_unit(
     _, unit, sizes = np.unique(places[scored], return_inverse=True, return_counts=True)
 
     def errors(seeds: Sequence[Outcomes], bit: int) -> Float[np.ndarray, " units"]:
-        return np.mean([np.bincount(unit, one[scored] & bit != 0) for one in seeds], axis=0)
+        return np.mean([np.bincount(unit, seed[scored] & bit != 0) for seed in seeds], axis=0)
 
     differences = [
         errors(second, bit) - errors(first, bit)

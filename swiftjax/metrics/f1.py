@@ -66,7 +66,7 @@ class F1Counts:
             raise SwiftjaxError("there are no words to score")
         # Dividing first, as the official scorer does, can change the last digit that is printed.
         shares = {name: 2 * self._right[name] / n for name, n in self._in_both_files.items()}
-        return F1Scores(self._gold_words, **{name: 100 * one for name, one in shares.items()})
+        return F1Scores(self._gold_words, **{name: 100 * share for name, share in shares.items()})
 
     def _is_scored(self, word: PlacedWord) -> bool:
         return self._punctuation or not is_punctuation(word.sentence, word.place)
@@ -90,4 +90,6 @@ def _cell(column: Sequence[str], word: int) -> str:
 
 
 def _universal(feats: str) -> list[str]:
-    return sorted(one for one in feats.split("|") if one.partition("=")[0] in _UNIVERSAL_FEATURES)
+    return sorted(
+        feature for feature in feats.split("|") if feature.partition("=")[0] in _UNIVERSAL_FEATURES
+    )

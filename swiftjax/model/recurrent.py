@@ -35,7 +35,7 @@ class _Weights(NamedTuple):
 def _projected(x: Both, kernel: Array, bias: Array) -> Both:
     time, _, rows, _ = x.shape
     flat = (large_matmul(x[:, way].reshape(time * rows, -1), kernel[way]) for way in range(2))
-    return jnp.stack([one.reshape(time, rows, -1) for one in flat], axis=1) + bias[:, None]
+    return jnp.stack([way.reshape(time, rows, -1) for way in flat], axis=1) + bias[:, None]
 
 
 class LSTM(nnx.Module):
@@ -47,7 +47,7 @@ class LSTM(nnx.Module):
 
     @staticmethod
     def run(pair: tuple[Any, Any], x: Both | Distinct, resets: Resets) -> Both:
-        arrays = ((one.project.kernel, one.project.bias, one.recurrent) for one in pair)
+        arrays = ((cell.project.kernel, cell.project.bias, cell.recurrent) for cell in pair)
         weights = _Weights(*(jnp.stack([a[...], b[...]]) for a, b in zip(*arrays, strict=True)))
         if not isinstance(x, Distinct):
             return _lstm(x, weights, resets)
@@ -148,11 +148,11 @@ class SRU(nnx.Module):
     @staticmethod
     def run(pair: tuple[Any, Any], x: Both | Distinct, resets: Resets) -> Both:
         if isinstance(x, Distinct):
-            inputs = _both(*(by_slot(x._replace(vectors=one.project(x.vectors))) for one in pair))
+            inputs = _both(*(by_slot(x._replace(vectors=cell.project(x.vectors))) for cell in pair))
         else:
-            inputs = jnp.stack([one.project(x[:, way]) for way, one in enumerate(pair)], axis=1)
+            inputs = jnp.stack([cell.project(x[:, way]) for way, cell in enumerate(pair)], axis=1)
         forget, value, show, skip = jnp.split(inputs, 4, axis=-1)
-        peephole = jnp.stack([one.peephole[...] for one in pair])[:, None]
+        peephole = jnp.stack([cell.peephole[...] for cell in pair])[:, None]
 
         def step(cell: Now, now: tuple[Array, Array, Array]) -> tuple[Now, Now]:
             forget, value, reset = now

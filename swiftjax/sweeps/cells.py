@@ -39,8 +39,8 @@ class Cell:
         return self.mean(WITH, "words") / self.mean("warm_seconds")
 
     def with_seeds_of(self, other: "Cell") -> "Cell":
-        theirs = {one["seed"] for one in other.seeds}
-        return replace(self, seeds=[one for one in self.seeds if one["seed"] in theirs])
+        theirs = {result["seed"] for result in other.seeds}
+        return replace(self, seeds=[result for result in self.seeds if result["seed"] in theirs])
 
     def error_rate(self, length: str) -> float | None:
         words, errors = (self.mean("errors_by_length", length, key) for key in ("words", "errors"))
@@ -67,15 +67,17 @@ def gather(folder: Path) -> Study:
     for model in manifest["models"]:
         record = read_record(result_path(folder, model["name"]))
         saved = record["decodings"] if record else {}
-        done = [one for one in manifest["decodings"] if one["name"] in saved]
+        done = [decoding for decoding in manifest["decodings"] if decoding["name"] in saved]
         unfinished += len(done) < len(manifest["decodings"])
         if not (record and done):
             continue
         models.append(record)
         of_model = {"seed": record["seed"], "training_seconds": record["model"]["training_seconds"]}
-        for one in done:
-            variant = f"{model['variant']} {one['variant']}".strip()
-            seeds[one["split"], variant, one["beam"]].append(saved[one["name"]] | of_model)
+        for decoding in done:
+            variant = f"{model['variant']} {decoding['variant']}".strip()
+            seeds[decoding["split"], variant, decoding["beam"]].append(
+                saved[decoding["name"]] | of_model
+            )
     if not seeds:
         raise SwiftjaxError(f"{folder}: it holds no results yet")
     cells = [Cell(*key, records) for key, records in seeds.items()]

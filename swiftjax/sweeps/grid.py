@@ -77,7 +77,7 @@ def plan(settings: Mapping[str, Any], unset: Unset | None = None) -> list[Job]:
     grids = [shared | grid for grid in settings.get("grid") or [{}]]
     points = _points(grids, MAX_MODELS, "models")
     # A setting that some grids lack has its default there, which None stands for.
-    axes = {name: [one.get(name) for one in points] for point in points for name in point}
+    axes = {name: [other.get(name) for other in points] for point in points for name in point}
     jobs: dict[str, Job] = {}
     variants: dict[str, str] = {}
     for point in points:
@@ -165,7 +165,7 @@ def _varying(
     for name, value in point.items():
         if name in but or len(set(axes[name])) == 1:
             continue
-        paths = {one for one in axes[name] if isinstance(one, Path)}
+        paths = {choice for choice in axes[name] if isinstance(choice, Path)}
         if paths and len({path.name for path in paths}) == len(paths):
             value = value.name
         yield f"{name}={','.join(value) if isinstance(value, tuple) else value}"

@@ -45,13 +45,15 @@ class Split:
         trees = as_learnt(model.config, trees)
         derivations = derive(configured(model.config), [tree.heads for tree in trees])
         self._gold_scores = cache(partial(gold_scores, model, trees, derivations))
-        self._gold_steps = np.array([one.step[-1] + 1 if one else 1 for one in derivations])
-        derived = [one for one in derivations if one]
+        self._gold_steps = np.array(
+            [derivation.step[-1] + 1 if derivation else 1 for derivation in derivations]
+        )
+        derived = [derivation for derivation in derivations if derivation]
         self._oracle = {
             "sentences": len(derived),
-            "moves": sum(int(one.step[-1]) + 1 for one in derived),
-            "candidates": sum(len(one.step) for one in derived),
-            "arc_candidates": sum(int(one.moves.is_arc.sum()) for one in derived),
+            "moves": sum(int(derivation.step[-1]) + 1 for derivation in derived),
+            "candidates": sum(len(derivation.step) for derivation in derived),
+            "arc_candidates": sum(int(derivation.moves.is_arc.sum()) for derivation in derived),
         }
 
     def decode(self, options: DecodingOptions) -> tuple[list[Tree], Json]:

@@ -86,4 +86,4 @@ class SweepProgress:
             self._epochs[number] = (job.path(self._work) / METRICS).read_bytes().count(b"\n")
         with suppress(OSError, SwiftjaxError):
             saved = (read_record(result_path(self._out, job.name)) or {}).get("decodings", {})
-            self._decodings[number] = sum(one.name in saved for one in job.decodings)
+            self._decodings[number] = sum(decoding.name in saved for decoding in job.decodings)

@@ -76,11 +76,12 @@ def _introduce(page: _Page, study: Study) -> None:
     )
     places = [seed["environment"] for cell in study.cells for seed in cell.seeds]
     machines = (
-        f"{one['processor']}, device {one['device']}, cores {one['cores']}" for one in places
+        f"{place['processor']}, device {place['device']}, cores {place['cores']}"
+        for place in places
     )
     versions = (
-        ", ".join(f"{name} {one['versions'][name]}" for name in ("swiftjax", "jax"))
-        for one in places
+        ", ".join(f"{name} {place['versions'][name]}" for name in ("swiftjax", "jax"))
+        for place in places
     )
     page.say(
         f"- Data: {listed(files)}.\n- Decoded on: {listed(machines)}.\n- Versions: {listed(versions)}.",

@@ -43,8 +43,13 @@ def run_sweep(
         "unset": unset_of(out),
         "models": [{"name": job.name, "variant": job.variant} for job in jobs],
         "decodings": [
-            {"name": one.name, "variant": one.variant, "split": one.split, "beam": one.options.beam}
-            for one in jobs[0].decodings
+            {
+                "name": decoding.name,
+                "variant": decoding.variant,
+                "split": decoding.split,
+                "beam": decoding.options.beam,
+            }
+            for decoding in jobs[0].decodings
         ],
         "published": published,
     }
@@ -69,7 +74,9 @@ def _is_done(job: Job, out: Path) -> bool:
     path = result_path(out, job.name)
     record = read_record(path)
     with reading(path):
-        return record is not None and all(one.name in record["decodings"] for one in job.decodings)
+        return record is not None and all(
+            decoding.name in record["decodings"] for decoding in job.decodings
+        )
 
 
 def _task(job: Job, out: Path, work: Path) -> Command:

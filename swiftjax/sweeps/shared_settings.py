@@ -21,7 +21,7 @@ def shared_settings(study: Study) -> Table:
 
 def _shared(records: Sequence[Json]) -> Iterator[tuple[str, Any]]:
     for name, value in records[0].items():
-        if all(one.get(name) == value for one in records):
+        if all(record.get(name) == value for record in records):
             yield name, value
 
 

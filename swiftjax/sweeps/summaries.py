@@ -38,15 +38,16 @@ def significance(cells: Sequence[Cell], punctuation: bool) -> tuple[Table, Table
     pairs = list(combinations(ranked, 2))
     found = compare([(a.outcomes, b.outcomes) for a, b in pairs], punctuation)
     stars = {
-        (a.variant, b.variant): _stars(one.uas_difference, one.p_uas)
+        (a.variant, b.variant): _stars(difference.uas_difference, difference.p_uas)
         + "/"
-        + _stars(one.las_difference, one.p_las)
-        for (a, b), one in zip(pairs, found, strict=True)
+        + _stars(difference.las_difference, difference.p_las)
+        for (a, b), difference in zip(pairs, found, strict=True)
     }
     names = [cell.variant for cell in ranked]
     grid = [[row, *(stars.get((row, column), "") for column in names[1:])] for row in names[:-1]]
     numbers = [
-        [a.variant, b.variant, *_difference(one)] for (a, b), one in zip(pairs, found, strict=True)
+        [a.variant, b.variant, *_difference(difference)]
+        for (a, b), difference in zip(pairs, found, strict=True)
     ]
     return (
         Table(["better than", *names[1:]], grid),
@@ -85,8 +86,10 @@ def non_projective(cells: Sequence[Cell]) -> Table:
     def share(cell: Cell, measure: str, of: str) -> str:
         """Pool the seeds, since one that predicts no such arc has no precision."""
         found = [seed["non_projective"] for seed in cell.seeds]
-        arcs = sum(one[of] for one in found)
-        return fixed(sum(one[of] * (one[measure] or 0) for one in found) / arcs if arcs else None)
+        arcs = sum(counts[of] for counts in found)
+        return fixed(
+            sum(counts[of] * (counts[measure] or 0) for counts in found) / arcs if arcs else None
+        )
 
     return Table(
         ["variant", "gold arcs", "predicted arcs", "precision", "recall"],
@@ -157,7 +160,7 @@ def against_first(cells: Sequence[Cell]) -> Table:
     return Table(
         ["variant", "beam", "UAS gain", "p", "LAS gain", "p"],
         [
-            [cell.variant, str(cell.beam), *_difference(one)]
-            for cell, one in zip(others, found, strict=True)
+            [cell.variant, str(cell.beam), *_difference(difference)]
+            for cell, difference in zip(others, found, strict=True)
         ],
     )

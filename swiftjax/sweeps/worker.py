@@ -9,12 +9,12 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import jax
+import msgspec
 
-from swiftjax.config import Config
 from swiftjax.errors import SwiftjaxError
 from swiftjax.formats.treebank import as_conllu, read_trees
 from swiftjax.storage.models import Model, fingerprint, load_model
-from swiftjax.storage.runs import METRICS, Data
+from swiftjax.storage.runs import METRICS
 from swiftjax.storage.sweeps import Json, read_record, result_path, write_record
 from swiftjax.support import runtime
 from swiftjax.support.allocator import keep_all_freed_memory
@@ -24,7 +24,7 @@ from swiftjax.support.locks import locked
 from swiftjax.support.machine import keep_to_cores
 from swiftjax.support.process import run_as_program, stop
 from swiftjax.support.reporting import reporting
-from swiftjax.sweeps.grid import Decoding, DecodingOptions, Job
+from swiftjax.sweeps.grid import Job
 from swiftjax.sweeps.measures import Split, environment
 from swiftjax.training.data.selection import read_splits
 from swiftjax.training.runs.request import Request
@@ -114,24 +114,6 @@ def _describe(job: Job, model: Model, folder: Path) -> Json:
     }
 
 
-def _job_from(given: Json) -> Job:
-    data = given["data"]
-    dev, vectors, init, test = (
-        name and Path(name)
-        for name in (data["dev"], data["vectors"], data.get("init"), given["test"])
-    )
-    rebuilt: Json = {
-        "config": Config(**given["config"]),
-        "data": Data([*map(Path, data["train"])], dev, vectors, init),
-        "test": test,
-        "decodings": [
-            Decoding(**one | {"options": DecodingOptions(**one["options"])})
-            for one in given["decodings"]
-        ],
-    }
-    return Job(**given | rebuilt)
-
-
 def _end_with_the_launcher() -> None:
     os.read(sys.stdin.fileno(), 1)  # The launcher never writes, so this returns when it is gone.
     stop(1)
@@ -144,7 +126,8 @@ def main(job_file: str, out: str, work: str, cores: str | None = None) -> None:
         if cores:
             keep_to_cores([int(core) for core in cores.split(",")])
     with reporting("swiftjax sweep"):
-        job = _job_from(json.loads(Path(job_file).read_bytes()))
+        given = json.loads(Path(job_file).read_bytes())
+        job = msgspec.convert(given, Job, dec_hook=lambda _, path: Path(path))
         keep_all_freed_memory()
         use_compile_cache()
         # Another sweep may share this model, or an earlier one may have left its job running.

@@ -25,7 +25,7 @@ from swiftjax.systems.base import (
     Scalar,
     System,
 )
-from swiftjax.systems.rules import MoveTable, Rule, move_table
+from swiftjax.systems.move_table import MoveRule, MoveTable, move_table
 from swiftjax.systems.stack import StackState, put
 
 _MOST_MOVES_AT_ONCE = 24
@@ -66,8 +66,8 @@ class GeneralizedMoves(System[OperativeState]):
             raise SwiftjaxError("two moves of one kind fit the same words, and would score alike")
 
     @cached_property
-    def rules(self) -> tuple[Rule, ...]:
-        return tuple(map(Rule.read, self.spelled_rules))
+    def rules(self) -> tuple[MoveRule, ...]:
+        return tuple(map(MoveRule.read, self.spelled_rules))
 
     @property
     def scores_pairs(self) -> bool:
@@ -182,7 +182,7 @@ class GeneralizedMoves(System[OperativeState]):
     def _entry(self, state: OperativeState, index: Int[ArrayLike, "*moves"]) -> MoveTable:
         return jax.tree.map(lambda column: jnp.asarray(column)[index], self._table(state.capacity))
 
-    def _of_kind(self, kind: int) -> list[Rule]:
+    def _of_kind(self, kind: int) -> list[MoveRule]:
         return [rule for rule in self.rules if rule.kind == kind]
 
     @property

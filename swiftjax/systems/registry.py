@@ -102,7 +102,7 @@ def settings_of(
     if not all(size is None or isinstance(size, Integral) for size in (capacity, distance)):
         raise SwiftjaxError("the capacity and the distance must be whole numbers")
     sizes = {"capacity": capacity, "distance": distance or None}
-    given = {key: value for key, value in sizes.items() if value is not None}
+    given = {key: int(value) for key, value in sizes.items() if value is not None}
     if name.lower().endswith(".toml"):
         path = Path(name)
         table = read_toml(path) | given

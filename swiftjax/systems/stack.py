@@ -26,14 +26,14 @@ class StackState(State):
 
     @classmethod
     def start(cls, length: ArrayLike, capacity: int, **more_fields: Array | None) -> Self:
-        zeros, one = jnp.zeros(capacity + 2, jnp.int32), jnp.asarray(1, jnp.int32)
+        zeros = jnp.zeros(capacity + 2, jnp.int32)
         return cls(
             length=jnp.asarray(length, jnp.int32),
             heads=zeros + NO_WORD,
             labels=zeros,
             stack=zeros + ROOT,
-            depth=one,
-            pointer=one,
+            depth=jnp.int32(1),
+            pointer=jnp.int32(1),
             **more_fields,
         )
 

@@ -73,7 +73,9 @@ def continued_model(config: Config, trees: Iterable[Sentence], old: Model) -> Mo
     def joined(first: list[str], second: list[str]) -> list[str]:
         return list(dict.fromkeys(first + second))
 
-    allowed = [one for one in known.word_labels if config.pseudo_projective or one == plain(one)]
+    allowed = [
+        label for label in known.word_labels if config.pseudo_projective or label == plain(label)
+    ]
     vocabulary = replace(
         known,
         tags={column: joined(tags, seen.tags[column]) for column, tags in known.tags.items()},

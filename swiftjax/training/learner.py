@@ -193,7 +193,7 @@ class Learner:
         table, row_state = self._row_updates.updated(
             _table(old.weights), row_state, rows, old.step, _table(used), _table(gradients)
         )
-        rest, gradients = (_with_table(one, _NO_TABLE) for one in (used, gradients))
+        rest, gradients = (_with_table(arrays, _NO_TABLE) for arrays in (used, gradients))
         updates, state = self._optimizer.update(gradients, state, rest)
         return _with_table(optax.apply_updates(rest, updates), table), (state, row_state)
 

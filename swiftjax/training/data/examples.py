@@ -49,12 +49,12 @@ class OraclePaths:
 
     def extend(self, derivations: Sequence[Derivation]) -> None:
         fields = [
-            (one.moves, one.context, np.diff(one.step, prepend=-1) != 0, one.taken)
-            for one in derivations
+            (path.moves, path.context, np.diff(path.step, prepend=-1) != 0, path.taken)
+            for path in derivations
         ]
         if fields:
             self.candidates.extend(jax.tree.map(lambda *parts: np.concatenate(parts), *fields))
-            self.counts.append(np.array([len(one.step) for one in derivations]))
+            self.counts.append(np.array([len(path.step) for path in derivations]))
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,7 @@ def usable_trees(config: Config, trees: Iterable[Sentence]) -> tuple[TreeSpool, 
         else:
             derivations = derive(system, heads)
             is_usable = list(map(bool, derivations))
-            paths.extend([one for one in derivations if one])
+            paths.extend([derivation for derivation in derivations if derivation])
         usable.extend(kept := list(compress(candidates, is_usable)))
         longest = max([longest, *map(len, kept)])
         for tree in compress(candidates, map(operator.not_, is_usable)):

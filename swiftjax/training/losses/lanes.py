@@ -107,7 +107,9 @@ class Lanes:
 
         def iterate(loop: tuple[Any, Any]) -> tuple[Any, Any]:
             (now, records), (after, record) = loop, advance(*loop[0])
-            return after, jax.tree.map(lambda all, one: all.at[now[0]].set(one), records, record)
+            return after, jax.tree.map(
+                lambda kept, entry: kept.at[now[0]].set(entry), records, record
+            )
 
         def has_work(loop: tuple[Any, Any]) -> Array:
             number, columns, _ = loop[0]
@@ -116,7 +118,7 @@ class Lanes:
         columns = jnp.zeros_like(self.rows)
         first = (jnp.asarray(0), columns, start(self.lengths(columns)))
         blank = jax.tree.map(
-            lambda one: jnp.zeros((limit, *one.shape), one.dtype),
+            lambda entry: jnp.zeros((limit, *entry.shape), entry.dtype),
             jax.eval_shape(advance, *first)[1],
         )
         return lax.while_loop(has_work, iterate, (first, blank))[1]

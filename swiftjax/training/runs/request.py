@@ -76,7 +76,10 @@ class Request:
 
     def _given(self) -> dict[str, Any]:
         """Return the settings, with a system's name or file turned into what models record."""
-        given = dict(self.settings)
+        given: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in self.settings.items()
+        }
         if "system" in given and not given.get("moves"):
             sizes = {name: given[name] for name in ("capacity", "distance") if name in given}
             found = settings_of(given["system"], **sizes)
@@ -121,7 +124,7 @@ class Request:
         if (old.scorer, given.get("scorer")) == ("additive", "factored"):
             old = replace(old, scorer="factored")  # It has all the other's weights, and a few more.
         for name in NETWORK_SETTINGS:
-            if name in given and _as_saved(given[name]) != getattr(old, name):
+            if name in given and given[name] != getattr(old, name):
                 raise SwiftjaxError(
                     f"{self.init}: it has {_shown(name, getattr(old, name))}, and --init cannot change that"
                 )
@@ -146,7 +149,7 @@ class Request:
                 name: value for name, value in preset.items() if name not in SYSTEM_SETTINGS
             } | asked
         for name, value in vars(run.config).items():
-            if _as_saved(asked.get(name, value)) != value:
+            if asked.get(name, value) != value:
                 return f"has {_shown(name, value)}"
         for role, checksums in self._data(run).checksums().items():
             is_upgrade = (
@@ -170,10 +173,6 @@ class Request:
 
 def _shown(name: str, value: Any) -> str:
     return "other moves" if name == "moves" else f"{flag(name)} {value}"
-
-
-def _as_saved(value: Any) -> Any:
-    return tuple(value) if isinstance(value, list) else value
 
 
 def _numbered(system: str) -> list[int]:

@@ -21,7 +21,7 @@ _SPELLINGS = {
 
 
 @dataclass(frozen=True)
-class Rule:
+class MoveRule:
     kind: int
     reduces: bool
     """B on an arc, and any Reduce: a word leaves the list."""
@@ -74,7 +74,7 @@ class MoveTable(NamedTuple):
 
 @lru_cache(maxsize=32)
 def move_table(
-    rules: tuple[Rule, ...], active: int | None, distance: int, capacity: int
+    rules: tuple[MoveRule, ...], active: int | None, distance: int, capacity: int
 ) -> MoveTable:
     parts: list[Any] = []
     for rule in rules:
@@ -86,7 +86,9 @@ def move_table(
     return MoveTable(*(column[order] for column in table))
 
 
-def _places(rule: Rule, active: int | None, distance: int, capacity: int) -> Int[np.ndarray, "2 n"]:
+def _places(
+    rule: MoveRule, active: int | None, distance: int, capacity: int
+) -> Int[np.ndarray, "2 n"]:
     if rule.kind == SHIFT:
         return np.zeros((2, 1), np.int32)
     longest_list = capacity + 2
