@@ -116,7 +116,8 @@ def test_bfloat16_is_chosen_only_where_it_pays_and_does_no_harm(monkeypatch, has
     assert not Engine(MODEL, precision="float32").bfloat16
     assert not Engine(replace(MODEL, measures={"bfloat16_las_cost": 0.05})).bfloat16
     released = replace(load_model(DATA / "format-1"), measures={"bfloat16_las_cost": 0})
-    assert (Engine(released).bfloat16, tuning.prefers_bfloat16(released, "gpu")) == (False, True)
+    assert Engine(released).bfloat16 == has_instructions
+    assert tuning.prefers_bfloat16(released, "gpu")
 
 
 @pytest.mark.parametrize("is_enabled", [True, False])

@@ -22,7 +22,7 @@ from tests.helpers import (
     words_of,
 )
 from tests.search_space import CAPACITY, space, system_of
-from tests.test_oracles import LENGTHS
+from tests.systems.test_oracles import LENGTHS
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 

@@ -26,6 +26,7 @@ SWEEP = "--train trees.conllu --hidden-size 4 --embedding-size 4 --dense-size 8 
 SWEEP += " --learning-rate 0.03 --parser-layers 1 --features lower,suffix2 --epochs 2 --out sweep"
 
 
+EXACT = ["--precision", "float32"]
 OLDER, NEWER = "5d3d84f", "b79d93e"
 of_both = pytest.mark.parametrize("released", [OLDER, NEWER], indirect=True)
 of_the_newer = pytest.mark.parametrize("released", [NEWER], indirect=True)
@@ -48,7 +49,7 @@ def apart(text):
 
 @pytest.mark.parametrize("name", ["feats", "easy-first", "paper", "encoded"])
 def test_a_model_gives_the_same_parses(parsed, name):
-    output = parsed("input.conllu", "--model", f"models/{name}", "--tags", "all")[0]
+    output = parsed("input.conllu", "--model", f"models/{name}", "--tags", "all", *EXACT)[0]
     assert output == Path(f"models/{name}/greedy.conllu").read_text()
 
 
@@ -60,14 +61,16 @@ def test_a_model_gives_the_same_parses(parsed, name):
     ],
 )
 def test_a_model_gives_the_same_beam_parses_and_confidence(parsed, name):
-    output = parsed("input.conllu", "--model", f"models/{name}", "--beam", 4, "--confidence")[0]
+    output = parsed(
+        "input.conllu", "--model", f"models/{name}", "--beam", 4, "--confidence", *EXACT
+    )[0]
     (trees, confidence), expected = apart(output), Path(f"models/{name}/beam.conllu").read_text()
     assert (trees, confidence) == (apart(expected)[0], pytest.approx(apart(expected)[1], abs=2e-3))
 
 
 @of_the_newer
 def test_a_model_with_a_splitter_and_lemmas_gives_the_same_analysis(parsed):
-    flags = ["--model", "models/full", "--precision", "float32", "--tags", "all"]
+    flags = ["--model", "models/full", "--tags", "all", *EXACT]
     assert parsed("input.conllu", *flags)[0] == Path("models/full/greedy.conllu").read_text()
     expected = Path("models/full/text.conllu").read_text()
     assert words_of(parsed("input.txt", *flags)[0]) == words_of(expected)
@@ -75,7 +78,7 @@ def test_a_model_with_a_splitter_and_lemmas_gives_the_same_analysis(parsed):
 
 def test_a_model_of_format_1_gives_the_same_parses(parsed):
     folder = DATA / "format-1"
-    output = parsed(ROOT / "docs/example.conllu", "--model", folder)[0]
+    output = parsed(ROOT / "docs/example.conllu", "--model", folder, *EXACT)[0]
     assert output == (folder / "example.conllu").read_text()
 
 
