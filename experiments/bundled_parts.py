@@ -6,10 +6,10 @@ from pathlib import Path
 
 from experiments.written_english import edited
 from swiftjax.formats.treebank import read_trees
-from swiftjax.splitter.gold_text import read_gold_text
+from swiftjax.lemmatizer.learning import learn_lemmas
+from swiftjax.splitter.gold_text import gold_text
 from swiftjax.splitter.learning import SplitterRecipe, learn_splitter
 from swiftjax.storage.models import load_model, save_model
-from swiftjax.training.parts import learn_lemmas
 
 RECIPE = SplitterRecipe(copies=10, most_updates=8000, smoothing=0, edit=edited)
 
@@ -21,7 +21,7 @@ def main() -> None:
     arguments = parser.parse_args()
     model = load_model(arguments.model)
     parts = learn_lemmas(read_trees(arguments.train), model.vocabulary)
-    parts |= learn_splitter(read_gold_text([arguments.train]), recipe=RECIPE)
+    parts |= learn_splitter(gold_text(lambda: read_trees(arguments.train)), recipe=RECIPE)
     save_model(replace(model, parts=parts), arguments.model)
 
 

@@ -64,7 +64,7 @@ def _code(rng: random.Random) -> str:
     """Such as K2M or MP3."""
     shape = rng.choice(["AdA", "Ad", "AAd", "AdAd", "AAAd", "Addd", "AAdAA", "Add", "AAddd"])
     return "".join(
-        rng.choice(string.digits if one == "d" else string.ascii_uppercase) for one in shape
+        rng.choice(string.digits if kind == "d" else string.ascii_uppercase) for kind in shape
     )
 
 

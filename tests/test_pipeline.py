@@ -13,7 +13,7 @@ import pytest
 import swiftjax
 from experiments.raw_text import paragraphs
 from swiftjax import evaluate, train
-from swiftjax.splitter.gold_text import GoldToken, read_gold_text
+from swiftjax.splitter.gold_text import GoldToken
 from swiftjax.splitter.learning import SplitterRecipe, learn_splitter
 from swiftjax.storage.models import BUNDLED, load_model
 from swiftjax.training import parts
@@ -167,13 +167,3 @@ def test_a_treebank_with_no_text_says_so_once(tmp_path, capsys):
     train.main(["--train", str(path), "--out", str(tmp_path / "run"), *SMALL.split()])
     assert capsys.readouterr().err.count("no `# text` or SpaceAfter") == 1
     assert load_model(tmp_path / "run").parts == {}
-
-
-def test_spaces_come_from_the_text_or_else_from_misc(tmp_path, caplog):
-    words = as_conllu(["Go", "on", "!"])
-    in_misc = words.replace("\t_\n", "\tSpaceAfter=No\n", 1)
-    saved = f"\ufeff# text = Go  on!\n{words}\n# newpar\n# text = Stop\n{in_misc}"
-    (path := tmp_path / "a.conllu").write_bytes(saved.replace("\n", "\r\n").encode())
-    spaces = [[token.space_after for token in tokens] for (tokens,) in read_gold_text([path])]
-    assert spaces == [[True, False, True], [False, True, True]]
-    assert "a.conllu:8: the text is not that of the words" in caplog.text

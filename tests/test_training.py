@@ -140,7 +140,8 @@ def test_a_file_without_its_words_is_refused(flags, tmp_path):
 def test_a_word_may_be_an_underscore(tmp_path):
     path = tmp_path / "trees.conllu"
     path.write_text(as_conllu([("_", "SYM", 0, "root")], [("Go", "VERB", 0, "root")]))
-    assert [len(list(trees)) for trees in read_splits([path], path)] == [2, 2]
+    given, dev = read_splits([path], path)
+    assert len(list(given())) == len(dev) == 2
 
 
 @pytest.mark.slow
@@ -161,7 +162,8 @@ def test_resume_without_a_folder_finds_the_run_that_fits(tiny_run, tmp_path, mon
 
 def test_no_copy_of_a_held_out_tree_is_trained_on(tmp_path):
     def split(*paths):
-        return [[tree.forms[0] for tree in trees] for trees in read_splits(paths, None)]
+        given, dev = read_splits(paths, None)
+        return [[tree.forms[0] for tree in trees] for trees in (given(), dev)]
 
     a, b, link, packed = (tmp_path / name for name in ("a", "b", "link", "a.gz"))
     for path in (a, b):

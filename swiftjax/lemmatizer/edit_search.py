@@ -6,8 +6,8 @@ from difflib import SequenceMatcher
 
 from swiftjax.lemmatizer.edits import ANY_ENDING
 
-Rule = tuple[str, str, str, str]
-"""The old front, the old back, the new front and the new back."""
+Affixes = tuple[str, str, str, str]
+"""A rule: the old front, the old back, the new front and the new back."""
 
 _LONGEST_WORD = 64
 _SURE_SUPPORT = 4
@@ -19,13 +19,15 @@ _NEW_ENDINGS = 0.01
 """If this share of the words lose an ending that no other loses, any ending may be cut."""
 
 
-def _shared_start(one: str, other: str) -> int:
-    most = min(len(one), len(other))
-    return next((place for place in range(most) if one[place] != other[place]), most)
+def _shared_start(form: str, target: str) -> int:
+    most = min(len(form), len(target))
+    return next((place for place in range(most) if form[place] != target[place]), most)
 
 
-def _explanations(form: str, target: str) -> dict[Rule, int]:
+def explanations(form: str, target: str) -> dict[Affixes, int]:
     """Return rules that keep the shared start, end or middle, each with the length it keeps."""
+    if max(len(form), len(target)) > _LONGEST_WORD:
+        return {}
     start, end = _shared_start(form, target), _shared_start(form[::-1], target[::-1])
     stems = [(0, 0, start)]
     if not start or form[-end].isalnum():  # The "'m" of "i'm" is no stem.
@@ -35,18 +37,18 @@ def _explanations(form: str, target: str) -> dict[Rule, int]:
     return {(form[:a], form[a + n :], target[:b], target[b + n :]): n for a, b, n in stems if n}
 
 
-def find_rules(pairs: Iterable[tuple[str, str]]) -> list[Rule]:
+def find_rules(pairs: Iterable[tuple[str, str]]) -> list[Affixes]:
     """`pairs` are distinct, and in lower case."""
-    options = [_explanations(*pair) for pair in pairs if max(map(len, pair)) <= _LONGEST_WORD]
+    options = [explanations(*pair) for pair in pairs]
     support = Counter(rule for stems in options for rule in stems)
-    counts: Counter[Rule] = Counter()
+    counts: Counter[Affixes] = Counter()
     for stems in filter(None, options):
-        first, best = next(iter(stems)), max(stems, key=lambda one: (support[one], stems[one]))
+        first, best = next(iter(stems)), max(stems, key=lambda rule: (support[rule], stems[rule]))
         counts[first] += 1
         # Otherwise "don't" and "dont" would teach us to cut "do" from "dog's".
         if best != first and (support[best] >= _SURE_SUPPORT or stems[best] > 2 * stems[first]):
             counts[best] += 1
-    rivals: dict[tuple[str, str], list[Rule]] = defaultdict(list)
+    rivals: dict[tuple[str, str], list[Affixes]] = defaultdict(list)
     for rule, count in counts.most_common(_MOST_RULES):
         kept = rivals[rule[:2]]
         if not kept or (len(kept) < _MOST_RIVALS and count >= _RAREST_RIVAL * counts[kept[0]]):

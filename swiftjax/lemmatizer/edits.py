@@ -1,4 +1,4 @@
-"""The ways to rewrite a form: replace its two ends, keep the stem between, and choose a case."""
+"""The ways to edit a form: replace its two ends, keep the stem between, and choose a case."""
 
 from typing import NamedTuple
 

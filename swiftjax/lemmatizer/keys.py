@@ -1,6 +1,6 @@
-"""Words as the rewriter sees them: their letters in each case, their tags, and keys for both.
+"""Words as the lemmatiser sees them: their letters in each case, their tags, and keys for both.
 
-Saved rewriters hold these keys, so a change to any of them is a change of file format.
+Saved lemmatisers hold these keys, so a change to any of them is a change of file format.
 """
 
 from collections.abc import Mapping
@@ -58,8 +58,8 @@ def find(
 @cache
 def _case_shifts(dotless: bool) -> UInt32[np.ndarray, "2 codes"]:
     letters = list(map(chr, range(_CASED)))
-    lower = [one.lower()[0] for one in letters]
-    upper = [one.upper() if len(one.upper()) == 1 else one for one in letters]
+    lower = [letter.lower()[0] for letter in letters]
+    upper = [letter.upper() if len(letter.upper()) == 1 else letter for letter in letters]
     if dotless:
         lower[ord("I")], upper[ord("i")] = "ı", "İ"
     return code_points("".join(lower + upper)).reshape(2, -1) - np.arange(_CASED, dtype=np.uint32)
@@ -72,10 +72,10 @@ def in_both_cases(codes: UInt32[np.ndarray, " n"], dotless: bool) -> UInt32[np.n
 
 def pack(strings: list[str]) -> UInt8[np.ndarray, " bytes"]:
     """End each string with a byte that UTF-8 never uses."""
-    ended = (one.encode("utf-8", "surrogatepass") + b"\xff" for one in strings)
+    ended = (string.encode("utf-8", "surrogatepass") + b"\xff" for string in strings)
     return np.frombuffer(b"".join(ended), np.uint8)
 
 
 def unpack(packed: UInt8[np.ndarray, " bytes"]) -> Spans:
     pieces = packed.tobytes().split(b"\xff")[:-1]
-    return Spans.of([one.decode("utf-8", "surrogatepass") for one in pieces])
+    return Spans.of([piece.decode("utf-8", "surrogatepass") for piece in pieces])

@@ -1,16 +1,19 @@
-"""Learn a rewriter: a lexicon, and log-linear rankings of edits and casings for other forms."""
+"""Learn a lemmatiser: a lexicon, and log-linear rankings of edits and casings for other forms."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from itertools import repeat
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float16, Int, UInt32, UInt64
 from scipy import sparse
 
+from swiftjax.formats.cleaning import clean_words
 from swiftjax.lemmatizer.edit_search import find_rules
 from swiftjax.lemmatizer.edits import Edits
+from swiftjax.lemmatizer.evidence import accounted_for, lemmas_to_learn
 from swiftjax.lemmatizer.features import (
     CASING_BITS,
     EDIT_BITS,
@@ -28,7 +31,10 @@ from swiftjax.lemmatizer.keys import (
     tag_keys,
 )
 from swiftjax.lemmatizer.model import best_of_groups
+from swiftjax.storage.models import Parts
+from swiftjax.storage.vocabulary import Vocabulary
 from swiftjax.support.spans import Spans
+from swiftjax.trees.sentence import Sentence
 
 _MOST_EXAMPLES = 60_000
 """Distinct words that the rankings learn from."""
@@ -37,6 +43,36 @@ _WRONG_TAGS = 0.3
 _SURE_COUNT = 5
 """A form in lower case that was seen this often keeps its target under a new UPOS."""
 _STEPS, _RATE, _MOMENTUM, _PENALTY = 30, 0.15, 0.7, 1.0
+_ADDRESS = re.compile(r"\w@|@\w|://|www\.|\w\?\w")
+_PERSONAL = re.compile(_ADDRESS.pattern + r"|\d{4}")
+"""Addresses and long numbers are left to the edits, so that a model keeps no list of them."""
+
+
+def learn_lemmas(trees: Iterable[Sentence], vocabulary: Vocabulary) -> Parts:
+    """A treebank with no lemmas gives nothing."""
+    words = Counter(
+        word
+        for tree in trees
+        for word in zip(
+            tree.forms,
+            lemmas_to_learn(tree),
+            *(getattr(tree, tag) for tag in vocabulary.tags),
+            strict=True,
+        )
+        if word[1] not in ("_", "") or word[0] == "_"
+    )
+    if all(word[1] == "_" for word in words):
+        return {}
+    forms, lemmas, *tags = (list(column) for column in zip(*words, strict=True))
+    forms, lemmas = (clean_words(Spans.of(column)).strings() for column in (forms, lemmas))
+    numbers = zip(vocabulary.tags, map(_numbered, tags, vocabulary.tags.values()), strict=True)
+    return {"lemmas": learn_lemmatizer(forms, dict(numbers), lemmas, list(words.values()))}
+
+
+def _numbered(tags: Sequence[str], known: Sequence[str]) -> Int[np.ndarray, " words"]:
+    """A tree that the parser could not use may have a tag that it does not know."""
+    numbers = {tag: number for number, tag in enumerate(known)}
+    return np.array([numbers.get(tag, len(known)) for tag in tags])
 
 
 def learn_lemmatizer(
@@ -48,22 +84,36 @@ def learn_lemmatizer(
     """Return the arrays for a `Lemmatizer`, given words that were each seen so many `times`."""
     entries = zip(forms, map(str.strip, targets), *tag_keys(tags, len(forms)), strict=True)
     counts: Counter[tuple[Any, ...]] = Counter()
+    pairs: Counter[tuple[str, str]] = Counter()
     for entry, count in zip(entries, times or repeat(1), strict=False):
         if entry[1]:
             counts[entry] += count
-    counts = counts or Counter([("_", "_", 0, 0)])  # Lookups need a table that is not empty.
+            pairs[entry[:2]] += count
+    regular, irregular = accounted_for(pairs)
+    counts = Counter(
+        {key: n for key, n in counts.items() if key[:2] in regular or key[:2] in irregular}
+    )
+    if all(_PERSONAL.search(target) for _, target, *_ in counts):
+        counts["_", "_", 0, 0] = 1  # Lookups need a table that is not empty.
     forms, targets, *columns = zip(*counts, strict=True)
     initials = Counter(target[0] for form, target, *_ in counts if form.startswith("I"))
     dotless = initials["ı"] > initials["i"]
     words, answers = (
-        TaggedForms(one, in_both_cases(one.codes, dotless)[0], np.array(columns, np.uint64))
-        for one in map(Spans.of, (forms, targets))
+        TaggedForms(spans, in_both_cases(spans.codes, dotless)[0], np.array(columns, np.uint64))
+        for spans in map(Spans.of, (forms, targets))
     )
+    listed = np.flatnonzero([not _PERSONAL.search(target) for target in targets])
+    gives_rule = np.array([key[:2] in regular and not _ADDRESS.search(key[0]) for key in counts])
+    seen = np.array(list(counts.values()))
     return {
         "dotless": np.array([dotless], np.uint8),
-        **_lexicon(words, answers.forms, np.array(list(counts.values()))),
-        **_rankings(words, answers, dotless),
+        **_lexicon(_take(words, listed), answers.forms.take(listed), seen[listed]),
+        **_rankings(words, answers, gives_rule, dotless),
     }
+
+
+def _take(words: TaggedForms, places: Int[np.ndarray, " taken"]) -> TaggedForms:
+    return TaggedForms(words.forms.take(places), words.lower, words.tags[:, places])
 
 
 def _lower(words: TaggedForms) -> Spans:
@@ -97,7 +147,9 @@ def _lexicon(
     }
 
 
-def _rankings(words: TaggedForms, answers: TaggedForms, dotless: bool) -> dict[str, np.ndarray]:
+def _rankings(
+    words: TaggedForms, answers: TaggedForms, gives_rule: Bool[np.ndarray, " words"], dotless: bool
+) -> dict[str, np.ndarray]:
     random = np.random.default_rng(0)
     owners, lower, cased = _lower(words).keys() * MIX, _lower(answers).keys(), answers.forms.keys()
     upos = words.tags[0]
@@ -111,10 +163,11 @@ def _rankings(words: TaggedForms, answers: TaggedForms, dotless: bool) -> dict[s
         return witnesses[places] * there > find(owned, asked + owners[by])[1]
 
     sample = np.sort(random.permutation(len(owners))[:_MOST_EXAMPLES])
-    pairs = zip(*(_lower(one).take(sample).strings() for one in (words, answers)), strict=True)
-    rules = pack([affix for rule in find_rules(dict.fromkeys(pairs)) for affix in rule])
+    pairs = zip(*(_lower(side).take(sample).strings() for side in (words, answers)), strict=True)
+    found_rules = find_rules(dict.fromkeys(compress(pairs, gives_rule[sample])))
+    rules = pack([affix for rule in found_rules for affix in rule])
     edits = Edits(rules, dotless)
-    words = TaggedForms(words.forms.take(sample), words.lower, words.tags[:, sample])
+    words = _take(words, sample)
     mistagged = words._replace(tags=_mistag(words, random))
 
     found = edits.candidates(words)
@@ -168,7 +221,9 @@ def _fit(
     for _ in range(_STEPS):
         scores = matrix @ weights
         odds = np.exp(np.maximum(scores - np.maximum.reduceat(scores, firsts)[words], -50))
-        given, wanted = (one / np.add.reduceat(one, firsts)[words] for one in (odds, odds * right))
+        given, wanted = (
+            part / np.add.reduceat(part, firsts)[words] for part in (odds, odds * right)
+        )
         gradient = matrix.T @ (given - wanted) + _PENALTY * weights
         squares += gradient**2
         velocity = _MOMENTUM * velocity + _RATE * gradient / np.sqrt(squares + 1)

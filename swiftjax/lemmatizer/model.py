@@ -1,4 +1,4 @@
-"""Rewrite forms as lemmas, or tokens as their words: by a lexicon, or else by the best edit."""
+"""Find the lemmas of forms, or the words of tokens: by a lexicon, or else by the best edit."""
 
 from collections.abc import Mapping
 
@@ -15,10 +15,24 @@ from swiftjax.lemmatizer.keys import (
     tag_keys,
     unpack,
 )
+from swiftjax.support.characters import CharacterTable
 from swiftjax.support.spans import Spans
 
 _FEW_WORDS = 64
 """Too few for finding the distinct ones to pay."""
+
+
+def is_never_added(character: str) -> bool:
+    """A target with more of these than its form has is somebody's address or number."""
+    return character.isdigit() or character == "@"
+
+
+_never_added = CharacterTable(lambda character: 1 + is_never_added(character))
+
+
+def _never_added_counts(spans: Spans) -> Int[np.ndarray, " strings"]:
+    totals = np.append(0, np.cumsum(_never_added(spans.codes) > 1))
+    return totals[spans.ends] - totals[spans.starts]
 
 
 def best_of_groups(
@@ -48,25 +62,25 @@ class Lemmatizer:
         """Return one string for each form."""
         keys, tagged = forms.keys(), tag_keys(tags, len(forms))
         if len(forms) <= _FEW_WORDS:
-            return self._rewrite(forms, keys, tagged)
+            return self._look_up(forms, keys, tagged)
         distinct, places = np.unique(keys + tagged[1], return_inverse=True)
         examples = np.empty(len(distinct), np.intp)
         examples[places] = np.arange(len(forms))
-        return self._rewrite(forms.take(examples), keys[examples], tagged[:, examples]).take(places)
+        return self._look_up(forms.take(examples), keys[examples], tagged[:, examples]).take(places)
 
-    def _rewrite(
+    def _look_up(
         self, forms: Spans, keys: UInt64[np.ndarray, " words"], tags: UInt64[np.ndarray, "2 words"]
     ) -> Spans:
         places, listed = find(self._lexicon, lexicon_keys(keys, tags))
         place = np.where(listed[2], places[2], np.where(listed[1], places[1], places[0]))
         results = self._targets.take(self._entries[place]).packed()
         unknown = np.flatnonzero(~listed.any(0))
-        if not len(unknown):
-            return results
-        guesses = self._guess(forms.take(unknown).packed(), tags[:, unknown])
-        results.starts[unknown] = guesses.starts + len(results.codes)
-        results.ends[unknown] = guesses.ends + len(results.codes)
-        return Spans(np.concatenate([results.codes, guesses.codes]), results.starts, results.ends)
+        if len(unknown):
+            guesses = self._guess(forms.take(unknown).packed(), tags[:, unknown])
+            results = results.replaced(unknown, guesses.packed())
+        # Learning leaves such targets out, but a saved model may have been taught them.
+        foreign = np.flatnonzero(_never_added_counts(results) > _never_added_counts(forms.packed()))
+        return results.replaced(foreign, forms.take(foreign).packed()) if len(foreign) else results
 
     def _guess(self, forms: Spans, tags: UInt64[np.ndarray, "2 words"]) -> Spans:
         words = TaggedForms(forms, in_both_cases(forms.codes, self._dotless)[0], tags)

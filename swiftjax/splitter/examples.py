@@ -38,14 +38,16 @@ def marked(paragraphs: Sequence[GoldParagraph], cuts_letters: bool) -> Marked:
     sentences = [sentence for paragraph in paragraphs for sentence in paragraph]
     tokens = [token for sentence in sentences for token in sentence]
     texts = ["".join(map(written, paragraph)) for paragraph in paragraphs]
-    text = clean([Excerpt(one, Document(0)) for one in texts])
+    text = clean([Excerpt(paragraph, Document(0)) for paragraph in texts])
     atoms = find_atoms(text, cuts_letters)
     starts, ends = atoms.spans.starts, atoms.spans.ends
 
     counts = [sum(map(len, paragraph)) for paragraph in paragraphs]
     paragraph_of = np.repeat(np.arange(len(paragraphs)), counts)
     # Cleaning puts one more character between two paragraphs.
-    places = offsets(np.array([len(one.form) + one.space_after for one in tokens])) + paragraph_of
+    places = (
+        offsets(np.array([len(token.form) + token.space_after for token in tokens])) + paragraph_of
+    )
     first = np.searchsorted(places, text.firsts[starts], "right") - 1
     last = np.searchsorted(places, text.lasts[ends - 1], "right") - 1
     sentence_of = np.repeat(np.arange(len(sentences)), [*map(len, sentences)])

@@ -2,14 +2,14 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
-from itertools import chain, compress, groupby
-from pathlib import Path
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from swiftjax.formats.block import FORM, ID, MISC
-from swiftjax.formats.chunks import CHUNK_BYTES, cut_chunks
-from swiftjax.formats.streams import name_of, read_pieces
+from swiftjax.formats.cleaning import clean_words
+from swiftjax.lemmatizer.evidence import misleading_words
+from swiftjax.support.spans import Spans
+from swiftjax.trees.sentence import Sentence
 
 _TEXT = re.compile(r"#\s*text\s*=(.*)")
 _NEW_PARAGRAPH = re.compile(r"#\s*new(par|doc)\b")
@@ -30,84 +30,74 @@ class GoldToken(NamedTuple):
 GoldParagraph = list[list[GoldToken]]
 
 
-class _Written(NamedTuple):
-    tokens: list[GoldToken]
-    starts_paragraph: bool
-    has_text: bool
-    misfit: str | None
-    """The place of a `# text` that the tokens do not make up."""
-
-
-def read_gold_text(paths: Sequence[Path], most_tokens: int = _MOST_TOKENS) -> list[GoldParagraph]:
-    """Read files that `read_trees` has accepted. One with no `# text` or `SpaceAfter` gives nothing.
+def gold_text(
+    trees: Callable[[], Iterable[Sentence]], most_tokens: int = _MOST_TOKENS
+) -> list[GoldParagraph]:
+    """A file with no `# text` or `SpaceAfter` gives nothing.
 
     Of more than `most_tokens`, evenly spread runs of sentences are kept.
     """
-    misfit, misfits, sizes = None, 0, []
-    for path in paths:
-        size, has_text = 0, False
-        for one in _written(path):
-            size, has_text = size + len(one.tokens), has_text or one.has_text
-            misfit, misfits = misfit or one.misfit, misfits + bool(one.misfit)
-        sizes.append(size * has_text)
-    if misfit:
+    sizes: Counter[str] = Counter()
+    sources, misfits = set(), []
+    for tree in trees():
+        sizes[tree.source] += len(tree)
+        if tree.source not in sources and has_text(tree):
+            sources.add(tree.source)
+        if (text := _text(tree)) and not _spaced_as(text, _tokens(tree)):
+            misfits.append(f"{tree.source}:{tree.lines[0]}")
+    if misfits:
         log.warning(
-            f"{misfit}: the text is not that of the words, so SpaceAfter alone gives the spaces "
-            f"(sentences like this: {misfits:,})"
+            f"{misfits[0]}: the text is not that of the words, so SpaceAfter alone gives the spaces "
+            f"(sentences like this: {len(misfits):,})"
         )
-    found: list[GoldParagraph] = []
-    every, was_kept = -(-sum(sizes) // most_tokens), False
-    for number, one in enumerate(chain.from_iterable(map(_written, compress(paths, sizes)))):
-        if is_kept := number // _RUN % every == 0:
-            if one.starts_paragraph or not was_kept:
-                found.append([])
-            found[-1].append(one.tokens)
-        was_kept = is_kept
-    return found
+    every = -(-sum(sizes[source] for source in sources) // most_tokens)
+    usable = (tree for tree in trees() if tree.source in sources)
+    return paragraphs_of([tree for n, tree in enumerate(usable) if n // _RUN % every == 0])
 
 
-def _written(path: Path) -> Iterator[_Written]:
-    is_first = True
-    for first_line, lines in _sentences(path):
-        if not (tokens := _tokens(lines)):
-            continue
-        texts = [(line, one[1]) for line, one in enumerate(map(_TEXT.match, lines)) if one]
-        spaced = texts and _spaced_as(texts[0][1], tokens)
-        yield _Written(
-            spaced or tokens,
-            is_first or any(map(_NEW_PARAGRAPH.match, lines)),
-            bool(spaced) or not all(one.space_after for one in tokens),
-            f"{name_of(path)}:{first_line + texts[0][0]}" if texts and not spaced else None,
-        )
-        is_first = False
+def has_text(tree: Sentence) -> bool:
+    tokens = _tokens(tree)
+    return bool(_spaced_as(_text(tree), tokens)) or not all(token.space_after for token in tokens)
+
+
+def paragraphs_of(trees: Sequence[Sentence]) -> list[GoldParagraph]:
+    """Marks before most sentences are ignored, or a splitter would see none end inside a paragraph."""
+    marks = [any(map(_NEW_PARAGRAPH.match, tree.comments)) for tree in trees]
+    trusts_marks = sum(marks) <= len(marks) / 2
+    paragraphs: list[GoldParagraph] = []
+    for tree, is_marked in zip(trees, marks, strict=True):
+        tokens = _tokens(tree)
+        *body, last = _spaced_as(_text(tree), tokens) or tokens
+        if not paragraphs or (is_marked and trusts_marks):
+            paragraphs.append([])
+        if not trusts_marks and any(token.space_after for token in body):
+            last = last._replace(space_after=True)  # The end of a document may have had none.
+        paragraphs[-1].append([*body, last])
+    return paragraphs
 
 
 def written(sentence: Sequence[GoldToken]) -> str:
     return "".join(token.form + " " * token.space_after for token in sentence)
 
 
-def _sentences(path: Path) -> Iterator[tuple[int, list[str]]]:
-    for chunk in cut_chunks(read_pieces(path, CHUNK_BYTES), name_of(path)):
-        lines = (line.lstrip("\ufeff").rstrip("\r") for line in chunk.data.decode().split("\n"))
-        for is_used, group in groupby(
-            enumerate(lines, chunk.first_line), lambda line: bool(line[1].strip())
-        ):
-            if is_used:
-                numbers, texts = zip(*group, strict=True)
-                yield numbers[0], list(texts)
+def _cleaned(strings: Sequence[str]) -> list[str]:
+    return clean_words(Spans.of(strings)).strings()
 
 
-def _tokens(lines: Sequence[str]) -> list[GoldToken]:
-    tokens: list[GoldToken] = []
-    last_in_range = 0
-    for row in (line.split("\t") for line in lines if not line.startswith("#")):
-        if "." in row[ID]:
-            continue
-        if "-" not in row[ID] and int(row[ID]) <= last_in_range:
-            tokens[-1] = tokens[-1]._replace(words=(*tokens[-1].words, row[FORM]))
-        else:
-            last_in_range = int(row[ID].partition("-")[2] or 0)
-            tokens.append(GoldToken(row[FORM], "SpaceAfter=No" not in row[MISC]))
+def _text(tree: Sentence) -> str:
+    return _cleaned([next((text[1] for text in map(_TEXT.match, tree.comments) if text), "")])[0]
+
+
+def _tokens(tree: Sentence) -> list[GoldToken]:
+    forms = _cleaned(tree.forms)
+    tokens = [GoldToken(a, "SpaceAfter=No" not in b) for a, b in zip(forms, tree.misc, strict=True)]
+    for first, last, form, misc in reversed(tree.multiword_tokens):
+        (form,), places = _cleaned([form]), range(first - 1, min(last, len(tree)))
+        # A token does not account for a name or a correction that it does not hold.
+        unwritten = {place for place in places if forms[place].lower() not in form.lower()}
+        is_false = any(tree.upos[n] == "PROPN" or n in misleading_words(tree) for n in unwritten)
+        words = () if is_false else tuple(forms[first - 1 : last])
+        tokens[first - 1 : last] = [GoldToken(form, "SpaceAfter=No" not in misc, words)]
     return tokens
 
 

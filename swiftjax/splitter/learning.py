@@ -18,6 +18,7 @@ from swiftjax.lemmatizer.learning import learn_lemmatizer
 from swiftjax.model.dropout import Noise, dropout
 from swiftjax.model.matmul import precision
 from swiftjax.model.network import weights_of
+from swiftjax.model.schedule import rise_and_fall
 from swiftjax.splitter.examples import AtomStream, atom_stream, marked, needs_letter_atoms
 from swiftjax.splitter.features import AtomFeatures
 from swiftjax.splitter.gold_text import GoldParagraph
@@ -25,7 +26,6 @@ from swiftjax.splitter.model import NETWORK, SplitterSizes
 from swiftjax.splitter.network import SplitterNetwork
 from swiftjax.splitter.variants import Variants, short_paragraphs
 from swiftjax.storage.models import Parts
-from swiftjax.training.optimizer import rise_and_fall
 
 _TIME, _ROWS = 64, 16
 _MOST_TOKENS = 2_100_000

@@ -4,7 +4,7 @@ import random
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import cycle, pairwise
+from itertools import chain, cycle, pairwise
 
 from swiftjax.splitter.gold_text import GoldParagraph, GoldToken
 
@@ -17,9 +17,9 @@ _CLOSING = frozenset(".,;:!?…)]")
 
 def short_paragraphs(paragraphs: Sequence[GoldParagraph]) -> list[GoldParagraph]:
     return [
-        one[start : start + _LONGEST_PARAGRAPH]
-        for one in paragraphs
-        for start in range(0, len(one), _LONGEST_PARAGRAPH)
+        paragraph[start : start + _LONGEST_PARAGRAPH]
+        for paragraph in paragraphs
+        for start in range(0, len(paragraph), _LONGEST_PARAGRAPH)
     ]
 
 
@@ -28,7 +28,7 @@ class Variants:
 
     def __init__(self, paragraphs: Sequence[GoldParagraph], rng: random.Random) -> None:
         self._rng = rng
-        pairs = [pair for one in paragraphs for sentence in one for pair in pairwise(sentence)]
+        pairs = [pair for sentence in chain(*paragraphs) for pair in pairwise(sentence)]
         self._has_few_spaces = sum(token.space_after for token, _ in pairs) < 0.3 * len(pairs)
         self._capitals = [token.form[0] for token, _ in pairs if token.form[0].isupper()]
         self._known = {token.form.lower() for pair in pairs for token in pair}

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import optax
 
 from swiftjax.config import Config
+from swiftjax.model.schedule import rise_and_fall
 
 _WARM_UP_SHARE = 0.03
 
@@ -21,11 +22,6 @@ def make_schedule(config: Config, steps: Sequence[int]) -> optax.Schedule:
         halvings = jnp.array([0, *ends][config.halve_after :: config.halve_every], jnp.int32)
         return lambda step: config.learning_rate * 0.5 ** jnp.sum(step >= halvings)
     return rise_and_fall(config.learning_rate, _WARM_UP_SHARE, sum(steps))
-
-
-def rise_and_fall(peak: float, warm_up_share: float, total: int) -> optax.Schedule:
-    warm_up = max(1.0, warm_up_share * total)
-    return lambda step: peak * jnp.minimum((step + 1) / warm_up, (total - step) / total)
 
 
 def make_optimizer(config: Config, steps: Sequence[int]) -> optax.GradientTransformation:

@@ -1,25 +1,29 @@
 """What a run learns after its parser: lemmas, and how to split raw text."""
 
 import logging
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import groupby
+from typing import Any
 
-import numpy as np
+import jax
 
-from swiftjax.formats.treebank import read_trees
-from swiftjax.lemmatizer.learning import learn_lemmatizer
-from swiftjax.splitter.gold_text import read_gold_text
+from swiftjax.lemmatizer.learning import learn_lemmas
+from swiftjax.metrics.f1 import F1Counts, F1Scores
+from swiftjax.parser import Parser
+from swiftjax.splitter.gold_text import gold_text, has_text, paragraphs_of, written
 from swiftjax.splitter.learning import learn_splitter
+from swiftjax.splitter.variants import short_paragraphs
 from swiftjax.storage.models import Model, Parts, save_model
 from swiftjax.storage.runs import Run
-from swiftjax.storage.vocabulary import Vocabulary
-from swiftjax.trees.sentence import Sentence
+from swiftjax.trees.sentence import MultiwordToken, Sentence
 
 log = logging.getLogger(__name__)
 
 
-def with_parts(model: Model, run: Run) -> Model:
+def with_parts(
+    model: Model, run: Run, train: Callable[[], Iterable[Sentence]], dev: Sequence[Sentence]
+) -> Model:
     """Learn what the model lacks. Each part is saved at once, so that a kill costs at most one."""
 
     def saved(parts: Parts) -> Model:
@@ -27,39 +31,46 @@ def with_parts(model: Model, run: Run) -> Model:
         return extended
 
     if run.config.lemmas and "lemmas" not in model.parts:
-        trees = (tree for path in run.data.train for tree in read_trees(path))
-        model = saved(learn_lemmas(trees, model.vocabulary))
+        model = saved(learn_lemmas(train(), model.vocabulary))
     if run.config.splitter and "splitter" not in model.parts:
-        if paragraphs := read_gold_text(run.data.train):
+        if paragraphs := gold_text(train):
             log.info("Learning to split raw text.")
             model = saved(learn_splitter(paragraphs, run.config.seed))
         else:
             log.info(
                 "The treebank has no `# text` or SpaceAfter to learn from, "
-                "so raw text will be split by rules for English."
+                "so raw text will be split as English, by the bundled model's splitter."
             )
+    _report_scores(model, dev)
     return model
 
 
-def learn_lemmas(trees: Iterable[Sentence], vocabulary: Vocabulary) -> Parts:
-    """A treebank with no lemmas gives nothing."""
-    columns = ("forms", "lemmas", *vocabulary.tags)
-    words = Counter(
-        word
-        for tree in trees
-        for word in zip(*(getattr(tree, column) for column in columns), strict=True)
-        if word[1] not in ("_", "") or word[0] == "_"
-    )
-    if all(word[1] == "_" for word in words):
-        return {}
-    forms, lemmas, *tags = zip(*words, strict=True)
-    numbers = dict(
-        zip(vocabulary.tags, map(_numbered, tags, vocabulary.tags.values()), strict=True)
-    )
-    return {"lemmas": learn_lemmatizer(forms, numbers, lemmas, list(words.values()))}
+def _report_scores(model: Model, dev: Sequence[Sentence]) -> None:
+    parser = Parser(model, precision="float32", devices=jax.local_devices()[:1])
+    if "lemmas" in model.parts and any(set(tree.lemmas) != {"_"} for tree in dev):
+        parses = parser.parse([tree.forms for tree in dev], tags="lemma")
+        found = [replace(a, lemmas=b.lemmas or ()) for a, b in zip(dev, parses, strict=True)]
+        log.info(f"Lemmatiser: dev accuracy {_scores(dev, found).lemmas:.2f}.")
+    if "splitter" in model.parts and any(map(has_text, dev)):
+        texts = ["".join(map(written, part)) for part in short_paragraphs(paragraphs_of(dev))]
+        split = zip(texts, parser.pipe_text(texts), strict=True)
+        scores = _scores(dev, [_as_split(text, tree) for text, trees in split for tree in trees])
+        log.info(
+            f"Splitter: dev F1 of words {scores.words_f1:.2f}, sentences {scores.sentences:.2f}."
+        )
 
 
-def _numbered(tags: Sequence[str], known: Sequence[str]) -> np.ndarray:
-    """A tree that the parser could not use may have a tag that it does not know."""
-    numbers = {tag: number for number, tag in enumerate(known)}
-    return np.array([numbers.get(tag, len(known)) for tag in tags])
+def _as_split(text: str, tree: Any) -> Sentence:
+    """The words of a token that they do not add up to all have its span."""
+    tokens, numbers = [], range(1, len(tree.words) + 1)
+    for (start, end), group in groupby(numbers, lambda number: tree.spans[number - 1]):
+        first, *others = group
+        tokens += [MultiwordToken(first, last, text[start:end]) for last in others[-1:]]
+    columns = tree.words, tree.upos, tree.upos, tree.heads, tree.deprels
+    return Sentence("the split text", numbers, *columns, multiword_tokens=tokens)
+
+
+def _scores(dev: Sequence[Sentence], found: Sequence[Sentence]) -> F1Scores:
+    counts = F1Counts(punctuation=True, names=("the dev set", "its parse"))
+    counts.add(dev, found)
+    return counts.scores()

@@ -61,7 +61,7 @@ def train(
         )
     given, dev = read_splits(run.data.train, run.data.dev, run.verbatim)
     vectors = read_vectors(run.data.vectors, config.embedding_size) if run.data.vectors else None
-    trees, paths = usable_trees(config, given)
+    trees, paths = usable_trees(config, given())
     model = starting_model(run, trees, vectors)
     examples = make_examples(trees, paths, model.vocabulary, run.verbatim)
     del trees, paths, vectors
@@ -106,7 +106,7 @@ def train(
         release_freed_memory()
         with together("finishing"):
             if is_first:
-                _finish(run, dev, calibrates)
+                _finish(run, with_parts(load_model(run.folder), run, given, dev), dev, calibrates)
     return run.folder
 
 
@@ -221,8 +221,8 @@ def measured(model: Model, dev: Sequence[Sentence], calibrates: bool = True) -> 
     return replace(model, measures=measures)
 
 
-def _finish(run: Run, dev: Sequence[Sentence], calibrates: bool) -> None:
-    best = measured(with_parts(load_model(run.folder), run), dev, calibrates)
+def _finish(run: Run, model: Model, dev: Sequence[Sentence], calibrates: bool) -> None:
+    best = measured(model, dev, calibrates)
     save_model(best, run.folder)
     las = best.measures["dev"]["las"]
     log.info(f"Kept epoch {best.measures['epoch']}, with dev LAS {las:.2f}.")

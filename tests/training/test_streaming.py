@@ -13,7 +13,6 @@ from swiftjax.config import Config
 from swiftjax.features.vectors import Vectors
 from swiftjax.features.vocabulary import featurizer
 from swiftjax.formats.treebank import read_trees
-from swiftjax.splitter.gold_text import read_gold_text
 from swiftjax.support.spans import Spans
 from swiftjax.training.data import examples
 from swiftjax.training.data.batches import Batches
@@ -23,7 +22,7 @@ from swiftjax.training.initial_model import new_model
 from swiftjax.training.learner import Learner
 from swiftjax.training.optimizer import make_schedule
 from swiftjax.training.row_updates import RowUpdates
-from tests.helpers import SAMPLE, as_conllu, network_of
+from tests.helpers import SAMPLE, network_of
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 TREES = list(islice(read_trees(SAMPLE), 30))
@@ -60,15 +59,6 @@ def test_a_full_disk_is_named(monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: Full())
     with pytest.raises(SwiftjaxError, match=r"No space left .* TMPDIR"):
         RowSpool().extend(np.zeros(3))
-
-
-def test_the_splitter_gets_a_sample_of_a_large_text_and_nothing_from_a_file_with_none(tmp_path):
-    spaced, bare = tmp_path / "spaced.conllu", tmp_path / "bare.conllu"
-    spaced.write_text("".join(f"# text = {n}\n" + as_conllu([str(n)]) for n in range(600)))
-    bare.write_text(as_conllu(*[["a"]] * 900))
-    paragraphs = read_gold_text([bare, spaced], most_tokens=200)
-    numbers = [[int(token.form) for (token,) in one] for one in paragraphs]
-    assert numbers == [[*range(100)], [*range(300, 400)]]
 
 
 def test_rows_follow_a_dense_update_with_no_momentum(whole):

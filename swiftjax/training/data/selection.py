@@ -4,7 +4,7 @@ import hashlib
 import logging
 import operator
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, compress
 from pathlib import Path
 
@@ -30,8 +30,8 @@ log = logging.getLogger(__name__)
 
 def read_splits(
     train_files: Sequence[Path], dev_file: Path | None, verbatim: bool = False
-) -> tuple[Iterator[Sentence], list[Sentence]]:
-    """The training trees are read only as they are asked for."""
+) -> tuple[Callable[[], Iterator[Sentence]], list[Sentence]]:
+    """The training trees are read afresh at each call, as they are asked for."""
 
     def train() -> Iterator[Sentence]:
         return chain.from_iterable(map(_trees_with_words, train_files))
@@ -41,7 +41,7 @@ def read_splits(
     if dev_file is not None:
         if not (dev := list(_trees_with_words(dev_file, MAX_WORDS))):
             raise SwiftjaxError(f"{dev_file}: there are no trees to score")
-        return train(), dev
+        return train, dev
     # Only distinct files are split, so that no copy of a held-out tree is trained on.
     names, files = [], {}
     for number, path in enumerate(train_files):
@@ -59,11 +59,12 @@ def read_splits(
         log.info(
             "No dev set, and too few trees to hold any out: the scores below are on the training trees."
         )
-        return train(), [tree for tree in train() if len(tree) <= MAX_WORDS]
+        return train, [tree for tree in train() if len(tree) <= MAX_WORDS]
     log.info(f"No dev set: holding out {is_held.sum():,} of the {total:,} training trees.")
     marks = dict(zip(files, np.split(is_held, np.cumsum([*map(len, by_file)])[:-1]), strict=True))
     held = compress(chain.from_iterable(map(_trees_with_words, paths)), is_held)
-    return compress(train(), ~np.concatenate([marks[name] for name in names])), list(held)
+    is_kept = ~np.concatenate([marks[name] for name in names])
+    return lambda: compress(train(), is_kept), list(held)
 
 
 def _survey(path: Path) -> tuple[bytes, Int[np.ndarray, " trees"]]:

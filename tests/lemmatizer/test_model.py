@@ -1,4 +1,4 @@
-"""The rewriter, on made-up languages and on English."""
+"""The lemmatiser, on made-up languages and on English."""
 
 import random
 import subprocess
@@ -31,9 +31,9 @@ def learn(rows):
     return learn_lemmatizer(forms, {"upos": np.array(upos)}, lemmas)
 
 
-def rewrite(rewriter, rows):
+def lemmatize(lemmatizer, rows):
     tags = {"upos": np.array([row[1] for row in rows], np.int32)}
-    return rewriter(Spans.of([row[0] for row in rows]), tags).strings()
+    return lemmatizer(Spans.of([row[0] for row in rows]), tags).strings()
 
 
 def suffixing(stem):
@@ -72,32 +72,34 @@ def saved():
 def test_rules_carry_over_to_unseen_stems(language):
     # As in real text, many lemmas are seen in only one form.
     seen, rows = corpus(language, SEEN)[::5] + corpus(language, SEEN[:20]), corpus(language, UNSEEN)
-    assert rewrite(Lemmatizer(learn(seen)), rows) == [row[2] for row in rows]
+    assert lemmatize(Lemmatizer(learn(seen)), rows) == [row[2] for row in rows]
 
 
 def test_tags_tell_homographs_apart_and_new_tags_are_harmless(saved):
     rows = [("saw", VERB), ("saw", NOUN), ("went", NOUN), ("went", 10**6), (UNSEEN[0], -1)]
-    assert rewrite(Lemmatizer(saved), rows) == ["see", "saw", "go", "go", UNSEEN[0]]
+    assert lemmatize(Lemmatizer(saved), rows) == ["see", "saw", "go", "go", UNSEEN[0]]
 
 
 def test_finer_tags_outrank_upos():
     tags = {"upos": np.array([0, 0, 0]), "feats": np.array([1, 1, 2])}
-    rewriter = Lemmatizer(learn_lemmatizer(["lay"] * 3, tags, ["lay", "lay", "lie"]))
+    lemmatizer = Lemmatizer(learn_lemmatizer(["lay"] * 3, tags, ["lay", "lay", "lie"]))
     tags["feats"] = np.array([2, 1, 7])
-    assert rewriter(Spans.of(["lay"] * 3), tags).strings() == ["lie", "lay", "lay"]
+    assert lemmatizer(Spans.of(["lay"] * 3), tags).strings() == ["lie", "lay", "lay"]
 
 
 def test_a_known_lemma_decides_between_rules():
     lemmas = {stem: stem + "xy"[number % 2] for number, stem in enumerate(STEMS)}
     rows = [(stem + "n", VERB, lemma) for stem, lemma in lemmas.items()]
-    rewriter = Lemmatizer(learn([(one, VERB, one) for one in lemmas.values()] + rows[: len(SEEN)]))
-    assert rewrite(rewriter, rows) == list(lemmas.values())
+    lemmatizer = Lemmatizer(
+        learn([(lemma, VERB, lemma) for lemma in lemmas.values()] + rows[: len(SEEN)])
+    )
+    assert lemmatize(lemmatizer, rows) == list(lemmas.values())
 
 
 def test_a_new_ending_is_cut_where_endings_are_many():
     rows = [(stem + "z" + STEMS[number - 1][:4], NOUN, stem) for number, stem in enumerate(STEMS)]
-    rewriter = Lemmatizer(learn([(stem, NOUN, stem) for stem in STEMS] + rows))
-    assert rewrite(rewriter, [(STEMS[0] + "zwxyz", NOUN)]) == [STEMS[0]]
+    lemmatizer = Lemmatizer(learn([(stem, NOUN, stem) for stem in STEMS] + rows))
+    assert lemmatize(lemmatizer, [(STEMS[0] + "zwxyz", NOUN)]) == [STEMS[0]]
 
 
 @pytest.mark.parametrize(
@@ -112,20 +114,20 @@ def test_a_new_ending_is_cut_where_endings_are_many():
 )
 def test_a_few_tokens_teach_how_to_expand_others(seen, unseen):
     words, wanted = seen.replace("|", "\t").split(" "), unseen.replace("|", "\t").split(" ")
-    rewriter = Lemmatizer(learn_lemmatizer(seen.replace("|", "").split(), {}, words))
-    assert rewriter(Spans.of(unseen.replace("|", "").split()), {}).strings() == wanted
+    lemmatizer = Lemmatizer(learn_lemmatizer(seen.replace("|", "").split(), {}, words))
+    assert lemmatizer(Spans.of(unseen.replace("|", "").split()), {}).strings() == wanted
 
 
 def test_expansion_may_change_letters_and_falls_back_to_the_token():
-    rewriter = Lemmatizer(learn_lemmatizer(["du", "dámelo"], {}, ["de\tle", "da\tme\tlo"]))
-    found = rewriter(Spans.of(["du", "dámelo", "other"]), {}).strings()
+    lemmatizer = Lemmatizer(learn_lemmatizer(["du", "dámelo"], {}, ["de\tle", "da\tme\tlo"]))
+    found = lemmatizer(Spans.of(["du", "dámelo", "other"]), {}).strings()
     assert found == ["de\tle", "da\tme\tlo", "other"]
 
 
 def test_a_result_does_not_depend_on_the_batch(saved):
     rows = corpus(casing, STEMS[140:160]) * 2 + [(form, NOUN) for form in ODD]
-    rewriter = Lemmatizer(saved)
-    assert rewrite(rewriter, rows) == [rewrite(rewriter, [row])[0] for row in rows]
+    lemmatizer = Lemmatizer(saved)
+    assert lemmatize(lemmatizer, rows) == [lemmatize(lemmatizer, [row])[0] for row in rows]
 
 
 def test_forms_may_be_spans_of_a_longer_text(saved):
@@ -137,30 +139,33 @@ def test_forms_may_be_spans_of_a_longer_text(saved):
 def test_odd_strings_are_safe(saved):
     rows = [(form, NOUN, form) for form in ODD]
     blank = [("a", NOUN, " "), ("s", NOUN, "")]
-    for rewriter in map(
+    for lemmatizer in map(
         Lemmatizer, [saved, learn(rows), learn(blank), learn_lemmatizer([], {}, [])]
     ):
-        assert rewrite(rewriter, []) == []
-        assert rewrite(rewriter, [("", NOUN)]) == [""]
-        assert all(one and one == one.strip() for one in rewrite(rewriter, rows))
-    assert rewrite(Lemmatizer(learn(rows)), rows) == ODD
+        assert lemmatize(lemmatizer, []) == []
+        assert lemmatize(lemmatizer, [("", NOUN)]) == [""]
+        assert all(lemma and lemma == lemma.strip() for lemma in lemmatize(lemmatizer, rows))
+    assert lemmatize(Lemmatizer(learn(rows)), rows) == ODD
 
 
 def test_learning_repeats_and_survives_a_file():
     first, second = (learn(corpus(casing, SEEN)) for _ in range(2))
     data = safetensors.numpy.save(first)
     assert data == safetensors.numpy.save(second)
-    assert rewrite(Lemmatizer(safetensors.numpy.load(data)), [("Xs", NAME)]) == ["Xs"]
+    assert lemmatize(Lemmatizer(safetensors.numpy.load(data)), [("Xs", NAME)]) == ["Xs"]
 
 
 def test_the_file_format_stays_as_it_is():
     """Saved models break if the keys change, or the places of the features' weights."""
     saved = learn([("Cats", NOUN, "cat"), ("Paris", NAME, "Paris"), ("ran", VERB, "run")])
-    exact = (abs(one) > 0.01 if one.dtype.kind == "f" else one for _, one in sorted(saved.items()))
-    assert zlib.crc32(b"".join(one.tobytes() for one in exact)) == 422593202
+    exact = (
+        abs(array) > 0.01 if array.dtype.kind == "f" else array
+        for _, array in sorted(saved.items())
+    )
+    assert zlib.crc32(b"".join(array.tobytes() for array in exact)) == 422593202
 
 
-def test_rewriting_needs_no_scipy():
+def test_lemmatizing_needs_no_scipy():
     code = "import sys, swiftjax.lemmatizer.model; sys.exit('scipy' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
 
@@ -175,6 +180,6 @@ def test_english_lemmas_from_gold_upos(ewt):
         return [(form, numbers.setdefault(tag, len(numbers)), lemma) for form, lemma, tag in words]
 
     saved, dev = learn(read("train")), read("dev")
-    found = rewrite(Lemmatizer(saved), dev)
-    assert np.mean([one == row[2] for one, row in zip(found, dev, strict=True)]) > 0.984
+    found = lemmatize(Lemmatizer(saved), dev)
+    assert np.mean([lemma == row[2] for lemma, row in zip(found, dev, strict=True)]) > 0.984
     assert sum(array.nbytes for array in saved.values()) < 1_200_000
