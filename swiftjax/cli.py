@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from swiftjax.config import FLAGS, PRESETS, SYSTEM_SETTINGS, Config, Setting, flag
 from swiftjax.errors import SwiftjaxError
 
-_METAVARS = {int: "N", float: "X", tuple: "A,B", bool: "BOOL", Path: "PATH", str: "NAME"}
+_METAVARS = {float: "X", tuple: "A,B", bool: "BOOL", Path: "PATH", str: "NAME"}
 
 
 class ArgumentParser(argparse.ArgumentParser):
@@ -62,12 +62,12 @@ def _truth(text: str) -> bool:
 def add_settings(group: Any, settings: Mapping[str, Setting], as_lists: bool = False) -> None:
     """Add a flag for each. A sweep's take lists, so each of their values must be a single word."""
     for name, (kind, about, choices) in settings.items():
-        metavar = None if choices else _METAVARS[kind]
+        metavar = None if choices else _METAVARS.get(kind, "N")
         options: dict[str, Any] = {"type": kind, "choices": choices, "metavar": metavar}
         if as_lists:
             options |= {"nargs": "+", "type": {tuple: _names, bool: _truth}.get(kind, kind)}
         elif kind is bool:
-            options = {"action": argparse.BooleanOptionalAction}
+            options = {"action": argparse.BooleanOptionalAction if name in FLAGS else "store_true"}
         elif kind is tuple:
             options = {"nargs": "+", "metavar": "NAME"}
         if name in FLAGS and not as_lists:

@@ -6,33 +6,30 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from swiftjax.cli import ArgumentParser, positive
+from swiftjax.cli import ArgumentParser, add_settings, positive
+from swiftjax.config import Setting
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support.process import run_as_program
 from swiftjax.support.reporting import reporting
 
 _MAX_SAMPLES = 1_000_000
+_FLAGS = {
+    "no_punct": Setting(bool, "leave out words whose gold tag is punctuation"),
+    "resample": Setting(
+        str, "words ignores that errors in a sentence go together", ("sentences", "words")
+    ),
+    "samples": Setting(positive, "default: 10,000"),
+    "json": Setting(bool, "print systems and pairs as JSON"),
+}
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = ArgumentParser(prog="swiftjax compare", description=__doc__)
-    add = parser.add_argument
-    add("gold", type=Path, metavar="GOLD")
-    add(
-        "systems",
-        nargs="+",
-        metavar="SYSTEM",
-        help="two or more: a parsed file or, for several seeds, a folder or FILE,FILE,...",
-    )
-    add("--no-punct", action="store_true", help="leave out words whose gold tag is punctuation")
-    add(
-        "--resample",
-        choices=("sentences", "words"),
-        default="sentences",
-        help="words, as Qi and Manning did, ignores that a sentence's errors go together",
-    )
-    add("--samples", type=positive, default=10_000, metavar="N", help="default: 10,000")
-    add("--json", action="store_true", help="print systems and pairs as JSON")
+    parser.add_argument("gold", type=Path, metavar="GOLD")
+    about = "two or more: a parsed file or, for several seeds, a folder or FILE,FILE,..."
+    parser.add_argument("systems", nargs="+", metavar="SYSTEM", help=about)
+    add_settings(parser, _FLAGS)
+    parser.set_defaults(resample="sentences", samples=10_000)
     arguments = parser.parse_intermixed_args(argv)
     if len(arguments.systems) < 2:
         parser.error("give at least two systems after GOLD")
@@ -40,25 +37,14 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error(f"--samples may be at most {_MAX_SAMPLES:,}")
     with reporting(parser.prog):
         from swiftjax.formats.treebank import read_trees
-        from swiftjax.metrics.attachment import aligned, outcomes_of
         from swiftjax.metrics.comparison import compare
 
         names, punctuation = arguments.systems, not arguments.no_punct
         gold = list(read_trees(arguments.gold))
-        seeds = {
-            name: [
-                outcomes_of(aligned(gold, arguments.gold, path))
-                for path in _files(name, arguments.gold)
-            ]
-            for name in names
-        }
+        seeds = {name: _outcomes(name, gold, arguments.gold) for name in names}
         pairs = list(combinations(names, 2))
-        differences = compare(
-            [(seeds[a], seeds[b]) for a, b in pairs],
-            punctuation,
-            arguments.resample,
-            arguments.samples,
-        )
+        of_pairs = [(seeds[a], seeds[b]) for a, b in pairs]
+        differences = compare(of_pairs, punctuation, arguments.resample, arguments.samples)
         found = {
             "systems": [{"name": name, **_means(seeds[name], punctuation)} for name in names],
             "pairs": [
@@ -71,13 +57,17 @@ def main(argv: Sequence[str] | None = None) -> None:
         print(json.dumps(found) if arguments.json else _as_text(found))
 
 
-def _files(system: str, gold: Path) -> list[Path]:
-    path = Path(system)
-    if not path.is_dir():
-        return [path] if path.exists() else [*map(Path, system.split(","))]
-    if files := [file for file in sorted(path.glob("*.conll[ux]")) if not file.samefile(gold)]:
-        return files
-    raise SwiftjaxError(f"{path}: it holds no parsed .conllu or .conllx file")
+def _outcomes(system: str, gold: Sequence[Any], gold_path: Path) -> list[Any]:
+    """Judge the file of each of a system's seeds."""
+    from swiftjax.metrics.attachment import aligned, outcomes_of
+
+    if (path := Path(system)).is_dir():
+        files = [file for file in sorted(path.glob("*.conll[ux]")) if not file.samefile(gold_path)]
+    else:
+        files = [path] if path.exists() else [*map(Path, system.split(","))]
+    if not files:
+        raise SwiftjaxError(f"{path}: it holds no parsed .conllu or .conllx file")
+    return [outcomes_of(aligned(gold, gold_path, file)) for file in files]
 
 
 def _means(seeds: Sequence[Any], punctuation: bool) -> dict[str, Any]:

@@ -28,8 +28,8 @@ _KINDS = {int: "a whole number", float: "a number", bool: "true or false", tuple
 class Setting(NamedTuple):
     """What a flag, or a key of a sweep's file, is made from."""
 
-    kind: type
-    """Of one value. `tuple` is a list of names."""
+    kind: Any
+    """The type of one value, or a function that reads it. `tuple` is a list of names."""
     about: str
     choices: tuple[str, ...] | None = None
 

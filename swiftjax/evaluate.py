@@ -6,11 +6,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from swiftjax.cli import ArgumentParser
+from swiftjax.cli import ArgumentParser, add_settings
+from swiftjax.config import Setting
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support.process import run_as_program
 from swiftjax.support.reporting import reporting
 
+_FLAGS = {
+    "no_punct": Setting(bool, "leave out words whose gold tag is punctuation"),
+    "json": Setting(bool, "print the scores as JSON"),
+    "non_projective": Setting(bool, "add precision and recall on non-projective arcs"),
+    "all": Setting(bool, "add those too, but only if both files have the same words and sentences"),
+}
 _LAST_ROWS = {
     "tokens": "Tokens",
     "sentences": "Sentences",
@@ -25,20 +32,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = ArgumentParser(prog="swiftjax evaluate", description=__doc__)
     parser.add_argument("gold", type=Path, metavar="GOLD")
     parser.add_argument("predicted", type=Path, metavar="PREDICTED")
-    parser.add_argument(
-        "--no-punct", action="store_true", help="leave out words whose gold tag is punctuation"
-    )
-    parser.add_argument("--json", action="store_true", help="print the scores as JSON")
-    parser.add_argument(
-        "--all",
-        action="store_true",
-        help="add --non-projective, if both files have the same words and sentences",
-    )
-    parser.add_argument(
-        "--non-projective",
-        action="store_true",
-        help="add precision and recall on non-projective arcs",
-    )
+    add_settings(parser, _FLAGS)
     arguments = parser.parse_args(argv)
     with reporting(parser.prog):
         found = _measure(arguments)
@@ -79,9 +73,8 @@ def _as_text(found: dict[str, Any]) -> str:
     if arcs := found.get("non_projective"):
         text += f"\nnon-projective arcs: {arcs['gold']} gold, {arcs['predicted']} predicted"
         for name in ("precision", "recall", "labelled_precision", "labelled_recall"):
-            text += f"\n{name.replace('_', ' '):19}" + (
-                "-" if arcs[name] is None else f"{arcs[name]:.2f}"
-            )
+            share = "-" if arcs[name] is None else f"{arcs[name]:.2f}"
+            text += f"\n{name.replace('_', ' '):19}{share}"
     return text + "".join(f"\n{row:10}{found[name]:.2f}" for name, row in _LAST_ROWS.items())
 
 

@@ -34,15 +34,13 @@ def _print_derivations(
     system = systems.get(system_name, capacity=capacity, distance=distance)
     trees, left_out = read_trees(path, MAX_WORDS), 0
     while some := list(islice(trees, _TREES_AT_ONCE)):
-        for tree, derivation in zip(
-            some, derive(system, [tree.heads for tree in some]), strict=True
-        ):
+        derivations = derive(system, [tree.heads for tree in some])
+        for tree, derivation in zip(some, derivations, strict=True):
             if derivation is None:
                 left_out += 1
             else:
-                sys.stdout.buffer.write(
-                    " ".join(derivation.names(system, tree.deprels)).encode() + b"\n"
-                )
+                line = " ".join(derivation.names(system, tree.deprels))
+                sys.stdout.buffer.write(line.encode() + b"\n")
     if left_out:
         logging.getLogger("swiftjax").info(
             f"Trees left out because {system_name} cannot derive them: {left_out:,}"

@@ -7,31 +7,24 @@ from pathlib import Path
 from typing import Any
 
 from swiftjax.cli import ArgumentParser, add_settings, positive
+from swiftjax.config import Setting
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support.process import run_as_program
 from swiftjax.support.reporting import reporting
 from swiftjax.sweeps.settings import DATA, DECODING, PATHS, SETTINGS, TRAINING, read_settings
 
+_OF_THE_SWEEP = {
+    "out": Setting(Path, "for results and the report; a sweep there goes on (default: runs/sweep)"),
+    "work_dir": Setting(Path, "for models and logs, which sweeps may share (default: OUT/work)"),
+    "launcher": Setting(str, "where the models are trained (default: local)", ("local", "slurm")),
+    "jobs": Setting(positive, "models at a time (default: 1, or on Slurm all)"),
+}
+
 
 def _flags() -> ArgumentParser:
     parser = ArgumentParser(prog="swiftjax sweep", description=__doc__)
-    add = parser.add_argument
-    add("config", nargs="?", type=Path, metavar="CONFIG", help="a TOML file, which flags override")
-    add(
-        "--out",
-        type=Path,
-        default=Path("runs/sweep"),
-        metavar="DIR",
-        help="for results and the report; a sweep there goes on (default: runs/sweep)",
-    )
-    add(
-        "--work-dir",
-        type=Path,
-        metavar="DIR",
-        help="for models, parses and logs, which sweeps may share (default: work in --out)",
-    )
-    add("--launcher", choices=("local", "slurm"), default="local")
-    add("--jobs", type=positive, metavar="N", help="models at a time (default: 1, or on Slurm all)")
+    parser.add_argument("config", nargs="?", type=Path, help="a TOML file, which flags override")
+    add_settings(parser, _OF_THE_SWEEP)
     group = parser.add_argument_group
     add_settings(data := group("data"), PATHS)
     add_settings(data, DATA, as_lists=True)
@@ -65,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         from swiftjax.sweeps.reports import write_report
         from swiftjax.sweeps.runner import run_sweep
 
-        out = arguments.out
+        out = arguments.out or Path("runs/sweep")
         jobs = plan(settings, unset_of(out))
         work = arguments.work_dir or out / "work"
         if arguments.launcher == "slurm":

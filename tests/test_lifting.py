@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 
+from swiftjax.config import Config
 from swiftjax.features.vocabulary import build_vocabulary
 from swiftjax.formats.treebank import read_trees
 from swiftjax.trees.lifting import Lowering, lift, non_projective
@@ -15,7 +16,7 @@ TREES = [heads for heads in product(range(6), repeat=5) if is_tree(heads)]
 
 
 def lowered(trees):
-    labels = build_vocabulary(trees, ["form"], [], 1).labels
+    labels = build_vocabulary(Config(), trees).labels
     heads = np.array([head for tree in trees for head in tree.heads])
     numbers = np.array([labels.index(label) for tree in trees for label in tree.deprels])
     lengths = np.array([len(tree) for tree in trees])

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from swiftjax import Parser
+from swiftjax.config import Config
 from swiftjax.decoding.once_only import OnceOnly
 from swiftjax.features.vocabulary import build_vocabulary
 from swiftjax.formats.treebank import read_trees
@@ -33,7 +34,7 @@ def star(*labels):
 
 
 def learnt(trees, earlier=()):
-    return build_vocabulary(trees, (), (), 1, once_only=earlier).once_only
+    return build_vocabulary(Config(once_only=True), trees, once_only=earlier).once_only
 
 
 def test_the_treebank_decides_which_relations_are_once_only():

@@ -14,7 +14,7 @@ import pytest
 from swiftjax import parse, sweep, train
 from swiftjax.formats.treebank import read_trees
 from swiftjax.storage.models import NAMED, WEIGHTS, fingerprint, load_model, save_model, upgrade
-from swiftjax.storage.runs import Run
+from swiftjax.storage.runs import Data, Run
 from swiftjax.storage.vocabulary import Vocabulary
 from swiftjax.training.data.selection import read_splits
 from swiftjax.training.runs.request import Request
@@ -144,7 +144,7 @@ def test_the_command_that_began_a_run_still_finds_it():
     with Run.open(Path("runs/asw-1")).claimed(1):  # This writes its record in today's format.
         pass
     for preset in (None, "fast"):
-        request = Request(preset, settings, [Path("trees.conllu")], None, None, None)
+        request = Request(Data([Path("trees.conllu")]), settings, preset)
         assert request.find_run(None, resume=True).config == old
         assert request.find_run(None, resume=False).config.scorer == "factored"
 
@@ -153,7 +153,7 @@ def test_only_a_run_from_before_lifting_is_taken_for_a_fast_one_without_it():
     path = Path("run/run.json")
     record = json.loads(path.read_bytes())
     del record["config"]["pseudo_projective"]
-    request = Request("fast", record["config"], None, None, None, None)
+    request = Request(Data([]), record["config"], "fast")
     path.write_text(json.dumps(record | {"format_version": 1}))
     assert request.find_run(path.parent, resume=True).is_resumed
     path.write_text(json.dumps(record))

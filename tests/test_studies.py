@@ -13,7 +13,7 @@ from swiftjax.sweeps.beam_gains import beam_gains
 from swiftjax.sweeps.cells import WITHOUT, gather
 from swiftjax.sweeps.grid import plan
 from swiftjax.sweeps.settings import NO_FILE, read_settings
-from swiftjax.sweeps.summaries import constructions, lengths, non_projective, sequences
+from swiftjax.sweeps.summaries import by_variant, constructions, lengths, non_projective, sequences
 from tests.helpers import DATA, ROOT
 
 STUDIES, RESULTS = ROOT / "experiments/studies", ROOT / "experiments/results"
@@ -107,10 +107,10 @@ def test_the_docs_quote_the_replication():
     assert f"scores {full.mean(WITHOUT, 'uas'):.1f} and {full.mean(WITHOUT, 'las'):.1f}" in page
     assert f"and {np.subtract(*las('vectors', 'test')):.1f} LAS (one" in page
     for column in (1, 3):  # Prepositional and conjunction errors.
-        ours, *others = (int(row[column]) for row in constructions(table1).rows)
+        ours, *others = (int(row[column]) for row in by_variant(table1, constructions).rows)
         assert f"{ours} against {min(others)} to {max(others)}" in page
     assert f"on {lengths(table1).rows[-1][-2]} words" in page
-    swift, _, eager, *_ = (np.array(row[2:4], float) for row in sequences(table1).rows)
+    swift, _, eager, *_ = (np.array(row[2:4], float) for row in by_variant(table1, sequences).rows)
     moves, candidates = swift / eager
     assert f"| {moves:.0%} |" in page
     assert f"{candidates:.2f} times the candidates" in page
@@ -140,7 +140,7 @@ def test_the_docs_quote_the_studies_of_systems_and_objectives():
     assert quoted(page, "Unbounded") == [pytest.approx(las("capacity", "dev"), abs=0.05)]
     saved = np.reshape(las("objectives", "dev"), (-1, 2))
     np.testing.assert_allclose(quoted(page, "Dev LAS, greedy")[:-2], saved, atol=0.005)
-    crossing = non_projective(cells("latin", "test")).rows
+    crossing = by_variant(cells("latin", "test"), non_projective).rows
     assert quoted(page, "Held-out LAS") == [
         pytest.approx([dev, test, *map(float, filter(None, row[3:]))], abs=0.051)
         for dev, test, row in zip(las("latin", "dev"), las("latin", "test"), crossing, strict=True)

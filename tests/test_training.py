@@ -14,7 +14,7 @@ import swiftjax
 from swiftjax import train
 from swiftjax.config import Config
 from swiftjax.features.vectors import Vectors
-from swiftjax.storage.runs import Run
+from swiftjax.storage.runs import Data, Run
 from swiftjax.training.data.examples import make_examples
 from swiftjax.training.data.selection import read_splits
 from swiftjax.training.initial_model import new_model
@@ -149,12 +149,8 @@ def test_resume_without_a_folder_finds_the_run_that_fits(tiny_run, tmp_path, mon
     monkeypatch.chdir(tmp_path)
     settings = vars(Run.open(shutil.copytree(tiny_run[0], tmp_path / "runs/asw-1")).config)
 
-    def found(settings, train=None, preset=None):
-        return (
-            Request(preset, settings, train, None, None, None)
-            .find_run(None, resume=True)
-            .folder.name
-        )
+    def found(settings, train=(), preset=None):
+        return Request(Data(train), settings, preset).find_run(None, resume=True).folder.name
 
     assert found({}) == found({"system": "arc-swift"}) == found(settings, [SAMPLE]) == "asw-1"
     assert found({}, [SAMPLE]) == found({}, preset="fast") == "asw-2"

@@ -45,10 +45,8 @@ class Scoring:
 
     def score(self, states: State, indices: Int[Array, "states moves"]) -> MoveScores:
         """A move that builds no arc has only label 0."""
-        moves, context = (
-            jax.vmap(self.system.moves)(states, indices),
-            jax.vmap(self.system.context)(states),
-        )
+        moves = jax.vmap(self.system.moves)(states, indices)
+        context = jax.vmap(self.system.context)(states)
         scores = self.scorer(
             Choices(jnp.arange(len(indices)) // self.width, states, context, moves)
         )

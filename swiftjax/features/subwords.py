@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int
 
-from swiftjax.errors import missing_extra
+from swiftjax.errors import import_extra
 from swiftjax.features.lookup import Slots
 from swiftjax.features.packing import overlapping
 from swiftjax.support.spans import Spans, offsets, ranges
@@ -23,11 +23,7 @@ log = logging.getLogger(__name__)
 
 
 def tokenizer_class() -> Any:
-    try:
-        from tokenizers import Tokenizer
-    except ImportError:
-        raise missing_extra("a pretrained encoder", "encoder") from None
-    return Tokenizer
+    return import_extra("tokenizers", "a pretrained encoder", "encoder").Tokenizer
 
 
 def read_tokenizer(description: str) -> tuple[Any, Callable[[list[str]], list[Any]]]:

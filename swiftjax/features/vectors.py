@@ -53,21 +53,16 @@ def read_vectors(path: Path, size: int) -> Vectors:
                 continue
             # Later words may hold spaces, as some of GloVe's do. The first one fixes the size.
             if len(fields) <= size or (not vectors and len(fields) != size + 1):
-                found = len(fields) - 1
                 hint = "" if vectors else "; --embedding-size must match the file"
-                raise InputError(
-                    str(path), line, f"expected a word and {size} numbers, found {found}{hint}"
-                )
+                cause = f"expected a word and {size} numbers, found {len(fields) - 1}{hint}"
+                raise InputError(str(path), line, cause)
             try:
-                word, vector = (
-                    b" ".join(fields[:-size]).decode(),
-                    np.array(fields[-size:], np.float32),
-                )
+                word = b" ".join(fields[:-size]).decode()
+                vector = np.array(fields[-size:], np.float32)
                 vectors.setdefault(word, np.asarray_chkfinite(vector))
             except ValueError:
-                raise InputError(
-                    str(path), line, f"expected a UTF-8 word and {size} finite numbers"
-                ) from None
+                cause = f"expected a UTF-8 word and {size} finite numbers"
+                raise InputError(str(path), line, cause) from None
     if not vectors:
         raise SwiftjaxError(f"{path}: the file holds no vectors")
     return Vectors(

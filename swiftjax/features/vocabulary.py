@@ -1,8 +1,9 @@
 """Gather a vocabulary from trees, and look words up in it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 
+from swiftjax.config import Config
 from swiftjax.features.lookup import Featurizer, count_values
 from swiftjax.features.subwords import Subwords
 from swiftjax.features.vectors import Vectors
@@ -21,17 +22,16 @@ def featurizer(vocabulary: Vocabulary) -> Featurizer | Subwords:
 
 
 def build_vocabulary(
+    config: Config,
     sentences: Iterable[Sentence],
-    features: Sequence[str],
-    tag_columns: Sequence[str],
-    min_count: int,
     vectors: Vectors | None = None,
-    once_only: Collection[str] | None = None,
+    once_only: Collection[str] = (),
     verbatim: bool = False,
 ) -> Vocabulary:
-    """Once-only relations are learnt if `once_only` is given: those that are known, if any."""
+    """`once_only` has the relations that are known to be so. `verbatim` leaves words uncleaned."""
+    features = () if config.encoder else config.features
     words: Counter[str] = Counter()
-    tags: dict[str, set[str]] = {column: set() for column in tag_columns}
+    tags: dict[str, set[str]] = {column: set() for column in config.tag_columns}
     arcs: set[tuple[str, bool]] = set()
     repeats = Repeats()
     for sentence in sentences:
@@ -39,7 +39,7 @@ def build_vocabulary(
         arcs.update(zip(sentence.deprels, (head == 0 for head in sentence.heads), strict=True))
         for column, seen in tags.items():
             seen.update(getattr(sentence, column))
-        if once_only is not None:
+        if config.once_only:
             repeats.add(sentence)
     if not verbatim:
         given, words = words, Counter()
@@ -49,11 +49,11 @@ def build_vocabulary(
             words[word] += count
     values = {}
     for name in features:
-        has_vectors = vectors is not None and name == features[0]
+        vector_of = vectors.row if vectors and name == features[0] else lambda _: None
         values[name] = sorted(
             value
             for value, count in count_values(name, words).items()
-            if count >= min_count or (has_vectors and vectors and vectors.row(value) is not None)
+            if count >= config.min_count or vector_of(value) is not None
         )
     trained = set(next(iter(values.values()), ()))
     word_labels = _distinct(label for label, from_root in arcs if not from_root)
@@ -64,7 +64,7 @@ def build_vocabulary(
         labels=[NO_LABEL, *_distinct(name for label, _ in arcs for name in (label, plain(label)))],
         root_labels=_distinct(label for label, from_root in arcs if from_root),
         word_labels=word_labels,
-        once_only=[] if once_only is None else repeats.once_only(word_labels, once_only),
+        once_only=repeats.once_only(word_labels, once_only) if config.once_only else [],
         normal_form=prevailing_form(values) if verbatim else "NFC",
     )
 

@@ -84,15 +84,10 @@ def aligned(
             word = next(
                 n for n, (a, b) in enumerate(zip_longest(gold.forms, predicted.forms)) if a != b
             )
-            (gold_line, expected), (line, found) = (
-                _word_or_end(gold, word),
-                _word_or_end(predicted, word),
-            )
-            raise InputError(
-                predicted.source,
-                line,
-                f"found {found} where {gold_path}:{gold_line} has {expected}",
-            )
+            gold_line, expected = _word_or_end(gold, word)
+            line, found = _word_or_end(predicted, word)
+            cause = f"found {found} where {gold_path}:{gold_line} has {expected}"
+            raise InputError(predicted.source, line, cause)
         yield gold, predicted
 
 

@@ -41,9 +41,8 @@ def _ends_alike(taken: Stretch) -> bool:
     gold, predicted, is_alone = taken[0][-1], taken[1][-1], sum(map(len, taken)) == 2
     if gold.forms != predicted.forms:
         return False
-    if [token[:3] for token in gold.multiword_tokens] == [
-        token[:3] for token in predicted.multiword_tokens
-    ]:
+    expected, found = ([token[:3] for token in tree.multiword_tokens] for tree in (gold, predicted))
+    if expected == found:
         return is_alone or bool(_letters(gold))
     # Only one file may say that `de le` is written `du`.
     return is_alone and _letters(gold) != _letters(predicted)

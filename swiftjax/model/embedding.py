@@ -56,6 +56,5 @@ class Embedding(nnx.Module):
                 table[place] = vectors.table[row]
         self.table[...] = jnp.asarray(table)
         if self.pretrained is not None:
-            self.pretrained[...] = jnp.asarray(
-                vectors.table[[vectors.rows[word] for word in unseen_words]]
-            )
+            rows = [vectors.rows[word] for word in unseen_words]
+            self.pretrained[...] = jnp.asarray(vectors.table[rows])

@@ -1,7 +1,7 @@
 """The whole network: embedding, encoder and scorer, for any transition system."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -23,6 +23,7 @@ from swiftjax.model.scorers import (
     BiaffineScorer,
     FactoredScorer,
     Locate,
+    MoveShape,
     Tables,
     locator,
 )
@@ -35,6 +36,7 @@ FORBIDDEN = -1e9
 """Added to the score of a label that a move cannot carry. Finite, so that no NaN can follow."""
 _FEW_TAGS, _TAG_BLOCKS = 128, 16
 _ENCODERS: dict[str, type] = {"paper": PaperEncoder, "dense": DenseEncoder}
+_SCORERS = {"additive": AdditiveScorer, "factored": FactoredScorer, "biaffine": BiaffineScorer}
 
 
 class Network(nnx.Module):
@@ -57,14 +59,9 @@ class Network(nnx.Module):
         self.encoder = _ENCODERS.get(config.architecture, StackedEncoder)(
             config, self.embedding.width, tag_counts, rngs
         )
-        sizes = context_size, len(labels)
         neighbours = system.scores_neighbours
-        additive = FactoredScorer if self.labels_last else AdditiveScorer
-        self.scorer = (
-            BiaffineScorer(config, *sizes, system.scores_pairs or neighbours, rngs, neighbours)
-            if config.scorer == "biaffine"
-            else additive(config, *sizes, rngs, neighbours)
-        )
+        shape = MoveShape(context_size, len(labels), system.scores_pairs or neighbours, neighbours)
+        self.scorer: Any = _SCORERS[config.scorer](config, shape, rngs)
 
     def encode(
         self,
@@ -124,20 +121,13 @@ class Network(nnx.Module):
         return scores + jnp.where(moves.is_arc[..., None], labels, no_arc)
 
     def _label_arcs(self, tables: Tables, locate: Locate, heads: Array, words: Array) -> Array:
-        assert isinstance(self.scorer, FactoredScorer)
-        return self.scorer.labels(tables, locate, heads, words) + _arc_masks(
-            self.label_masks, heads
-        )
+        masks = _arc_masks(self.label_masks, heads)
+        return self.scorer.labels(tables, locate, heads, words) + masks
 
     def score(
-        self,
-        tables: Tables,
-        locate: Locate,
-        moves: Move,
-        context: Int[Array, "*states context"],
-        noise: Noise | None = None,
+        self, tables: Tables, locate: Locate, moves: Move, context: Int[Array, "*states context"]
     ) -> MoveScores:
-        return self.scoring(tables)(locate, moves, context, noise)
+        return self.scoring(tables)(locate, moves, context)
 
     def scoring(self, tables: Tables) -> Partial:
         """Return `score` for these tables, as a pytree of just the arrays that it reads."""
@@ -146,7 +136,7 @@ class Network(nnx.Module):
 
 def _score(
     label_masks: tuple[tuple[float, ...], ...],
-    scorer: AdditiveScorer | BiaffineScorer,
+    scorer: Callable[..., MoveScores],
     tables: Tables,
     locate: Locate,
     moves: Move,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -30,6 +30,15 @@ Tables = dict[str, Any]
 """Arrays with a row for each slot of the batch, then one for ROOT and one for NO_WORD."""
 Locate = Callable[[Int[Array, "*states n"]], Int[Array, "*states n"]]
 """Maps word numbers within each state's sentence to rows of the tables."""
+
+
+class MoveShape(NamedTuple):
+    """What a system's moves give a scorer to read, and how many labels they may carry."""
+
+    context: int
+    labels: int
+    has_pairs: bool
+    has_neighbours: bool = False
 
 
 def locator(first_slots: Int[Array, "*states"], time: int, rows: int) -> Locate:
@@ -66,25 +75,18 @@ class AdditiveScorer(nnx.Module):
     _DISTANCES = 12
     _KS = 5
 
-    def __init__(
-        self,
-        config: Config,
-        context_size: int,
-        label_count: int,
-        rngs: nnx.Rngs,
-        scores_neighbours: bool = False,
-    ) -> None:
+    def __init__(self, config: Config, shape: MoveShape, rngs: nnx.Rngs) -> None:
         width, size = 2 * config.hidden_size, config.dense_size
         projection = partial(linear, width, size, use_bias=False, rngs=rngs)
         self.root = _small(rngs, width)
         self.head, self.dependent = projection(), projection()
-        self.context = nnx.List([projection() for _ in range(context_size)])
+        self.context = nnx.List([projection() for _ in range(shape.context)])
         self.distance = _small(rngs, len(KIND_NAMES), self._DISTANCES, 1, size)
         self.k = _small(rngs, len(KIND_NAMES), 1, self._KS, size)
         # What all labels share is learnt on its own, so that rare labels gain from common ones.
-        self.each_label, self.any_label = _small(rngs, size, label_count), _small(rngs, size, 1)
-        self.bias = nnx.Param(jnp.zeros(label_count))
-        self.neighbours = nnx.List([projection(), projection()]) if scores_neighbours else None
+        self.each_label, self.any_label = _small(rngs, size, shape.labels), _small(rngs, size, 1)
+        self.bias = nnx.Param(jnp.zeros(shape.labels))
+        self.neighbours = nnx.List([projection(), projection()]) if shape.has_neighbours else None
 
     def prepare(self, words: WordVectors, noise: Noise | None) -> Tables:
         table = _table(words, self.root[...])
@@ -106,16 +108,8 @@ class AdditiveScorer(nnx.Module):
         context: Int[Array, "*states context"],
         noise: Noise | None,
     ) -> MoveScores:
-        hidden = self._hidden(tables, locate, moves, context)
-        return matmul(hidden, tables["labels"]) + self.bias[...]
-
-    def _hidden(
-        self, tables: Tables, locate: Locate, moves: Move, context: Int[Array, "*states context"]
-    ) -> Float[Array, "*states moves size"]:
-        head, dependent = (
-            rows_at(tables["head"], locate(moves.head)),
-            rows_at(tables["dependent"], locate(moves.dependent)),
-        )
+        head = rows_at(tables["head"], locate(moves.head))
+        dependent = rows_at(tables["dependent"], locate(moves.dependent))
         context = locate(context)
         hidden = head + dependent + rows_at(tables["geometry"], self._geometry(moves))
         hidden += sum(
@@ -124,7 +118,10 @@ class AdditiveScorer(nnx.Module):
         )
         for table, words in zip(tables["neighbours"], (moves.before, moves.after), strict=False):
             hidden += rows_at(table, locate(jnp.asarray(words)))
-        return jax.nn.relu(hidden) + 0.5 * head * dependent
+        return self._scores(tables, jax.nn.relu(hidden) + 0.5 * head * dependent)
+
+    def _scores(self, tables: Tables, hidden: Float[Array, "*states moves size"]) -> MoveScores:
+        return matmul(hidden, tables["labels"]) + self.bias[...]
 
     def _geometry(self, moves: Move) -> Int[Array, "*states moves"]:
         """Number each mix of kind, distance and k."""
@@ -143,15 +140,8 @@ class FactoredScorer(AdditiveScorer):
     So a decoder's loop carries no labels, and each word is labelled once, after it.
     """
 
-    def __init__(
-        self,
-        config: Config,
-        context_size: int,
-        label_count: int,
-        rngs: nnx.Rngs,
-        scores_neighbours: bool = False,
-    ) -> None:
-        super().__init__(config, context_size, label_count, rngs, scores_neighbours)
+    def __init__(self, config: Config, shape: MoveShape, rngs: nnx.Rngs) -> None:
+        super().__init__(config, shape, rngs)
         self.move = _small(rngs, config.dense_size)
         self.labelled = linear(2 * config.hidden_size, config.dense_size, use_bias=False, rngs=rngs)
         self.label_distance = _small(rngs, 2, self._DISTANCES, config.dense_size)
@@ -162,15 +152,7 @@ class FactoredScorer(AdditiveScorer):
         labels = self.each_label[...] + lax.stop_gradient(self.any_label[...])
         return super().prepare(words, noise) | {"labelled": labelled, "labels": labels}
 
-    def __call__(
-        self,
-        tables: Tables,
-        locate: Locate,
-        moves: Move,
-        context: Int[Array, "*states context"],
-        noise: Noise | None,
-    ) -> MoveScores:
-        hidden = self._hidden(tables, locate, moves, context)
+    def _scores(self, tables: Tables, hidden: Float[Array, "*states moves size"]) -> MoveScores:
         return _folded_sum(hidden * self.move[...])
 
     def labels(
@@ -193,30 +175,17 @@ class FactoredScorer(AdditiveScorer):
 class BiaffineScorer(nnx.Module):
     """Equation 1 of Qi and Manning (2017), over the context words or over each arc's two words."""
 
-    def __init__(
-        self,
-        config: Config,
-        context_size: int,
-        label_count: int,
-        scores_pairs: bool,
-        rngs: nnx.Rngs,
-        scores_neighbours: bool = False,
-    ) -> None:
+    def __init__(self, config: Config, shape: MoveShape, rngs: nnx.Rngs) -> None:
         size, self.dropout = config.pair_size, config.dropout
         self.head, self.dependent = Bottleneck(config, rngs), Bottleneck(config, rngs)
         self.root_head, self.root_dependent = _small(rngs, size), _small(rngs, size)
         self.bilinear = nnx.Param(jax.random.normal(rngs.params(), (size, size, size)) / size)
         self.linear = linear(2 * size, size, rngs=rngs)
-        outputs = (len(KIND_NAMES), label_count)
-        self.from_context = nnx.LinearGeneral(
-            context_size * size, outputs, dot_general=dot_general, rngs=rngs
-        )
-        self.from_pair = (
-            nnx.LinearGeneral(size, outputs, dot_general=dot_general, rngs=rngs)
-            if scores_pairs
-            else None
-        )
-        self.from_neighbours = linear(2 * size, size, rngs=rngs) if scores_neighbours else None
+        outputs = (len(KIND_NAMES), shape.labels)
+        output = partial(nnx.LinearGeneral, dot_general=dot_general, rngs=rngs)
+        self.from_context = output(shape.context * size, outputs)
+        self.from_pair = output(size, outputs) if shape.has_pairs else None
+        self.from_neighbours = linear(2 * size, size, rngs=rngs) if shape.has_neighbours else None
 
     def prepare(self, words: WordVectors, noise: Noise | None) -> Tables:
         head = _table(self.head(words, noise), self.root_head[...])

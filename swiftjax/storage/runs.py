@@ -32,8 +32,8 @@ Unset = dict[str, list[str]]
 @dataclass(frozen=True)
 class Data:
     train: list[Path]
-    dev: Path | None
-    vectors: Path | None
+    dev: Path | None = None
+    vectors: Path | None = None
     init: Path | None = None
     """The folder of the model to start from."""
 
@@ -41,12 +41,13 @@ class Data:
         return {role: [sha256(path) for path in paths] for role, paths in self.by_role().items()}
 
     def by_role(self) -> dict[str, list[Path]]:
-        optional = {"dev": self.dev, "vectors": self.vectors}
-        files = {role: [path] if path else [] for role, path in optional.items()}
+        files = {"train": self.train, "dev": _listed(self.dev), "vectors": _listed(self.vectors)}
         # Absent unless used, since the names of a sweep's results hash these keys.
-        return (
-            {"train": self.train} | files | ({"init": [self.init / WEIGHTS]} if self.init else {})
-        )
+        return files | ({"init": [self.init / WEIGHTS]} if self.init else {})
+
+
+def _listed(path: Path | None) -> list[Path]:
+    return [path] if path else []
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,7 @@ class Run:
 
     @property
     def has_bundled_init(self) -> bool:
-        return self.data.init is not None and self.data.init.resolve() in map(
-            Path.resolve, NAMED.values()
-        )
+        return self.data.init in NAMED.values()
 
     @property
     def has_outlived_init(self) -> bool:
@@ -80,11 +79,10 @@ class Run:
             record = json.loads((folder / RECORD).read_bytes())
             check_format(record, folder / RECORD, FORMAT_VERSION)
             record = upgrade(record)
-            files = {role: [*map(Path, names)] for role, names in record["files"].items()}
-            dev, vectors, init = (
-                next(iter(files.get(role, ())), None) for role in ("dev", "vectors", "init")
-            )
-            data = Data(files["train"], dev, vectors, init and _as_installed(init.parent))
+            files = record["files"]
+            single = (files.get(role) for role in ("dev", "vectors", "init"))
+            dev, vectors, init = (Path(names[0]) if names else None for names in single)
+            data = Data([*map(Path, files["train"])], dev, vectors, init and _folder_of(init))
             kept = {name: record[name] for name in ("devices", "unset", "verbatim")}
             config = Config(**record["config"])
             return cls(folder, config, data, record["sha256"], is_resumed=True, **kept)
@@ -114,9 +112,8 @@ class Run:
             yield
 
     def write_metrics(self, history: list[dict[str, Any]]) -> None:
-        write_bytes(
-            self.folder / METRICS, "".join(json.dumps(epoch) + "\n" for epoch in history).encode()
-        )
+        lines = "".join(json.dumps(epoch) + "\n" for epoch in history)
+        write_bytes(self.folder / METRICS, lines.encode())
 
 
 def upgrade(record: dict[str, Any]) -> dict[str, Any]:
@@ -134,9 +131,16 @@ def unset_in(version: int) -> Unset:
     return {"fast": later + fast, "accurate": later}
 
 
-def _as_installed(model: Path) -> Path:
+def _folder_of(weights: Path) -> Path:
     """An upgrade may put the package, and so its models, in another place."""
-    return next((ours for ours in NAMED.values() if ours.parts[-3:] == model.parts[-3:]), model)
+    ours = {folder.parts[-3:]: folder for folder in NAMED.values()}
+    return ours.get(weights.parent.parts[-3:], weights.parent)
+
+
+def holds_files(folder: Path) -> bool:
+    """A lock, and what a killed writer left, do not count."""
+    paths = folder.iterdir() if folder.exists() else ()
+    return any(path.name != _LOCK and not path.match(PARTIAL_FILES) for path in paths)
 
 
 def check_unused(folder: Path) -> None:
@@ -144,7 +148,5 @@ def check_unused(folder: Path) -> None:
         raise SwiftjaxError(
             f"{folder}: it already holds a run; add --resume, or choose another --out"
         )
-    if folder.exists() and any(
-        path.name != _LOCK and not path.match(PARTIAL_FILES) for path in folder.iterdir()
-    ):
+    if holds_files(folder):
         raise SwiftjaxError(f"{folder}: it is not empty; choose another --out")

@@ -36,6 +36,8 @@ def upgrade(record: Json) -> Json:
     if (version := record.pop("format_version")) == FORMAT_VERSION:
         return record
     if "config" in record:
+        for result in record["decodings"].values():
+            result.setdefault("non_projective", {})
         return record | {"config": vars(Config()) | record["config"]}
     return record | {"unset": unset_in(version)}
 

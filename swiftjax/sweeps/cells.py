@@ -74,10 +74,9 @@ def gather(folder: Path) -> Study:
         models.append(record)
         of_model = {"seed": record["seed"], "training_seconds": record["model"]["training_seconds"]}
         for decoding in done:
+            result = saved[decoding["name"]] | of_model
             variant = f"{model['variant']} {decoding['variant']}".strip()
-            seeds[decoding["split"], variant, decoding["beam"]].append(
-                saved[decoding["name"]] | of_model
-            )
+            seeds[decoding["split"], variant, result["options"]["beam"]].append(result)
     if not seeds:
         raise SwiftjaxError(f"{folder}: it holds no results yet")
     cells = [Cell(*key, records) for key, records in seeds.items()]

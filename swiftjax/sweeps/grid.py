@@ -87,9 +87,9 @@ def plan(settings: Mapping[str, Any], unset: Unset | None = None) -> list[Job]:
             raise SwiftjaxError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
         files = (given.pop(name, NO_FILE) for name in ("vectors", "init"))
         vectors, init = (None if path == NO_FILE else path for path in files)
-        request = Request(preset, given, train, dev, vectors, None, init, unset or {})
-        config = request.config(on_sample=not train)
-        data = Data(train or [SAMPLE], dev, vectors, init)
+        asked = Data(train, dev, vectors, init)
+        config = Request(asked, given, preset, unset=unset or {}).config()
+        data = replace(asked, train=train or [SAMPLE])
         checksums = {role: [*map(checksum, paths)] for role, paths in data.by_role().items()}
         if config.encoder and (weights := Path(config.encoder, "model.safetensors")).is_file():
             checksums["encoder"] = [checksum(weights)]
@@ -140,9 +140,8 @@ def _decodings(
         for split in splits:
             # The dev set is already part of the model's name.
             digest = _digest(options, test if split == "test" else None)
-            decodings.append(
-                Decoding(f"{split}-beam{options.beam}-{digest}", variant, split, options)
-            )
+            name = f"{split}-beam{options.beam}-{digest}"
+            decodings.append(Decoding(name, variant, split, options))
     return decodings
 
 

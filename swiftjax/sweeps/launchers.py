@@ -14,7 +14,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-from swiftjax.errors import SwiftjaxError
+from swiftjax.errors import SwiftjaxError, import_extra
 from swiftjax.support.machine import allowed_cores
 
 _MOST_TIMEOUTS = 10
@@ -85,10 +85,7 @@ def run_on_slurm(
 
 
 def _submit(tasks: Sequence[Command], folder: Path, options: Mapping[str, Any]) -> list[Any]:
-    try:
-        import submitit
-    except ImportError:
-        raise SwiftjaxError("--launcher slurm needs submitit: install swiftjax[slurm]") from None
+    submitit = import_extra("submitit", "--launcher slurm", "slurm")
     # Left to itself, submitit runs at most 256 at a time.
     given = {"job_name": "swiftjax", "time": 24 * 60, "array_parallelism": len(tasks), **options}
     timeouts = given.pop("max_num_timeout", _MOST_TIMEOUTS)
@@ -104,9 +101,8 @@ def _submit(tasks: Sequence[Command], folder: Path, options: Mapping[str, Any]) 
         with executor.batch():
             return [executor.submit(_Requeued(), task.command, str(task.log)) for task in tasks]
     except (RuntimeError, ValueError, TypeError) as error:
-        raise SwiftjaxError(
-            f"could not submit to Slurm: {' '.join(str(error).split())[:300]}"
-        ) from None
+        cause = " ".join(str(error).split())[:300]
+        raise SwiftjaxError(f"could not submit to Slurm: {cause}") from None
 
 
 class _Requeued:

@@ -75,14 +75,8 @@ def _introduce(page: _Page, study: Study) -> None:
         for file in files
     )
     places = [seed["environment"] for cell in study.cells for seed in cell.seeds]
-    machines = (
-        f"{place['processor']}, device {place['device']}, cores {place['cores']}"
-        for place in places
-    )
-    versions = (
-        ", ".join(f"{name} {place['versions'][name]}" for name in ("swiftjax", "jax"))
-        for place in places
-    )
+    machines = ("{processor}, device {device}, cores {cores}".format(**place) for place in places)
+    versions = ("swiftjax {swiftjax}, jax {jax}".format(**place["versions"]) for place in places)
     page.say(
         f"- Data: {listed(files)}.\n- Decoded on: {listed(machines)}.\n- Versions: {listed(versions)}.",
         "Figures are means over seeds, and sd is the standard deviation between seeds. Punctuation is "
@@ -137,21 +131,22 @@ def _add_analysis(page: _Page, split: str, cells: Sequence[Cell], shown: set[str
     page.plot(f"{split}-lengths", "Wrong heads by the length of the gold arc", image)
     page.table(f"{split}-lengths", summaries.lengths(cells))
     page.say("### Errors by construction", "Words with a wrong head or label, each counted once.")
-    page.table(f"{split}-constructions", summaries.constructions(cells))
-    # Results of format 1 lack these counts.
+    page.table(f"{split}-constructions", summaries.by_variant(cells, summaries.constructions))
     if counted := [
-        c for c in cells if all(s.get("non_projective", {}).get("gold") for s in c.seeds)
+        cell for cell in cells if all(s["non_projective"].get("gold") for s in cell.seeds)
     ]:
         page.say("### Non-projective arcs", "Right heads, in per cent, with punctuation.")
-        page.table(f"{split}-non-projective", summaries.non_projective(counted))
+        page.table(
+            f"{split}-non-projective", summaries.by_variant(counted, summaries.non_projective)
+        )
     page.say("### Speed", "Warm decoding, and all the epochs with their compiles and dev scores.")
-    page.table(f"{split}-speeds", summaries.speeds(cells))
+    page.table(f"{split}-speeds", summaries.by_variant(cells, summaries.speeds))
     page.say(
         "### Sequences and candidates",
         "On the oracle's path through the trees that the system can derive. A candidate is a legal "
         "move, whatever its label.",
     )
-    page.table(f"{split}-sequences", summaries.sequences(cells))
+    page.table(f"{split}-sequences", summaries.by_variant(cells, summaries.sequences))
 
 
 def _add_beams(page: _Page, split: str, cells: Sequence[Cell], shown: set[str]) -> None:
@@ -171,7 +166,7 @@ def _add_beams(page: _Page, split: str, cells: Sequence[Cell], shown: set[str]) 
         "The model score is a sentence's mean. A search error is a wrongly parsed sentence whose "
         "gold derivation scores higher than the one found."
     )
-    page.table(f"{split}-beams", summaries.beams(cells))
+    page.table(f"{split}-beams", summaries.by_variant(cells, summaries.beams))
     if len(some) > 1:
         page.say(f"### Against {markdown_text(some[0].variant)} at beam {some[0].beam}")
         page.table(f"{split}-against-first", summaries.against_first(some))

@@ -11,15 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from swiftjax.errors import SwiftjaxError
-from swiftjax.storage.sweeps import (
-    MANIFEST,
-    read_record,
-    result_path,
-    unset_of,
-    write_record,
-)
+from swiftjax.storage.runs import holds_files
+from swiftjax.storage.sweeps import MANIFEST, read_record, result_path, unset_of, write_record
 from swiftjax.support.files import reading, write_bytes
-from swiftjax.support.temporaries import PARTIAL_FILES
 from swiftjax.sweeps.grid import Job
 from swiftjax.sweeps.launchers import Command, Finished
 from swiftjax.sweeps.progress import SweepProgress
@@ -35,22 +29,12 @@ def run_sweep(
     launch: Callable[[Sequence[Command]], Iterator[list[Finished]]],
 ) -> int:
     """Return how many jobs failed."""
-    if read_record(out / MANIFEST) is None and not all(
-        path.match(PARTIAL_FILES) for path in out.glob("*")
-    ):
+    if read_record(out / MANIFEST) is None and holds_files(out):
         raise SwiftjaxError(f"{out}: it is not empty, and holds no sweep; choose another --out")
     manifest = {
         "unset": unset_of(out),
         "models": [{"name": job.name, "variant": job.variant} for job in jobs],
-        "decodings": [
-            {
-                "name": decoding.name,
-                "variant": decoding.variant,
-                "split": decoding.split,
-                "beam": decoding.options.beam,
-            }
-            for decoding in jobs[0].decodings
-        ],
+        "decodings": [asdict(decoding) for decoding in jobs[0].decodings],
         "published": published,
     }
     write_record(out / MANIFEST, manifest)
@@ -74,9 +58,7 @@ def _is_done(job: Job, out: Path) -> bool:
     path = result_path(out, job.name)
     record = read_record(path)
     with reading(path):
-        return record is not None and all(
-            decoding.name in record["decodings"] for decoding in job.decodings
-        )
+        return bool(record and {way.name for way in job.decodings} <= record["decodings"].keys())
 
 
 def _task(job: Job, out: Path, work: Path) -> Command:

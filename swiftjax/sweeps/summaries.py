@@ -1,6 +1,7 @@
 """The tables of a sweep's report. Each is made from cells of one split."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import combinations
 
 from swiftjax.metrics.comparison import Difference, compare
@@ -10,6 +11,8 @@ from swiftjax.support.tables import Table, fixed
 from swiftjax.sweeps.cells import WITH, WITHOUT, Cell
 
 _LEVELS = (0.05, 0.01, 0.001)
+Row = dict[str, str]
+"""By the headings of its columns."""
 
 
 def scores(cells: Sequence[Cell], published: Json) -> Table:
@@ -36,36 +39,32 @@ def significance(cells: Sequence[Cell], punctuation: bool) -> tuple[Table, Table
     words = WITH if punctuation else WITHOUT
     ranked = sorted(cells, key=lambda cell: -cell.mean(words, "las"))
     pairs = list(combinations(ranked, 2))
-    found = compare([(a.outcomes, b.outcomes) for a, b in pairs], punctuation)
-    stars = {
-        (a.variant, b.variant): _stars(difference.uas_difference, difference.p_uas)
-        + "/"
-        + _stars(difference.las_difference, difference.p_las)
-        for (a, b), difference in zip(pairs, found, strict=True)
-    }
+    tests = compare([(a.outcomes, b.outcomes) for a, b in pairs], punctuation)
+    found = {(a.variant, b.variant): test for (a, b), test in zip(pairs, tests, strict=True)}
     names = [cell.variant for cell in ranked]
-    grid = [[row, *(stars.get((row, column), "") for column in names[1:])] for row in names[:-1]]
-    numbers = [
-        [a.variant, b.variant, *_difference(difference)]
-        for (a, b), difference in zip(pairs, found, strict=True)
+    grid = [
+        [row, *(_stars(found.get((row, column))) for column in names[1:])] for row in names[:-1]
     ]
+    numbers = [[*pair, *_difference(test)] for pair, test in found.items()]
     return (
         Table(["better than", *names[1:]], grid),
         Table(["A", "B", "UAS of A - B", "p", "LAS of A - B", "p"], numbers, name_columns=2),
     )
 
 
-def _stars(difference: float, p: float) -> str:
-    return "*" * sum(difference > 0 and p < level for level in _LEVELS) or "ns"
+def _tests(found: Difference) -> list[tuple[float, float]]:
+    return [(found.uas_difference, found.p_uas), (found.las_difference, found.p_las)]
+
+
+def _stars(found: Difference | None) -> str:
+    tests = _tests(found) if found else []
+    return "/".join(
+        "*" * sum(gain > 0 and p < level for level in _LEVELS) or "ns" for gain, p in tests
+    )
 
 
 def _difference(found: Difference) -> list[str]:
-    return [
-        f"{found.uas_difference:+.2f}",
-        f"{found.p_uas:.4f}",
-        f"{found.las_difference:+.2f}",
-        f"{found.p_las:.4f}",
-    ]
+    return [text for gain, p in _tests(found) for text in (f"{gain:+.2f}", f"{p:.4f}")]
 
 
 def lengths(cells: Sequence[Cell]) -> Table:
@@ -74,93 +73,66 @@ def lengths(cells: Sequence[Cell]) -> Table:
     return Table(["variant", *LENGTHS], [*rows, ["(words)", *words]])
 
 
-def constructions(cells: Sequence[Cell]) -> Table:
-    rows = []
-    for cell in cells:
-        counts = [cell.mean("errors_by_construction", name) for name in CONSTRUCTIONS]
-        rows.append([cell.variant, *(f"{count:.0f}" for count in [*counts, sum(counts)])])
-    return Table(["variant", *CONSTRUCTIONS, "total"], rows)
+def by_variant(cells: Sequence[Cell], columns: Callable[[Cell], Row]) -> Table:
+    """`columns` is one of the functions below."""
+    rows = [{"variant": cell.variant} | columns(cell) for cell in cells]
+    return Table([*rows[0]], [[*row.values()] for row in rows])
 
 
-def non_projective(cells: Sequence[Cell]) -> Table:
-    def share(cell: Cell, measure: str, of: str) -> str:
-        """Pool the seeds, since one that predicts no such arc has no precision."""
-        found = [seed["non_projective"] for seed in cell.seeds]
-        arcs = sum(counts[of] for counts in found)
-        return fixed(
-            sum(counts[of] * (counts[measure] or 0) for counts in found) / arcs if arcs else None
-        )
-
-    return Table(
-        ["variant", "gold arcs", "predicted arcs", "precision", "recall"],
-        [
-            [
-                cell.variant,
-                *(f"{cell.mean('non_projective', name):.0f}" for name in ("gold", "predicted")),
-                share(cell, "precision", "predicted"),
-                share(cell, "recall", "gold"),
-            ]
-            for cell in cells
-        ],
-    )
+def constructions(cell: Cell) -> Row:
+    counts = {name: cell.mean("errors_by_construction", name) for name in CONSTRUCTIONS}
+    counts["total"] = sum(counts.values())
+    return {name: f"{count:.0f}" for name, count in counts.items()}
 
 
-def speeds(cells: Sequence[Cell]) -> Table:
-    def training(cell: Cell) -> str:
-        return fixed(cell.mean("training_seconds"), ".0f")
-
-    rows = [[cell.variant, fixed(cell.words_per_second, ".0f"), training(cell)] for cell in cells]
-    return Table(["variant", "words/s", "seconds of training"], rows)
-
-
-def sequences(cells: Sequence[Cell]) -> Table:
-    def ratio(cell: Cell, part: str, whole: str) -> str:
-        count = cell.mean("oracle", whole)
-        return fixed(cell.mean("oracle", part) / count if count else None)
-
-    return Table(
-        ["variant", "trees", "moves a sentence", "candidates a step", "arcs among them"],
-        [
-            [
-                cell.variant,
-                f"{cell.mean('oracle', 'sentences'):.0f}",
-                ratio(cell, "moves", "sentences"),
-                ratio(cell, "candidates", "moves"),
-                ratio(cell, "arc_candidates", "moves"),
-            ]
-            for cell in cells
-        ],
-    )
+def non_projective(cell: Cell) -> Row:
+    row = {
+        f"{side} arcs": f"{cell.mean('non_projective', side):.0f}" for side in ("gold", "predicted")
+    }
+    # Pool the seeds, since one that predicts no such arc has no precision.
+    seeds = [seed["non_projective"] for seed in cell.seeds]
+    for measure, side in (("precision", "predicted"), ("recall", "gold")):
+        right = sum(seed[side] * (seed[measure] or 0) for seed in seeds)
+        row[measure] = _ratio(right, sum(seed[side] for seed in seeds))
+    return row
 
 
-def beams(cells: Sequence[Cell]) -> Table:
-    header = ["variant", "beam", "seeds", "UAS", "LAS", "sd", "best LAS in beam"]
-    return Table(
-        [*header, "model score", "search errors, %", "words/s"],
-        [
-            [
-                cell.variant,
-                str(cell.beam),
-                str(len(cell.seeds)),
-                fixed(cell.mean(WITHOUT, "uas")),
-                *map(fixed, cell.mean_and_spread(WITHOUT, "las")),
-                fixed(cell.mean(WITHOUT, "best_las_in_beam")),
-                fixed(cell.mean("mean_model_score"), ".3f"),
-                fixed(100 * cell.mean("search_errors") / cell.mean("sentences")),
-                fixed(cell.words_per_second, ".0f"),
-            ]
-            for cell in cells
-        ],
-    )
+def speeds(cell: Cell) -> Row:
+    seconds = cell.mean("training_seconds")
+    return {"words/s": f"{cell.words_per_second:.0f}", "seconds of training": f"{seconds:.0f}"}
+
+
+def sequences(cell: Cell) -> Row:
+    mean = partial(cell.mean, "oracle")
+    return {
+        "trees": f"{mean('sentences'):.0f}",
+        "moves a sentence": _ratio(mean("moves"), mean("sentences")),
+        "candidates a step": _ratio(mean("candidates"), mean("moves")),
+        "arcs among them": _ratio(mean("arc_candidates"), mean("moves")),
+    }
+
+
+def beams(cell: Cell) -> Row:
+    return {
+        "beam": str(cell.beam),
+        "seeds": str(len(cell.seeds)),
+        "UAS": fixed(cell.mean(WITHOUT, "uas")),
+        "LAS": fixed(cell.mean(WITHOUT, "las")),
+        "sd": fixed(cell.mean_and_spread(WITHOUT, "las")[1]),
+        "best LAS in beam": fixed(cell.mean(WITHOUT, "best_las_in_beam")),
+        "model score": fixed(cell.mean("mean_model_score"), ".3f"),
+        "search errors, %": _ratio(100 * cell.mean("search_errors"), cell.mean("sentences")),
+        "words/s": fixed(cell.words_per_second, ".0f"),
+    }
+
+
+def _ratio(part: float, whole: float) -> str:
+    return fixed(part / whole if whole else None)
 
 
 def against_first(cells: Sequence[Cell]) -> Table:
     first, *others = cells
     found = compare([(cell.outcomes, first.outcomes) for cell in others], punctuation=False)
-    return Table(
-        ["variant", "beam", "UAS gain", "p", "LAS gain", "p"],
-        [
-            [cell.variant, str(cell.beam), *_difference(difference)]
-            for cell, difference in zip(others, found, strict=True)
-        ],
-    )
+    tested = zip(others, found, strict=True)
+    rows = [[cell.variant, str(cell.beam), *_difference(test)] for cell, test in tested]
+    return Table(["variant", "beam", "UAS gain", "p", "LAS gain", "p"], rows)

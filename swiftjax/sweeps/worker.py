@@ -71,14 +71,10 @@ def do_job(job: Job, out: Path, work: Path) -> None:
 
 
 def _trained(job: Job, folder: Path) -> Model:
-    data = job.data
     if is_finished(folder):
         runtime.split_cpu(1)
     else:
-        request = Request(
-            None, vars(job.config), data.train, data.dev, data.vectors, None, data.init
-        )
-        run = request.find_run(folder, resume=True)
+        run = Request(job.data, vars(job.config)).find_run(folder, resume=True)
         runtime.split_cpu(run.devices or runtime.default_cpu_devices(bool(run.config.encoder)))
         if run.devices:  # It may have begun on a machine with more of them.
             run = replace(run, devices=min(run.devices, jax.local_device_count()))

@@ -103,9 +103,8 @@ def _derive_batch(
     fields, heads = rows_of(fields, order), np.asarray(states.heads)
     for row, length in enumerate(lengths):
         is_built = np.array_equal(heads[row, 1 : length + 1], gold[row, :length])
-        yield (
-            Derivation(*rows_of(fields, slice(bounds[row], bounds[row + 1]))) if is_built else None
-        )
+        own = slice(bounds[row], bounds[row + 1])
+        yield Derivation(*rows_of(fields, own)) if is_built else None
 
 
 def rows_of(arrays: Any, index: Any) -> Any:

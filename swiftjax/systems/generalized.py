@@ -4,15 +4,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Int
 
-from swiftjax.systems.base import (
-    NO_WORD,
-    REDUCE,
-    SHIFT,
-    Flag,
-    Move,
-    Scalar,
-    last_marked,
-)
+from swiftjax.systems.base import NO_WORD, REDUCE, SHIFT, Flag, Move, Scalar, last_marked
 from swiftjax.systems.generalized_moves import GeneralizedMoves, OperativeState
 from swiftjax.systems.stack import first_of, gold_arcs
 

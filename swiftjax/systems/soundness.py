@@ -47,16 +47,10 @@ def _search(system: System[Any], length: int) -> int:
         states = _in_batches(partial(_step, system), rows_of(states, rows), indices)
         flat = np.column_stack([leaf.reshape(len(rows), -1) for leaf in jax.tree.leaves(states)])
         distinct = np.sort(np.unique(flat, axis=0, return_index=True)[1])
-        states, made = (
-            rows_of(states, distinct),
-            rows_of(moves, (rows[distinct], indices[distinct])),
-        )
-        paths = [
-            f"{paths[row]} {spell(system, *move)}"
-            for row, *move in zip(
-                rows[distinct], made.kind, made.k, made.head, made.dependent, strict=True
-            )
-        ]
+        states = rows_of(states, distinct)
+        made = rows_of(moves, (rows[distinct], indices[distinct]))
+        steps = zip(rows[distinct], made.kind, made.k, made.head, made.dependent, strict=True)
+        paths = [f"{paths[row]} {spell(system, *move)}" for row, *move in steps]
     else:
         raise SwiftjaxError(f"on {words},{paths[0]} goes past the step limit")
     if not trees:

@@ -1,7 +1,7 @@
 """What training starts from: random or pretrained weights, or a model with room for new labels."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -30,7 +30,7 @@ def new_model(
         return _pretrained_model(config, trees)
     if vectors is not None:
         vectors = (vectors if verbatim else vectors.cleaned()).keyed_by(config.features[0])
-    vocabulary = _vocabulary(config, trees, config.features, vectors, verbatim=verbatim)
+    vocabulary = build_vocabulary(config, trees, vectors, verbatim=verbatim)
     network = _random_network(config, vocabulary)
     if vectors is not None:
         assert isinstance(network.embedding, Embedding)
@@ -43,7 +43,7 @@ def new_model(
 def _pretrained_model(config: Config, trees: Iterable[Sentence]) -> Model:
     pretrained = read_pretrained(config.encoder, config.encoder_layers)
     vocabulary = replace(
-        _vocabulary(config, trees),
+        build_vocabulary(config, trees),
         encoder=pretrained.description | (_pins(config, pretrained) if config.adapter_rank else {}),
     )
     weights = weights_of(_random_network(config, vocabulary))
@@ -68,7 +68,7 @@ def continued_model(config: Config, trees: Iterable[Sentence], old: Model) -> Mo
     known = old.vocabulary
     relearnt = {"splitter": config.splitter, "expansions": config.splitter, "lemmas": config.lemmas}
     parts = {name: part for name, part in old.parts.items() if not relearnt[name]}
-    seen = _vocabulary(config, trees, earlier=known.once_only)
+    seen = build_vocabulary(config, trees, once_only=known.once_only)
 
     def joined(first: list[str], second: list[str]) -> list[str]:
         return list(dict.fromkeys(first + second))
@@ -84,10 +84,8 @@ def continued_model(config: Config, trees: Iterable[Sentence], old: Model) -> Mo
         word_labels=joined(allowed, seen.word_labels),
         once_only=seen.once_only,
     )
-    if (
-        replace(vocabulary, once_only=known.once_only) == known
-        and config.scorer == old.config.scorer
-    ):
+    has_nothing_new = replace(vocabulary, once_only=known.once_only) == known
+    if has_nothing_new and config.scorer == old.config.scorer:
         return Model(config, vocabulary, old.weights, parts=parts)
     weights = weights_of(_random_network(config, vocabulary))
     for name, array in old.weights.items():
@@ -95,20 +93,6 @@ def continued_model(config: Config, trees: Iterable[Sentence], old: Model) -> Mo
             weights[name] *= 0.01  # Small, so that what is new does not upset what was learnt.
         weights[name][tuple(map(slice, array.shape))] = array
     return Model(config, vocabulary, weights, parts=parts)
-
-
-def _vocabulary(
-    config: Config,
-    trees: Iterable[Sentence],
-    features: Sequence[str] = (),
-    vectors: Vectors | None = None,
-    earlier: Collection[str] = (),
-    verbatim: bool = False,
-) -> Vocabulary:
-    once_only = earlier if config.once_only else None
-    return build_vocabulary(
-        trees, features, config.tag_columns, config.min_count, vectors, once_only, verbatim
-    )
 
 
 def with_random_weights(model: Model) -> Model:

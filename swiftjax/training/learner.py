@@ -46,11 +46,7 @@ class Learner:
         network = build_network(config, model.vocabulary, model.weights)
         self._config, self._batches = config, batches
         self._mesh = Mesh(np.array(devices), (_AXIS,))
-        mine = [
-            place
-            for place, device in enumerate(devices)
-            if device.process_index == jax.process_index()
-        ]
+        mine = np.flatnonzero([device.process_index == jax.process_index() for device in devices])
         self._shards = range(mine[0], mine[-1] + 1)
         self._graph = nnx.graphdef(network)
         weights, frozen = nnx.state(network, nnx.Param), nnx.state(network, nnx.Not(nnx.Param))
@@ -58,11 +54,8 @@ class Learner:
             frozen = jax.tree.map_with_path(_rounded_if_kernel, frozen)
         self._optimizer, self._row_updates = make_optimizer(config, batches.steps), None
         # An average would touch every row anyway.
-        if (
-            config.sparse_updates
-            and not config.average_decay
-            and isinstance(network.embedding, Embedding)
-        ):
+        is_sparse = config.sparse_updates and not config.average_decay
+        if is_sparse and isinstance(network.embedding, Embedding):
             self._row_updates = RowUpdates(config, network.embedding, batches.steps)
         average = weights if config.average_decay else None
         self._progress: Progress = self._replicate(
@@ -83,29 +76,17 @@ class Learner:
     def learn(self, layout: Layout) -> Float[Array, ""]:
         """Start one step, and return the batch's summed loss."""
         shards, rows = self._host_batch(layout)
-        batch = jax.make_array_from_process_local_data(
-            NamedSharding(self._mesh, PartitionSpec(_AXIS)), shards
-        )
+        batch = self._placed(shards, _AXIS)
         # A batch of words holds a varying number of sentences, and each should count the same.
-        divisor = (
-            len(layout.sentences)
-            if self._config.batch_unit == "sentences"
-            else self._config.batch_size
-        )
-        if (
-            shapes := (layout.shape, 0 if rows is None else len(rows))
-        ) not in self._compiled_shapes:
+        by_words = self._config.batch_unit == "words"
+        divisor = np.float32(self._config.batch_size if by_words else len(layout.sentences))
+        shapes = layout.shape, 0 if rows is None else len(rows)
+        if shapes not in self._compiled_shapes:
             self._compiled_shapes.add(shapes)
             release_freed_memory()  # Compiling is when a small model needs the most.
         # As an argument, the seed lets runs share a compiled step.
-        self._progress, loss = self._compiled_step(
-            self._progress,
-            self._frozen,
-            batch,
-            rows,
-            np.float32(divisor),
-            np.int32(self._config.seed),
-        )
+        arguments = self._frozen, batch, rows, divisor, np.int32(self._config.seed)
+        self._progress, loss = self._compiled_step(self._progress, *arguments)
         return loss
 
     def weights(self) -> dict[str, np.ndarray]:
@@ -115,10 +96,8 @@ class Learner:
             table, state, step = jax.tree.map(
                 np.asarray, (_table(weights), self._progress.optimizer[1], self._progress.step)
             )
-            rows = np.arange(len(table))
-            weights = _with_table(
-                weights, jax.jit(self._row_updates.current)(table, state, rows, step)
-            )
+            table = jax.jit(self._row_updates.current)(table, state, np.arange(len(table)), step)
+            weights = _with_table(weights, table)
         network = nnx.merge(self._graph, weights, self._frozen)
         return weights_of(network, nnx.Param if self._config.adapter_rank else nnx.Variable)
 
@@ -142,10 +121,11 @@ class Learner:
         return shards._replace(features=self._row_updates.renumbered(shards.features, rows)), rows
 
     def _replicate(self, tree: Any) -> Any:
-        copies = jax.tree.map(np.array, tree)
-        return jax.make_array_from_process_local_data(
-            NamedSharding(self._mesh, PartitionSpec()), copies
-        )
+        return self._placed(jax.tree.map(np.array, tree))
+
+    def _placed(self, tree: Any, *split_over: str) -> Any:
+        sharding = NamedSharding(self._mesh, PartitionSpec(*split_over))
+        return jax.make_array_from_process_local_data(sharding, tree)
 
     def _step(
         self,

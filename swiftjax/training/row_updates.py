@@ -37,9 +37,8 @@ class RowUpdates:
         schedule = make_schedule(config, steps)
         self._rates = np.asarray(jax.jit(jax.vmap(schedule))(np.arange(sum(steps))), np.float32)
         # By step: the logarithm of what weight decay has left of a weight.
-        self._left = np.append(0, -config.weight_decay * self._rates.cumsum(dtype=float)).astype(
-            np.float32
-        )
+        left = np.append(0, -config.weight_decay * self._rates.cumsum(dtype=float))
+        self._left = left.astype(np.float32)
 
     def start(self) -> RowState:
         return RowState(jnp.zeros(self._shape), jnp.zeros(self._shape[0], jnp.int32))

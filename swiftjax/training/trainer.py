@@ -56,9 +56,7 @@ def train(
     devices = _choose_devices(local_count)
     curves = Curves(run.folder / TENSORBOARD) if tensorboard and is_first else None
     if run.data.train == [SAMPLE]:
-        log.info(
-            "Using the tiny bundled sample. For a useful model, give a UD treebank: --treebank DIR"
-        )
+        log.info("Using the tiny bundled sample. For a useful model, give --treebank DIR.")
     given, dev = read_splits(run.data.train, run.data.dev, run.verbatim)
     vectors = read_vectors(run.data.vectors, config.embedding_size) if run.data.vectors else None
     trees, paths = usable_trees(config, given())
@@ -140,11 +138,8 @@ def _choose_devices(local_count: int) -> list[Any]:
         raise SwiftjaxError(
             f"{local_count} devices are wanted, of {jax.local_device_count()}; set --devices"
         )
-    return [
-        device
-        for process in range(jax.process_count())
-        for device in jax.local_devices(process)[:local_count]
-    ]
+    processes = map(jax.local_devices, range(jax.process_count()))
+    return [device for devices in processes for device in devices[:local_count]]
 
 
 def _resume(run: Run, model: Model, learner: Learner, best: BestModel) -> Position:
@@ -155,11 +150,9 @@ def _resume(run: Run, model: Model, learner: Learner, best: BestModel) -> Positi
     try:
         progress, position = checkpoints.load(path, learner.snapshot())
     except SwiftjaxError as error:
-        way_on = (
-            f"go on from the best model, in a new run with --init {run.folder}"
-            if (run.folder / WEIGHTS).exists()
-            else "remove it to start over"
-        )
+        way_on = "remove it to start over"
+        if (run.folder / WEIGHTS).exists():
+            way_on = f"go on from the best model, in a new run with --init {run.folder}"
         raise SwiftjaxError(f"{error}; restore it from a copy, or {way_on}") from None
     learner.restore(progress)
     best.resume(replace(model, weights=learner.weights()), position)

@@ -20,7 +20,7 @@ from swiftjax.model.layers import Convolution, Distinct
 from swiftjax.model.matmul import matmul, precision
 from swiftjax.model.network import Network
 from swiftjax.model.recurrent import LSTM, SRU, Bidirectional
-from swiftjax.model.scorers import BiaffineScorer
+from swiftjax.model.scorers import BiaffineScorer, MoveShape
 from swiftjax.storage.models import BUNDLED, load_model, save_model
 from swiftjax.support.spans import Spans
 from swiftjax.systems import LEFT_ARC, REDUCE, RIGHT_ARC, SHIFT, Move
@@ -89,7 +89,9 @@ def test_other_layers_stop_at_sentence_boundaries(make):
 @pytest.mark.parametrize("scores_pairs", [False, True])
 @pytest.mark.slow
 def test_the_biaffine_scorer_is_equation_1(scores_pairs):
-    scorer = BiaffineScorer(Config(hidden_size=2, pair_size=3), 2, 4, scores_pairs, nnx.Rngs(0))
+    scorer = BiaffineScorer(
+        Config(hidden_size=2, pair_size=3), MoveShape(2, 4, scores_pairs), nnx.Rngs(0)
+    )
     random = np.random.default_rng(0)
     for _, variable in nnx.to_flat_state(nnx.state(scorer)):
         variable[...] = jnp.asarray(random.normal(size=variable.shape), jnp.float32)
@@ -114,7 +116,7 @@ def test_the_biaffine_scorer_is_equation_1(scores_pairs):
 
 def test_the_paper_preset_has_the_sizes_of_appendix_a():
     config = Config(**PRESETS["paper"])
-    vocabulary = build_vocabulary(TREES, config.features, config.tag_columns, config.min_count)
+    vocabulary = build_vocabulary(config, TREES)
     network = nnx.eval_shape(lambda: Network(config, vocabulary, nnx.Rngs(0)))
     for block, inputs in ((network.encoder.tagger_lstm, 100), (network.encoder.parser_lstm, 832)):
         for stack in (block.forward, block.backward):

@@ -11,6 +11,7 @@ from swiftjax import SwiftjaxError, oracle, systems, train
 from swiftjax.config import Config
 from swiftjax.formats.treebank import as_conllu, read_trees
 from swiftjax.storage.models import BUNDLED, load_model
+from swiftjax.storage.runs import Data
 from swiftjax.systems.arc_standard import ArcStandard
 from swiftjax.systems.registry import settings_of
 from swiftjax.training.initial_model import continued_model
@@ -82,8 +83,8 @@ def test_new_labels_and_tags_are_added_after_a_models_own():
     [(None, "asw", True), ("paper", "asw", False), ("fast", "attardi", False)],
 )
 def test_only_fast_lifts_and_only_for_projective_systems(preset, system, lifts):
-    request = Request(preset, {"system": system}, [SAMPLE], None, None, None)
-    assert request.config(on_sample=False).pseudo_projective == lifts
+    request = Request(Data([SAMPLE]), {"system": system}, preset)
+    assert request.config().pseudo_projective == lifts
     assert not Config().pseudo_projective
 
 

@@ -34,7 +34,7 @@ def batch():
         blank, heads = ["x"] * length, random_projective_tree(rng, length)
         trees.append(Sentence("", blank, blank, blank, blank, heads, rng.choices("ab", k=length)))
     config = Config(epochs=1)
-    vocabulary = build_vocabulary(trees, config.features, config.tag_columns, 1)
+    vocabulary = build_vocabulary(config, trees)
     batches = Batches(make_examples(trees, None, vocabulary), config, shards=1)
     (layout,) = batches.plan(0)
     assert layout.shape == (TIME, ROWS)

@@ -130,14 +130,8 @@ class Batches:
             packing = pack(self._examples.widths[group], time)
             # Each number of rows costs a compile, so only the top three bits of it may vary.
             grain = 2 ** max(1, packing.row_count.bit_length() - 3)
-            layouts.append(
-                Layout(
-                    group,
-                    packing.row,
-                    packing.column,
-                    (time, -(-packing.row_count // grain) * grain),
-                )
-            )
+            rows = -(-packing.row_count // grain) * grain
+            layouts.append(Layout(group, packing.row, packing.column, (time, rows)))
         return layouts
 
     def build(self, layout: Layout, shards: range) -> Any:
@@ -149,10 +143,8 @@ class Batches:
     def shard(self, layout: Layout, shard: int) -> Shard:
         examples, time, rows = self._examples, layout.shape[0], -(-layout.shape[1] // self._shards)
         is_mine = layout.row % self._shards == shard
-        sentences, starts = (
-            layout.sentences[is_mine],
-            (layout.row // self._shards * time + layout.column)[is_mine],
-        )
+        sentences = layout.sentences[is_mine]
+        starts = (layout.row // self._shards * time + layout.column)[is_mine]
 
         def by_slot(counts: np.ndarray) -> Int[np.ndarray, "time rows"]:
             """Return the place of each slot's entry among those read."""

@@ -101,11 +101,8 @@ def make_examples(
         )
         sizes.append((lengths, slots.widths))
     lengths, widths = map(np.concatenate, zip(*sizes, strict=True))
-    if paths is None:
-        return Examples(lengths, widths, np.zeros_like(lengths), features, words, None)
-    return Examples(
-        lengths, widths, np.concatenate(paths.counts), features, words, paths.candidates
-    )
+    counts = np.concatenate(paths.counts) if paths else np.zeros_like(lengths)
+    return Examples(lengths, widths, counts, features, words, paths.candidates if paths else None)
 
 
 def _numbered(

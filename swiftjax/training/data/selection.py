@@ -130,9 +130,8 @@ def usable_trees(config: Config, trees: Iterable[Sentence]) -> tuple[TreeSpool, 
 def _well_formed(trees: Iterable[Sentence], left_out: Counter[str]) -> Iterator[Sentence]:
     for tree in trees:
         if NO_LABEL in tree.deprels:
-            raise InputError(
-                tree.source, tree.lines[tree.deprels.index(NO_LABEL)], "the DEPREL column is empty"
-            )
+            line = tree.lines[tree.deprels.index(NO_LABEL)]
+            raise InputError(tree.source, line, "the DEPREL column is empty")
         if len(tree) > MAX_WORDS:
             left_out[f"longer than {MAX_WORDS:,} words"] += 1
         elif tree.heads.count(ROOT) > 1:

@@ -104,10 +104,8 @@ def _loss(lanes: Lanes, columns: Int[Array, "steps rows"], seen: _Seen, is_dynam
         candidates = Candidates._make(
             (moves, seen.context[step, row], opens_state, is_correct, labels)
         )
-        locate, noise = (
-            lanes.locate(row, columns[step, row]),
-            lanes.noise(row, step * count + index),
-        )
+        locate = lanes.locate(row, columns[step, row])
+        noise = lanes.noise(row, step * count + index)
         losses = candidate_losses(
             score, locate, candidates, is_real, noise, "dynamic" if is_dynamic else "set"
         )

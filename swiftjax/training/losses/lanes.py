@@ -23,7 +23,7 @@ from swiftjax.training.data.batches import PADDING, Shard
 from swiftjax.training.losses.static_loss import ANY_LABEL
 
 Carry = TypeVar("Carry")
-Step = TypeVar("Step")
+Recorded = TypeVar("Recorded")
 Columns = Int[Array, " rows"]
 """Where each lane's present sentence starts."""
 
@@ -83,15 +83,14 @@ class Lanes:
         return jnp.asarray(self.shard.word_ids)[0, rows] * 1_000_003 + numbers
 
     def noise(self, rows: Int[Array, " n"], numbers: Int[Array, " n"]) -> Noise | None:
-        return (
-            None if self.key is None else Noise(self.key, self.identities(rows, numbers)[:, None])
-        )
+        identities = self.identities(rows, numbers)[:, None]
+        return None if self.key is None else Noise(self.key, identities)
 
     def run(
         self,
         start: Callable[[Int[Array, " rows"]], Carry],
-        step: Callable[[Carry, Columns, Array], tuple[Carry, Bool[Array, " rows"], Step]],
-    ) -> tuple[Int[Array, "steps rows"], Bool[Array, "steps rows"], Step]:
+        step: Callable[[Carry, Columns, Array], tuple[Carry, Bool[Array, " rows"], Recorded]],
+    ) -> tuple[Int[Array, "steps rows"], Bool[Array, "steps rows"], Recorded]:
         """Step until the sentences run out. Return each step's columns, its ends and its record.
 
         `start` takes lengths. `step` also takes its own number, and says which sentences it ends.

@@ -53,11 +53,9 @@ def gold_scores(
         with precision(bfloat16):
             tables, _ = network.encode(jnp.asarray(shard.features), jnp.asarray(shard.begins))
             score = network.scoring(tables)
-            return (
-                static_losses(score, shard, None)
-                if network.is_local
-                else -taken_scores(score, shard)
-            )
+            if network.is_local:
+                return static_losses(score, shard, None)
+            return -taken_scores(score, shard)
 
     weights, losses = jax.device_put(model.weights), np.zeros(examples.candidate_counts.sum())
     for layout in batches.plan(0):

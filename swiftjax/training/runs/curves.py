@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from swiftjax.errors import missing_extra
+from swiftjax.errors import import_extra
 from swiftjax.storage.checkpoints import History
 
 _NAMES = {"loss": "train/loss", "seconds": "train/seconds"}
@@ -11,11 +11,8 @@ _NAMES |= {name: f"dev/{name}" for name in ("uas", "las", "upos")}
 
 class Curves:
     def __init__(self, folder: Path) -> None:
-        try:
-            from tensorboardX import SummaryWriter
-        except ImportError:
-            raise missing_extra("--tensorboard", "tensorboard") from None
-        self._open, self._folder, self._written = SummaryWriter, folder, 0
+        self._open = import_extra("tensorboardX", "--tensorboard", "tensorboard").SummaryWriter
+        self._folder, self._written = folder, 0
 
     def extend(self, history: History) -> None:
         """Write the epochs that this process has not. They replace what an earlier one wrote."""

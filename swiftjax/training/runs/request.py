@@ -1,7 +1,9 @@
 """From what a user asked for to a new run, or to the earlier run that they mean."""
 
 import logging
+import os
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -36,25 +38,19 @@ log = logging.getLogger(__name__)
 class Request:
     """Only what was given. A new run fills the rest from the preset, and a resumed one from its record."""
 
-    preset: str | None
+    data: Data
     settings: dict[str, Any]
-    train: list[Path] | None
-    dev: Path | None
-    vectors: Path | None
-    devices: int | None
-    init: Path | None = None
+    preset: str | None = None
+    devices: int | None = None
     unset: Unset = field(default_factory=dict)
 
     def find_run(self, out: Path | None, resume: bool) -> Run:
         if not resume:
             return self._new(out)
         if out is None:
-            records = sorted(
-                _RUNS.glob(f"*/{RECORD}"), key=lambda record: -record.stat().st_mtime_ns
-            )
+            records = sorted(_RUNS.glob(f"*/{RECORD}"), key=os.path.getmtime, reverse=True)
             for run in (Run.open(record.parent) for record in records):
-                # With no --out, flags that name data are the whole command again, defaults and all.
-                if not self._conflict(run) and (not self.train or self._is_whole_command(run)):
+                if not self._conflict(run) and self._is_whole_command(run):
                     return self._resumed(run)
         elif (out / RECORD).exists():
             run = Run.open(out)
@@ -62,24 +58,24 @@ class Request:
                 raise SwiftjaxError(f"{out}: the run {conflict}, and --resume cannot change that")
             return self._resumed(run)
         # A run killed before it wrote its record lost nothing, but only flags can say what it was.
-        if not (self.train or self.preset or self.settings):
+        if not (self.data.train or self.preset or self.settings):
             raise SwiftjaxError(f"{out or _RUNS}: there is no run to resume")
         run = self._new(out)
         log.info(f"Found no such run to resume, so starting {run.folder}.")
         return run
 
     def _is_whole_command(self, run: Run) -> bool:
-        if self.init and run.has_outlived_init:  # The settings that it lent are gone with it.
+        """With no --out, flags that name data are the whole command again, defaults and all."""
+        # An upgraded model no longer says which settings it lent.
+        if not self.data.train or (self.data.init and run.has_outlived_init):
             return True
-        asked = replace(self, unset=run.unset).config(on_sample=False)
-        return run.config == asked and bool(run.data.init) == bool(self.init)
+        asked = replace(self, unset=run.unset).config()
+        return run.config == asked and bool(run.data.init) == bool(self.data.init)
 
     def _given(self) -> dict[str, Any]:
         """Return the settings, with a system's name or file turned into what models record."""
-        given: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value
-            for name, value in self.settings.items()
-        }
+        given = dict(self.settings)
+        given |= {name: tuple(value) for name, value in given.items() if isinstance(value, list)}
         if "system" in given and not given.get("moves"):
             sizes = {name: given[name] for name in ("capacity", "distance") if name in given}
             found = settings_of(given["system"], **sizes)
@@ -87,13 +83,13 @@ class Request:
             given |= {name: found[name] for name in kept}
         return given
 
-    def config(self, on_sample: bool) -> Config:
+    def config(self) -> Config:
         given = self._given()
-        if self.init:
-            config = self._continued(load_model(self.init).config, given)
+        if self.data.init:
+            config = self._continued(load_model(self.data.init).config, given)
         else:
-            config = Config(**self._preset(on_sample) | given)
-        if config.encoder and self.vectors:
+            config = Config(**self._preset(on_sample=not self.data.train) | given)
+        if config.encoder and self.data.vectors:
             raise SwiftjaxError("--encoder takes the place of --vectors")
         system = configured(config)
         if config.explore and not system.has_dynamic_oracle:
@@ -109,66 +105,56 @@ class Request:
     def _preset(self, on_sample: bool) -> dict[str, Any]:
         implied = "accurate" if self.settings.get("encoder") else "fast"
         name = self.preset or ("adapters" if self.settings.get("adapter_rank") else implied)
-        preset = {
-            key: value
-            for key, value in PRESETS[name].items()
-            if key not in self.unset.get(name, ())
-        }
+        preset = _without(PRESETS[name], self.unset.get(name, ()))
         is_bare = on_sample and "batch_unit" not in preset | self.settings
         counted = _BY_EPOCHS_ALONE if is_bare or "epochs" in self.settings else {}
         return (_FOR_THE_SAMPLE if is_bare else {}) | preset | counted
 
     def _continued(self, old: Config, given: dict[str, Any]) -> Config:
-        if self.preset or self.vectors:
+        if self.preset or self.data.vectors:
             raise SwiftjaxError("--init takes the place of --preset and --vectors")
         if (old.scorer, given.get("scorer")) == ("additive", "factored"):
             old = replace(old, scorer="factored")  # It has all the other's weights, and a few more.
         for name in NETWORK_SETTINGS:
             if name in given and given[name] != getattr(old, name):
+                fixed = _shown(name, getattr(old, name))
                 raise SwiftjaxError(
-                    f"{self.init}: it has {_shown(name, getattr(old, name))}, and --init cannot change that"
+                    f"{self.data.init}: it has {fixed}, and --init cannot change that"
                 )
         return replace(old, **_FOR_FINE_TUNING | given)
 
     def _new(self, folder: Path | None) -> Run:
-        config = self.config(on_sample=not self.train)
+        config = self.config()
         folder = folder or _RUNS / f"{config.system}-{max(_numbered(config.system), default=0) + 1}"
         check_unused(folder)
-        data = Data(self.train or [SAMPLE], self.dev, self.vectors, self.init)
+        data = replace(self.data, train=self.data.train or [SAMPLE])
         return Run(folder, config, data, data.checksums(), self.devices)
 
     def _conflict(self, run: Run) -> str | None:
         """Say how a run differs from what was given, if it does."""
         asked = self._given()
         if self.preset:
-            on_sample = not self.train and run.data.train == [SAMPLE]
+            on_sample = not self.data.train and run.data.train == [SAMPLE]
             preset = vars(Config()) | replace(self, unset=run.unset)._preset(on_sample)
             if not configured(run.config).is_projective:
                 preset["pseudo_projective"] = False
-            asked = {
-                name: value for name, value in preset.items() if name not in SYSTEM_SETTINGS
-            } | asked
+            asked = _without(preset, SYSTEM_SETTINGS) | asked
         for name, value in vars(run.config).items():
             if asked.get(name, value) != value:
                 return f"has {_shown(name, value)}"
-        for role, checksums in self._data(run).checksums().items():
-            is_upgrade = (
-                role == "init" and run.has_outlived_init and self.init in (None, run.data.init)
-            )
-            if checksums != run.checksums.get(role) and not is_upgrade:
+        is_upgrade = run.has_outlived_init and self.data.init in (None, run.data.init)
+        for role, checksums in self._resumed(run).data.checksums().items():
+            if checksums != run.checksums.get(role) and not (role == "init" and is_upgrade):
                 return f"began with other --{role} data"
         return None
 
-    def _data(self, run: Run) -> Data:
-        return Data(
-            self.train or run.data.train,
-            self.dev or run.data.dev,
-            self.vectors or run.data.vectors,
-            self.init or run.data.init,
-        )
-
     def _resumed(self, run: Run) -> Run:
-        return replace(run, data=self._data(run), devices=self.devices or run.devices)
+        data = replace(run.data, **{role: path for role, path in vars(self.data).items() if path})
+        return replace(run, data=data, devices=self.devices or run.devices)
+
+
+def _without(settings: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name not in names}
 
 
 def _shown(name: str, value: Any) -> str:

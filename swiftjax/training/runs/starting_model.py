@@ -25,9 +25,8 @@ _SUBWORDS = "embedding.subwords"
 
 def starting_model(run: Run, trees: Iterable[Sentence], vectors: Vectors | None) -> Model:
     """If there is a checkpoint, it is to replace the weights that are trained."""
-    if (_copies_encoder(run) or run.has_outlived_init) and checkpoints.latest(
-        run.folder / CHECKPOINTS
-    ):
+    has_checkpoint = checkpoints.latest(run.folder / CHECKPOINTS) is not None
+    if has_checkpoint and (_copies_encoder(run) or run.has_outlived_init):
         if kept := _kept(run):
             return with_random_weights(with_base(kept))
         if _copies_encoder(run):
