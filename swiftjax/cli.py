@@ -106,18 +106,9 @@ def add_cluster_flags(parser: argparse.ArgumentParser) -> None:
 
 def join_cluster(arguments: argparse.Namespace) -> None:
     by_hand = (arguments.coordinator, arguments.processes, arguments.process_id)
-    if not arguments.distributed and by_hand == (None, None, None):
-        if arguments.coordinator_bind is not None:
-            raise SwiftjaxError("--coordinator-bind needs --coordinator or --distributed")
-        return
-    # With --distributed, the cluster can tell how many processes there are, and which this is.
-    if not arguments.distributed or by_hand[1:] != (None, None):
-        has_address = arguments.coordinator is not None or os.getenv("JAX_COORDINATOR_ADDRESS")
-        is_numbered = arguments.process_id in range(arguments.processes or 0)
-        if not (is_numbered and (has_address or arguments.distributed)):
-            raise SwiftjaxError(
-                "give --coordinator, --processes N and a --process-id from 0 to N - 1"
-            )
-    from swiftjax.support.cluster import join
+    if arguments.distributed or by_hand != (None, None, None):
+        from swiftjax.support.cluster import join
 
-    join(*by_hand, arguments.coordinator_bind)
+        join(*by_hand, arguments.coordinator_bind, asks_cluster=arguments.distributed)
+    elif arguments.coordinator_bind is not None:
+        raise SwiftjaxError("--coordinator-bind needs --coordinator or --distributed")

@@ -20,41 +20,44 @@ _LONGEST_WAIT_MS = 7 * 24 * 3600 * 1000
 
 
 def join(
-    coordinator: str | None, processes: int | None, process_id: int | None, bind: str | None
+    coordinator: str | None,
+    processes: int | None,
+    process_id: int | None,
+    bind: str | None,
+    asks_cluster: bool = False,
 ) -> None:
-    """Join a job of several processes. What is not given, JAX asks of Slurm or the TPU runtime."""
+    """Join a job of several processes. JAX can ask Slurm or the TPU runtime what is not given."""
     coordinator = _address("--coordinator", coordinator, "JAX_COORDINATOR_ADDRESS")
     bind = _address("--coordinator-bind", bind, "JAX_COORDINATOR_BIND_ADDRESS")
+    if asks_cluster:  # `initialize` would ask too, but then listen on every interface.
+        ask = clusters.ClusterEnv.auto_detect_unset_distributed_params
+        with _joining():
+            found = ask(coordinator, processes, process_id, [], None, _START_SECONDS)
+        coordinator, processes, process_id, _ = found
+    if coordinator is None or processes is None or process_id not in range(processes):
+        raise SwiftjaxError("give --coordinator, --processes N and a --process-id from 0 to N - 1")
+    bind = bind or coordinator
+    if process_id == 0:
+        _check_can_listen(bind, processes)
     # The service swallows SIGTERM. Only orbax's checkpoint managers, which we do not use, ask it.
     jax.config.update("jax_enable_preemption_service", False)
-    try:
-        if None in (coordinator, processes, process_id):
-            # `initialize` would find these too, but then listen on every interface.
-            detect = clusters.ClusterEnv.auto_detect_unset_distributed_params
-            found = detect(coordinator, processes, process_id, [], None, _START_SECONDS)
-            coordinator, processes, process_id, _ = found
-        if coordinator is None or processes is None:
-            raise SwiftjaxError(
-                "this is no Slurm or TPU job; give --coordinator, --processes and --process-id"
-            )
-        if process_id == 0:
-            _check_can_listen(bind or coordinator, processes)
+    with _joining():
         jax.distributed.initialize(
-            coordinator,
-            processes,
-            process_id,
-            task_gpus(),
-            coordinator_bind_address=bind or coordinator,
+            coordinator, processes, process_id, task_gpus(), coordinator_bind_address=bind
         )
-    except SwiftjaxError:
-        raise
-    except (ValueError, RuntimeError) as error:
-        cause = str(error).splitlines()[0]
-        raise SwiftjaxError(f"could not join the other processes: {cause}") from None
     if jax.config.values["jax_cpu_collectives_implementation"] == "gloo":
         xla_bridge.register_backend_factory(
             "cpu", lambda: _cpu_client(coordinator), fail_quietly=False
         )
+
+
+@contextmanager
+def _joining() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, RuntimeError) as error:
+        cause = str(error).splitlines()[0]
+        raise SwiftjaxError(f"could not join the other processes: {cause}") from None
 
 
 def _cpu_client(coordinator: str) -> Any:
@@ -91,23 +94,18 @@ def _places(address: str) -> list[tuple[socket.AddressFamily, Any]]:
 def _check_can_listen(address: str, processes: int) -> None:
     """JAX's server would end in a segmentation fault, or wait for hosts that cannot reach it."""
     try:
-        places = _places(address)
-        if all(ip_address(place[0]).is_loopback for _, place in places):
-            _check_one_host(address, places[0][1][0], processes)
-        socket.create_server(places[0][1], family=places[0][0]).close()
+        family, place = _places(address)[0]
+        socket.create_server(place, family=family).close()
     except (OSError, UnicodeError) as error:
         raise SwiftjaxError(
             f"cannot listen on {address}: {error}; choose another port, or set --coordinator-bind"
         ) from None
-
-
-def _check_one_host(address: str, loopback: str, processes: int) -> None:
-    """Debian maps a host's own name to 127.0.1.1. Without Slurm, a name implies other hosts."""
-    host = address.rsplit(":", 1)[0].strip("[]")
-    nodes = os.getenv("SLURM_STEP_NUM_NODES")
-    if processes > 1 and (int(nodes) > 1 if nodes else host not in ("localhost", loopback)):
+    # Debian maps a host's own name to 127.0.1.1. Without Slurm, a name implies other hosts.
+    host, nodes = address.rsplit(":", 1)[0].strip("[]"), os.getenv("SLURM_STEP_NUM_NODES")
+    has_other_hosts = int(nodes) > 1 if nodes else host not in ("localhost", place[0])
+    if processes > 1 and has_other_hosts and ip_address(place[0]).is_loopback:
         raise SwiftjaxError(
-            f"on this host {host} is {loopback}, which other hosts cannot reach; give every process "
+            f"on this host {host} is {place[0]}, which other hosts cannot reach; give every process "
             "--coordinator with this host's network address, or with 127.0.0.1 if all run here"
         )
 
