@@ -1,60 +1,73 @@
 """A spaCy pipeline component: `nlp.add_pipe("swiftjax")`.
 
-spaCy imports this file whenever it starts, so JAX waits until a component is made.
+spaCy imports this file whenever it starts, so JAX waits until a component is used.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from traceback import walk_stack
 from typing import Any, Self
 
 import srsly
 from spacy.language import Language
+from spacy.pipeline import Pipe, dep_parser, lemmatizer, morphologizer, tagger
 from spacy.tokens import Doc
-from spacy.util import raise_error
+from spacy.training import Example
+from spacy.util import minibatch
 
 import swiftjax
-from swiftjax.spacy_docs import add_noun_chunks, annotate, is_split, sentences_of
+from swiftjax.spacy_docs import add_noun_chunks, annotate, clear_tags, is_split, sentences_of
 
-ErrorHandler = Callable[[str, Any, list[Doc], Exception], Any]
-
-_DEFAULTS = {"model": None, "beam": 1, "tags": "all", "batch_words": None}
 _TOKEN_FIELDS = ("head", "dep", "pos", "tag", "morph", "lemma", "is_sent_start")
-_ASSIGNS = [*(f"token.{name}" for name in _TOKEN_FIELDS), "doc.sents"]
 
 
-class Component:
+class Component(Pipe):
+    """It loads its model on first use, since a saved pipeline brings its own after it is made."""
+
     def __init__(
-        self, model: str | None, beam: int, tags: str, batch_words: int | None = None
+        self, name: str, model: str | None, batch_words: int | None, options: dict[str, Any]
     ) -> None:
-        self._model, self._beam, self._tags, self._batch_words = model, beam, tags, batch_words
-        self.name = "swiftjax"
-        self._error_handler: ErrorHandler = raise_error
+        self.name, self._model, self._batch_words, self._options = name, model, batch_words, options
 
     @cached_property
     def _parser(self) -> "swiftjax.Parser":
         return swiftjax.load(self._model, batch_words=self._batch_words)
 
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """spaCy also asks while it opens a saved pipeline, whose `model` must not be fetched."""
+        from swiftjax.storage.hub import local_model
+        from swiftjax.storage.models import load_model
+        from swiftjax.trees.sentence import plain
+
+        with suppress(swiftjax.SwiftjaxError, OSError):
+            is_loaded, folder = "_parser" in vars(self), local_model(self._model or "en-fast")
+            model = self._parser._model if is_loaded else load_model(folder)
+            return tuple(sorted({"ROOT", "dep", *map(plain, model.vocabulary.word_labels)}))
+        return ()
+
+    def score(self, examples: Iterable[Example], **settings: Any) -> dict[str, Any]:
+        """Give the scores of the spaCy components that this one stands for."""
+        examples = list(examples)
+        return (
+            tagger.tagger_score(examples, **settings)
+            | morphologizer.morphologizer_score(examples, **settings)
+            | lemmatizer.lemmatizer_score(examples, **settings)
+            | dep_parser.parser_score(examples, **settings)
+        )
+
     def __call__(self, doc: Doc) -> Doc:
         self._parse([doc])
         return doc
 
-    def pipe(self, docs: Iterable[Doc], batch_size: int = 1000) -> Iterator[Doc]:
+    def pipe(self, docs: Iterable[Doc], *, batch_size: int = 1000) -> Iterator[Doc]:
         """A bad document alone goes to the error handler, and is left out if that returns."""
         # What is wrong with the model or the settings is no document's fault.
-        self._parser.parse([], self._beam, tags=self._tags)
-        docs = iter(docs)
-        while batch := list(islice(docs, batch_size)):
+        self._parser.parse([], **self._options)
+        for batch in minibatch(docs, batch_size):
             yield from self._parsed(batch)
-
-    def set_error_handler(self, error_handler: ErrorHandler) -> None:
-        self._error_handler = error_handler
-
-    def get_error_handler(self) -> ErrorHandler:
-        return self._error_handler
 
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
         """Write an ordinary model folder."""
@@ -64,7 +77,7 @@ class Component:
         save_model(self._parser._model, Path(path))
 
     def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> Self:
-        """A pipeline from a release that saved no folder still needs the model in its config."""
+        """A pipeline that was saved without this component's folder needs the model in its config."""
         model = Path(path) if Path(path).exists() else self._model
         self._parser = swiftjax.load(model, batch_words=self._batch_words)
         return self
@@ -91,7 +104,7 @@ class Component:
             self._parse(docs)
         except swiftjax.SwiftjaxError as error:
             if len(docs) == 1:
-                self._error_handler(self.name, self, docs, error)
+                self.get_error_handler()(self.name, self, docs, error)
                 return
         else:
             yield from docs
@@ -103,33 +116,34 @@ class Component:
         starts = self._parser._sentence_starts(["" if is_split(doc) else doc.text for doc in docs])
         split = [*map(sentences_of, docs, starts)]
         words = [
-            [" ".join(token.text.split()) for token in one]
+            [" ".join(token.text.split()) for token in sentence]
             for sentences in split
-            for one in sentences
+            for sentence in sentences
         ]
-        trees = iter(self._parser.parse(words, self._beam, tags=self._tags))
+        trees = iter(self._parser.parse(words, **self._options))
         for doc, sentences in zip(docs, split, strict=True):
+            # Whoever asks for only some tags has the others from elsewhere.
+            if self._options.get("tags", "all") == "all":
+                clear_tags(doc)
             annotate(doc, list(zip(sentences, trees, strict=False)))
 
 
-@Language.factory("swiftjax", default_config=_DEFAULTS, assigns=_ASSIGNS)
+@Language.factory(
+    "swiftjax",
+    default_config=dict.fromkeys(("model", "beam", "tags", "batch_words")),
+    assigns=[*(f"token.{name}" for name in _TOKEN_FIELDS), "doc.sents"],
+    default_score_weights={"dep_uas": 0.5, "dep_las": 0.5},
+)
 def make_component(
     nlp: Language,
     name: str,
     model: str | None,
-    beam: int,
-    tags: str,
-    batch_words: int | None = None,
+    beam: int | None,
+    tags: str | None,
+    batch_words: int | None,
 ) -> Component:
     add_noun_chunks(nlp.vocab)
-    component = Component(model, beam, tags, batch_words)
-    component.name = name
+    options = {key: value for key, value in (("beam", beam), ("tags", tags)) if value is not None}
+    component = Component(name, model, batch_words, options)
     component.set_error_handler(nlp.default_error_handler)
-    if not _is_built_from_config():
-        component._parser  # noqa: B018 (This loads it, so that a mistake shows at once.)
     return component
-
-
-def _is_built_from_config() -> bool:
-    """A saved pipeline is, and only then gets its data. Its `model` may be on another machine."""
-    return any(frame.f_code is Language.from_config.__code__ for frame, _ in walk_stack(None))

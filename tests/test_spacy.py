@@ -5,6 +5,8 @@ import shutil
 import pytest
 import spacy
 from spacy.lang.en import English
+from spacy.tokens import Doc, DocBin
+from spacy.training import Example
 
 from swiftjax import Parser, SwiftjaxError, Tree
 from swiftjax.spacy_docs import annotate
@@ -20,7 +22,7 @@ def pipeline(**config):
 
 
 def arcs(nlp):
-    return [(one.pos_, one.head.i, one.dep_) for one in nlp("The gulls ate all of the fish.")]
+    return [(word.pos_, word.head.i, word.dep_) for word in nlp("The gulls ate all of the fish.")]
 
 
 def test_documents_get_the_parser_s_trees(parser):
@@ -30,14 +32,14 @@ def test_documents_get_the_parser_s_trees(parser):
     sentences = [[token for token in sentence if not token.is_space] for sentence in doc.sents]
     assert [len(sentence) for sentence in sentences] == [4, 2, 1]
     for tokens, tree in zip(
-        sentences, parser.parse([map(str, one) for one in sentences]), strict=True
+        sentences, parser.parse([map(str, words) for words in sentences]), strict=True
     ):
         assert [token.pos_ for token in tokens] == tree.upos
         assert [token.dep_.lower() for token in tokens] == tree.deprels
         assert [
             (token.head != token) * (tokens.index(token.head) + 1) for token in tokens
         ] == tree.heads
-    given = spacy.tokens.Doc(nlp.vocab, ["Go", "now"], sent_starts=[True, True])
+    given = Doc(nlp.vocab, ["Go", "now"], sent_starts=[True, True])
     assert [token.dep_ for token in nlp(given)] == ["ROOT", "ROOT"]
 
 
@@ -64,8 +66,8 @@ def test_it_finds_the_noun_chunks_and_keeps_the_flags_that_are_set():
         ],
     }.items():
         assert [chunk.text for chunk in nlp(text).noun_chunks] == chunks
-    again = spacy.tokens.Doc(nlp.vocab).from_bytes(nlp("We saw the sea.").to_bytes())
-    theirs = spacy.tokens.Doc(
+    again = Doc(nlp.vocab).from_bytes(nlp("We saw the sea.").to_bytes())
+    theirs = Doc(
         nlp.vocab,
         ["Feed", "my", "dog"],
         heads=[0, 2, 0],
@@ -80,13 +82,58 @@ def test_it_finds_the_noun_chunks_and_keeps_the_flags_that_are_set():
 
 
 def test_it_sets_all_that_it_declares():
-    nlp = pipeline()
+    nlp = pipeline(tags="all")
     doc = nlp("The mice  ran.")
     assert [token.lemma_ for token in doc] == ["the", "mouse", " ", "run", "."]
     assert (doc[1].tag_, doc[1].morph.get("Number")) == ("NNS", ["Plur"])
     declared = nlp.analyze_pipes()["summary"]["swiftjax"]["assigns"]
     assert {"token.lemma", "token.morph", "token.head", "doc.sents"} <= set(declared)
     assert all(getattr(doc[0], name.removeprefix("token.")) for name in declared[:-1])
+
+
+def test_noun_chunks_outlast_every_way_of_saving_and_joining():
+    nlp, chunks = pipeline(), ["The cook", "a lid", "the pot"]
+    doc = nlp(spacy.blank("en")("The cook put a lid on the pot."))
+    assert not doc.user_data
+    vocab = pipeline().vocab
+    (binned,) = DocBin().from_bytes(DocBin(docs=[doc]).to_bytes()).get_docs(vocab)
+    for again in (doc, binned, Doc(vocab).from_json(doc.to_json()), doc[:].as_doc()):
+        assert [*map(str, again.noun_chunks)] == chunks
+    theirs = Doc(vocab, ["Feed", "it"], heads=[0, 0], deps=["ROOT", "dobj"], pos=["VERB", "PRON"])
+    joined = Doc.from_docs([binned, theirs, binned])
+    assert [*map(str, joined.noun_chunks)] == [*chunks, "it", *chunks]
+    with pytest.raises(ValueError, match="E029"):
+        list(nlp.make_doc("Not parsed").noun_chunks)
+
+
+@pytest.mark.parametrize(("tags", "kept"), [(None, False), ("all", False), ("upos", True)])
+def test_old_tags_stay_only_if_fewer_are_asked_for(tags, kept):
+    nlp = pipeline(model=str(DATA / "format-1"), tags=tags)  # It has learnt only UPOS.
+    old = {"lemmas": ["old"] * 3, "tags": ["OLD"] * 3, "morphs": ["Old=Yes"] * 3}
+    doc = nlp(Doc(nlp.vocab, ["Gulls", " ", "cry"], **old))
+    assert [doc.has_annotation(name) for name in ("LEMMA", "TAG", "MORPH")] == [kept] * 3
+    assert doc[0].pos_
+
+
+def test_it_has_labels_and_scores():
+    nlp, text = pipeline(tags="all"), "The mice ran. We saw them."
+    labels = nlp.pipe_labels["swiftjax"]
+    assert {token.dep_ for token in nlp(text)} < set(labels)
+    assert labels == nlp.meta["labels"]["swiftjax"]
+    gold = nlp(text)
+    gold[0].dep_ = "amod"
+    scores = nlp.evaluate([Example(nlp.make_doc(text), gold)])
+    perfect = ("dep_uas", "pos_acc", "tag_acc", "morph_acc", "lemma_acc", "sents_f")
+    assert [scores[name] for name in perfect] == [1] * len(perfect)
+    assert scores["dep_las"] == pytest.approx(5 / 6)
+
+
+def test_a_saved_pipeline_does_not_fetch_the_model_that_it_began_with(tmp_path, monkeypatch):
+    nlp = pipeline(model=str(DATA / "format-1"))
+    nlp.to_disk(tmp_path)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: pytest.fail("fetched"))
+    saved = spacy.load(tmp_path, config={"components.swiftjax.model": "someone/model"})
+    assert (arcs(saved), saved.pipe_labels) == (arcs(nlp), nlp.pipe_labels)
 
 
 def test_documents_share_a_call_with_the_given_batch_words(monkeypatch):
@@ -104,12 +151,12 @@ def test_documents_share_a_call_with_the_given_batch_words(monkeypatch):
 def test_a_saved_pipeline_carries_its_model(tmp_path):
     shutil.copytree(DATA / "format-1", tmp_path / "mine")
     nlp = pipeline(model=str(tmp_path / "mine"))
-    shutil.rmtree(tmp_path / "mine")
     nlp.to_disk(tmp_path / "saved")
+    shutil.rmtree(tmp_path / "mine")
     from_bytes = English.from_config(nlp.config).from_bytes(nlp.to_bytes())
     assert arcs(spacy.load(tmp_path / "saved")) == arcs(from_bytes) == arcs(nlp) != arcs(pipeline())
     with pytest.raises(SwiftjaxError, match="mine: not a model folder"):
-        pipeline(model=str(tmp_path / "mine"))
+        pipeline(model=str(tmp_path / "mine"))("Gulls cry.")
     component = nlp.get_pipe("swiftjax")
     with pytest.raises(SwiftjaxError, match="it is damaged"):
         component.from_bytes(component.to_bytes()[:-9])
