@@ -24,8 +24,8 @@ def parse_dataset(
     id_field: str = "id",
     model: str | os.PathLike[str] | None = None,
     workers: int | None = None,
-    beam: int = 1,
-    tags: str | Collection[str] = "all",
+    beam: int | None = None,
+    tags: str | Collection[str] | None = None,
     on_error: str = "stop",
     precision: str = "auto",
     batch_words: int | None = None,
@@ -41,9 +41,10 @@ def parse_dataset(
 
     if not isinstance(documents, data.Dataset):
         raise SwiftjaxError(f"documents must be a ray.data.Dataset, not {type(documents).__name__}")
-    if on_error not in ("stop", "raise", "skip"):
+    if on_error not in ("stop", "skip"):
         raise SwiftjaxError(f"on_error must be stop or skip, not {on_error!r}")
-    check_settings(beam=beam)
+    if beam is not None:
+        check_settings(beam=beam)
     check_count(batch_documents, "the documents in a batch", _MOST)
     if workers is not None:
         check_count(workers, "the number of workers", _MOST)
@@ -53,16 +54,21 @@ def parse_dataset(
             raise SwiftjaxError(f"the documents have no field {field!r}, only {', '.join(fields)}")
     # The model itself travels, since its folder may be on this host only.
     parser = ray.put(load(model, batch_words=batch_words, precision=precision))
-    cores, gpus = _share([node["Resources"] for node in ray.nodes() if node["Alive"]])
+    hosts = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    cores, gpus = _share(hosts)
+    at_first, reserved = _reservation(hosts, workers, cores, gpus)
     options = {"beam": beam, "tags": tags, "on_error": on_error}
+    options = {name: value for name, value in options.items() if value is not None}
     # Ray reads up to 128 MiB into one block, which would be one worker's task while others wait.
     return documents.repartition(target_num_rows_per_block=batch_documents).map_batches(
         _Worker,
         fn_constructor_args=(parser, cores, gpus, text_field, id_field, options),
-        compute=data.ActorPoolStrategy(size=workers),
+        compute=data.ActorPoolStrategy(
+            min_size=at_first, max_size=workers or (None if reserved else at_first)
+        ),
         batch_format="pyarrow",
         batch_size=batch_documents,
-        num_cpus=cores,
+        num_cpus=reserved,
         num_gpus=gpus,
     )
 
@@ -71,6 +77,21 @@ def _share(hosts: list[dict[str, float]]) -> tuple[int, int]:
     """Return a worker's cores and GPUs. A host with GPUs keeps a core for reading and writing."""
     cores = [int((host.get("CPU", 0) - 1) // host["GPU"]) for host in hosts if host.get("GPU")]
     return (max(1, min(cores)), 1) if cores else (1, 0)
+
+
+def _reservation(
+    hosts: list[dict[str, float]], workers: int | None, cores: int, gpus: int
+) -> tuple[int, float]:
+    """Return how many workers start at once, and the cores that Ray is to count for each.
+
+    Ray hangs unless some host has a whole core left for reading and writing.
+    """
+    places = sum(host.get("GPU" if gpus else "CPU", 0) for host in hosts)
+    if places < 1:  # The cluster has yet to grow.
+        return 1, cores
+    at_first = min(workers or 1, int(places))
+    spare = sum(max(0, host.get("CPU", 0) - 1) for host in hosts)
+    return at_first, min(cores, spare / at_first)
 
 
 class _Worker:

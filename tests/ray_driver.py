@@ -3,7 +3,7 @@
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 from threading import Event
 from unittest.mock import patch
@@ -13,6 +13,8 @@ import psutil
 import pyarrow as pa
 import ray
 from jax._src.xla_bridge import backends_are_initialized
+from pyarrow import parquet
+from ray.exceptions import RayError
 
 from swiftjax import SwiftjaxError, ray_data
 from swiftjax.support.machine import core_count
@@ -49,7 +51,7 @@ def title(process):
 
 
 def listening(process):
-    return [one.laddr.ip for one in process.net_connections() if one.status == "LISTEN"]
+    return [end.laddr.ip for end in process.net_connections() if end.status == "LISTEN"]
 
 
 class Stalling(ray_data._Worker):
@@ -63,15 +65,20 @@ class Stalling(ray_data._Worker):
         return words
 
 
+class Failing(ray_data._Worker):
+    def __call__(self, batch):
+        raise RuntimeError("a failure")
+
+
 def kill_the_stalled_worker(has_ended):
-    while not (STALLED.is_symlink() and any(Path("words").glob("*.parquet"))):
+    while not (STALLED.is_symlink() and any(Path("words.partial").glob("*.parquet"))):
         if has_ended.wait(0.1):
             return None
     addresses = of_each_process(listening) | {None: listening(psutil.Process())}
     seen = {
-        "workers": sum("MapWorker" in one for one in of_each_process(title).values()),
-        "files": len(list(Path("words").glob("*.parquet"))),
-        "addresses": sorted({one for some in addresses.values() for one in some}),
+        "workers": sum("MapWorker" in name for name in of_each_process(title).values()),
+        "files": len(list(Path("words.partial").glob("*.parquet"))),
+        "addresses": sorted({address for some in addresses.values() for address in some}),
     }
     psutil.Process(int(os.readlink(STALLED))).kill()
     return seen
@@ -86,6 +93,21 @@ def run_example_and_kill():
         finally:
             has_ended.set()
     return killing.result()
+
+
+def run_example_thrice():
+    """On one document. Return whether each run failed, and the rows of the output after it."""
+    script, outcomes = Path("example.py").read_text(), []
+    Path("again/documents").mkdir(parents=True)
+    with chdir("again"):
+        parquet.write_table(pa.table({"id": ["a"], "text": ["Gulls cry."]}), "documents/0.parquet")
+        for worker in (ray_data._Worker, Failing, ray_data._Worker):
+            has_failed = True
+            with suppress(RayError), patch.object(ray_data, "_Worker", worker):
+                exec(script, {})
+                has_failed = False
+            outcomes.append((has_failed, parquet.read_table("words").num_rows))
+    return outcomes
 
 
 def dataset(*batches):
@@ -108,7 +130,7 @@ def refusal(documents, **options):
 class Probe(ray_data._Worker):
     def __call__(self, batch):
         share = {
-            "given": ray.get_runtime_context().get_assigned_resources()["CPU"],
+            "given": ray.get_runtime_context().get_assigned_resources().get("CPU", 0),
             "cores": core_count(),
             "streams": self._parser._engine.streams,
             "devices": jax.local_device_count(),
@@ -117,15 +139,17 @@ class Probe(ray_data._Worker):
         return pa.Table.from_pylist([share])
 
 
-def share_of_a_worker():
+def share_of_a_worker(workers=1):
     with patch.object(ray_data, "_Worker", Probe):
-        return ray_data.parse_dataset(dataset(["a"]), workers=1).take_all()[0]
+        return ray_data.parse_dataset(dataset(["a"]), workers=workers).take_all()[0]
 
 
 if __name__ == "__main__":
-    with cluster(cores=4, gpus=0):
+    with cluster(cores=2, gpus=0):
         seen = {
             "kill": run_example_and_kill(),
+            "again": run_example_thrice(),
+            "crowded": share_of_a_worker(workers=3),
             "blank": schemas([], ["", " "]),
             "cpu": share_of_a_worker(),
             "refusals": [
@@ -134,6 +158,8 @@ if __name__ == "__main__":
                 refusal(["a"]),
             ],
         }
+    with cluster(cores=1, gpus=0):
+        seen["alone"] = share_of_a_worker(workers=None)
     with cluster(cores=5, gpus=2):
         seen["gpu"] = share_of_a_worker()
     Path("seen.json").write_text(json.dumps(seen | {"started_jax": backends_are_initialized()}))

@@ -60,7 +60,7 @@ def run_driver(folder, scratch):
         )
     try:
         with suppress(subprocess.TimeoutExpired):
-            driver.wait(timeout=300)
+            driver.wait(timeout=500)
     finally:
         for process in psutil.pids():
             with suppress(ProcessLookupError):
@@ -110,9 +110,15 @@ class TestOnACluster:
         order = [(name, "ascending") for name in ("doc_id", "sentence", "id")]
         assert parquet.read_table(seen["out"]).sort_by(order).equals(alone.sort_by(order))
 
+    def test_a_second_run_neither_doubles_the_rows_nor_loses_them_by_failing(self, seen):
+        assert seen["again"] == [[False, 3], [True, 3], [False, 3]]
+
+    def test_workers_that_would_fill_the_cluster_leave_a_core(self, seen):
+        assert (seen["crowded"]["given"], seen["alone"]["given"]) == (0.5, 0)
+
     def test_it_listens_only_on_loopback(self, seen):
-        addresses = [ip_address(one.removeprefix("::ffff:")) for one in seen["kill"]["addresses"]]
-        assert {one.is_loopback for one in addresses} == {True}
+        addresses = [ip_address(ip.removeprefix("::ffff:")) for ip in seen["kill"]["addresses"]]
+        assert {address.is_loopback for address in addresses} == {True}
 
     def test_a_skipped_document_is_named_by_its_id(self, seen):
         assert f"Skipped document 'page-{BAD}': the text must be a string" in seen["log"]
