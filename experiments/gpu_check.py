@@ -16,7 +16,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from experiments.stages import HostOnly, file_to_file, stages
+from experiments.stages import HostOnly, file_to_file, read, stages
 from swiftjax.config import PRESETS, Config
 from swiftjax.engine.dispatch import Engine
 from swiftjax.engine.tuning import for_accelerator, prefers_bfloat16
@@ -30,7 +30,6 @@ from swiftjax.training.initial_model import new_model
 from swiftjax.training.learner import Learner
 from swiftjax.training.runs.request import SAMPLE
 from swiftjax.trees.sentence import Sentence
-from swiftjax.trees.word_batch import WordBatch
 
 LEAST_AGREEMENT = 99.0
 """Per cent of words. Rounding differs between devices and precisions, so close decisions may flip."""
@@ -81,12 +80,12 @@ class Check:
         trees = self.repeated(0 if model else engine.tuning.words_at(beam))
         reference = Engine(engine.model, precision="float32", devices=jax.devices("cpu")[:1])
         ours, cpus = (
-            one.predict(WordBatch.of([tree.forms for tree in some]), one.search(beam))
+            one.predict(read(as_conllu(some, some)), one.search(beam))
             for one, some in ((engine, trees), (reference, self.trees))
         )
         pairs = (
-            (ours.heads, cpus.heads),
-            (ours.labels, cpus.labels),
+            (ours.heads[0], cpus.heads[0]),
+            (ours.labels[0], cpus.labels[0]),
             (ours.tags["upos"], cpus.tags["upos"]),
         )
         is_same = np.all([mine == np.resize(theirs, len(mine)) for mine, theirs in pairs], axis=0)

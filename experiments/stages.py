@@ -7,46 +7,59 @@ from typing import Any
 import jax
 import numpy as np
 
+from swiftjax.batch import Batch, Chunk
 from swiftjax.engine.device_batch import DeviceBatch
 from swiftjax.engine.dispatch import Engine
 from swiftjax.engine.search import Work
-from swiftjax.engine.task import Task
-from swiftjax.formats.chunks import Chunk
-from swiftjax.formats.writer import BlockWriter
-from swiftjax.jobs.outputs import Output, parse_straight
-from swiftjax.jobs.pipeline import Pipeline, read_chunk
-from swiftjax.jobs.sources import Source
+from swiftjax.formats.cleaning import clean_words
+from swiftjax.formats.conllu_reader import read_conllu
+from swiftjax.formats.conllu_writer import write_conllu
+from swiftjax.formats.sources import Source
+from swiftjax.jobs.outputs import Output
+from swiftjax.jobs.straight import parse_straight
+from swiftjax.parser import Parser
 
 Job = Callable[[], object]
 
 
+def read(conllu: bytes) -> Batch:
+    batch = read_conllu(Batch([Chunk("conllu", conllu)]))
+    return batch.adding(lookup=clean_words(batch.words["form"].spans()))
+
+
+def parser_on(engine: Engine) -> Parser:
+    parser = Parser(engine.model)
+    parser.engine = engine
+    return parser
+
+
 def stages(engine: Engine, conllu: bytes, beam: int = 1) -> tuple[dict[str, Job], int]:
     """Return the jobs, and how many words each takes. `device` includes `encoder`."""
-    chunk, search = Chunk(conllu, ""), engine.search(beam)
-    (block, words), vocabulary = read_chunk(chunk), engine.model.vocabulary
-    writer, found = BlockWriter(vocabulary.tags, vocabulary.labels), engine.predict(words, search)
+    parser, words = parser_on(engine), read(conllu)
+    task = parser.task(beam, tags="upos")
+    (parsed,) = parser.stream([Chunk("conllu", conllu)], task)
 
     def features() -> list[DeviceBatch]:
         return [placed.batch for placed in engine.lay_out(words, beam)]
 
     def on_device(batches: list[DeviceBatch]) -> Job:
-        return lambda: jax.device_get([engine.launch(batch, search) for batch in batches])
+        return lambda: jax.device_get([engine.launch(batch, task.search) for batch in batches])
 
     return {
-        "reading": lambda: read_chunk(chunk),
+        "reading": lambda: read(conllu),
         "features": features,
         # With no sentences to decode, the same compiled program does all but its loop.
         "encoder": on_device(
-            [one._replace(lengths=np.zeros_like(one.lengths)) for one in features()]
+            [batch._replace(lengths=np.zeros_like(batch.lengths)) for batch in features()]
         ),
         "device": on_device(features()),
-        "writing": lambda: writer.write(block, found),
-    }, len(words.forms)
+        "writing": lambda: write_conllu(parsed),
+    }, int(words.lengths.sum())
 
 
 def file_to_file(engine: Engine, source: Path, output: Path) -> Job:
-    pipeline = Pipeline(engine, Task(engine.search()))
-    return lambda: parse_straight(pipeline, [Output(output, [Source.of(source, None)])])
+    parser = parser_on(engine)
+    return lambda: parse_straight(parser, {"tags": "upos"}, [Output(output, [Source.of(source)])])
 
 
 class HostOnly(Engine):

@@ -12,11 +12,16 @@ import re
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
+import swiftjax
+from swiftjax.batch import Chunk
 from swiftjax.formats.treebank import read_trees
 from swiftjax.support.files import write_bytes
-from swiftjax.text.tokenizer import split_sentences, split_words
+from swiftjax.trees.sentence import MAX_WORDS
+from swiftjax.trees.tree import Tree, trees_of
 
 _LONGEST, _HELD_OUT = 60, 250
 _GARBLED = re.compile(r"\ufffd|/ /|\b\w \. \w \.| \. com\b")
@@ -42,10 +47,20 @@ def _masc(corpora: Path) -> Iterator[str]:
             yield from re.sub(r"_[^_\s]*(?!\S)", "", text).splitlines()
 
 
+_parser = cache(swiftjax.load)
+
+
+def _split(texts: Iterable[str], format: str) -> Iterator[list[Tree]]:
+    """Yield each text's sentences, as the bundled model cuts them. They have words and no arcs."""
+    chunks = (Chunk(format, " ".join(text.split())) for text in texts)
+    for batch in _parser().stream(chunks, task=None):
+        trees = trees_of(batch)
+        yield from (trees[start:end] for start, end in pairwise(batch.chunk_bounds))
+
+
 def _sentences(paragraphs: Iterable[str]) -> Iterator[str]:
-    for paragraph in paragraphs:
-        line = " ".join(paragraph.replace("_", "").split())
-        yield from (line[words[0][0] : words[-1][1]] for words in split_sentences(line))
+    plain = (paragraph.replace("_", "") for paragraph in paragraphs)
+    return (tree.text for trees in _split(plain, "text") for tree in trees)
 
 
 def headlines(sentences: Iterable[str]) -> Iterator[str]:
@@ -90,11 +105,10 @@ def sources(corpora: Path, wikipedia: Path) -> dict[str, tuple[Iterable[str], in
     }
 
 
-def _words(sentence: str) -> list[str]:
-    """Some corpora come cut into words, as the Penn Treebank cuts them. Recut all as EWT does."""
+def _rejoined(sentence: str) -> str:
+    """Some corpora come cut into words, as the Penn Treebank cuts them."""
     sentence = re.sub(r"``|''|`", '"', sentence)
-    sentence = re.sub(r"(?i) (n?['’]) ?(s|m|d|t|re|ve|ll)\b", r"\1\2", sentence)
-    return [sentence[start:end] for start, end in split_words(sentence, 0, len(sentence))]
+    return re.sub(r"(?i) (n?['’]) ?(s|m|d|t|re|ve|ll)\b", r"\1\2", sentence)
 
 
 def fingerprints(words: list[str]) -> set[str]:
@@ -106,10 +120,10 @@ def fingerprints(words: list[str]) -> set[str]:
 
 def choose(sentences: Iterable[str], most: int, excluded: set[str]) -> Iterator[list[str]]:
     """Yield a random sample with no repeats, and nothing that `excluded` has a fingerprint of."""
-    shuffled = list(dict.fromkeys(sentences))
+    shuffled = [line for line in dict.fromkeys(sentences) if len(line) < MAX_WORDS]
     random.Random(0).shuffle(shuffled)
-    for sentence in shuffled:
-        words = _words(sentence)
+    for sentence, trees in zip(shuffled, _split(map(_rejoined, shuffled), "lines"), strict=True):
+        words = [word for tree in trees for word in tree.words]
         is_clean = 0 < len(words) <= _LONGEST and not _GARBLED.search(sentence)
         if is_clean and excluded.isdisjoint(fingerprints(words)):
             if (most := most - len(words)) < 0:

@@ -18,8 +18,8 @@ from swiftjax.errors import SwiftjaxError
 
 if TYPE_CHECKING:
     from swiftjax import decoding, systems
-    from swiftjax.inference.tree import Tree
     from swiftjax.parser import Parser, load
+    from swiftjax.trees.tree import Tree
 
 __version__ = "0.2.0"
 __all__ = ["Parser", "SwiftjaxError", "Tree", "decoding", "load", "systems"]

@@ -1,11 +1,25 @@
 """Tag and parse raw text, JSON Lines, Parquet, tokenised lines, CoNLL-U or CoNLL-X."""
 
+from argparse import BooleanOptionalAction
 from collections.abc import Sequence
 from pathlib import Path
 
 from swiftjax.cli import ArgumentParser, add_cluster_flags, join_cluster, positive
 from swiftjax.support.process import importing, run_as_program
 from swiftjax.support.reporting import reporting
+
+_OPTIONS = (
+    "beam",
+    "length_normalize",
+    "tags",
+    "k_best",
+    "confidence",
+    "keep_heads",
+    "on_error",
+    "ranges",
+    "offsets",
+    "newdoc",
+)
 
 
 def _flags() -> ArgumentParser:
@@ -16,16 +30,16 @@ def _flags() -> ArgumentParser:
         nargs="*",
         type=Path,
         metavar="INPUT",
-        help="files, in order, which may end in .gz or .xz (default or -: standard input)",
+        help="files, in order, which may end in .gz, .xz, .bz2 or .zst (default or -: standard input)",
     )
     add(
         "--input-format",
         choices=("conllu", "text", "lines", "tokens", "jsonl", "parquet"),
         help="lines and tokens have a sentence on each line, raw or tokenised "
-        "(default: by the name, such as .txt, .tok, .jsonl or .parquet, and else conllu)",
+        "(default: by the name, such as .conllu, .tok, .jsonl or .parquet, and the first line)",
     )
     add("--text-field", default="text", metavar="NAME", help="of a record (default: text)")
-    add("--id-field", metavar="NAME", help="of a record (default: id, if the first record has one)")
+    add("--id-field", metavar="NAME", help="of a record (default: id, where there is one)")
     outputs = parser.add_mutually_exclusive_group()
     outputs.add_argument(
         "-o",
@@ -51,22 +65,30 @@ def _flags() -> ArgumentParser:
     add(
         "--tags",
         metavar="LIST",
-        help="columns to predict: any of upos,xpos,feats,lemma, or all, or none "
-        "(default: upos, or all for a table)",
+        help="columns to predict: any of upos,xpos,feats,lemma, or all, or none (default: all)",
     )
-    add("--ranges", action="store_true", help="write a range line for every multiword token")
+    add(
+        "--ranges",
+        action=BooleanOptionalAction,
+        help="write a range line even for a token whose words add up to it (default: on)",
+    )
     add("--offsets", action="store_true", help="put each token's place in its document in MISC")
     add("--newdoc", action="store_true", help="mark each input file as a document")
     add("--k-best", type=positive, metavar="N", help="write up to N distinct trees, with scores")
     add("--confidence", action="store_true", help="put each arc's probability in MISC")
     add("--keep-heads", action="store_true", help="keep the input's arcs, and add the missing ones")
-    add("--beam", type=positive, default=1, metavar="N", help="beam width (default: 1, greedy)")
+    add(
+        "--beam",
+        type=positive,
+        metavar="N",
+        help="beam width (default: the one that the model was trained for)",
+    )
     add("--length-normalize", action="store_true", help="rank the beam by score per move")
     add(
         "--on-error",
         choices=("stop", "skip"),
         default="stop",
-        help="skip passes bad or over-long sentences through unparsed, and leaves out bad records",
+        help="skip passes bad or over-long sentences through unparsed, and leaves out bad records and files",
     )
     add(
         "--batch-words",
@@ -104,51 +126,48 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error(f"{arguments.output} is a folder; to write into it, use --output-dir")
     with reporting(parser.prog):
         with importing():
-            from swiftjax.engine.dispatch import Engine
-            from swiftjax.engine.task import Task
             from swiftjax.formats.records import Fields
+            from swiftjax.formats.sources import Source
             from swiftjax.formats.streams import STANDARD_STREAM
-            from swiftjax.formats.text_block import Extras
-            from swiftjax.jobs.jobs import parse_in_parts
-            from swiftjax.jobs.outputs import (
-                is_table,
-                one_output,
-                outputs_in,
-                parse_straight,
-            )
-            from swiftjax.jobs.pipeline import Pipeline
-            from swiftjax.jobs.sources import Source
-            from swiftjax.model.adapters import ready_model
-            from swiftjax.support import runtime
+            from swiftjax.jobs.in_parts import parse_in_parts
+            from swiftjax.jobs.outputs import one_output, outputs_in
+            from swiftjax.jobs.straight import parse_straight
+            from swiftjax.parser import load
 
-        paths = arguments.inputs or [STANDARD_STREAM]
-        fields = Fields(arguments.text_field, arguments.id_field)
+        fields, paths = (
+            Fields(arguments.text_field, arguments.id_field),
+            arguments.inputs or [STANDARD_STREAM],
+        )
         sources = [Source.of(path, arguments.input_format, fields) for path in paths]
-        as_table = is_table(arguments.output)
-        if as_table and (arguments.k_best or arguments.keep_heads):
-            parser.error("--k-best and --keep-heads need CoNLL-U output, not a table")
         if arguments.offsets and all(source.format == "conllu" for source in sources):
             parser.error("--offsets needs text as input, and CoNLL-U has none to count in")
-        if arguments.tags is None:
-            arguments.tags = "all" if as_table else "upos"
         if arguments.keep_heads and all(source.format != "conllu" for source in sources):
             parser.error("--keep-heads needs CoNLL-U input, which has heads to keep")
-        runtime.use_every_core()
-        join_cluster(arguments)
-        model = ready_model(arguments.model, arguments.encoder)
-        engine = Engine(model, arguments.batch_words, arguments.precision)
-        options = ("beam", "length_normalize", "tags", "k_best", "confidence", "keep_heads")
-        task = Task.checked(engine, **{name: getattr(arguments, name) for name in options})
-        extras = Extras(arguments.ranges, arguments.offsets, arguments.newdoc)
-        pipeline = Pipeline(engine, task, arguments.on_error == "skip", extras, as_table)
         if arguments.output_dir:
             outputs = outputs_in(arguments.output_dir, sources)
         else:
             outputs = one_output(arguments.output, sources)
+        if outputs[0].is_table and (arguments.k_best or arguments.keep_heads):
+            parser.error("--k-best and --keep-heads need CoNLL-U output, not a table")
+        settings = {
+            name: getattr(arguments, name) for name in ("batch_words", "precision", "encoder")
+        }
+        driver = load(arguments.model, **settings)
+        join_cluster(arguments)
+        options = {
+            name: value for name in _OPTIONS if (value := getattr(arguments, name)) is not None
+        }
         if arguments.work_dir:
-            parse_in_parts(pipeline, outputs, arguments.work_dir, arguments.part_bytes)
+            parse_in_parts(
+                driver,
+                options,
+                outputs,
+                arguments.work_dir,
+                arguments.part_bytes,
+                arguments.model or "en-fast",
+            )
         else:
-            parse_straight(pipeline, outputs)
+            parse_straight(driver, options, outputs)
 
 
 if __name__ == "__main__":

@@ -1,35 +1,32 @@
-"""The Python interface: words or text in, trees out."""
+"""The driver. Every way in makes chunks, and takes batches from `Parser.stream`."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence, Sized
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence, Sized
+from contextlib import closing
 from functools import cached_property, partial
+from itertools import count, pairwise
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-import numpy as np
-
+from swiftjax.batch import Batch, Chunk
 from swiftjax.engine.device_batch import ROW_LENGTHS
 from swiftjax.engine.dispatch import Engine
 from swiftjax.engine.search import MAX_BEAM, check_count, check_settings
-from swiftjax.engine.task import Task
-from swiftjax.errors import SwiftjaxError, import_extra
-from swiftjax.inference.sentences import (
-    SKIPPED,
-    Given,
-    KeepHeads,
-    batch_of,
-    checked,
-    equal_windows,
-    is_iterable,
-)
-from swiftjax.inference.splitting import sentence_starts, split_text
-from swiftjax.inference.texts import Texts
-from swiftjax.inference.tree import Tree, as_trees
+from swiftjax.engine.task import LEMMA, Task
+from swiftjax.errors import SwiftjaxError
+from swiftjax.formats import order
+from swiftjax.formats.cleaning import clean_words
+from swiftjax.formats.conllu_reader import read_conllu
+from swiftjax.formats.cuts import read_tokens
+from swiftjax.formats.objects import KeepHeads, is_iterable, read_words, text_chunks, word_chunks
+from swiftjax.lemmatizer.model import Lemmatizer
 from swiftjax.model.adapters import ready_model
+from swiftjax.splitter.model import Splitter
 from swiftjax.storage.models import Model
-from swiftjax.support.collector import collector_paused
 from swiftjax.support.ordered_map import gathered, ordered_map
 from swiftjax.support.runtime import check_not_forked, use_every_core
-from swiftjax.trees.text_batch import Document, Excerpt
+from swiftjax.trees.sentence import MAX_WORDS
+from swiftjax.trees.tree import Tree, ranked_trees_of, trees_of
 
 if TYPE_CHECKING:
     from conllu import TokenList
@@ -39,7 +36,7 @@ Sentences = Iterable["Sequence[str] | TokenList"]
 
 class ParseKeywords(TypedDict, total=False):
     length_normalize: bool
-    tags: str | Collection[str]
+    tags: str | Collection[str] | None
     confidence: bool
 
 
@@ -54,70 +51,92 @@ class Parser:
         devices: Sequence[Any] = (),
     ) -> None:
         check_settings(precision=precision, batch_words=batch_words)
-        self._model, self._settings, self._devices = model, (batch_words, precision), devices
+        self.model, self._settings, self._devices = model, (batch_words, precision), devices
+
+    def task(self, beam: int | None = None, **options: Any) -> Task:
+        check_not_forked()
+        return Task.checked(self.engine, beam, **options)
+
+    def stream(
+        self, chunks: Iterable[Chunk], task: Task | None, is_part: bool = False
+    ) -> Generator[Batch, None, None]:
+        """Gather chunks into batches, parse those on every core, and yield them in order.
+
+        With no task, only the words are found. For a part of a job, problems are not logged and
+        sentences are not numbered, since what comes before it is known only once it is joined.
+        """
+        check_not_forked()
+        size, threads = self._batch_size(chunks)
+        batches = map(Batch, gathered(chunks, size, attrgetter("weight"), attrgetter("format")))
+        with closing(ordered_map(partial(self._parsed, task), batches, threads)) as parsed:
+            yield from order.settled(parsed, bool(task and task.skips), is_part)
+
+    def _parsed(self, task: Task | None, batch: Batch) -> Batch:
+        batch = self._with_words(batch, bool(task and task.keep_heads))
+        if task is None:
+            return batch
+        if not task.skips:
+            batch = order.through_first_problem(batch)
+        form = batch.words["form"]
+        lookup = clean_words(
+            form.spans() if batch.format == "conllu" else form, self.model.vocabulary.normal_form
+        )
+        batch = batch.adding(lookup=lookup)
+        parses = task.find(self.engine, batch)
+        if LEMMA in task.tags:
+            batch = batch.adding(lemma=self._lemmatizer(lookup, parses.tags))
+        return task.with_trees(self.engine, task.with_tags(self.engine, batch, parses), parses)
+
+    def _with_words(self, batch: Batch, keep_heads: bool) -> Batch:
+        if batch.format == "conllu":
+            return read_conllu(batch, MAX_WORDS, keep_heads)
+        if batch.format == "words":
+            return read_words(batch, keep_heads)
+        return read_tokens(batch) if batch.format == "tokens" else self._splitter(batch)
+
+    def _batch_size(self, chunks: Iterable[Chunk]) -> tuple[int, int]:
+        """Return the words for a thread to take at a time, and the number of threads."""
+        tuning, streams = self.engine.tuning, self.engine.streams
+        if not isinstance(chunks, list):
+            return tuning.window_words, streams
+        # The end is in sight, so every core can have an equal share. One batch needs no thread.
+        total = sum(chunk.weight for chunk in chunks)
+        rounds = total // (streams * tuning.window_words) + 1
+        shares = max(1, min(rounds * streams, total // tuning.batch_words))
+        return total // shares + 1, streams * (shares > 1)
 
     def parse(
         self,
         sentences: Sentences,
-        beam: int = 1,
+        beam: int | None = None,
         *,
         keep_heads: KeepHeads = False,
         **options: Unpack[ParseKeywords],
     ) -> list[Tree]:
         """Parse lists of words, or TokenLists. Many in one call are far faster than one a call."""
-        task = self._task(beam, keep_heads, options)
-        return [tree for ranked in self._all(sentences, keep_heads, task) for tree in ranked[0]]
+        task = self.task(beam, keep_heads=keep_heads is not False, **options)
+        chunks = list(word_chunks(sentences, keep_heads))
+        return [tree for batch in self.stream(chunks, task) for tree in trees_of(batch)]
 
-    def parse_text(self, text: str, beam: int = 1, **options: Unpack[ParseKeywords]) -> list[Tree]:
-        """Split raw text into sentences and words, and parse them."""
-        task = self._task(beam, False, options)
-        with collector_paused():
-            (trees,) = Texts(self._engine, task).trees([text])
-        return trees or []
-
-    def pipe_text(
+    def k_best(
         self,
-        texts: Iterable[str],
-        beam: int = 1,
+        sentences: Sentences,
+        k: int,
+        beam: int | None = None,
         *,
-        on_error: str = "stop",
+        keep_heads: KeepHeads = False,
         **options: Unpack[ParseKeywords],
-    ) -> Iterator[Any]:
-        """Lazily yield a list of trees for each text. Many texts share a batch.
-
-        With `on_error="skip"`, a bad text gives None and a warning in the log.
-        """
-        return self._texts(texts, beam, on_error, options).trees(texts)
-
-    def table(
-        self,
-        texts: Iterable[str],
-        ids: Iterable[Any] | None = None,
-        beam: int = 1,
-        *,
-        on_error: str = "stop",
-        **options: Unpack[ParseKeywords],
-    ) -> Any:
-        """Return a `pyarrow.Table` with a row for each word, and by default all the tags.
-
-        `ids` has one for each text. Without it, `doc_id` counts the texts from 0.
-        """
-        pa = import_extra("pyarrow", "a table", "parquet")
-        if isinstance(texts, pa.Array | pa.ChunkedArray):
-            texts = texts.to_pylist()
-        stream, names = self._texts(texts, beam, on_error, {"tags": "all"} | options), _ids(pa, ids)
-        if names is not None and isinstance(texts, Sized):
-            _check_ids(len(names), len(texts))
-        table = stream.table(texts)
-        if names is None:
-            return table
-        _check_ids(len(names), stream.count)
-        return table.set_column(0, "doc_id", names.take(table["doc_id"]))
+    ) -> list[list[Tree]]:
+        """Return up to `k` distinct trees for each sentence, best first, with their scores."""
+        check_count(k, "the number of best trees", MAX_BEAM)
+        task = self.task(beam, k_best=k, keep_heads=keep_heads is not False, **options)
+        batches = self.stream(list(word_chunks(sentences, keep_heads)), task)
+        return [trees for batch in batches for trees in ranked_trees_of(batch)]
 
     def pipe(
         self,
         sentences: Sentences,
-        beam: int = 1,
+        beam: int | None = None,
         *,
         keep_heads: KeepHeads = False,
         on_error: str = "stop",
@@ -127,42 +146,68 @@ class Parser:
 
         With `on_error="skip"`, a bad sentence gives None and a warning in the log.
         """
-        task, each = (
-            self._task(beam, keep_heads, options),
-            checked(sentences, keep_heads, _skips(on_error)),
-        )
+        task = self.task(beam, keep_heads=keep_heads is not False, on_error=on_error, **options)
+        found = _trees_by_chunk(self.stream(word_chunks(sentences, keep_heads), task), task)
+        return (tree for _, trees in found for tree in ([None] if trees is None else trees))
 
-        def parse(window: list[Given]) -> list[Tree | None]:
-            trees = zip(window, self._parse_given(task, window)[0], strict=True)
-            return [None if given is SKIPPED else tree for given, tree in trees]
+    def parse_text(
+        self, text: str, beam: int | None = None, **options: Unpack[ParseKeywords]
+    ) -> list[Tree]:
+        """Split raw text into sentences and words, and parse them."""
+        batches = self.stream(list(text_chunks([text], [""])), self.task(beam, **options))
+        return [tree for batch in batches for tree in trees_of(batch)]
 
-        # An empty sentence counts too, or an endless run of them would never fill a window.
-        windows = gathered(each, self._engine.tuning.window_words, lambda one: len(one.words) or 1)
-        return (
-            tree for trees in ordered_map(parse, windows, self._engine.streams) for tree in trees
-        )
-
-    def k_best(
+    def pipe_text(
         self,
-        sentences: Sentences,
-        k: int,
-        beam: int = 1,
+        texts: Iterable[str],
+        beam: int | None = None,
         *,
-        keep_heads: KeepHeads = False,
+        on_error: str = "stop",
         **options: Unpack[ParseKeywords],
-    ) -> list[list[Tree]]:
-        """Return up to `k` distinct trees for each sentence, best first, with their scores."""
-        check_count(k, "the number of best trees", MAX_BEAM)
-        task = self._task(beam, keep_heads, options, k)
-        return [
-            [tree for tree in trees if tree.score != -np.inf]
-            for ranked in self._all(sentences, keep_heads, task)
-            for trees in zip(*ranked, strict=True)
-        ]
+    ) -> Iterator[Any]:
+        """Lazily yield a list of trees for each text. Many texts share a batch.
+
+        With `on_error="skip"`, a bad text gives None and a warning in the log.
+        """
+        task = self.task(beam, on_error=on_error, **options)
+        return _by_document(_trees_by_chunk(self.stream(_documents(texts), task), task))
+
+    def table(
+        self,
+        texts: Iterable[str],
+        ids: Iterable[Any] | None = None,
+        beam: int | None = None,
+        *,
+        on_error: str = "stop",
+        **options: Unpack[ParseKeywords],
+    ) -> Any:
+        """Return a `pyarrow.Table` with a row for each word.
+
+        `ids` has one for each text. Without it, `doc_id` counts the texts from 0.
+        """
+        from swiftjax.formats.table import id_array, pa, table_schema, write_table
+
+        task, names = self.task(beam, on_error=on_error, **options), id_array(ids)
+        if isinstance(texts, pa.Array | pa.ChunkedArray):
+            texts = texts.to_pylist()
+        if names is not None and isinstance(texts, Sized):
+            _check_ids(len(names), len(texts))
+        schema, documents = table_schema(pa.int64(), task.confidence), 0
+        tables = [schema.empty_table()]
+        for batch in self.stream(
+            _documents(texts, [] if names is None else names.to_pylist()), task
+        ):
+            tables.append(write_table(batch, schema))
+            documents = int(batch.chunks[-1].document_id) + 1
+        table = pa.concat_tables(tables[1:] or tables)
+        if names is None:
+            return table
+        _check_ids(len(names), documents)
+        return table.set_column(0, "doc_id", names.take(table["doc_id"]))
 
     def warm_up(
         self,
-        beam: int = 1,
+        beam: int | None = None,
         *,
         longest: int = 128,
         k: int | None = None,
@@ -171,78 +216,54 @@ class Parser:
     ) -> None:
         """Compile now all that calls with these options need, for sentences of up to `longest` words."""
         check_count(longest, "the longest sentence", ROW_LENGTHS[-1])
-        self._task(beam, bool(keep_heads), options, k).warm_up(self._engine, longest)
-        if self._engine.splitter:
-            self._engine.warm_up(self._engine.splitting, ROW_LENGTHS[0])
-        split_text([Excerpt("a", Document(0))], self._engine)
+        self.task(beam, k_best=k, keep_heads=bool(keep_heads), **options).warm_up(
+            self.engine, longest
+        )
+        self._splitter.warm_up()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Parser, (self._model, *self._settings)
+        return Parser, (self.model, *self._settings)
 
     @cached_property
-    def _engine(self) -> Engine:
+    def engine(self) -> Engine:
         """JAX starts only now, so that a process may fork between loading and parsing."""
         use_every_core()
-        return Engine(self._model, *self._settings, self._devices)
+        return Engine(self.model, *self._settings, self._devices)
 
-    def _task(
-        self, beam: int, keep_heads: KeepHeads, options: ParseKeywords, k_best: int | None = None
-    ) -> Task:
-        check_not_forked()
-        return Task.checked(
-            self._engine, beam, k_best=k_best, keep_heads=keep_heads is not False, **options
-        )
+    @cached_property
+    def _splitter(self) -> Splitter:
+        return Splitter(self.engine)
 
-    def _all(
-        self, sentences: Sentences, keep_heads: KeepHeads, task: Task
-    ) -> list[list[list[Tree]]]:
-        engine, each = self._engine, checked(sentences, keep_heads)
-        # A generator runs the user's code, which may well need the collector.
-        each = each if isinstance(sentences, list) else iter(list(each))
-        with collector_paused():
-            size, least = engine.tuning.window_words, engine.tuning.batch_words
-            windows = equal_windows(list(each), size, least, engine.streams)
-            threads = engine.streams * (len(windows) > 1)
-            return list(ordered_map(partial(self._parse_given, task), windows, threads))
-
-    def _texts(self, texts: Any, beam: int, on_error: str, options: ParseKeywords) -> Texts:
-        if isinstance(texts, str | bytes) or not is_iterable(texts):
-            raise SwiftjaxError(
-                "texts must be a list or stream of strings; for one, use parse_text"
-            )
-        task = self._task(beam, False, options)
-        return Texts(self._engine, task, _skips(on_error), "texts")
-
-    def _sentence_starts(self, texts: Sequence[str]) -> list[set[int]]:
-        check_not_forked()
-        return sentence_starts(texts, self._engine)
-
-    def _parse_given(self, task: Task, sentences: list[Given]) -> list[list[Tree]]:
-        """Return a list of trees for each rank."""
-        words, origins = [one.words for one in sentences], [one.tokens for one in sentences]
-        ranked = task.run(self._engine, batch_of(sentences, task.keep_heads))
-        return [
-            as_trees(words, task.shown(found, True), self._engine.model.vocabulary, origins, rank)
-            for rank, found in enumerate(ranked, 1)
-        ]
+    @cached_property
+    def _lemmatizer(self) -> Lemmatizer:
+        return Lemmatizer(self.model.parts["lemmas"])
 
 
-def _skips(on_error: str) -> bool:
-    if on_error not in ("stop", "raise", "skip"):
-        raise SwiftjaxError(f"on_error must be stop or skip, not {on_error!r}")
-    return on_error == "skip"
+def _documents(texts: Any, ids: Sequence[Any] = ()) -> Iterable[Chunk]:
+    if not is_iterable(texts):
+        raise SwiftjaxError("texts must be a list or stream of strings; for one, use parse_text")
+    names = (f"document {ids[n]!r}" if n < len(ids) else f"texts[{n}]" for n in count())
+    chunks = text_chunks(texts, names)
+    return list(chunks) if isinstance(texts, list) and len(texts) < 64 else chunks
 
 
-def _ids(pa: Any, ids: Any) -> Any:
-    if ids is None or isinstance(ids, pa.Array | pa.ChunkedArray):
-        return ids
-    if isinstance(ids, str | bytes) or not is_iterable(ids):
-        raise SwiftjaxError("ids must be a list with an id for each text")
-    ids = list(ids)
-    try:
-        return pa.array(ids, None if ids else pa.string())
-    except (pa.ArrowException, OverflowError, TypeError):  # No one type holds them all.
-        return pa.array(map(str, ids))
+def _trees_by_chunk(
+    batches: Iterable[Batch], task: Task
+) -> Iterator[tuple[Chunk, list[Tree] | None]]:
+    """A chunk that was skipped has None."""
+    for batch in batches:
+        trees, bounds = trees_of(batch), pairwise(batch.chunk_bounds.tolist())
+        for chunk, (start, end) in zip(batch.chunks, bounds, strict=True):
+            if task.skips or not chunk.problem:
+                yield chunk, None if chunk.problem else trees[start:end]
+
+
+def _by_document(found: Iterable[tuple[Chunk, list[Tree] | None]]) -> Iterator[list[Tree] | None]:
+    document = None
+    for chunk, trees in found:
+        document = trees if chunk.opens_document else [*(document or ()), *(trees or ())]
+        if chunk.closes_document:
+            yield document
 
 
 def _check_ids(ids: int, texts: int) -> None:

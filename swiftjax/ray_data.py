@@ -1,8 +1,6 @@
 """Parse on a Ray cluster: a Dataset of documents in, a Dataset of words out."""
 
-import logging
 import os
-import re
 from collections.abc import Collection
 from typing import Any
 
@@ -10,7 +8,6 @@ import jax
 
 from swiftjax.engine.search import check_count, check_settings
 from swiftjax.errors import SwiftjaxError, import_extra
-from swiftjax.inference import texts
 from swiftjax.parser import load
 from swiftjax.support.machine import limit_cores
 
@@ -58,7 +55,6 @@ def parse_dataset(
     cores, gpus = _share(hosts)
     at_first, reserved = _reservation(hosts, workers, cores, gpus)
     options = {"beam": beam, "tags": tags, "on_error": on_error}
-    options = {name: value for name, value in options.items() if value is not None}
     # Ray reads up to 128 MiB into one block, which would be one worker's task while others wait.
     return documents.repartition(target_num_rows_per_block=batch_documents).map_batches(
         _Worker,
@@ -114,24 +110,6 @@ class _Worker:
             jax.config.update("jax_platforms", "cpu")
         self._parser: Any = ray.get(parser)
         self._text_field, self._id_field, self._options = text_field, id_field, options
-        texts.log.addFilter(self._name_in_log)
 
     def __call__(self, batch: Any) -> Any:
-        self._ids = batch[self._id_field]
-        try:
-            return self._parser.table(batch[self._text_field], self._ids, **self._options)
-        except SwiftjaxError as error:
-            raise SwiftjaxError(self._named(str(error))) from None
-
-    def _named(self, message: str) -> str:
-        """A document's place in a batch that Ray made means nothing to the user."""
-        return re.sub(
-            r"texts\[(\d+)\]",
-            lambda place: f"document {self._ids[int(place[1])].as_py()!r}",
-            message,
-            count=1,
-        )
-
-    def _name_in_log(self, record: logging.LogRecord) -> bool:
-        record.msg = self._named(record.msg)
-        return True
+        return self._parser.table(batch[self._text_field], batch[self._id_field], **self._options)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from swiftjax.cli import ArgumentParser, add_system_flags, positive
-from swiftjax.errors import InputError, SwiftjaxError
+from swiftjax.errors import SwiftjaxError
 from swiftjax.support.process import run_as_program
 from swiftjax.support.reporting import reporting
 
@@ -39,15 +39,14 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _show(arguments: Namespace) -> None:
-    from swiftjax.formats.streams import is_same_file, name_of, open_output
+    from swiftjax.formats.streams import name_of, open_output, refuse_to_replace
     from swiftjax.pictures.page import Picture, page
 
     for path in filter(None, (arguments.file, arguments.gold)):
-        if is_same_file(path, arguments.output):
-            raise SwiftjaxError(f"{arguments.output}: it is an input; choose another -o")
+        refuse_to_replace(path, arguments.output)
     title, last = name_of(arguments.file), arguments.first + arguments.count - 1
     numbered = enumerate(_trees(arguments.file, arguments.gold), 1)
-    wanted = (one for one in numbered if one[0] >= arguments.first)
+    wanted = islice(numbered, min(arguments.first - 1, sys.maxsize), None)
     pictures = [
         Picture(number, *pair) for number, pair in islice(wanted, min(arguments.count, sys.maxsize))
     ]
@@ -64,7 +63,9 @@ def _show(arguments: Namespace) -> None:
         name = arguments.system or "asw"
         system = systems.get(name, capacity=arguments.capacity, distance=arguments.distance)
         derived = steps_of(system, [picture.tree for picture in pictures])
-        pictures = [one._replace(steps=steps) for one, steps in zip(pictures, derived, strict=True)]
+        pictures = [
+            picture._replace(steps=steps) for picture, steps in zip(pictures, derived, strict=True)
+        ]
         title += f", as {name} derives it"
     with open_output(arguments.output) as stream:
         stream.write(page(title, pictures))
@@ -72,7 +73,7 @@ def _show(arguments: Namespace) -> None:
 
 def _trees(path: Path, gold: Path | None) -> Iterator[tuple[Any, Any]]:
     """Yield each tree with its gold one, if any."""
-    from swiftjax.formats.treebank import read_trees
+    from swiftjax.formats.treebank import MissingHeadsError, read_trees
     from swiftjax.metrics.attachment import aligned
     from swiftjax.trees.sentence import MAX_WORDS
 
@@ -81,12 +82,8 @@ def _trees(path: Path, gold: Path | None) -> Iterator[tuple[Any, Any]]:
             yield from ((tree, None) for tree in read_trees(path, MAX_WORDS))
         else:
             yield from (pair[::-1] for pair in aligned(read_trees(gold, MAX_WORDS), gold, path))
-    except InputError as error:
-        if error.cause.startswith(("found 1 of 10", "HEAD is '_'")):
-            raise SwiftjaxError(
-                f"{error} (to draw unparsed text, pipe it from swiftjax parse)"
-            ) from None
-        raise
+    except MissingHeadsError as error:
+        raise error.hinting("to draw unparsed text, pipe it from swiftjax parse") from None
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ spaCy imports this file whenever it starts, so JAX waits until a component is us
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -44,7 +45,7 @@ class Component(Pipe):
 
         with suppress(swiftjax.SwiftjaxError, OSError):
             is_loaded, folder = "_parser" in vars(self), local_model(self._model or "en-fast")
-            model = self._parser._model if is_loaded else load_model(folder)
+            model = self._parser.model if is_loaded else load_model(folder)
             return tuple(sorted({"ROOT", "dep", *map(plain, model.vocabulary.word_labels)}))
         return ()
 
@@ -74,7 +75,7 @@ class Component(Pipe):
         from swiftjax.storage.models import save_model
 
         Path(path).mkdir(parents=True, exist_ok=True)
-        save_model(self._parser._model, Path(path))
+        save_model(self._parser.model, Path(path))
 
     def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> Self:
         """A pipeline that was saved without this component's folder needs the model in its config."""
@@ -112,8 +113,19 @@ class Component(Pipe):
         yield from self._parsed(docs[: len(docs) // 2])
         yield from self._parsed(docs[len(docs) // 2 :])
 
+    def _sentence_starts(self, texts: list[str]) -> list[set[int]]:
+        from swiftjax.formats.objects import text_chunks
+
+        starts: list[set[int]] = [set() for _ in texts]
+        chunks = [chunk for chunk in text_chunks(texts, repeat("")) if chunk.content]
+        for batch in self._parser.stream(chunks, task=None):
+            places = batch.words["start"][batch.first_words].tolist()
+            for chunk, place in zip(batch.sentences["chunk"].tolist(), places, strict=True):
+                starts[int(batch.chunks[chunk].document_id)].add(place)
+        return starts
+
     def _parse(self, docs: list[Doc]) -> None:
-        starts = self._parser._sentence_starts(["" if is_split(doc) else doc.text for doc in docs])
+        starts = self._sentence_starts(["" if is_split(doc) else doc.text for doc in docs])
         split = [*map(sentences_of, docs, starts)]
         words = [
             [" ".join(token.text.split()) for token in sentence]
@@ -123,7 +135,7 @@ class Component(Pipe):
         trees = iter(self._parser.parse(words, **self._options))
         for doc, sentences in zip(docs, split, strict=True):
             # Whoever asks for only some tags has the others from elsewhere.
-            if self._options.get("tags", "all") == "all":
+            if self._options["tags"] in (None, "all"):
                 clear_tags(doc)
             annotate(doc, list(zip(sentences, trees, strict=False)))
 
@@ -143,7 +155,6 @@ def make_component(
     batch_words: int | None,
 ) -> Component:
     add_noun_chunks(nlp.vocab)
-    options = {key: value for key, value in (("beam", beam), ("tags", tags)) if value is not None}
-    component = Component(name, model, batch_words, options)
+    component = Component(name, model, batch_words, {"beam": beam, "tags": tags})
     component.set_error_handler(nlp.default_error_handler)
     return component

@@ -10,6 +10,8 @@ from spacy.parts_of_speech import IDS
 from spacy.tokens import Doc, MorphAnalysis, Span, Token
 from spacy.vocab import Vocab
 
+from swiftjax.trees.sentence import MAX_WORDS
+
 if TYPE_CHECKING:
     from swiftjax import Tree
 
@@ -34,7 +36,9 @@ def sentences_of(doc: Doc, starts: Container[int]) -> list[list[Token]]:
     sentences: list[list[Token]] = [[]]
     for token in doc:
         flag = token.is_sent_start
-        if sentences[-1] and (token.idx in starts if flag is None else flag):
+        # spaCy may cut more tokens than the splitter counted.
+        is_start = token.idx in starts or len(sentences[-1]) == MAX_WORDS
+        if sentences[-1] and (is_start if flag is None else flag):
             sentences.append([])
         if not token.is_space:
             sentences[-1].append(token)

@@ -8,10 +8,13 @@ from pathlib import Path
 
 import conllu
 import jax
+import numpy as np
 import pytest
 
+from swiftjax.batch import Batch
 from swiftjax.config import PRESETS, Config
 from swiftjax.model.network import build_network
+from swiftjax.support.spans import Spans
 from swiftjax.training.initial_model import new_model
 from swiftjax.training.runs.request import SAMPLE
 from swiftjax.trees.sentence import Sentence
@@ -96,6 +99,12 @@ def random_model(system, labels=("a", "b"), **settings):
     sizes = {"embedding_size": 4, "hidden_size": 4, "dense_size": 8, "parser_layers": 1}
     network = {"scorer": PRESETS["fast"]["scorer"]} | sizes | settings
     return new_model(Config(system, **network), [tree])
+
+
+def batch_of(sentences):
+    """Words as the engine takes them."""
+    forms = Spans.of([word for words in sentences for word in words])
+    return Batch([], np.array([*map(len, sentences)]), {"lookup": forms})
 
 
 def has_repeats(tree):

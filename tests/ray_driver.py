@@ -132,7 +132,7 @@ class Probe(ray_data._Worker):
         share = {
             "given": ray.get_runtime_context().get_assigned_resources().get("CPU", 0),
             "cores": core_count(),
-            "streams": self._parser._engine.streams,
+            "streams": self._parser.engine.streams,
             "devices": jax.local_device_count(),
             "gpus": os.getenv("CUDA_VISIBLE_DEVICES", ""),
         }

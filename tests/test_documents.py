@@ -1,6 +1,7 @@
 """Many texts from Python: their trees, their places in the text, and their table."""
 
 import random
+import re
 import unicodedata
 from itertools import count, islice
 
@@ -19,7 +20,6 @@ TEXTS = [
     " \n",
     "We left.",
 ]
-TOO_LONG = "Fine.\n\n" + "a " * 2001
 COLUMNS = "doc_id sentence id form lemma upos xpos feats head deprel start end".split()
 PIECES = [
     *"gulls don't can’t Mr. e\u0301 \u0301 co\u00adop 3.5 a@b.org . . ! , — ( \" 🙂 👍🏽 🇫🇷".split(),
@@ -97,18 +97,22 @@ def test_the_table_holds_what_the_trees_do(parser):
     assert parser.table(TEXTS, tags="upos")["lemma"].null_count == len(rows)
 
 
-@pytest.mark.parametrize(("bad", "cause"), [(None, "not NoneType"), (TOO_LONG, "2,001 words")])
-def test_a_bad_text_stops_the_stream_in_its_place_or_is_skipped(parser, caplog, bad, cause):
-    texts = ["I ate.", bad, "Go"]
+def test_a_bad_text_stops_the_stream_in_its_place_or_is_skipped(parser, caplog):
+    texts = ["I ate.", None, "Go"]
     stream = parser.pipe_text(texts)
     assert next(stream)[0].words == ["I", "ate", "."]
-    with pytest.raises(SwiftjaxError, match=rf"texts\[1\]: .*{cause}"):
+    with pytest.raises(SwiftjaxError, match=r"texts\[1\]: .*not NoneType"):
         next(stream)
     kept = parser.pipe_text(texts, on_error="skip")
     assert [trees and trees[0].text for trees in kept] == ["I ate.", None, "Go"]
     table = parser.table(texts, [7, 8, 9], tags="upos", on_error="skip")
     assert table["doc_id"].to_pylist() == [7, 7, 7, 9]
-    assert caplog.text.count("Skipped texts[1]: ") == 2
+    assert re.findall("Skipped (.*?): ", caplog.text) == ["texts[1]", "document 8"]
+
+
+def test_a_document_with_no_sentence_end_keeps_its_rows(parser):
+    table = parser.table(["Go", "the gulls and " * 700], tags="upos", on_error="skip")
+    assert (len(table), max(table["sentence"].to_pylist()) > 1) == (2101, True)
 
 
 def test_a_bad_sentence_is_skipped_in_its_place(parser, caplog):

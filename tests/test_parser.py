@@ -64,7 +64,7 @@ def test_sentences_up_to_the_limit_parse_among_short_ones(parser):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ((["I", "ate"],), "sentence 1 is not a list"),
+        ((["I", "ate"],), "sentence 1: it is not a list"),
         (([["a"], ["a"] * 2001],), "sentence 2: .*2,001 words"),
         (([[1]],), "must be a string"),
         (([["a"]], 0), "beam width"),
@@ -119,10 +119,9 @@ def test_copied_columns_get_one_notice(parsed, tmp_path):
     line = "1\tFood\t{}\tNOUN\t{}\t_\t0\troot\t{}\t_\n\n"
     (tmp_path / "gold").write_text(line.format("food", "NN", "0:root"))
     (tmp_path / "bare").write_text(line.format("_", "_", "0"))
-    notices = parsed(*[tmp_path / "gold"] * 2)[1]
-    assert notices.count("\n") == notices.count("not predicted: LEMMA, XPOS, DEPS. ") == 1
-    assert "not predicted: DEPS. " in parsed(tmp_path / "gold", "--tags", "all")[1]
-    assert parsed(tmp_path / "bare")[1] == ""
+    notices = parsed(*[tmp_path / "gold"] * 2, "--tags", "upos")[1]
+    assert notices.count("\n") == notices.count("not predicted: LEMMA, XPOS. ") == 1
+    assert parsed(tmp_path / "gold")[1] == parsed(tmp_path / "bare", "--tags", "upos")[1] == ""
 
 
 def test_a_model_that_learnt_no_upos_leaves_that_column_alone(parsed, tmp_path):
@@ -198,7 +197,7 @@ def test_ctrl_c_ends_quietly_and_leaves_no_file(tmp_path):
 
 
 def test_tags_are_predicted_or_left_as_they_were(parser, parsed, tmp_path):
-    line = "1\tFood\t{}\t{}\t{}\t{}\t{}\t{}\tdeps\tmisc\n\n"
+    line = "1\tFood\t{}\t{}\t{}\t{}\t{}\t{}\t_\tmisc\n\n"
     (tmp_path / "in").write_text(line.format("L", "U", "X", "A=B", 9, "old"))
     for tags, columns in {
         "none": ("L", "U", "X", "A=B"),
@@ -230,7 +229,7 @@ def test_an_over_long_sentence_stops_or_passes_through(parsed, tmp_path):
     assert "in:3: the sentence has 2,001 words, and the limit is 2,000 (--on-error skip" in refusal(
         parse, path
     )
-    output, notices = parsed(path, "--on-error", "skip")
+    output, notices = parsed(path, "--on-error", "skip", "--tags", "upos")
     assert output == as_conllu([("Hi", "INTJ", 0, "root")]) + long
     assert "in:3: " in notices
     assert notices.endswith("unparsed: 1\n")

@@ -1,7 +1,6 @@
 """What the releases saved still opens, with the same results."""
 
 import json
-import os
 import re
 import shutil
 import tarfile
@@ -11,7 +10,7 @@ from unicodedata import normalize
 
 import pytest
 
-from swiftjax import parse, sweep, train
+from swiftjax import sweep, train
 from swiftjax.formats.treebank import read_trees
 from swiftjax.storage.models import NAMED, WEIGHTS, fingerprint, load_model, save_model, upgrade
 from swiftjax.storage.runs import Data, Run
@@ -182,33 +181,6 @@ def test_a_run_goes_on_with_its_words_and_its_split_as_they_were():
     assert (vocabulary.features["lower"], vocabulary.normal_form) == (["e\u0301"], "NFD")
     held = [len(read_splits(run.data.train * n, None, run.verbatim)[1]) for n in (1, 2)]
     assert held == [4, 8]
-
-
-@pytest.fixture
-def job():
-    """The flags of the job, once its record points to where the input now is."""
-    record = json.loads(Path("job/job.json").read_bytes())
-    ((name, size, time),) = record["inputs"]
-    os.utime(name, ns=(time, time))
-    record["inputs"] = [[str(Path(name).resolve()), size, time]]
-    Path("job/job.json").write_text(json.dumps(record))
-    return [name, "--model", "models/feats", "--work-dir", "job", "--part-bytes", 600]
-
-
-def test_a_job_goes_on(parsed, job):
-    Path("job/part-000001.conllu").unlink()
-    output, notices = parsed(*job)
-    assert "already finished: 1 of 2" in notices
-    assert output == Path("job-output.conllu").read_text()
-
-
-def test_a_job_with_the_bundled_model_goes_on_with_the_new_one(parsed, job):
-    record = json.loads(Path("job/job.json").read_bytes())
-    Path("job/job.json").write_text(json.dumps(record | {"model": 693087951}))
-    assert "differs in its model" in refusal(parse, *job)
-    output, notices = parsed(job[0], *job[3:])
-    assert "the bundled model of an older release" in notices
-    assert output == Path("job-output.conllu").read_text()
 
 
 @of_both

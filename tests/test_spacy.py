@@ -140,7 +140,7 @@ def test_documents_share_a_call_with_the_given_batch_words(monkeypatch):
     nlp, calls = pipeline(batch_words=300), []
 
     def parse(parser, sentences, *arguments, real=Parser.parse, **options):
-        calls.append((len(sentences), parser._engine.tuning.batch_words))
+        calls.append((len(sentences), parser.engine.tuning.batch_words))
         return real(parser, sentences, *arguments, **options)
 
     monkeypatch.setattr(Parser, "parse", parse)
@@ -174,6 +174,8 @@ def test_a_pipeline_saved_with_no_model_in_it_still_loads(tmp_path):
 
 def test_only_the_bad_document_goes_to_the_error_handler():
     nlp, texts, handled = pipeline(tags="upos"), ["I ate.", "We left.", TOO_LONG, "Go."], []
+    assert len(list(nlp(TOO_LONG).sents)) > 1
+    nlp.add_pipe("sentencizer", first=True)  # Its sentences are kept, however long.
     docs = nlp.pipe(texts)
     assert [next(docs).text, next(docs).text] == texts[:2]
     with pytest.raises(SwiftjaxError, match="2,001 words"):

@@ -46,7 +46,7 @@ def test_a_run_logs_its_epochs_and_keeps_the_best(tiny_run):
     # The tests of resuming compare the best weights, which say little if they are early ones.
     assert history[-1]["las"] > max(epoch["las"] for epoch in history[:-1])
     assert history[-1]["loss"] < history[0]["loss"]
-    assert swiftjax.load(folder)._engine.model.measures["dev"]["las"] == max(
+    assert swiftjax.load(folder).engine.model.measures["dev"]["las"] == max(
         epoch["las"] for epoch in history
     )
     assert result.stdout.decode().strip() == str(folder)

@@ -122,7 +122,7 @@ class Bench:
             flags = name, self.peer_models[name], self.spacy_batch, source, target
             command = [sys.executable, "-m", peers.__name__, *flags]
         else:
-            command = [*SWIFTJAX, "parse", source, "-o", target]
+            command = [*SWIFTJAX, "parse", source, "-o", target, "--tags", "upos"]
             command += ["--model", self.model.resolve()] * (name != "release")
         target.unlink(missing_ok=True)  # Replacing it would time the freeing of its blocks too.
         # `python -m` looks in its own folder first.

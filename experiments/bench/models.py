@@ -1,12 +1,11 @@
-"""Score the two English models, and time `en-accurate` beside the last release's `accurate` preset."""
+"""Score the two English models, and time `en-accurate` beside the latest release's."""
 
 import argparse
-import subprocess
 from pathlib import Path
 from statistics import median
 
 from experiments.bench import peers, report
-from experiments.bench.setting import SWIFTJAX, machine, released
+from experiments.bench.setting import machine, released
 from experiments.bench.timing import Worker
 from swiftjax.formats.treebank import find_splits
 from swiftjax.support.files import write_json
@@ -18,15 +17,15 @@ _ROUNDS, _EVERY = 3, 4
 
 def speeds(dev: Path, work: Path) -> dict[str, list[float]]:
     """Return the words a second of each, in rounds in which they take turns."""
-    release, model, text = released(work), work / "accurate", work / "quarter.conllu"
-    # Its speed does not depend on what it has learnt, so the sample will do.
-    flags = ["--preset", "accurate", "--epochs", "1", "--no-bfloat16", "--out", model, "--resume"]
-    subprocess.run([*SWIFTJAX, "train", *map(str, flags)], check=True, cwd=release)
+    release, text = released(work), work / "quarter.conllu"
     sentences = list(peers.read(dev))[::_EVERY]
     text.write_text(peers.text(sentences), encoding="utf-8")
     words = sum(len(peers.words(one)) for one in sentences)
     with Worker(1) as new, Worker(1, release) as old:
-        jobs = {"en-accurate": (new, "en-accurate", "auto"), "release": (old, model, "auto")}
+        jobs = {
+            "en-accurate": (new, "en-accurate", "auto"),
+            "release": (old, "en-accurate", "auto"),
+        }
         if has_bfloat16():
             jobs["float32"] = new, "en-accurate", "float32"
         _, *rounds = (

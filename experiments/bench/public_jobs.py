@@ -6,6 +6,7 @@ Each function prepares a job. A job gives the work for a round, on text that is 
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import swiftjax
 from experiments.bench import peers
@@ -18,22 +19,28 @@ def sentences_of(path: Path) -> list[list[str]]:
     return [[columns[1] for columns in peers.words(one)] for one in peers.read(path)]
 
 
+def _read(parse: Callable[..., list[Any]], *arguments: Any, tags: str = "upos") -> object:
+    """A tree makes its lists only when they are asked for, and that is part of the work."""
+    trees = parse(*arguments, tags=tags)
+    return [(tree.words, tree.upos, tree.heads, tree.deprels, tree.lemmas) for tree in trees]
+
+
 def parse(model: Path | None, beam: int = 1, precision: str = "auto") -> Rounds:
     parser = swiftjax.load(model, precision=precision)
-    return lambda path: partial(parser.parse, sentences_of(path), beam)
+    return lambda path: partial(_read, parser.parse, sentences_of(path), beam)
 
 
 def warm_up(path: Path, model: Path | None, beam: int = 1, precision: str = "auto") -> None:
-    swiftjax.load(model, precision=precision).parse([*sentences_of(path), ["a"] * 150], beam)
+    _read(swiftjax.load(model, precision=precision).parse, [*sentences_of(path), ["a"] * 150], beam)
 
 
 def raw_text(model: Path | None, tags: str = "upos") -> Rounds:
     parser = swiftjax.load(model)
-    return lambda path: partial(parser.parse_text, "\n\n".join(paragraphs(path)), tags=tags)
+    return lambda path: partial(_read, parser.parse_text, "\n\n".join(paragraphs(path)), tags=tags)
 
 
 def warm_up_long_text() -> None:
-    swiftjax.load().parse_text("a " * 150)
+    swiftjax.load().parse_text("a " * 150, tags="upos")
 
 
 def warm_up_for_text(tags: str) -> None:
@@ -48,14 +55,14 @@ def documents(is_joined: bool) -> Rounds:
         each = [*map(peers.written, peers.read(path))]
         texts = [" ".join(each[at : at + 2]) for at in range(0, len(each), 2)]
         if is_joined:
-            return partial(parser.parse_text, "\n\n".join(texts))
-        return lambda: list(parser.pipe_text(texts))
+            return partial(parser.parse_text, "\n\n".join(texts), tags="upos")
+        return lambda: list(parser.pipe_text(texts, tags="upos"))
 
     return work
 
 
 def one_at_a_time(model: Path | None) -> Rounds:
-    return partial(peers.call_on_each, swiftjax.load(model).parse_text)
+    return partial(peers.call_on_each, partial(_read, swiftjax.load(model).parse_text))
 
 
 def long_sentences(model: Path | None, length: int, count: int) -> Rounds:
@@ -64,6 +71,8 @@ def long_sentences(model: Path | None, length: int, count: int) -> Rounds:
 
     def work(path: Path) -> Callable[[], object]:
         words = [word for sentence in sentences_of(path) for word in sentence]
-        return partial(parser.parse, [words[n * length : (n + 1) * length] for n in range(count)])
+        return partial(
+            _read, parser.parse, [words[n * length : (n + 1) * length] for n in range(count)]
+        )
 
     return work

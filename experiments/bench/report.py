@@ -66,7 +66,7 @@ def table(results: dict[str, Any]) -> str:
         "Ceiling of float32 products": f"{rates['ceiling'] / 1e9:.0f} billion multiply-adds a second",
     }
     lines = [
-        "| One core | swiftjax | Release `5d3d84f` | spaCy | UDPipe |",
+        "| One core | swiftjax | The latest release | spaCy | UDPipe |",
         "|---|--:|--:|--:|--:|",
     ]
     lines += [f"| {name} | {' | '.join(cells)} |" for name, cells in side_by_side.items()]

@@ -13,7 +13,7 @@ from experiments.bench import peers
 from swiftjax.support.machine import processor_name
 
 SWIFTJAX = (sys.executable, "-m", "swiftjax")
-RELEASE = "5d3d84f"
+RELEASE = "b79d93e"
 
 
 def machine(others: Sequence[str] = ("spacy", "ufal.udpipe")) -> dict[str, str]:

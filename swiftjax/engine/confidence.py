@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from swiftjax.engine.dispatch import Engine
+from swiftjax.batch import Batch
+from swiftjax.engine.dispatch import GIVEN_LABEL, Engine, Parses
 from swiftjax.engine.search import Search
-from swiftjax.support.spans import ranges
-from swiftjax.trees.predictions import Predictions
+from swiftjax.formats.cleaning import clean_words
+from swiftjax.support.spans import Spans
 from swiftjax.trees.sentence import Sentence, base_label
-from swiftjax.trees.word_batch import WordBatch
 
 CALIBRATION = "confidence"
 """The key in a model's measures. Other evidence or another width would need a new key."""
@@ -25,37 +25,35 @@ _WIDEST_MARGIN = 10
 _PENALTY = 1.0
 """On the squared weights. It keeps them finite for a label that was always right."""
 
+_ByWord = Int[np.ndarray, " words"]
 
-def rival_search(engine: Engine) -> Search:
-    return replace(engine.search(_WIDTH), tags=(), keep_beam=True, ranks_labels=True)
+
+def rival_search(search: Search) -> Search:
+    changes: dict[str, Any] = {"tags": (), "keep_beam": True, "ranks_labels": True}
+    return replace(search, beam=_WIDTH, length_normalize=False, **changes)
 
 
 class _Rivals:
     """The beam of each word's sentence."""
 
-    def __init__(self, engine: Engine, words: WordBatch) -> None:
-        words = replace(words, lengths=(lengths := words.lengths[words.lengths > 0]))
-        beam, scores = engine.predict_beam(words, rival_search(engine))
+    def __init__(self, engine: Engine, batch: Batch, search: Search) -> None:
+        beam, lengths = engine.predict(batch, rival_search(search)), batch.lengths
         bases = [base_label(label) for label in engine.model.vocabulary.labels]
         # A given label is -1, and so takes the last place.
-        self.label_names, self._bases = np.unique([*bases, ""], return_inverse=True)
-        self._heads = np.stack([one.heads for one in beam])
-        self._labels = np.stack([self.labels_of(one) for one in beam])
-        self._scores = np.repeat(scores - scores[0], lengths, axis=1).astype(np.float64)
-        self._lengths, self._numbers = (
-            np.repeat(lengths, lengths),
-            ranges(np.ones_like(lengths), lengths),
+        self.label_names, self.bases = np.unique([*bases, ""], return_inverse=True)
+        self._heads, self._labels, scores = (
+            beam.heads,
+            self.bases[beam.labels],
+            np.asarray(beam.scores),
         )
+        self._scores = np.repeat(scores - scores[0], lengths, axis=1).astype(np.float64)
+        self._lengths, self._numbers = np.repeat(lengths, lengths), batch.word_numbers()
 
-    def labels_of(self, found: Predictions) -> Int[np.ndarray, " words"]:
-        """Number the labels without their subtypes, which LAS ignores."""
-        return self._bases[found.labels]
+    def share(self, heads: _ByWord, labels: _ByWord) -> Float[np.ndarray, " words"]:
+        return np.average(self._agree(heads, labels), axis=0, weights=np.exp(self._scores))
 
-    def share(self, found: Predictions) -> Float[np.ndarray, " words"]:
-        return np.average(self._agree(found), axis=0, weights=np.exp(self._scores))
-
-    def evidence(self, found: Predictions) -> Float[np.ndarray, "words kinds"]:
-        agree, scores = self._agree(found), self._scores.clip(-_WIDEST_MARGIN)
+    def evidence(self, heads: _ByWord, labels: _ByWord) -> Float[np.ndarray, "words kinds"]:
+        agree, scores = self._agree(heads, labels), self._scores.clip(-_WIDEST_MARGIN)
         # A tree that is not in the beam is taken to score as its last one does.
         last = scores[-1]
         margin = np.where(agree, scores, last).max(0) - np.where(agree, last, scores).max(0)
@@ -66,43 +64,48 @@ class _Rivals:
                 margin,
                 is_unopposed,
                 margin * is_unopposed,
-                self.share(found),
+                self.share(heads, labels),
                 np.log(self._lengths),
-                np.log1p(np.abs(found.heads - self._numbers)) * (found.heads > 0),
+                np.log1p(np.abs(heads - self._numbers)) * (heads > 0),
             ]
         )
 
-    def _agree(self, found: Predictions) -> Bool[np.ndarray, "width words"]:
-        return (self._heads == found.heads) & (self._labels == self.labels_of(found))
+    def _agree(self, heads: _ByWord, labels: _ByWord) -> Bool[np.ndarray, "width words"]:
+        """Subtypes do not count, since LAS ignores them."""
+        return (self._heads == heads) & (self._labels == self.bases[labels])
 
 
-def with_confidence(
-    engine: Engine, words: WordBatch, ranked: Sequence[Predictions]
-) -> list[Predictions]:
-    rivals, fitted = _Rivals(engine, words), engine.model.measures.get(CALIBRATION)
+def confidence_of(
+    parses: Parses, engine: Engine, batch: Batch, search: Search
+) -> Float[np.ndarray, "trees words"]:
+    rivals, fitted = _Rivals(engine, batch, search), engine.model.measures.get(CALIBRATION)
 
-    def confidence(found: Predictions) -> Float[np.ndarray, " words"]:
+    def confidence(heads: _ByWord, labels: _ByWord) -> Float[np.ndarray, " words"]:
         if fitted is None:
-            return rivals.share(found)
+            return rivals.share(heads, labels)
         by_label = np.array([fitted["labels"].get(name, 0) for name in rivals.label_names.tolist()])
-        logits = (rivals.evidence(found) * fitted["weights"]).sum(1)
-        estimate = _sigmoid(logits + by_label[rivals.labels_of(found)])
-        return estimate if words.kept is None else np.where(words.kept.has_label, 1, estimate)
+        logits = (rivals.evidence(heads, labels) * fitted["weights"]).sum(1)
+        return np.where(labels == GIVEN_LABEL, 1, _sigmoid(logits + by_label[rivals.bases[labels]]))
 
-    return [replace(found, confidence=confidence(found)) for found in ranked]
+    return np.stack([*map(confidence, parses.heads, parses.labels)])
 
 
 def calibrate(engine: Engine, trees: Sequence[Sentence]) -> dict[str, Any]:
     """Fit the regression to the arcs that the model finds for trees that it did not learn from."""
     from scipy.optimize import minimize
 
-    words = WordBatch.of([tree.forms for tree in trees])
-    found = engine.predict(words, engine.search(engine.model.config.own_beam))
-    rivals = _Rivals(engine, words)
-    evidence, labels = rivals.evidence(found), rivals.labels_of(found)
+    forms, search = (
+        Spans.of([form for tree in trees for form in tree.forms]),
+        engine.search(engine.model.config.own_beam),
+    )
+    lookup = clean_words(forms, engine.model.vocabulary.normal_form)
+    batch = Batch([], np.array([*map(len, trees)]), {"lookup": lookup})
+    _, (heads,), (found,), _ = engine.predict(batch, search)
+    rivals = _Rivals(engine, batch, search)
+    evidence, labels = rivals.evidence(heads, found), rivals.bases[found]
     gold_labels = [base_label(label) for tree in trees for label in tree.deprels]
     is_right = (rivals.label_names[labels] == gold_labels) & (
-        found.heads == [head for tree in trees for head in tree.heads]
+        heads == [head for tree in trees for head in tree.heads]
     )
     inputs = np.column_stack([evidence, labels[:, None] == np.arange(len(rivals.label_names))])
 

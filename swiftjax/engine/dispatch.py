@@ -3,14 +3,15 @@
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from queue import LifoQueue
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from swiftjax.batch import Batch
 from swiftjax.engine.device_batch import (
     ROW_LENGTHS,
     DeviceBatch,
@@ -20,24 +21,22 @@ from swiftjax.engine.device_batch import (
     shapes_of,
 )
 from swiftjax.engine.program_cache import get_program
-from swiftjax.engine.search import Search, Splitting, Work, check_settings
+from swiftjax.engine.search import Search, Work, check_settings
 from swiftjax.engine.tuning import Tuning, prefers_bfloat16, tuning_for
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.lookup import Slots
 from swiftjax.features.vocabulary import featurizer
-from swiftjax.lemmatizer.model import Lemmatizer
 from swiftjax.model.adapters import merged
-from swiftjax.splitter.model import Splitter, network_weights, splitter_sizes
 from swiftjax.storage.models import Model
 from swiftjax.support.allocator import keep_some_freed_memory
 from swiftjax.support.machine import core_count, is_out_of_memory
 from swiftjax.support.ordered_map import ordered_map, stop_if_abandoned
-from swiftjax.support.spans import offsets
-from swiftjax.trees.kept_arcs import FREE
+from swiftjax.support.spans import Spans
+from swiftjax.trees.kept_arcs import FREE, Kept
 from swiftjax.trees.lifting import Lowering
-from swiftjax.trees.predictions import GIVEN_LABEL, Predictions
-from swiftjax.trees.word_batch import WordBatch
 
+GIVEN_LABEL = -1
+"""The label of a word that keeps the one it has in the input."""
 _RULED_OUT = -1e5
 """A tree that scores less has a label that cannot go on its arc, or lacks a kept arc."""
 
@@ -45,6 +44,16 @@ log = logging.getLogger(__name__)
 
 _ByWord = dict[str, np.ndarray]
 """The program's outputs, with words in place of slots."""
+
+
+class Parses(NamedTuple):
+    """What a search found for a batch, as numbers in the model's vocabulary. Trees come best first."""
+
+    tags: dict[str, Int[np.ndarray, " words"]]
+    heads: Int[np.ndarray, "trees words"]
+    labels: Int[np.ndarray, "trees words"]
+    scores: Float[np.ndarray, "trees sentences"] | None = None
+    """Only if the beam is kept. It is -inf where a sentence has no tree of a rank."""
 
 
 class Engine:
@@ -69,10 +78,10 @@ class Engine:
         )
         self.featurize = featurizer(model.vocabulary)
         self._lower = Lowering(model.vocabulary.labels, model.vocabulary.once_only)
-        self._host_weights = model.weights
         if devices[0].platform == "cpu" and len(devices) > 1:
             # Views of JAX's own aligned arrays let every core share one copy.
-            self._host_weights = jax.tree.map(np.asarray, jax.device_put(model.weights, devices[0]))
+            weights = jax.tree.map(np.asarray, jax.device_put(model.weights, devices[0]))
+            self.model = replace(model, weights=weights)
         self._weights: dict[tuple[int, type], dict[str, Array]] = {}
         # A stream borrows a device for a batch. Two may share one, so that it need not wait for the
         # host, but more would only fill its memory. Last in, first out, so small jobs compile for one.
@@ -80,52 +89,52 @@ class Engine:
         for loan in reversed(range(min(self.streams, 2 * len(devices)))):
             self._idle.put(loan % len(devices))
 
-    @cached_property
-    def splitter(self) -> Splitter | None:
-        if saved := self.model.parts.get("splitter"):
-            return Splitter(saved, self.model.parts.get("expansions"))
-        log.info("This model has learnt no splitter, so raw text is split by rules for English.")
-        return None
-
-    @cached_property
-    def lemmatize(self) -> Lemmatizer:
-        return Lemmatizer(self.model.parts["lemmas"])
-
-    @cached_property
-    def splitting(self) -> Splitting:
-        return Splitting(splitter_sizes(self.model.parts["splitter"]))
-
-    def mark(self, atoms: Slots) -> Int[np.ndarray, " slots"]:
-        """Run the splitter's network on windows of atoms."""
-        found = {"marks": np.empty((1, len(atoms.places)), np.int32)}
-        lay_out = partial(make_batches, atoms, atoms.widths, None, beam=1)
-        self._fill_retrying(found, lay_out, self.splitting)
-        return found["marks"][0]
-
     def search(self, beam: int = 1, length_normalize: bool = False) -> Search:
         check_settings(beam=beam)
         normalizes = bool(length_normalize) and beam > 1
         return Search(int(beam), normalizes, self.tuning.unroll, self.bfloat16)
 
-    def predict(self, words: WordBatch, search: Search) -> Predictions:
-        return self._tree(self._run(words, search), 0, words, search)
+    def predict(self, batch: Batch, search: Search) -> Parses:
+        """Tag and parse the words of the `lookup` column."""
+        lengths, kept = batch.lengths, Kept.of(batch)
+        count, trees = int(lengths.sum()), search.beam if search.keep_beam else 1
+        found = {
+            name: np.empty(
+                (1 if name in search.tags else trees, count),
+                np.float32 if name == "scores" else np.int32,
+            )
+            for name in search.outputs
+        }
+        self._fill_retrying(found, partial(self.lay_out, batch, search.beam), search)
+        # A user's system was searched for dead ends only on short sentences.
+        if found["heads"][0].min(initial=0) < 0:
+            raise SwiftjaxError(f"the system {self.model.config.system} left a sentence unfinished")
+        for heads, labels in zip(found["heads"], found["labels"], strict=True):
+            self._lower(heads, labels, lengths, kept and kept.heads != FREE)
+        if kept:
+            found["labels"][:, kept.has_label] = GIVEN_LABEL
+        scores = None
+        if search.keep_beam:
+            scores = np.full((trees, len(lengths)), -np.inf, np.float32)
+            scores[0] = 0  # No words make one tree, with no moves.
+            scores[:, lengths > 0] = found["scores"][:, batch.first_words[lengths > 0]]
+            scores[1:][scores[1:] < _RULED_OUT] = -np.inf
+        tags = {column: found[column][0] for column in search.tags}
+        return Parses(tags, found["heads"], found["labels"], scores)
 
-    def predict_beam(
-        self, words: WordBatch, search: Search
-    ) -> tuple[list[Predictions], Float[np.ndarray, "width sentences"]]:
-        """Return every tree in the beam, best first, and their scores: -inf where there is no tree."""
-        found = self._run(words, replace(search, keep_beam=True))
-        scores = found["scores"].take(offsets(words.lengths), axis=1)
-        scores[1:][scores[1:] < _RULED_OUT] = -np.inf
-        return [self._tree(found, rank, words, search) for rank in range(search.beam)], scores
+    def run(self, work: Work, slots: Slots) -> Int[np.ndarray, " slots"]:
+        """Run a program that gives one number for each slot."""
+        (name,), found = work.outputs, np.empty((1, len(slots.places)), np.int32)
+        lay_out = partial(make_batches, slots, slots.widths, None, beam=work.beam)
+        self._fill_retrying({name: found}, lay_out, work)
+        return found[0]
 
-    def warm_up(self, search: Work, longest: int, keeps_heads: bool = False) -> None:
+    def warm_up(
+        self, search: Work, longest: int, keeps_heads: bool = False, feature_count: int = 0
+    ) -> None:
         """Run an empty batch of every shape that sentences of up to `longest` slots can take."""
-        if isinstance(search, Splitting) and self.splitter:
-            feature_count = self.splitter.feature_count
-        else:
-            word = WordBatch.of([["a"]])
-            feature_count = self.featurize.slots(word.forms, word.lengths).features.shape[1]
+        if not feature_count:
+            feature_count = self.featurize.slots(Spans.of(["a"]), np.array([1])).features.shape[1]
         batches = [
             empty_batch(shape, size, feature_count, keeps_heads)
             for time in ROW_LENGTHS[: np.searchsorted(ROW_LENGTHS, longest) + 1]
@@ -140,50 +149,20 @@ class Engine:
 
         list(ordered_map(run_all, range(len(self._devices)), self.streams))
 
-    def lay_out(
-        self, words: WordBatch, beam: int, tuning: Tuning | None = None
-    ) -> Iterable[Placed]:
-        if not len(words.forms):
+    def lay_out(self, batch: Batch, beam: int, tuning: Tuning | None = None) -> Iterable[Placed]:
+        if not len(lengths := batch.lengths[batch.lengths > 0]):
             return []
-        lengths = words.lengths[words.lengths > 0]
-        slots = self.featurize.slots(words.forms, lengths)
-        return make_batches(slots, lengths, words.kept, tuning or self.tuning, beam)
+        slots = self.featurize.slots(batch.words["lookup"], lengths)
+        return make_batches(slots, lengths, Kept.of(batch), tuning or self.tuning, beam)
 
     def launch(self, batch: DeviceBatch, search: Work, device: int = 0) -> dict[str, Array]:
         """Start a batch on one of the devices."""
         if (key := (device, type(search))) not in self._weights:
-            on_host = (
-                network_weights(self.model.parts["splitter"])
-                if isinstance(search, Splitting)
-                else self._host_weights
-            )
-            self._weights[key] = jax.device_put(on_host, self._devices[device])
+            self._weights[key] = jax.device_put(search.weights(self.model), self._devices[device])
         weights = self._weights[key]
         return get_program(self.model, search, weights, batch, self._devices[device])(
             weights, batch
         )
-
-    def _tree(self, found: _ByWord, rank: int, words: WordBatch, search: Search) -> Predictions:
-        heads, labels, kept = found["heads"][rank], found["labels"][rank], words.kept
-        self._lower(heads, labels, words.lengths, None if kept is None else kept.heads != FREE)
-        if kept is not None:
-            labels[kept.has_label] = GIVEN_LABEL
-        return Predictions({column: found[column][0] for column in search.tags}, heads, labels)
-
-    def _run(self, words: WordBatch, search: Search) -> _ByWord:
-        trees = search.beam if search.keep_beam else 1
-        found = {
-            name: np.empty(
-                (1 if name in search.tags else trees, len(words.forms)),
-                np.float32 if name == "scores" else np.int32,
-            )
-            for name in search.outputs
-        }
-        self._fill_retrying(found, partial(self.lay_out, words, search.beam), search)
-        # A user's system was searched for dead ends only on short sentences.
-        if found["heads"][0].min(initial=0) < 0:
-            raise SwiftjaxError(f"the system {self.model.config.system} left a sentence unfinished")
-        return found
 
     def _fill_retrying(
         self, found: _ByWord, lay_out: Callable[[Tuning], Iterable[Placed]], search: Work

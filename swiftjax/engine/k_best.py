@@ -5,28 +5,25 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Float, Int
 
-from swiftjax.engine.dispatch import Engine
+from swiftjax.batch import Batch
+from swiftjax.engine.dispatch import Engine, Parses
 from swiftjax.engine.search import MAX_BEAM, Search
 from swiftjax.support.spans import offsets
-from swiftjax.trees.predictions import Predictions
-from swiftjax.trees.word_batch import WordBatch
 
 _WIDENING = 4
 
 
-def best_trees(engine: Engine, words: WordBatch, search: Search, count: int) -> list[Predictions]:
+def best_trees(engine: Engine, batch: Batch, search: Search, count: int) -> Parses:
     """Search again with a wider beam where copies of one tree crowded out the others."""
-    lengths = words.lengths
-    arcs, first_words = np.zeros((count, len(words.forms), 2), np.int32), offsets(lengths)
-    scores = np.full((count, len(lengths)), -np.inf, np.float32)
-    scores[0], waiting = 0, np.flatnonzero(lengths)  # No words make one tree, with no moves.
-    tags = {column: np.zeros(len(words.forms), np.int32) for column in search.tags}
+    lengths, first_words = batch.lengths, batch.first_words
+    arcs = np.zeros((count, lengths.sum(), 2), np.int32)
+    scores, waiting = np.full((count, len(lengths)), -np.inf, np.float32), np.arange(len(lengths))
+    tags = {column: np.zeros(lengths.sum(), np.int32) for column in search.tags}
     while len(waiting):
-        sizes, places = lengths[waiting], words.words_of(waiting)
-        beam, totals = engine.predict_beam(words.take(waiting), search)
-        for column, found in beam[0].tags.items():
-            tags[column][places] = found
-        trees = np.stack([np.stack([one.heads, one.labels], axis=1) for one in beam])
+        sizes, beam = lengths[waiting], engine.predict(batch.take(waiting), search)
+        for column, found in beam.tags.items():
+            tags[column][batch.words_of(waiting)] = found
+        trees, totals = np.stack([beam.heads, beam.labels], axis=-1), np.asarray(beam.scores)
         crowded = []
         for sentence, start, size, of_beam in zip(
             waiting, offsets(sizes), sizes, totals.T, strict=True
@@ -39,10 +36,7 @@ def best_trees(engine: Engine, words: WordBatch, search: Search, count: int) -> 
                 crowded.append(sentence)
         waiting = np.array(crowded, np.intp)
         search = replace(search, beam=min(search.beam * _WIDENING, MAX_BEAM))
-    return [
-        Predictions(tags, heads, labels, scores=of_rank)
-        for (heads, labels), of_rank in zip(arcs.swapaxes(1, 2), scores, strict=True)
-    ]
+    return Parses(tags, arcs[..., 0], arcs[..., 1], scores)
 
 
 def _distinct(

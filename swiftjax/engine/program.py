@@ -1,12 +1,9 @@
-"""The compiled programs. A tag, head and label come out for each word, or marks for each atom."""
+"""The program that is compiled for a search. Tags, a head and a label come out for each word."""
 
 from collections.abc import Callable
-from functools import partial
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from flax import nnx
 from jaxtyping import Array, Int
 
 from swiftjax.decoding.beam_search import BeamSearch
@@ -15,22 +12,17 @@ from swiftjax.decoding.loop import Searcher, decode_rows
 from swiftjax.decoding.once_only import OnceOnly
 from swiftjax.decoding.scoring import WORST, Choices, first_best
 from swiftjax.engine.device_batch import LONGEST, DeviceBatch
-from swiftjax.engine.search import Search, Splitting, Work
-from swiftjax.model.layers import Distinct
+from swiftjax.engine.search import Search
 from swiftjax.model.matmul import precision
-from swiftjax.model.network import Network, build_network, fill
+from swiftjax.model.network import Network, build_network
 from swiftjax.model.scorers import locator
-from swiftjax.splitter.model import MARKS
-from swiftjax.splitter.network import SplitterNetwork
 from swiftjax.storage.models import Model
 from swiftjax.systems.base import MoveScores, System
 from swiftjax.trees.kept_arcs import Kept
 
 
-def program_of(model: Model, search: Work) -> Callable[..., dict[str, Array]]:
+def program_of(model: Model, search: Search) -> Callable[..., dict[str, Array]]:
     """Return a function of the weights and a `DeviceBatch`."""
-    if isinstance(search, Splitting):
-        return partial(_mark, search)
     config, vocabulary = model.config, model.vocabulary
     once_only = OnceOnly(vocabulary) if vocabulary.once_only else None
 
@@ -39,15 +31,6 @@ def program_of(model: Model, search: Work) -> Callable[..., dict[str, Array]]:
             return _parse(build_network(config, vocabulary, weights), once_only, search, batch)
 
     return parse
-
-
-def _mark(splitting: Splitting, weights: dict[str, Array], batch: DeviceBatch) -> dict[str, Array]:
-    network = nnx.eval_shape(lambda: SplitterNetwork(splitting.sizes, nnx.Rngs(0)))
-    fill(network, weights)
-    features, places, _, begins, _ = jax.tree.map(jnp.asarray, batch)
-    with precision(bfloat16=False):
-        odds = network(Distinct(network.embed(features), places.T), begins.T)
-    return {"marks": jnp.where(odds > 0, np.array(MARKS, np.int32), 0).sum(axis=-1).T}
 
 
 def _parse(

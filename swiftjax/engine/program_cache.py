@@ -61,10 +61,8 @@ def get_program(
 def _compile(
     model: Model, search: Work, weights: dict[str, Array], batch: DeviceBatch, device: Any
 ) -> jax.stages.Compiled:
-    from swiftjax.engine.program import program_of
-
     # One function for all the devices, so that they share its traces.
-    function = _traceable.setdefault((model.structure, search), jax.jit(program_of(model, search)))
+    function = _traceable.setdefault((model.structure, search), jax.jit(search.function(model)))
     compiled: jax.stages.Compiled = function.lower(weights, batch).compile(
         cpu_options(model) if device.platform == "cpu" else None
     )

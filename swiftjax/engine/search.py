@@ -1,13 +1,32 @@
 """The settings of a search. Each mix of them is a compiled program of its own."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
+from typing import Any, Protocol
+
+import numpy as np
 
 from swiftjax.errors import SwiftjaxError
-from swiftjax.splitter.model import SplitterSizes
+from swiftjax.storage.models import Model
 
 MAX_BEAM = 256
 MAX_BATCH_WORDS = 2**22
+
+
+class Work(Protocol):
+    """What the engine can compile and run. Equal ones share their programs."""
+
+    @property
+    def outputs(self) -> tuple[str, ...]: ...
+
+    @property
+    def beam(self) -> int: ...
+
+    def weights(self, model: Model) -> dict[str, np.ndarray]: ...
+
+    def function(self, model: Model) -> Callable[..., dict[str, Any]]:
+        """Return a function of the weights and a `DeviceBatch`."""
 
 
 @dataclass(frozen=True)
@@ -27,17 +46,13 @@ class Search:
     def outputs(self) -> tuple[str, ...]:
         return (*self.tags, "heads", "labels", *["scores"] * self.keep_beam)
 
+    def weights(self, model: Model) -> dict[str, np.ndarray]:
+        return model.weights
 
-@dataclass(frozen=True)
-class Splitting:
-    """The program that marks where tokens and sentences end. It always runs in float32."""
+    def function(self, model: Model) -> Callable[..., dict[str, Any]]:
+        from swiftjax.engine.program import program_of  # A cached program needs no Flax.
 
-    sizes: SplitterSizes
-    outputs = ("marks",)
-    beam = 1
-
-
-Work = Search | Splitting
+        return program_of(model, self)
 
 
 def check_count(value: object, name: str, most: int) -> None:

@@ -1,20 +1,21 @@
-"""All that a user can ask of a parse, checked against the model, and the passes that provide it."""
+"""All that a user can ask of a parse, checked against the model, and the steps that use the device."""
 
 import logging
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
+import numpy as np
+
+from swiftjax.batch import Batch, Labels
 from swiftjax.config import TAG_COLUMNS, in_order
-from swiftjax.engine.confidence import CALIBRATION, rival_search, with_confidence
-from swiftjax.engine.dispatch import Engine
+from swiftjax.engine.confidence import CALIBRATION, confidence_of, rival_search
+from swiftjax.engine.dispatch import GIVEN_LABEL, Engine, Parses
 from swiftjax.engine.k_best import best_trees
 from swiftjax.engine.search import MAX_BEAM, Search, check_count
 from swiftjax.errors import SwiftjaxError
 from swiftjax.storage.models import Model
 from swiftjax.systems.registry import configured
-from swiftjax.trees.predictions import Predictions
-from swiftjax.trees.word_batch import WordBatch
 
 LEMMA = "lemma"
 
@@ -29,20 +30,28 @@ class Task:
     k_best: int | None = None
     confidence: bool = False
     keep_heads: bool = False
+    skips: bool = False
+    """Whether a bad item is logged and passed over, or ends the stream."""
 
     @classmethod
     def checked(
         cls,
         engine: Engine,
-        beam: int = 1,
+        beam: int | None = None,
         *,
         length_normalize: bool = False,
-        tags: str | Collection[str] = "upos",
+        tags: str | Collection[str] | None = None,
         k_best: int | None = None,
         confidence: bool = False,
         keep_heads: bool = False,
+        on_error: str = "stop",
     ) -> Self:
-        model, search = engine.model, engine.search(beam, length_normalize)
+        """By default, the beam is the one that the model was trained for, and the tags are all."""
+        if on_error not in ("stop", "skip"):
+            raise SwiftjaxError(f"on_error must be stop or skip, not {on_error!r}")
+        model = engine.model
+        beam = model.config.own_beam if beam is None else beam
+        search = engine.search(beam, length_normalize)
         if k_best is not None:
             check_count(k_best, "the number of best trees", MAX_BEAM)
             search = engine.search(max(beam, k_best), length_normalize)
@@ -56,42 +65,50 @@ class Task:
                 "This model's confidence is not calibrated, and will be too high. "
                 "To calibrate it, run: swiftjax train --out MODEL --resume"
             )
-        asked = _tag_columns(model, tags)
+        asked = _tag_columns(model, "all" if tags is None else tags)
         needed = tuple(
             name
             for name, known in model.vocabulary.tags.items()
             if LEMMA in asked or (name in asked and known != ["_"])
         )
-        return cls(
-            replace(search, tags=in_order(needed)), asked, k_best, bool(confidence), keep_heads
-        )
+        search = replace(search, tags=in_order(needed))
+        return cls(search, asked, k_best, bool(confidence), keep_heads, on_error == "skip")
 
     def warm_up(self, engine: Engine, longest: int) -> None:
-        for search in [self.search, *[rival_search(engine)] * self.confidence]:
+        for search in [self.search, *[rival_search(self.search)] * self.confidence]:
             engine.warm_up(search, longest, self.keep_heads)
 
-    def run(self, engine: Engine, words: WordBatch) -> list[Predictions]:
-        """Return the best trees of all the sentences, then the second best, and so on."""
+    def find(self, engine: Engine, batch: Batch) -> Parses:
         if self.k_best is None:
-            ranked = [engine.predict(words, self.search)]
-        else:
-            ranked = best_trees(engine, words, self.search, self.k_best)
-        if self.confidence:
-            ranked = with_confidence(engine, words, ranked)
-        if LEMMA not in self.tags:
-            return ranked
-        lemmas, known = engine.lemmatize(words.forms, ranked[0].tags), engine.model.vocabulary.tags
-        tags = {name: found for name, found in ranked[0].tags.items() if known[name] != ["_"]}
-        return [replace(one, tags=tags, lemmas=lemmas) for one in ranked]
+            return engine.predict(batch, self.search)
+        return best_trees(engine, batch, self.search, self.k_best)
 
-    def shown(self, found: Predictions, has_columns: bool) -> Predictions:
-        """Drop the tags that only lemmas needed. UPOS stays for input that has none of its own."""
-        wanted = self.tags if has_columns else (*self.tags, "upos")
-        if found.tags.keys() <= {*wanted}:
-            return found
-        return replace(
-            found, tags={name: found.tags[name] for name in found.tags if name in wanted}
+    def with_tags(self, engine: Engine, batch: Batch, parses: Parses) -> Batch:
+        """Leave out those that only lemmas needed. UPOS stays for input that has none of its own."""
+        known, wanted = engine.model.vocabulary.tags, {*self.tags, *{"upos"} - batch.words.keys()}
+        shown = (name for name in parses.tags if name in wanted and known[name] != ["_"])
+        return batch.adding(**{name: Labels(known[name], parses.tags[name]) for name in shown})
+
+    def with_trees(self, engine: Engine, batch: Batch, parses: Parses) -> Batch:
+        """If the beam was kept, a sentence comes once for each of its trees."""
+        names, columns = (
+            engine.model.vocabulary.labels,
+            {"head": parses.heads, "deprel": parses.labels},
         )
+        if given := batch.words.get("kept_label"):
+            is_given = parses.labels == GIVEN_LABEL
+            columns["deprel"] = np.where(is_given, len(names) + given.numbers, parses.labels)
+            names = [*names, *given.names]
+        if self.confidence:
+            columns["confidence"] = confidence_of(parses, engine, batch, self.search)
+        chosen: Any = 0
+        if parses.scores is not None:
+            sentences, ranks = np.isfinite(parses.scores.T).nonzero()
+            chosen = ranks.repeat(batch.lengths[sentences]), batch.words_of(sentences)
+            scores = parses.scores[ranks, sentences]
+            batch = batch.take(sentences).adding_to_sentences(rank=ranks + 1, score=scores)
+        found = {name: column[chosen] for name, column in columns.items()}
+        return batch.without("lookup").adding(**found | {"deprel": Labels(names, found["deprel"])})
 
 
 def _tag_columns(model: Model, tags: str | Collection[str]) -> tuple[str, ...]:

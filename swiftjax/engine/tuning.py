@@ -41,10 +41,6 @@ class Tuning:
     smallest_step: int = 1024
     """Below this many slots, the only shapes are single rows."""
 
-    @property
-    def chunk_bytes(self) -> int:
-        return self.window_words * _BYTES_OF_CONLLU
-
     def words_at(self, beam: int) -> int:
         return max(1, self.batch_words * self.free_width // max(beam, self.free_width))
 
@@ -67,7 +63,7 @@ def for_accelerator(
     """A batch takes at most a quarter of the device, since the next one starts before it ends."""
     fitting = max(1, device_bytes // 4 // _bytes_per_word(model))
     words = batch_words or min(_MOST_WORDS, 2 ** (fitting.bit_length() - 1))
-    # On the host a chunk swells about tenfold, and each stream has three under way.
+    # On the host a window swells about tenfold, and each stream has three under way.
     window = max(2**15, min(words, memory_bytes() // (64 * streams * _BYTES_OF_CONLLU)))
     return Tuning(words, free_width=1, overhead_words=words // 8, unroll=4, window_words=window)
 

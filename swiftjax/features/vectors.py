@@ -8,8 +8,8 @@ from jaxtyping import Float32
 
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.features.lookup import feature_values
-from swiftjax.formats.chunks import check_start
 from swiftjax.formats.cleaning import clean_words
+from swiftjax.formats.lines import check_start
 from swiftjax.support.spans import Spans
 
 

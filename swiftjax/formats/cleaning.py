@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import regex
 from jaxtyping import Int, UInt32
 
+from swiftjax.batch import Chunk
 from swiftjax.support.characters import CharacterTable
 from swiftjax.support.spans import Spans, as_text, code_points, offsets
-from swiftjax.trees.text_batch import Excerpt
 
 
 class Gap(IntEnum):
@@ -58,26 +59,29 @@ class CleanText:
 
     pieces: Spans
     gaps: Int[np.ndarray, " pieces"]
-    excerpts: Sequence[Excerpt]
-    excerpt: Int[np.ndarray, " pieces"]
-    """Each piece's place in `excerpts`."""
+    chunk: Int[np.ndarray, " pieces"]
     firsts: Int[np.ndarray, " characters"]
     lasts: Int[np.ndarray, " characters"]
-    """The first and the last character, of the excerpts laid end to end, that each stands for."""
-    shifts: Int[np.ndarray, " excerpts"]
-    """What turns those into places in an excerpt's document."""
+    """The first and the last character, of the chunks laid end to end, that each stands for."""
+    chunk_starts: Int[np.ndarray, " chunks"]
+    """Counted in the same way."""
+    word_breaks: Int[np.ndarray, " breaks"]
+    """The characters that came after a zero-width space."""
 
     def piece_at(self, places: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
         return np.searchsorted(self.pieces.starts, places, "right") - 1
 
 
-def clean(excerpts: Sequence[Excerpt]) -> CleanText:
-    text = " ".join([*(excerpt.text for excerpt in excerpts), ""])
+def clean(chunks: Sequence[Chunk], keeps_words: bool = False) -> CleanText:
+    """With `keeps_words`, only white space and byte-order marks change."""
+    text = " ".join([*(chunk.content for chunk in chunks), ""])
     codes = code_points(text)
     kinds = _kinds(codes)
     if "\r" in text:
         kinds[:-1][(codes[:-1] == ord("\r")) & (codes[1:] == ord("\n"))] = Gap.SPACE
-    if "\u200c" in text or "\u200d" in text:
+    if keeps_words:
+        kinds[(kinds == _DROPPED) & (codes != 0xFEFF)] = _VISIBLE
+    elif "\u200c" in text or "\u200d" in text:
         # What is dropped must not count as something that they join.
         for joiners in _LONE_JOINERS.finditer(as_text(np.where(kinds == _DROPPED, 0x200D, codes))):
             kinds[joiners.start() : joiners.end()] = _DROPPED
@@ -88,26 +92,26 @@ def clean(excerpts: Sequence[Excerpt]) -> CleanText:
     firsts, is_space = firsts[stays], ~is_visible[stays]
     cleaned, lasts = codes[firsts], firsts
     cleaned[is_space] = ord(" ")
-    if cleaned.max(initial=0) >= _FIRST_COMBINING and not unicodedata.is_normalized(
-        "NFC", decomposed := as_text(cleaned)
-    ):
+    may_compose = not keeps_words and cleaned.max(initial=0) >= _FIRST_COMBINING
+    if may_compose and not unicodedata.is_normalized("NFC", decomposed := as_text(cleaned)):
         cleaned, first, last = _composed(decomposed)
         firsts, lasts = firsts[first], firsts[last]
     ends = np.flatnonzero(cleaned == ord(" "))
     starts = np.concatenate([[0], ends + 1])[:-1]
     places = firsts[starts]
 
-    bounds = offsets(np.fromiter((len(one.text) + 1 for one in excerpts), np.intp, len(excerpts)))
-    excerpt = np.searchsorted(bounds, places, "right") - 1
+    bounds = offsets(np.fromiter((len(chunk.content) + 1 for chunk in chunks), np.intp))
+    owners = np.searchsorted(bounds, places, "right") - 1
     gaps = _gaps(kinds, places)
-    opening = np.flatnonzero(np.diff(excerpt, prepend=-1))
-    opens = np.array([one.opens_paragraph for one in excerpts], bool)[excerpt[opening]]
+    opening = np.flatnonzero(np.diff(owners, prepend=-1))
+    opens = np.array([chunk.opens_paragraph for chunk in chunks], bool)[owners[opening]]
     gaps[opening] = np.where(opens, Gap.PARAGRAPH, Gap.CUT)
-    shifts = np.array([one.offset for one in excerpts], np.intp) - bounds
-    return CleanText(Spans(cleaned, starts, ends), gaps, excerpts, excerpt, firsts, lasts, shifts)
+    breaks = firsts.searchsorted(np.flatnonzero(codes == 0x200B) if "\u200b" in text else [])
+    breaks = breaks[breaks < len(firsts)]
+    return CleanText(Spans(cleaned, starts, ends), gaps, owners, firsts, lasts, bounds, breaks)
 
 
-def clean_words(words: Spans, normal_form: str = "NFC") -> Spans:
+def clean_words(words: Spans, normal_form: Any = "NFC") -> Spans:
     """Return given words as a model looks them up, which is as raw text would have them."""
     codes = words.codes
     if codes.max(initial=0) < _SOFT_HYPHEN:

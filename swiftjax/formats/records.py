@@ -1,89 +1,76 @@
-"""Documents with ids, from JSON Lines or Parquet."""
+"""Documents with ids, and reading them from JSON."""
 
 import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from itertools import chain
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from swiftjax.errors import InputError, SwiftjaxError, import_extra
-from swiftjax.formats.chunks import NOT_UTF8, check_start
-from swiftjax.formats.excerpts import cut_string
-from swiftjax.trees.text_batch import Document, Excerpt
+from swiftjax.batch import Chunk, Problem
+from swiftjax.errors import InputError, SwiftjaxError
+from swiftjax.formats.lines import LIMIT, MAX_ITEM_BYTES, NOT_UTF8, check_start
+from swiftjax.formats.text import cut_string, without_surrogates
 
-MAX_RECORD_BYTES = 16 * 2**20
-_TOO_LONG = f"the record is longer than the limit of {MAX_RECORD_BYTES // 2**20} MiB"
-_ROWS_AT_A_TIME = 256
-_SURROGATE = re.compile("[\ud800-\udfff]")
-_JSON_NAMES = {type(None): "null", bool: "true or false", list: "a list", dict: "an object"}
+LONG_RECORD = f"the record is longer than {LIMIT}"
+_MAX_JSON_BYTES = 256 * 2**20
+_NEXT_ITEM = re.compile(r"\s*,?\s*")
 
 Record = tuple[int, Mapping[str, Any] | str]
 """A line or row, from 1, with its fields or else what is wrong with it."""
 
 
+class Number(str):
+    """As it was written, since `2301.10000` and `2301.1` are two ids."""
+
+
+_DECODER = json.JSONDecoder(parse_float=Number, parse_int=Number, parse_constant=Number)
+_KINDS = {type(None): "null", bool: "true or false", list: "a list", dict: "an object"}
+_KINDS |= dict.fromkeys((Number, int, float), "a number")
+
+
 class Fields(NamedTuple):
     text: str = "text"
     id: str | None = None
-    """By default `id`, unless the first record has none."""
+    """If none is named, it is `id`, and a record need not have it."""
 
     @property
     def id_name(self) -> str:
         return "id" if self.id is None else self.id
 
-    def has_ids(self, first: Mapping[str, Any]) -> bool:
-        return self.id is not None or self.id_name in first
 
-
-def excerpts_of(
-    records: Iterable[Record],
-    source: str,
-    fields: Fields,
-    has_ids: bool | None = None,
-    lines_before: int = 0,
-) -> Iterator[Excerpt | InputError]:
-    """Yield each record's text, or its fault. With no ids, a record is named by its file and line."""
+def chunks_of(records: Iterable[Record], source: str, fields: Fields) -> Iterator[Chunk]:
     for line, record in records:
-        if isinstance(record, str):
-            yield InputError(source, line, record)
-            continue
-        has_ids = fields.has_ids(record) if has_ids is None else has_ids
-        fault = _fault(record, fields.text, (str,), "--text-field")
-        if has_ids:
-            fault = fault or _fault(record, fields.id_name, (str, int, float), "--id-field")
-        if fault:
-            yield InputError(source, line, fault)
-            continue
-        name = str(record[fields.id_name]) if has_ids else f"{source}:{lines_before + line}"
-        document = Document(without_surrogates(name), source, line)
-        yield from cut_string(Excerpt(without_surrogates(record[fields.text]), document))
+        fault = record if isinstance(record, str) else _fault(record, fields)
+        if isinstance(record, str) or fault:
+            yield Chunk("text", "", source, line, True, problem=Problem(str(fault)))
+        else:
+            name = record.get(fields.id_name)
+            name = None if name is None else without_surrogates(str(name))
+            yield from cut_string(Chunk("text", record[fields.text], source, line, True, name))
 
 
-def without_surrogates(text: str) -> str:
-    """Half of a surrogate pair, as in a string that was cut short, becomes `?`."""
-    return text if text.isascii() else _SURROGATE.sub("?", text)
-
-
-def _fault(record: Mapping[str, Any], name: str, kinds: tuple[type, ...], flag: str) -> str | None:
-    if name not in record:
-        return f"the record has no field {name!r}; name another with {flag}"
-    if (kind := type(record[name])) in kinds:
-        return None
-    found = "a number" if kind in (int, float) else _JSON_NAMES.get(kind, kind.__name__)
-    return f"the field {name!r} is {found}, not a string" + " or a number" * (int in kinds)
+def _fault(record: Mapping[str, Any], fields: Fields) -> str | None:
+    for name, flag in ((fields.text, "--text-field"), (fields.id, "--id-field")):
+        if name is not None and name not in record:
+            return f"the record has no field {name!r}; name another with {flag}"
+    if (kind := type(record[fields.text])) is not str:
+        return f"the field {fields.text!r} is {_KINDS.get(kind, kind.__name__)}, not a string"
+    if (kind := type(record.get(fields.id_name, ""))) not in (str, Number):
+        found = _KINDS.get(kind, kind.__name__)
+        return f"the field {fields.id_name!r} is {found}, not a string or a number"
+    return None
 
 
 def read_json_lines(pieces: Iterable[bytes], source: str) -> Iterator[Record]:
     for number, line in enumerate(_lines(pieces), 1):
         if number == 1:
             check_start(line, source)
-        if len(line) > MAX_RECORD_BYTES:
-            yield number, _TOO_LONG
+        if len(line) > MAX_ITEM_BYTES:
+            yield number, LONG_RECORD
         # Joining files with `cat` leaves byte-order marks on later lines too.
         elif line := line.removeprefix(codecs.BOM_UTF8).strip():
-            yield number, _as_record(line)
+            yield number, as_record(line)
 
 
 def _lines(pieces: Iterable[bytes]) -> Iterator[bytes]:
@@ -97,58 +84,44 @@ def _lines(pieces: Iterable[bytes]) -> Iterator[bytes]:
             pending, is_passing = bytearray(), False
         if not is_passing:
             pending += rest
-            if is_passing := len(pending) > MAX_RECORD_BYTES:
+            if is_passing := len(pending) > MAX_ITEM_BYTES:
                 yield bytes(pending)
 
 
-def _as_record(line: bytes) -> Mapping[str, Any] | str:
+def as_record(line: bytes) -> Mapping[str, Any] | str:
     try:
-        record = json.loads(line.decode())
+        record = _DECODER.decode(line.decode())
     except UnicodeDecodeError:
         return NOT_UTF8
-    except (ValueError, RecursionError) as error:
-        cause = (
-            f"{error.msg} at character {error.pos + 1}"
-            if isinstance(error, json.JSONDecodeError)
-            else "it nests too deeply, or has too long a number"
-        )
-        return f"the line is not one JSON object: {cause}"
+    except json.JSONDecodeError as error:
+        return f"the line is not one JSON object: {error.msg} at character {error.pos + 1}"
+    except RecursionError:
+        return "the line is not one JSON object: it nests too deeply"
     return record if isinstance(record, dict) else "the line is not a JSON object"
 
 
-@contextmanager
-def open_parquet(path: Path) -> Iterator[Any]:
-    arrow, parquet = (
-        import_extra(name, "Parquet", "parquet") for name in ("pyarrow", "pyarrow.parquet")
-    )
-    with path.open("rb") as stream:
-        try:
-            yield parquet.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
-        except (arrow.ArrowException, OSError) as error:
-            cause = str(error).splitlines()[0]
-            raise SwiftjaxError(f"{path}: it is not a whole Parquet file ({cause})") from None
-
-
-def read_parquet(path: Path, fields: Fields, groups: range | None = None) -> Iterator[Record]:
-    """Read some row groups, or all. Rows are counted from the first of those."""
-    with open_parquet(path) as file:
-        names = file.schema_arrow.names
-        for name, flag in ((fields.text, "--text-field"), (fields.id, "--id-field")):
-            if name is not None and name not in names:
-                raise SwiftjaxError(f"{path}: it has no column {name!r}; name another with {flag}")
-        wanted, row = list({fields.text, fields.id_name} & {*names}), 0
-        # One group at a time, or the library would read ahead through the whole file.
-        for group in range(file.num_row_groups) if groups is None else groups:
-            for batch in file.iter_batches(_ROWS_AT_A_TIME, [group], wanted, use_threads=False):
-                for place in range(len(batch)):
-                    yield (row := row + 1), _as_row(batch, place, fields.text)
-
-
-def _as_row(batch: Any, place: int, text: str) -> Mapping[str, Any] | str:
+def read_json(pieces: Iterable[bytes], source: str) -> Iterator[Record]:
+    """Read a list of records, or records that each take several lines."""
+    data = bytearray()
+    for piece in pieces:
+        data += piece
+        if len(data) > _MAX_JSON_BYTES:
+            limit = f"the limit of {_MAX_JSON_BYTES // 2**20} MiB"
+            raise SwiftjaxError(
+                f"{source}: it is past {limit}; save it as JSON Lines, which has none"
+            )
+    line, counted = 1, 0
     try:
-        row = {name: batch[name][place].as_py() for name in batch.schema.names}
-    except UnicodeDecodeError:
-        return NOT_UTF8
-    value = row[text]
-    is_long = isinstance(value, str) and len(value) > MAX_RECORD_BYTES // 4
-    return _TOO_LONG if is_long and len(value.encode()) > MAX_RECORD_BYTES else row
+        text = data.decode("utf-8-sig").rstrip()
+        is_list = text.lstrip().startswith("[") and text.endswith("]")
+        at, end = (text.index("[") + 1, len(text) - 1) if is_list else (0, len(text))
+        while (at := _NEXT_ITEM.match(text, at).end()) < end:  # type: ignore[union-attr]
+            line, counted = line + text.count("\n", counted, at), at
+            record, at = _DECODER.raw_decode(text, at)
+            yield line, record if isinstance(record, dict) else "the item is not a JSON object"
+    except UnicodeDecodeError as error:
+        raise InputError(source, data.count(b"\n", 0, error.start) + 1, NOT_UTF8) from None
+    except json.JSONDecodeError as error:
+        raise InputError(source, error.lineno, f"it is not JSON: {error.msg}") from None
+    except RecursionError:
+        raise InputError(source, line, "it nests too deeply") from None

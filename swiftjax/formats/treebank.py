@@ -2,98 +2,87 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
+from swiftjax.batch import Batch, Chunk
 from swiftjax.errors import InputError, SwiftjaxError
-from swiftjax.formats.block import DEPREL, FEATS, FORM, HEAD, LEMMA, MISC, UPOS, XPOS, Block
-from swiftjax.formats.chunks import CHUNK_BYTES, cut_chunks
-from swiftjax.formats.reader import read_block
-from swiftjax.formats.streams import name_of, read_pieces
+from swiftjax.formats.conllu_reader import read_conllu
+from swiftjax.formats.conllu_writer import write_conllu
+from swiftjax.formats.lines import MAY_BE_TEXT
+from swiftjax.formats.sources import Source
+from swiftjax.support.utf8 import Utf8
 from swiftjax.trees.sentence import MultiwordToken, Parse, Sentence, find_cycle, head_number
 
-_RANGE = re.compile(rb"(\d{1,9})-(\d{1,9})\t([^\t]*).*\t(.*)")
+_RANGE = re.compile(r"(?m)^(\d{1,9})-(\d{1,9})\t([^\t]*).*\t(.*)")
+_COLUMNS = {"forms": "form", "lemmas": "lemma", "deprels": "deprel"}
+_COLUMNS |= {name: name for name in ("upos", "xpos", "feats", "misc")}
+
+
+class MissingHeadsError(InputError):
+    """A file that should hold trees has not been parsed."""
 
 
 def as_conllu(sentences: Sequence[Sentence], parses: Sequence[Parse]) -> bytes:
     """Write the sentences' words, multiword tokens and XPOS, with the parses' tags and trees."""
-    lines = []
-    for sentence, parse in zip(sentences, parses, strict=True):
-        words = zip(
-            sentence.forms, parse.upos, sentence.xpos, parse.heads, parse.deprels, strict=True
-        )
-        tokens = {token.first: token for token in sentence.multiword_tokens}
-        for number, (form, upos, xpos, head, label) in enumerate(words, 1):
-            if token := tokens.get(number):
-                lines.append(f"{number}-{token.last}\t{token.form}" + "\t_" * 8 + "\n")
-            lines.append(f"{number}\t{form}\t_\t{upos}\t{xpos}\t_\t{head}\t{label}\t_\t_\n")
-        lines.append("\n")
-    return "".join(lines).encode()
+
+    def column(trees: Sequence[Parse], name: str) -> Utf8:
+        return Utf8.of([str(value) for tree in trees for value in getattr(tree, name)])
+
+    above = []
+    for sentence in sentences:
+        tokens = {
+            first: f"{first}-{last}\t{form}" for first, last, form, _ in sentence.multiword_tokens
+        }
+        above += [
+            tokens[n] + "\t_" * 8 + "\n" if n in tokens else "" for n in range(1, len(sentence) + 1)
+        ]
+    words = {"form": column(sentences, "forms"), "xpos": column(sentences, "xpos")}
+    words |= {"upos": column(parses, "upos"), "head": column(parses, "heads")}
+    words |= {"deprel": column(parses, "deprels"), "above": Utf8.of(above)}
+    return bytes(write_conllu(Batch([], np.array([*map(len, sentences)], np.intp), words)))
 
 
 def read_trees(path: Path, max_words: int | None = None) -> Iterator[Sentence]:
     """Yield a file's sentences. Each word needs a head, and no heads may form a cycle."""
-    for chunk in cut_chunks(read_pieces(path, CHUNK_BYTES), name_of(path)):
-        block = read_block(chunk, max_words)
-        if block.problems:
-            raise block.problems[0]
-        wanted = (FORM, LEMMA, UPOS, XPOS, FEATS, HEAD, DEPREL)
-        columns = [block.column(one).strings() for one in wanted]
-        word_lines = (block.word_lines + chunk.first_line).tolist()
-        misc = [
-            bytes(block.data[a + 1 : a + n]).decode()
-            for a, n in zip(*block.cell(MISC), strict=True)
-        ]
-        end = 0
-        for length, tokens in zip(block.lengths.tolist(), _multiword_tokens(block), strict=True):
-            start, end = end, end + length
-            forms, lemmas, upos, xpos, feats, heads, deprels = (one[start:end] for one in columns)
-            lines = word_lines[start:end]
-            tree = _checked_heads(heads, chunk.source, lines)
-            above = range(block.word_lines[start - 1] if start else 0, block.word_lines[start])
-            texts = (
-                bytes(block.data[block.line_starts[n] : block.line_ends[n] - 1]) for n in above
-            )
-            comments = [text.decode() for text in texts if text.startswith(b"#")]
+    for chunk in Source.of(path, "conllu").chunks():
+        batch = read_conllu(Batch([chunk]), max_words)
+        for _, _, problem in batch.placed_problems():
+            kind = MissingHeadsError if problem.remedy == MAY_BE_TEXT else InputError
+            raise kind(*chunk.error(problem).args)
+        yield from _sentences(batch, chunk)
+
+
+def _sentences(batch: Batch, chunk: Chunk) -> Iterator[Sentence]:
+    columns = {field: batch.words[name].spans().strings() for field, name in _COLUMNS.items()}
+    heads, lines = batch.words["head"].spans().strings(), batch.words["line"] + chunk.first_line
+    owners = np.arange(len(batch.lengths)).repeat(batch.lengths)
+    above = batch.words["above"].merged(owners, len(batch.lengths)).strings()
+    bounds = pairwise([0, *batch.lengths.cumsum().tolist()])
+    for (start, end), ranges, comments in zip(
+        bounds, above, batch.sentences["comments"].strings(), strict=True
+    ):
+        if start < end:
+            own_lines = lines[start:end].tolist()
             yield Sentence(
                 chunk.source,
-                lines,
-                forms,
-                upos,
-                xpos,
-                tree,
-                deprels,
-                feats,
-                tokens,
-                lemmas,
-                misc[start:end],
-                comments,
+                own_lines,
+                heads=_checked_heads(heads[start:end], chunk.source, own_lines),
+                multiword_tokens=tuple(
+                    MultiwordToken(int(first), int(last), form, misc)
+                    for first, last, form, misc in _RANGE.findall(ranges)
+                ),
+                comments=comments.split("\n")[:-1],
+                **{field: column[start:end] for field, column in columns.items()},
             )
-
-
-def _multiword_tokens(block: Block) -> list[tuple[MultiwordToken, ...]]:
-    """Return those of each sentence. Only the few lines that may be ranges are looked at."""
-    found: list[tuple[MultiwordToken, ...]] = [()] * len(block.lengths)
-    first_bytes = block.data.take(block.line_starts, mode="clip")
-    may_be_range = (first_bytes >= ord("0")) & (first_bytes <= ord("9"))
-    may_be_range[block.word_lines] = False
-    lines = np.flatnonzero(may_be_range)
-    next_words = np.searchsorted(block.word_lines, lines)
-    sentences = np.searchsorted(np.cumsum(block.lengths), next_words, side="right")
-    for line, sentence in zip(lines.tolist(), sentences.tolist(), strict=True):
-        match = _RANGE.match(block.data[block.line_starts[line] : block.line_ends[line]].tobytes())
-        if match and sentence < len(found):
-            found[sentence] += (
-                MultiwordToken(int(match[1]), int(match[2]), match[3].decode(), match[4].decode()),
-            )
-    return found
 
 
 def _checked_heads(column: Sequence[str], source: str, lines: Sequence[int]) -> list[int]:
     for text, line in zip(column, lines, strict=True):
         if head_number(text, len(column)) is None:
-            raise InputError(
+            raise (MissingHeadsError if text == "_" else InputError)(
                 source, line, f"HEAD is {text[:20]!r}, not a number from 0 to {len(column)}"
             )
     heads = [int(text) for text in column]

@@ -1,1 +1,1 @@
-"""Parsing files: their formats, their outputs, and jobs in parts."""
+"""Parsing files: straight through, or in parts that outlive a kill."""

@@ -110,6 +110,7 @@ def find_atoms(text: CleanText, cuts_letters: bool = False) -> Atoms:
     opens = (bases != rolled(bases, 1)) | (bases >= Kind.HIRAGANA)
     if cuts_letters:
         opens |= bases == Kind.LETTER
+    opens[text.word_breaks] = True
     opens &= ~is_mark & (kinds != Kind.SPACE)
     _join_emoji(codes, kinds, opens)
     for start, end in _addresses(text, kinds, cuts_letters):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from swiftjax.batch import Chunk
 from swiftjax.features.lookup import count_values
 from swiftjax.formats.cleaning import clean
 from swiftjax.splitter.atoms import Atoms, Kind, find_atoms
@@ -14,7 +15,6 @@ from swiftjax.splitter.features import SPELLING, AtomFeatures, SeenAtoms, habits
 from swiftjax.splitter.gold_text import GoldParagraph, written
 from swiftjax.splitter.model import ENDS_SENTENCE, ENDS_TOKEN, EXPANDS, MARKS, plainly
 from swiftjax.support.spans import Spans, offsets
-from swiftjax.trees.text_batch import Document, Excerpt
 
 _FOLDS = 10
 _LEAST_COUNT = 2
@@ -38,7 +38,7 @@ def marked(paragraphs: Sequence[GoldParagraph], cuts_letters: bool) -> Marked:
     sentences = [sentence for paragraph in paragraphs for sentence in paragraph]
     tokens = [token for sentence in sentences for token in sentence]
     texts = ["".join(map(written, paragraph)) for paragraph in paragraphs]
-    text = clean([Excerpt(paragraph, Document(0)) for paragraph in texts])
+    text = clean([Chunk("text", paragraph) for paragraph in texts])
     atoms = find_atoms(text, cuts_letters)
     starts, ends = atoms.spans.starts, atoms.spans.ends
 

@@ -1,26 +1,37 @@
 """A learnt splitter, on the host: what its network is to read, and the cuts that its answers mean."""
 
 import json
+import logging
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int
 
+from swiftjax.batch import Batch, Chunk
+from swiftjax.engine.dispatch import Engine
 from swiftjax.features.lookup import Slots
 from swiftjax.features.packing import overlapping
-from swiftjax.formats.cleaning import CleanText, Gap
+from swiftjax.formats.cleaning import CleanText, Gap, clean
+from swiftjax.formats.cuts import Cuts, Expansions, with_words
 from swiftjax.lemmatizer.model import Lemmatizer
 from swiftjax.splitter.atoms import Atoms, Kind, find_atoms, fold
 from swiftjax.splitter.features import AtomFeatures, SeenAtoms, lowered
 from swiftjax.splitter.lists import find_items
+from swiftjax.storage.models import BUNDLED, Model, load_model
 from swiftjax.support.spans import Spans, offsets, ranges, rolled
-from swiftjax.text.cuts import Cuts, Expansions
+from swiftjax.trees.sentence import MAX_WORDS
 
 MARKS = ENDS_TOKEN, ENDS_SENTENCE, EXPANDS = 1, 2, 4
 """Bits for an atom. The last says that the token which ends there is several words."""
 NETWORK = "network."
 _WINDOW, _MARGIN = 128, 12
+_SHORTEST_PIECE = 20
+"""Of a sentence that is cut for its length, in words."""
+
+log = logging.getLogger(__name__)
 
 
 class SplitterSizes(NamedTuple):
@@ -30,22 +41,37 @@ class SplitterSizes(NamedTuple):
     layers: int
 
 
-def splitter_sizes(saved: Mapping[str, np.ndarray]) -> SplitterSizes:
-    return SplitterSizes(*saved["sizes"].tolist())
+@dataclass(frozen=True)
+class Marking:
+    """The work of running the network, which is always in float32."""
 
+    sizes: SplitterSizes
+    saved: Mapping[str, np.ndarray] = field(compare=False, repr=False)
+    outputs, beam = ("marks",), 1
 
-def network_weights(saved: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {
-        name.removeprefix(NETWORK): array.astype(np.float32)
-        for name, array in saved.items()
-        if name.startswith(NETWORK)
-    }
+    def weights(self, model: Model) -> dict[str, np.ndarray]:
+        names = (name for name in self.saved if name.startswith(NETWORK))
+        return {name.removeprefix(NETWORK): self.saved[name].astype(np.float32) for name in names}
+
+    def function(self, model: Model) -> Callable[..., dict[str, Any]]:
+        from swiftjax.splitter.network import marks_of  # A cached program needs no Flax.
+
+        return partial(marks_of, self.sizes)
 
 
 class Splitter:
-    def __init__(
-        self, saved: Mapping[str, np.ndarray], expansions: Mapping[str, np.ndarray] | None
-    ) -> None:
+    def __init__(self, engine: Engine) -> None:
+        if "splitter" not in (parts := engine.model.parts):
+            log.info(
+                "This model has learnt no splitter, so raw text is split as English, "
+                "by the bundled model's."
+            )
+            parts = load_model(BUNDLED).parts
+        saved, expansions = parts["splitter"], parts.get("expansions")
+        self._engine, self._marking = (
+            engine,
+            Marking(SplitterSizes(*saved["sizes"].tolist()), saved),
+        )
         description = json.loads(saved["description"].tobytes())
         self._features = AtomFeatures(description["features"])
         self._cuts_letters, self._joins_spaces = (
@@ -54,14 +80,16 @@ class Splitter:
         self._pairs, self._habits = saved["pairs"], saved["habits"]
         self._expand = Lemmatizer(expansions) if expansions else None
 
-    @property
-    def feature_count(self) -> int:
-        return len(self._features.first_rows)
+    def __call__(self, batch: Batch) -> Batch:
+        """Find the sentences and the words of raw text."""
+        text = clean(batch.chunks)
+        return with_words(batch, text, self._cuts(text, by_line=batch.format == "lines"))
 
-    def cut(
-        self, text: CleanText, by_line: bool, mark: Callable[[Slots], Int[np.ndarray, " slots"]]
-    ) -> Cuts:
-        """`mark` runs the network. With `by_line`, each line is one sentence."""
+    def warm_up(self) -> None:
+        self._engine.warm_up(self._marking, _WINDOW, feature_count=len(self._features.first_rows))
+        self(Batch([Chunk("text", "a")]))
+
+    def _cuts(self, text: CleanText, by_line: bool) -> Cuts:
         atoms = find_atoms(text, self._cuts_letters)
         starts, ends = atoms.spans.starts, atoms.spans.ends
         if not len(starts):
@@ -70,7 +98,7 @@ class Splitter:
         items = np.empty(0, np.intp) if by_line else find_items(text)
         opens[items] = True
         firsts = np.searchsorted(starts, text.pieces.starts[opens])
-        marks = self._marks(atoms, firsts, mark)
+        marks = self._marks(atoms, firsts)
 
         ends_sentence = (marks & ENDS_SENTENCE > 0) & (not by_line)
         if len(items):  # The full stop after an item's number ends nothing.
@@ -81,16 +109,21 @@ class Splitter:
         ends_token = (marks & ENDS_TOKEN > 0) | ends_sentence | is_emoji | rolled(is_emoji, -1)
         if not self._joins_spaces:
             ends_token |= atoms.space_after
+        if len(text.word_breaks):
+            ends_token |= np.isin(ends, text.word_breaks)
         opens_token = rolled(ends_token, 1)
         tokens = Spans(text.pieces.codes, starts[opens_token], ends[ends_token])
         expansions = self._expansions(tokens, marks[ends_token] & EXPANDS > 0)
-        return Cuts(tokens.starts, tokens.ends, rolled(ends_sentence[ends_token], 1), expansions)
+        ends_sentence = ends_sentence[ends_token]
+        if not by_line:
+            sizes = expansions.sizes(len(tokens)) if expansions else np.ones(len(tokens), np.intp)
+            _end_long_sentences(
+                ends_sentence, sizes, lambda: _merits(text, atoms, marks)[ends_token]
+            )
+        return Cuts(tokens.starts, tokens.ends, rolled(ends_sentence, 1), expansions)
 
     def _marks(
-        self,
-        atoms: Atoms,
-        firsts: Int[np.ndarray, " paragraphs"],
-        mark: Callable[[Slots], Int[np.ndarray, " slots"]],
+        self, atoms: Atoms, firsts: Int[np.ndarray, " paragraphs"]
     ) -> Int[np.ndarray, " atoms"]:
         seen, habits = SeenAtoms(atoms, firsts - 1), np.zeros(len(atoms.kinds), np.uint8)
         first, keys = seen.pairs(self._joins_spaces)
@@ -100,7 +133,7 @@ class Splitter:
         features, places = self._features(seen, habits)
         windows = overlapping(np.diff(firsts, append=len(places)), _WINDOW, _MARGIN)
         slots = ranges(firsts[windows.owner] + windows.start, windows.size)
-        marks = mark(Slots(features, places[slots], windows.size))
+        marks = self._engine.run(self._marking, Slots(features, places[slots], windows.size))
         own = offsets(windows.size) + windows.own_from - windows.start
         return marks[ranges(own, windows.own_to - windows.own_from)]
 
@@ -112,6 +145,31 @@ class Splitter:
         plain = plainly(distinct)
         read = map(_reading, *(one.strings() for one in (distinct, plain, self._expand(plain, {}))))
         return Expansions(which, readings, *zip(*read, strict=True))
+
+
+def _merits(
+    text: CleanText, atoms: Atoms, marks: Int[np.ndarray, " atoms"]
+) -> Int[np.ndarray, " atoms"]:
+    """Rank the places to end a sentence: by a space, a sign and a line's end, then by the network."""
+    is_sign = (atoms.kinds == Kind.STOP) | (atoms.kinds == Kind.PUNCTUATION)
+    ends_line = np.isin(atoms.spans.ends + 1, text.pieces.starts[text.gaps >= Gap.LINE])
+    return marks + (np.sum([atoms.space_after, is_sign, ends_line], axis=0) << 24)
+
+
+def _end_long_sentences(
+    ends_sentence: Bool[np.ndarray, " tokens"],
+    sizes: Int[np.ndarray, " tokens"],
+    merits: Callable[[], Int[np.ndarray, " tokens"]],
+) -> None:
+    words, merits = sizes.cumsum(), cache(merits)
+    bounds = np.append(0, words[ends_sentence])
+    for long in np.flatnonzero(np.diff(bounds) > MAX_WORDS).tolist():
+        start, end = bounds[long : long + 2]
+        while end - start > MAX_WORDS:
+            limits = start + _SHORTEST_PIECE, min(start + MAX_WORDS, end - _SHORTEST_PIECE)
+            first, stop = words.searchsorted(limits, "right")
+            best = stop - 1 - merits()[first:stop][::-1].argmax()
+            ends_sentence[best], start = True, words[best]
 
 
 def plainly(spans: Spans) -> Spans:

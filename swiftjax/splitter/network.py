@@ -5,11 +5,13 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
+from swiftjax.engine.device_batch import DeviceBatch
 from swiftjax.model.dropout import Noise, dropout
 from swiftjax.model.layers import Boundaries, Distinct, WordVectors, rows_at
-from swiftjax.model.matmul import linear
+from swiftjax.model.matmul import linear, precision
+from swiftjax.model.network import fill
 from swiftjax.model.recurrent import LSTM, Bidirectional
-from swiftjax.splitter.model import MARKS, SplitterSizes
+from swiftjax.splitter.model import ENDS_SENTENCE, MARKS, SplitterSizes
 
 
 class SplitterNetwork(nnx.Module):
@@ -35,3 +37,17 @@ class SplitterNetwork(nnx.Module):
         for layer in self.layers[1:]:
             x = x + layer(dropout(x, rate, noise), begins)
         return self.output(dropout(x, rate, noise))
+
+
+def marks_of(
+    sizes: SplitterSizes, weights: dict[str, Array], batch: DeviceBatch
+) -> dict[str, Array]:
+    """Give each atom its `MARKS`, and in the higher bits its log-odds of ending a sentence."""
+    network = nnx.eval_shape(lambda: SplitterNetwork(sizes, nnx.Rngs(0)))
+    fill(network, weights)
+    features, places, _, begins, _ = jax.tree.map(jnp.asarray, batch)
+    with precision(bfloat16=False):
+        odds = network(Distinct(network.embed(features), places.T), begins.T)
+    marks = jnp.where(odds > 0, jnp.array(MARKS), 0).sum(axis=-1)
+    grades = (16 * odds[..., MARKS.index(ENDS_SENTENCE)]).astype(jnp.int32)
+    return {"marks": (marks + (grades << len(MARKS))).T}

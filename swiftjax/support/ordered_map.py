@@ -51,12 +51,19 @@ def ordered_map(
 
 
 def gathered(
-    items: Iterable[Item], size: int, weigh: Callable[[Item], int]
+    items: Iterable[Item],
+    size: int,
+    weigh: Callable[[Item], int],
+    kind: Callable[[Item], object] | None = None,
 ) -> Iterator[list[Item]]:
-    """Yield lists that weigh about `size`. The items that come before an error get theirs first."""
-    some, used = [], 0
+    """Yield lists of one `kind` that weigh about `size`. Those before an error come first."""
+    some: list[Item] = []
+    used = 0
     try:
         for item in items:
+            if kind and some and kind(item) != kind(some[0]):
+                yield some
+                some, used = [], 0
             some.append(item)
             if (used := used + weigh(item)) >= size:
                 yield some

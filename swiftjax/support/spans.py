@@ -1,5 +1,6 @@
 """Many strings as slices of one array, so that NumPy can work on all of them at once."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -10,6 +11,8 @@ from jaxtyping import Int, Shaped, UInt32, UInt64
 
 _BASE = 0x9E3779B97F4A7C15  # Odd, so it has an inverse modulo 2**64.
 _INVERSE = pow(_BASE, -1, 2**64)
+_LONGEST_POLYNOMIAL = 128
+"""Patterns such as the Thue-Morse sequence make longer strings collide, whatever the base."""
 
 
 def ranges(
@@ -64,13 +67,6 @@ class Spans:
         ends = np.flatnonzero(codes == ord("\t"))
         return cls(codes, np.concatenate([[0], ends + 1])[:-1], ends)
 
-    @classmethod
-    def joined(cls, many: Sequence[Self]) -> Self:
-        shifts = offsets(np.array([len(one.codes) for one in many]))
-        shifted = zip(many, shifts, strict=True)
-        sides = [(one.codes, one.starts + shift, one.ends + shift) for one, shift in shifted]
-        return cls(*map(np.concatenate, zip(*sides, strict=True)))
-
     def __len__(self) -> int:
         return len(self.starts)
 
@@ -101,7 +97,14 @@ class Spans:
         powers, inverses = _powers(1 << max(size, 2**12).bit_length())
         sums = np.zeros(size, np.uint64)
         np.cumsum((self.codes + 1) * powers[1:size], out=sums[1:])
-        return (sums[self.ends] - sums[self.starts]) * inverses[self.starts]
+        keys = (sums[self.ends] - sums[self.starts]) * inverses[self.starts]
+        if size > _LONGEST_POLYNOMIAL:
+            for long in np.flatnonzero(self.ends - self.starts > _LONGEST_POLYNOMIAL).tolist():
+                codes = self.codes[self.starts.flat[long] : self.ends.flat[long]].astype("<u4")
+                keys.flat[long] = int.from_bytes(
+                    hashlib.blake2b(codes.data, digest_size=8).digest()
+                )
+        return keys
 
     def distinct(self) -> tuple["Spans", Int[np.ndarray, " strings"]]:
         """Return the distinct strings, laid end to end, and each string's place among them."""

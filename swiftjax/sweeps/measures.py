@@ -7,17 +7,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from importlib.metadata import version
-from typing import Any
 
 import jax
 import numpy as np
 
 from swiftjax import __version__
-from swiftjax.engine.dispatch import Engine
-from swiftjax.inference.tree import Tree, as_trees
+from swiftjax.batch import Batch
+from swiftjax.engine.task import Task
+from swiftjax.formats.objects import word_chunks
 from swiftjax.metrics.attachment import PUNCTUATION, WRONG_ARC, outcomes_of, summarize
 from swiftjax.metrics.error_kinds import errors_by_construction, errors_by_length
 from swiftjax.metrics.non_projective import non_projective_scores
+from swiftjax.parser import Parser
 from swiftjax.storage.models import Model
 from swiftjax.storage.sweeps import Json, pack
 from swiftjax.support.machine import core_count, processor_name
@@ -28,7 +29,7 @@ from swiftjax.systems.registry import configured
 from swiftjax.training.data.selection import as_learnt
 from swiftjax.training.losses.likelihood import gold_scores
 from swiftjax.trees.sentence import Sentence
-from swiftjax.trees.word_batch import WordBatch
+from swiftjax.trees.tree import Tree, ranked_trees_of
 
 _ROUNDING = 1e-3
 """Two ways of summing the same log-probabilities agree more closely than this."""
@@ -40,7 +41,7 @@ class Split:
 
     def __init__(self, model: Model, trees: Sequence[Sentence]) -> None:
         self._model, self._trees = model, trees
-        self._forms = [list(tree.forms) for tree in trees]
+        self._chunks = list(word_chunks(tree.forms for tree in trees))
         self._lengths = np.array([len(tree) for tree in trees])
         trees = as_learnt(model.config, trees)
         derivations = derive(configured(model.config), [tree.heads for tree in trees])
@@ -57,18 +58,22 @@ class Split:
         }
 
     def decode(self, options: DecodingOptions) -> tuple[list[Tree], Json]:
-        engine = Engine(
+        parser = Parser(
             self._model, options.batch_words, options.precision, jax.local_devices()[:1]
         )
-        search = engine.search(options.beam, options.length_normalize)
+        task = parser.task(options.beam, length_normalize=options.length_normalize, tags="upos")
+        search = replace(task.search, keep_beam=True, length_normalize=options.length_normalize)
+        whole_beam = replace(task, search=search)
         # Greedy search is a program of its own, which is the one to time, but it keeps no scores.
-        if options.beam == 1:
-            seconds, _ = self._timed(partial(engine.predict, search=search))
-            search = replace(search, length_normalize=options.length_normalize)
-            found, scores = engine.predict_beam(WordBatch.of(self._forms), search)
-        else:
-            seconds, (found, scores) = self._timed(partial(engine.predict_beam, search=search))
-        beam = [as_trees(self._forms, one, self._model.vocabulary) for one in found]
+        seconds = self._timed(
+            partial(self._parse, parser, task if options.beam == 1 else whole_beam)
+        )
+        hypotheses = [
+            trees for batch in self._parse(parser, whole_beam) for trees in ranked_trees_of(batch)
+        ]
+        # Where a short sentence has too few derivations, its last fills the beam.
+        beam = [[trees[: rank + 1][-1] for trees in hypotheses] for rank in range(options.beam)]
+        scores = np.array([tree.score for tree in beam[0]])
         judged = np.stack([outcomes_of(zip(self._trees, trees, strict=True)) for trees in beam])
         pairs = list(zip(self._trees, beam[0], strict=True))
         gold = self._gold_scores(search.bfloat16) / (
@@ -80,7 +85,7 @@ class Split:
             scored = summarize(judged[0], punctuation)
             right = (judged & WRONG_ARC == 0) & (punctuation | (judged & PUNCTUATION == 0))
             by_sentence = np.add.reduceat(right, offsets(self._lengths), axis=1, dtype=int)
-            best = np.where(np.isfinite(scores), by_sentence, 0).max(0).sum()
+            best = by_sentence.max(0).sum()
             return vars(scored) | {"best_las_in_beam": 100 * int(best) / scored.words}
 
         return beam[0], {
@@ -88,8 +93,8 @@ class Split:
             "sentences": len(pairs),
             "with_punctuation": scores_of(True),
             "without_punctuation": scores_of(False),
-            "mean_model_score": float(scores[0].mean(dtype=np.float64)),
-            "search_errors": int(((gold > scores[0] + _ROUNDING) & is_wrong).sum()),
+            "mean_model_score": float(scores.mean()),
+            "search_errors": int(((gold > scores + _ROUNDING) & is_wrong).sum()),
             "warm_seconds": seconds,
             "environment": environment(),
             "oracle": self._oracle,
@@ -99,16 +104,18 @@ class Split:
             "outcomes": pack(judged[0]),
         }
 
-    def _timed(self, predict: Callable[..., Any]) -> tuple[float, Any]:
-        """Return the quickest of a few passes, and what they found."""
-        words = WordBatch.of(self._forms)
-        predict(words)  # Compiles.
+    def _parse(self, parser: Parser, task: Task) -> list[Batch]:
+        return list(parser.stream(self._chunks, task))
+
+    def _timed(self, parse: Callable[[], object]) -> float:
+        """Return the quickest of a few passes."""
+        parse()  # Compiles.
         passes: list[float] = []
         while len(passes) < _PASSES and sum(passes) < _SECONDS_OF_PASSES:
             started = time.perf_counter()
-            found = predict(words)
+            parse()
             passes.append(time.perf_counter() - started)
-        return min(passes), found
+        return min(passes)
 
 
 def environment() -> Json:

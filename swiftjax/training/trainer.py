@@ -129,7 +129,7 @@ def is_finished(folder: Path) -> bool:
 
 def dev_scores(model: Model, dev: Sequence[Sentence], precision: str = "float32") -> Scores:
     parser = Parser(model, precision=precision, devices=jax.local_devices()[:1])
-    parses = parser.parse((tree.forms for tree in dev), model.config.own_beam)
+    parses = parser.parse((tree.forms for tree in dev), tags="upos")
     return score(zip(dev, parses, strict=True))
 
 

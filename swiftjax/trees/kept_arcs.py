@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
+from swiftjax.batch import Batch
 from swiftjax.trees.once_only import relation, relation_key
 from swiftjax.trees.sentence import find_cycle, head_number
 
@@ -22,17 +23,14 @@ class Kept(NamedTuple):
     """The `relation_key` of each given label."""
 
     @classmethod
-    def of(cls, heads: Sequence[int], labels: Sequence[str]) -> "Kept":
+    def of(cls, batch: Batch) -> "Kept | None":
         """A label is kept only together with its head."""
-        given = np.array(heads, np.int32)
-        has_label = np.array([label not in ("", "_") for label in labels], bool)
-        keys = {label: relation_key(relation(label)) for label in set(labels)}
-        relations = np.array([keys[label] for label in labels], np.int32)
-        return cls(given, has_label & (given != FREE), relations)
-
-    @classmethod
-    def free(cls, words: int) -> "Kept":
-        return cls(np.full(words, FREE, np.int32), np.zeros(words, bool), np.zeros(words, np.int32))
+        if "kept_head" not in batch.words:
+            return None
+        heads, labels = batch.words["kept_head"], batch.words["kept_label"]
+        is_label = np.array([name not in ("", "_") for name in labels.names], bool)
+        keys = np.array([relation_key(relation(name)) for name in labels.names], np.int32)
+        return cls(heads, is_label[labels.numbers] & (heads != FREE), keys[labels.numbers])
 
     def take(self, words: Int[np.ndarray, " taken"]) -> "Kept":
         return Kept(*(one[words] for one in self))

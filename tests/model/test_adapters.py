@@ -28,8 +28,7 @@ from swiftjax.storage.models import (
 )
 from swiftjax.support.spans import Spans
 from swiftjax.training.initial_model import new_model
-from swiftjax.trees.word_batch import WordBatch
-from tests.helpers import SAMPLE, has_repeats, is_tree, network_of, refusal
+from tests.helpers import SAMPLE, batch_of, has_repeats, is_tree, network_of, refusal
 from tests.tiny_encoder import save_encoder
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -65,21 +64,21 @@ def test_merged_weights_give_the_states_that_the_adapters_give(saved):
 
 
 def test_a_transformer_spends_no_full_batch_on_a_few_rows(saved):
-    words = WordBatch.of([["a"] * 6] * 16 * 17)  # With its two markers, 16 fill a row.
-    batches = swiftjax.load(saved[0])._engine.lay_out(words, 1)
+    words = batch_of([["a"] * 6] * 16 * 17)  # With its two markers, 16 fill a row.
+    batches = swiftjax.load(saved[0]).engine.lay_out(words, 1)
     assert [placed.batch.places.shape for placed in batches] == [(16, 128), (4, 128)]
 
 
 def test_a_base_that_has_moved_is_named_and_a_changed_one_is_refused(saved, tmp_path, monkeypatch):
     folder, base = saved
     copy = shutil.copytree(base, tmp_path / "copy")
-    expected = swiftjax.load(folder)._model.weights
+    expected = swiftjax.load(folder).model.weights
     base.rename(tmp_path / "away")
     try:
         assert "name their folder with --encoder" in refusal(parse, "--model", folder, SAMPLE)
-        found = swiftjax.load(folder, encoder=copy)._model.weights
+        found = swiftjax.load(folder, encoder=copy).model.weights
         monkeypatch.setenv("SWIFTJAX_ENCODER", str(copy))
-        np.testing.assert_equal([found, swiftjax.load(folder)._model.weights], [expected] * 2)
+        np.testing.assert_equal([found, swiftjax.load(folder).model.weights], [expected] * 2)
     finally:
         (tmp_path / "away").rename(base)
     with (copy / "model.safetensors").open("ab") as file:

@@ -1,0 +1,127 @@
+"""Tell the kind of each line of CoNLL-U or CoNLL-X, and find the faults among them."""
+
+import codecs
+import re
+from collections.abc import Iterator
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from swiftjax.formats.lines import LONG_LINE, MAX_LINE_BYTES, NOT_UTF8
+from swiftjax.trees.sentence import too_long
+
+COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+_TAB, _NEWLINE, _SPACE = b"\t\n "
+_MAX_ID_DIGITS = 7
+_RANGE_OR_EMPTY_NODE = re.compile(rb"\d+[-.]\d+")
+
+
+class ConlluLines:
+    """Only unusual lines are looked at one by one."""
+
+    def __init__(self, data: bytes) -> None:
+        """The data must end in a blank line."""
+        self.data = data.replace(b"\r\n", b"\n") if b"\r" in data else data
+        self.bytes = np.frombuffer(self.data, np.uint8)
+        self.marks = np.flatnonzero(self.bytes - _TAB <= _NEWLINE - _TAB)  # Tabs and newlines.
+        last_mark = np.flatnonzero(self.bytes[self.marks] == _NEWLINE)
+        self.first_mark = np.concatenate([[0], last_mark[:-1] + 1])
+        self.columns = last_mark - self.first_mark + 1
+        self.ends = self.marks[last_mark]
+        self.starts = np.concatenate([[0], self.ends[:-1] + 1])
+        # Joining files with `cat` leaves byte-order marks on later lines too.
+        for line in np.flatnonzero(self.bytes[self.starts] == codecs.BOM_UTF8[0]).tolist():
+            self.starts[line] += len(codecs.BOM_UTF8) * self.text(line).startswith(codecs.BOM_UTF8)
+
+        first_byte = self.bytes[self.starts]
+        self.is_blank = self.starts == self.ends
+        for line in np.flatnonzero((first_byte <= _SPACE) & ~self.is_blank).tolist():
+            self.is_blank[line] = self.text(line).isspace()
+        self.is_token = is_token = ~self.is_blank & (first_byte != ord("#"))
+        blanks = np.flatnonzero(self.is_blank)
+        self.ends_sentence = np.zeros_like(self.is_blank)
+        self.ends_sentence[blanks] = np.diff(np.cumsum(is_token)[blanks], prepend=0) > 0
+        self.sentence = np.cumsum(self.ends_sentence) - self.ends_sentence
+
+        self.misshapen = np.flatnonzero(is_token & (self.columns != len(COLUMNS)))
+        tokens = np.flatnonzero(is_token & (self.columns == len(COLUMNS)))
+        ids, is_word = self._numeric_ids(tokens)
+        self.words, self.word_ids, self.other_tokens = (
+            tokens[is_word],
+            ids[is_word],
+            tokens[~is_word],
+        )
+
+    def text(self, line: int) -> bytes:
+        return self.data[self.starts[line] : self.ends[line]]
+
+    def faults(self, max_words: int | None) -> Iterator[tuple[int, str]]:
+        """Yield lines with their faults. Of two on one line, the more basic comes first."""
+        for line in np.flatnonzero(self.ends - self.starts > MAX_LINE_BYTES).tolist():
+            yield line, LONG_LINE
+        # Decoding holds the interpreter's lock, so it sees only what is not ASCII, and a byte after.
+        is_high = self.bytes > 127
+        if not _is_utf8(self.bytes[is_high | np.roll(is_high, 1)].tobytes()):
+            for line in self._lines_with(is_high):
+                if not _is_utf8(self.text(line)):
+                    yield line, NOT_UTF8
+        if b"\r" in self.data:
+            for line in self._lines_with(self.bytes == ord("\r")):
+                if not self.is_blank[line]:
+                    yield line, "found a lone CR; save the file with LF or CRLF line ends"
+        for line in self.misshapen.tolist():
+            yield (
+                line,
+                f"found {self.columns[line]} of 10 columns; the columns need single tabs between them",
+            )
+        ids = self.starts[self.other_tokens], self.marks[self.first_mark[self.other_tokens]]
+        for line, start, end in np.stack([self.other_tokens, *ids], axis=1).tolist():
+            token_id = self.data[start:end]
+            if not _RANGE_OR_EMPTY_NODE.fullmatch(token_id):
+                yield (
+                    line,
+                    f"the ID {token_id[:20].decode(errors='replace')!r} is not like 1, 1-2 or 1.1",
+                )
+
+        id_tab = self.first_mark[self.words]
+        for line in self.words[self.marks[id_tab + 1] == self.marks[id_tab] + 1]:
+            yield line, "the FORM column is empty"
+        sentence = self.sentence[self.words]
+        lengths = np.bincount(sentence, minlength=self.sentence[-1] + 1)
+        first_word = np.cumsum(lengths) - lengths
+        expected = np.arange(len(sentence)) - first_word[sentence] + 1
+        for word in np.flatnonzero(self.word_ids != expected):
+            hint = "; a blank line must come between sentences" if self.word_ids[word] == 1 else ""
+            yield (
+                self.words[word],
+                f"expected word {expected[word]}, found {self.word_ids[word]}{hint}",
+            )
+        for line in self.other_tokens[lengths[self.sentence[self.other_tokens]] == 0]:
+            yield line, "the sentence has no words"
+        if max_words is not None:
+            for long in np.flatnonzero(lengths > max_words):
+                yield self.words[first_word[long]], too_long(lengths[long], max_words)
+
+    def _lines_with(self, marked: Bool[np.ndarray, " bytes"]) -> list[int]:
+        return np.unique(np.searchsorted(self.ends, np.flatnonzero(marked))).tolist()
+
+    def _numeric_ids(
+        self, lines: Int[np.ndarray, " tokens"]
+    ) -> tuple[Int[np.ndarray, " tokens"], Bool[np.ndarray, " tokens"]]:
+        """Read the first column as numbers, and tell which of them are numbers."""
+        starts = self.starts[lines]
+        widths = self.marks[self.first_mark[lines]] - starts
+        values, is_number = np.zeros(len(lines), np.intp), (widths > 0) & (widths <= _MAX_ID_DIGITS)
+        for place in range(min(widths.max(initial=0), _MAX_ID_DIGITS)):
+            digits, in_use = self.bytes[starts + place] - ord("0"), place < widths
+            values = np.where(in_use, values * 10 + digits, values)
+            is_number &= ~in_use | (digits <= 9)
+        return values, is_number
+
+
+def _is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True

@@ -1,0 +1,103 @@
+"""Read documents from a Parquet file, and write tables to one."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+from uuid import UUID
+
+from swiftjax.errors import SwiftjaxError, import_extra
+from swiftjax.formats.lines import MAX_ITEM_BYTES, NOT_UTF8
+from swiftjax.formats.records import LONG_RECORD, Fields, Record
+from swiftjax.formats.streams import is_compressed, name_of
+
+pa = import_extra("pyarrow", "Parquet", "parquet")
+pq = import_extra("pyarrow.parquet", "Parquet", "parquet")
+
+_ROWS_AT_A_TIME = 256
+_ROW_GROUP = 2**18
+
+
+@contextmanager
+def open_parquet(path: Path) -> Iterator[Any]:
+    if is_compressed(path) or not path.is_file():
+        raise SwiftjaxError(f"{name_of(path)}: Parquet must be a file, not compressed again")
+    with path.open("rb") as stream:
+        try:
+            file = pq.ParquetFile(
+                stream, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
+            )
+        except (pa.ArrowException, OSError) as error:
+            raise SwiftjaxError(
+                f"{path}: it is not a whole Parquet file ({_cause(error)})"
+            ) from None
+        yield file
+
+
+def _cause(error: Exception) -> str:
+    return str(error).partition("\n")[0]
+
+
+def read_parquet(path: Path, fields: Fields, groups: range | None = None) -> Iterator[Record]:
+    """Read some row groups, or all. Rows are counted from the first of those."""
+    with open_parquet(path) as file:
+        names, before = file.schema_arrow.names, 0
+        for name, flag in ((fields.text, "--text-field"), (fields.id, "--id-field")):
+            if name is not None and name not in names:
+                raise SwiftjaxError(f"{path}: it has no column {name!r}; name another with {flag}")
+        wanted = [name for name in names if name in (fields.text, fields.id_name)]
+        if twice := [name for name in wanted if wanted.count(name) > 1]:
+            raise SwiftjaxError(f"{path}: it has two columns named {twice[0]!r}")
+        # One group at a time, or the library would read ahead through the whole file.
+        for group in range(file.num_row_groups) if groups is None else groups:
+            row, before = before, before + file.metadata.row_group(group).num_rows
+            try:
+                for rows in file.iter_batches(_ROWS_AT_A_TIME, [group], wanted, use_threads=False):
+                    for place in range(len(rows)):
+                        yield (row := row + 1), _as_record(rows, place, fields)
+            except (pa.ArrowException, OSError) as error:
+                lost = f"the {before - row:,} rows from here to the end of row group {group + 1}"
+                yield row + 1, f"{lost} are damaged ({_cause(error)})"
+
+
+def _as_record(rows: Any, place: int, fields: Fields) -> dict[str, Any] | str:
+    try:
+        text = rows[fields.text][place].as_py()
+        record = {fields.text: text.decode() if isinstance(text, bytes) else text}
+        if fields.id_name in rows.schema.names:
+            record.setdefault(fields.id_name, _as_id(rows[fields.id_name][place]))
+    except UnicodeDecodeError:
+        return NOT_UTF8
+    may_be_long = isinstance(text := record[fields.text], str) and len(text) > MAX_ITEM_BYTES // 4
+    return LONG_RECORD if may_be_long and len(text.encode()) > MAX_ITEM_BYTES else record
+
+
+def _as_id(scalar: Any) -> Any:
+    """Arrow spells numbers and times, since Python would lose a float32's digits, or nanoseconds."""
+    kind = scalar.type
+    if pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_temporal(kind):
+        return scalar.cast(pa.string()).as_py()
+    if isinstance(value := scalar.as_py(), bytes):
+        with suppress(UnicodeDecodeError):
+            if value.decode().isprintable():
+                return value.decode()
+        return str(UUID(bytes=value)) if len(value) == 16 else value.hex()
+    return str(value) if type(value) in (int, UUID) else value
+
+
+@contextmanager
+def parquet_writer(stream: BinaryIO, schema: Any) -> Iterator[Callable[[Any], None]]:
+    """Gather tables into row groups, so that memory does not grow with the file."""
+    waiting: list[Any] = []
+
+    def write(table: Any, least: int = _ROW_GROUP) -> None:
+        waiting.append(table)
+        if sum(map(len, waiting)) >= least:
+            file.write_table(pa.concat_tables(waiting))
+            waiting.clear()
+        elif len(waiting) > 64:  # Many small tables take more room than their rows.
+            waiting[:] = [pa.concat_tables(waiting).combine_chunks()]
+
+    with pq.ParquetWriter(stream, schema, write_page_checksum=True) as file:
+        yield write
+        write(schema.empty_table(), least=1)

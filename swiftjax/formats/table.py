@@ -1,0 +1,60 @@
+"""Write a batch as an Arrow table, with a row for each word."""
+
+from typing import Any
+
+import numpy as np
+
+from swiftjax.batch import Batch, Column, Labels, as_utf8
+from swiftjax.errors import SwiftjaxError, import_extra
+from swiftjax.formats.objects import is_iterable
+from swiftjax.formats.text import without_surrogates
+
+pa = import_extra("pyarrow", "a table", "parquet")
+
+_TYPES = {
+    **dict.fromkeys(("sentence", "id"), pa.int32()),
+    **dict.fromkeys(("form", "lemma", "upos", "xpos", "feats"), pa.string()),
+    "head": pa.int32(),
+    "deprel": pa.string(),
+    **dict.fromkeys(("start", "end"), pa.int64()),
+}
+
+
+def table_schema(id_type: Any, confidence: bool) -> Any:
+    last = {"confidence": pa.float32()} if confidence else {}
+    return pa.schema({"doc_id": id_type, **_TYPES, **last})
+
+
+def id_array(ids: Any) -> Any:
+    """Hold a Python program's ids in their own type, or as strings if no one type holds them all."""
+    if ids is None or isinstance(ids, pa.Array | pa.ChunkedArray):
+        return ids
+    if not is_iterable(ids):
+        raise SwiftjaxError("ids must be a list with an id for each text")
+    ids = [without_surrogates(name) if isinstance(name, str) else name for name in ids]
+    try:
+        return pa.array(ids, None if ids else pa.string())
+    except (pa.ArrowException, OverflowError, TypeError):
+        return pa.array(map(str, ids))
+
+
+def write_table(batch: Batch, schema: Any) -> Any:
+    """A column that the batch lacks is null."""
+    chunks, numbers = (batch.sentences[name].repeat(batch.lengths) for name in ("chunk", "number"))
+    columns = {**batch.words, "sentence": numbers, "id": batch.word_numbers()}
+    ids = pa.array([chunk.document_id for chunk in batch.chunks], schema.types[0]).take(chunks)
+    arrays = [
+        _array(columns[name], kind) if name in columns else pa.nulls(len(chunks), kind)
+        for name, kind in zip(schema.names[1:], schema.types[1:], strict=True)
+    ]
+    return pa.Table.from_arrays([ids, *arrays], schema=schema)
+
+
+def _array(column: Column, kind: Any) -> Any:
+    if isinstance(column, np.ndarray):
+        return pa.array(column, kind)
+    if isinstance(column, Labels):
+        return pa.array(column.names, kind).take(column.numbers)
+    strings = as_utf8(column).packed()
+    bounds = np.append(strings.starts, len(strings.data)).astype(np.int32)
+    return pa.StringArray.from_buffers(len(strings), *map(pa.py_buffer, (bounds, strings.data)))

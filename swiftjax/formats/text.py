@@ -1,0 +1,74 @@
+"""Cut a document of raw text into chunks that can be split apart from each other."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from swiftjax.batch import Chunk
+
+_SOFT, _HARD = 2**15, 2**18
+"""Text with no blank lines is cut after so many characters: at a line that ends a sentence, or any."""
+_LINE_END = r"(?:\r\n|\r(?=[^\n])|\n)"
+_BLANK_LINE = rf"{_LINE_END}[^\S\r\n]*+{_LINE_END}"
+_STOP = r"[.!?…。][\"'”’)\]]{0,6}"
+# The greedy start makes the search run backwards.
+_UP_TO_LAST_BLANK_LINE = re.compile(rf"(?s).*{_BLANK_LINE}")
+_GOOD_CUT = re.compile(rf"{_BLANK_LINE}|{_STOP}[^\S\r\n]*+{_LINE_END}")
+_LAST_RESORTS = [re.compile(one) for one in (_LINE_END, rf"{_STOP} |。", r"[^\S\r]")]
+_MORE_BLANK_LINES = re.compile(rf"(?:[^\S\r\n]*+{_LINE_END})++")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def cut_text(pieces: Iterable[str], start: Chunk) -> Iterator[Chunk]:
+    """Yield the text from `start` on. Where a paragraph is cut does not depend on the pieces."""
+    pending, at = "", 0
+    for piece in chain(pieces, [None]):
+        pending, at = pending[at:] + (piece or ""), 0
+        while len(pending) - at > (0 if piece is None else 2 * _HARD):
+            end, ends_paragraph = _next_cut(pending, at)
+            is_last = piece is None and end == len(pending)
+            chunk, at = start._replace(content=pending[at:end], closes_document=is_last), end
+            yield chunk
+            start = following(chunk)._replace(opens_paragraph=ends_paragraph)
+
+
+def cut_string(whole: Chunk) -> Iterable[Chunk]:
+    """Even an empty document has a chunk."""
+    if not whole.content.isascii():
+        whole = whole._replace(content=without_surrogates(whole.content))
+    return [whole] if len(whole.content) <= _SOFT else cut_text([whole.content], whole)
+
+
+def without_surrogates(text: str) -> str:
+    """Half of a surrogate pair, as in a string that was cut short, becomes U+FFFD."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def following(chunk: Chunk) -> Chunk:
+    """Return an empty chunk that starts where this one ends."""
+    text, has_lines = chunk.content, chunk.first_line and not chunk.is_record
+    return chunk._replace(
+        content="",
+        offset=chunk.offset + len(text),
+        first_line=chunk.first_line + (line_ends_in(text) if has_lines else 0),
+        opens_document=False,
+    )
+
+
+def line_ends_in(text: str) -> int:
+    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+
+
+def _next_cut(text: str, at: int) -> tuple[int, bool]:
+    if len(text) - at <= _SOFT:
+        return len(text), True
+    if paragraphs := _UP_TO_LAST_BLANK_LINE.match(text, at, at + _SOFT):
+        return paragraphs.end(), True
+    limit = at + 2 * _HARD
+    found = _GOOD_CUT.search(text, at + _SOFT, at + _HARD)
+    for pattern in _LAST_RESORTS:
+        found = found or pattern.search(text, at + _HARD, limit)
+    if not found:
+        return min(limit, len(text)), False
+    end = (_MORE_BLANK_LINES.match(text, found.end(), limit) or found).end()
+    return end, bool(re.search(_BLANK_LINE, text[found.start() : end + 1]))

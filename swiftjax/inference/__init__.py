@@ -1,1 +1,0 @@
-"""The `Parser`, and all that can be asked of a parse."""

@@ -1,0 +1,77 @@
+"""A job's `job.json`, which keeps every other job out of its folder."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from swiftjax.errors import SwiftjaxError
+from swiftjax.formats.records import Fields
+from swiftjax.storage.old_parts import convert_parts
+from swiftjax.support.files import check_format, reading, remove_partial_files, write_json
+from swiftjax.support.locks import locked
+
+FORMAT_VERSION = 4
+_RECORD, _LOCK = "job.json", ".lock"
+_EARLIER_MODELS = {693087951: "en-fast"}
+"""The fingerprints of the package's models when jobs did not record their names."""
+
+
+@dataclass(frozen=True)
+class JobRecord:
+    settings: dict[str, Any]
+    model_name: str | None = None
+    """If it is one of the package's."""
+    defaults: dict[str, Any] = field(default_factory=dict)
+    """What options that are not given meant when the job began, if that has changed."""
+
+
+def write_job(folder: Path, record: JobRecord) -> None:
+    write_json(folder / _RECORD, {"format_version": FORMAT_VERSION, **asdict(record)})
+
+
+def read_job(folder: Path) -> JobRecord | None:
+    """The first call, which may upgrade the folder, must be made by the process that has claimed it."""
+    if not (path := folder / _RECORD).exists():
+        return None
+    with reading(path):
+        saved = json.loads(path.read_bytes())
+        check_format(saved, path, FORMAT_VERSION)
+        if (version := saved.pop("format_version")) < FORMAT_VERSION:
+            return upgrade(saved, version, folder)
+        return JobRecord(**saved)
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Make the folder this job's own, and keep a second copy of the job out."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder / _LOCK, f"{folder}: another process is running a job there"):
+        if not (folder / _RECORD).exists() and any(folder.glob("part-*")):
+            raise SwiftjaxError(
+                f"{folder}: it holds parts of an unknown job; choose another --work-dir"
+            )
+        remove_partial_files(folder)
+        yield
+
+
+def upgrade(saved: dict[str, Any], version: int, folder: Path) -> JobRecord:
+    """Write the record and the finished parts again, in today's form."""
+    if version == 1:
+        saved |= {"input formats": ["conllu"] * len(saved["inputs"]), "tags": ["upos"]}
+        saved |= {"k-best": None, "confidence": False, "keep-heads": False}
+    if version <= 2:
+        saved |= dict.fromkeys(("ranges", "offsets", "newdoc"), False)
+        saved |= {"output format": "conllu", "fields": []}
+    saved["fields"] = next(iter(saved["fields"]), [*Fields()])
+    inputs = list(zip(saved.pop("inputs"), saved.pop("input formats"), strict=True))
+    converted = convert_parts(inputs, saved, folder)
+    defaults = {"beam": 1, "ranges": False} | (
+        {"tags": "upos"} if saved["output format"] == "conllu" else {}
+    )
+    write_job(folder, record := JobRecord(saved, _EARLIER_MODELS.get(saved["model"]), defaults))
+    for path in converted:
+        path.unlink()
+    return record

@@ -1,1 +1,0 @@
-"""From raw text to sentences and words."""

@@ -1,0 +1,70 @@
+"""The parse jobs of each release go on, with the parts that they had finished."""
+
+import json
+import os
+import re
+import tarfile
+from pathlib import Path
+
+import pytest
+from pyarrow import parquet
+
+from swiftjax import parse
+from tests.helpers import DATA, refusal
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
+
+@pytest.fixture
+def unpacked(tmp_path, monkeypatch):
+    def unpack(release, folder, **changes):
+        """Return the job's flags, once its record points to where its input now is."""
+        with tarfile.open(DATA / f"release-{release}.tar.xz") as archive:
+            archive.extractall(tmp_path, filter="data")
+        record = json.loads((path := Path(folder, "job.json")).read_bytes())
+        ((name, size, time),) = record["inputs"]
+        os.utime(name, ns=(time, time))
+        record["inputs"] = [[str(Path(name).resolve()), size, time]]
+        path.write_text(json.dumps(record | changes))
+        return [name, "--work-dir", folder, "--part-bytes", record["part size"]]
+
+    monkeypatch.chdir(tmp_path)
+    return unpack
+
+
+@pytest.mark.parametrize("lost", [0, 1])
+@pytest.mark.parametrize("job", ["conllu-conllu", "txt-conllu", "txt-parquet", "jsonl-parquet"])
+def test_a_job_of_format_3_goes_on(parsed, unpacked, job, lost):
+    flags, kind = unpacked("b79d93e", f"jobs/{job}"), job.partition("-")[2]
+    flags += ["--model", "models/full", "--precision", "float32", "-o", f"out.{kind}"]
+    Path(f"jobs/{job}/part-00000{lost}.{kind}").unlink()
+    assert "already finished: 1 of 2" in parsed(*flags)[1]
+    assert "already finished: 2 of 2" in parsed(*flags)[1]
+    paths = Path(f"out.{kind}"), Path("jobs", job.replace("-", "."))
+    if kind == "parquet":
+        found, expected = (parquet.read_table(path).to_pylist() for path in paths)
+    else:
+        found, expected = (re.sub("# sent_id = .*", "", path.read_text()) for path in paths)
+        ids = re.findall("# sent_id = .*", paths[0].read_text())
+        assert len(set(ids)) == len(ids)
+    assert found == expected
+    assert "differs in its tags" in refusal(parse, *flags, "--tags", "xpos")
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_earlier_job_goes_on_but_trusts_no_part_that_is_cut_short(parsed, unpacked, version):
+    flags = unpacked("5d3d84f", "job", format_version=version)
+    data = (part := Path("job/part-000001.conllu")).read_bytes()
+    part.write_bytes(data[: data.index(b"\n\n") + 2])
+    output, notices = parsed(*flags, "--model", "models/feats", "--precision", "float32")
+    assert "already finished: 1 of 2" in notices
+    assert output == Path("job-output.conllu").read_text()
+
+
+def test_the_parts_of_a_bundled_model_that_has_been_replaced_are_never_joined(parsed, unpacked):
+    flags = unpacked("5d3d84f", "job", model=693087951)
+    assert "differs in its model" in refusal(parse, *flags, "--model", "models/feats")
+    output, notices = parsed(*flags)
+    assert "from an older en-fast" in notices
+    assert output == parsed(flags[0])[0]
+    assert "already finished: 2 of 2" in parsed(*flags)[1]
