@@ -8,14 +8,17 @@ from typing import Any
 
 import jax
 
+from swiftjax.errors import SwiftjaxError
+from swiftjax.formats.cleaning import clean_words
 from swiftjax.lemmatizer.learning import learn_lemmas
-from swiftjax.metrics.f1 import F1Counts, F1Scores
+from swiftjax.metrics.f1 import F1Counts
 from swiftjax.parser import Parser
 from swiftjax.splitter.gold_text import gold_text, has_text, paragraphs_of, written
 from swiftjax.splitter.learning import learn_splitter
 from swiftjax.splitter.variants import short_paragraphs
 from swiftjax.storage.models import Model, Parts, save_model
 from swiftjax.storage.runs import Run
+from swiftjax.support.spans import Spans
 from swiftjax.trees.sentence import MultiwordToken, Sentence
 
 log = logging.getLogger(__name__)
@@ -41,23 +44,35 @@ def with_parts(
                 "The treebank has no `# text` or SpaceAfter to learn from, "
                 "so raw text will be split as English, by the bundled model's splitter."
             )
-    _report_scores(model, dev)
+    parser = Parser(model, precision="float32", devices=jax.local_devices()[:1])
+    if "lemmas" in model.parts:
+        _report_lemmas(parser, dev)
+    if "splitter" in model.parts and any(map(has_text, dev)):
+        try:
+            _report_splitting(parser, dev)
+        except SwiftjaxError as error:  # An odd dev file must not keep a run from finishing.
+            log.warning(f"The splitter has no dev scores: {error}")
     return model
 
 
-def _report_scores(model: Model, dev: Sequence[Sentence]) -> None:
-    parser = Parser(model, precision="float32", devices=jax.local_devices()[:1])
-    if "lemmas" in model.parts and any(set(tree.lemmas) != {"_"} for tree in dev):
-        parses = parser.parse([tree.forms for tree in dev], tags="lemma")
-        found = [replace(a, lemmas=b.lemmas or ()) for a, b in zip(dev, parses, strict=True)]
-        log.info(f"Lemmatiser: dev accuracy {_scores(dev, found).lemmas:.2f}.")
-    if "splitter" in model.parts and any(map(has_text, dev)):
-        texts = ["".join(map(written, part)) for part in short_paragraphs(paragraphs_of(dev))]
-        split = zip(texts, parser.pipe_text(texts), strict=True)
-        scores = _scores(dev, [_as_split(text, tree) for text, trees in split for tree in trees])
-        log.info(
-            f"Splitter: dev F1 of words {scores.words_f1:.2f}, sentences {scores.sentences:.2f}."
-        )
+def _report_lemmas(parser: Parser, dev: Sequence[Sentence]) -> None:
+    parses = parser.parse([tree.forms for tree in dev], tags="lemma")
+    gold, found = (
+        clean_words(Spans.of([lemma for tree in trees for lemma in tree.lemmas or ()])).strings()
+        for trees in (dev, parses)
+    )
+    if set(gold) != {"_"}:
+        right = sum(wanted in ("_", lemma) for wanted, lemma in zip(gold, found, strict=True))
+        log.info(f"Lemmatiser: dev accuracy {100 * right / len(gold):.2f}.")
+
+
+def _report_splitting(parser: Parser, dev: Sequence[Sentence]) -> None:
+    texts = ["".join(map(written, part)) for part in short_paragraphs(paragraphs_of(dev))]
+    split = zip(texts, parser.pipe_text(texts), strict=True)
+    counts = F1Counts(punctuation=True, names=("the dev set", "its split text"))
+    counts.add(dev, [_as_split(text, tree) for text, trees in split for tree in trees])
+    scores = counts.scores()
+    log.info(f"Splitter: dev F1 of words {scores.words_f1:.2f}, sentences {scores.sentences:.2f}.")
 
 
 def _as_split(text: str, tree: Any) -> Sentence:
@@ -68,9 +83,3 @@ def _as_split(text: str, tree: Any) -> Sentence:
         tokens += [MultiwordToken(first, last, text[start:end]) for last in others[-1:]]
     columns = tree.words, tree.upos, tree.upos, tree.heads, tree.deprels
     return Sentence("the split text", numbers, *columns, multiword_tokens=tokens)
-
-
-def _scores(dev: Sequence[Sentence], found: Sequence[Sentence]) -> F1Scores:
-    counts = F1Counts(punctuation=True, names=("the dev set", "its parse"))
-    counts.add(dev, found)
-    return counts.scores()

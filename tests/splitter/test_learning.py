@@ -93,12 +93,15 @@ def test_sentences_end_though_each_was_a_document(gold):
 def test_training_prints_dev_scores_and_learns_nothing_from_held_out_trees(tmp_path, capsys):
     names = [first + second for first in "bcdfghklmn" for second in "aeiouyàéîô"]
     path, run = tmp_path / "a.conllu", tmp_path / "run"
-    path.write_text("".join(sentence(["Go", name, "."]) for name in names), "utf-8")
+    text = "".join(sentence(["Ça", name, "."]) for name in names)
+    path.write_text(unicodedata.normalize("NFD", text), "utf-8")
     train.main(["--train", str(path), "--out", str(run), "--devices", "1", *SMALL.split()])
     notices = capsys.readouterr().err
     assert "Lemmatiser: dev accuracy 100.00" in notices
     assert "Splitter: dev F1 of words 100.00, sentences 100.00" in notices
-    held_out = {tree.forms[1] for tree in read_splits([path], None)[1]}
+    held_out = {
+        unicodedata.normalize("NFC", tree.forms[1]) for tree in read_splits([path], None)[1]
+    }
     assert (
         set(names) - set(unpack(load_model(run).parts["lemmas"]["targets"]).strings()) == held_out
     )
