@@ -15,7 +15,7 @@ from swiftjax.support.locks import locked
 
 FORMAT_VERSION = 4
 _RECORD, _LOCK = "job.json", ".lock"
-_EARLIER_MODELS = {693087951: "en-fast"}
+_EARLIER_MODELS = {693087951: "en-fast", 161088005: "en-fast", 3012957447: "en-accurate"}
 """The fingerprints of the package's models when jobs did not record their names."""
 
 
