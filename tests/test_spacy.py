@@ -8,8 +8,7 @@ from spacy.lang.en import English
 from spacy.tokens import Doc, DocBin
 from spacy.training import Example
 
-from swiftjax import Parser, SwiftjaxError, Tree
-from swiftjax.spacy_docs import annotate
+from swiftjax import Parser, SwiftjaxError
 from tests.helpers import DATA, python
 
 TOO_LONG = "a " * 2001
@@ -44,14 +43,13 @@ def test_documents_get_the_parser_s_trees(parser):
 
 
 def test_noun_chunks_follow_a_given_tree():
-    doc = spacy.blank("en")("Mary Smith gave my very old dog two chicken bones.")
-    tree = Tree(
-        words=[token.text for token in doc],
-        upos="PROPN PROPN VERB PRON ADV ADJ NOUN NUM NOUN NOUN PUNCT".split(),
-        heads=[3, 1, 0, 7, 6, 7, 3, 10, 10, 3, 3],
-        deprels="nsubj flat root nmod:poss advmod amod iobj nummod compound obj punct".split(),
+    doc = Doc(
+        pipeline().vocab,
+        "Mary Smith gave my very old dog two chicken bones .".split(),
+        pos="PROPN PROPN VERB PRON ADV ADJ NOUN NUM NOUN NOUN PUNCT".split(),
+        heads=[2, 0, 2, 6, 5, 6, 2, 9, 9, 2, 2],
+        deps="nsubj flat ROOT nmod:poss advmod amod iobj nummod compound obj punct".split(),
     )
-    annotate(doc, [(list(doc), tree)])
     assert [*map(str, doc.noun_chunks)] == ["Mary Smith", "my very old dog", "two chicken bones"]
 
 
@@ -82,7 +80,7 @@ def test_it_finds_the_noun_chunks_and_keeps_the_flags_that_are_set():
 
 
 def test_it_sets_all_that_it_declares():
-    nlp = pipeline(tags="all")
+    nlp = pipeline()
     doc = nlp("The mice  ran.")
     assert [token.lemma_ for token in doc] == ["the", "mouse", " ", "run", "."]
     assert (doc[1].tag_, doc[1].morph.get("Number")) == ("NNS", ["Plur"])
@@ -116,7 +114,7 @@ def test_old_tags_stay_only_if_fewer_are_asked_for(tags, kept):
 
 
 def test_it_has_labels_and_scores():
-    nlp, text = pipeline(tags="all"), "The mice ran. We saw them."
+    nlp, text = pipeline(), "The mice ran. We saw them."
     labels = nlp.pipe_labels["swiftjax"]
     assert {token.dep_ for token in nlp(text)} < set(labels)
     assert labels == nlp.meta["labels"]["swiftjax"]
