@@ -1,7 +1,6 @@
 """Tell the kind of each line of CoNLL-U or CoNLL-X, and find the faults among them."""
 
 import codecs
-import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,7 +12,6 @@ from swiftjax.trees.sentence import too_long
 COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _TAB, _NEWLINE, _SPACE = b"\t\n "
 _MAX_ID_DIGITS = 7
-_RANGE_OR_EMPTY_NODE = re.compile(rb"\d+[-.]\d+")
 
 
 class ConlluLines:
@@ -46,11 +44,9 @@ class ConlluLines:
         self.misshapen = np.flatnonzero(is_token & (self.columns != len(COLUMNS)))
         tokens = np.flatnonzero(is_token & (self.columns == len(COLUMNS)))
         ids, is_word = self._numeric_ids(tokens)
-        self.words, self.word_ids, self.other_tokens = (
-            tokens[is_word],
-            ids[is_word],
-            tokens[~is_word],
-        )
+        self.words, self.word_ids = tokens[is_word], ids[is_word]
+        self.other_tokens = tokens[~is_word]
+        self.signs = self._signs(self.other_tokens)
 
     def text(self, line: int) -> bytes:
         return self.data[self.starts[line] : self.ends[line]]
@@ -74,14 +70,9 @@ class ConlluLines:
                 line,
                 f"found {self.columns[line]} of 10 columns; the columns need single tabs between them",
             )
-        ids = self.starts[self.other_tokens], self.marks[self.first_mark[self.other_tokens]]
-        for line, start, end in np.stack([self.other_tokens, *ids], axis=1).tolist():
-            token_id = self.data[start:end]
-            if not _RANGE_OR_EMPTY_NODE.fullmatch(token_id):
-                yield (
-                    line,
-                    f"the ID {token_id[:20].decode(errors='replace')!r} is not like 1, 1-2 or 1.1",
-                )
+        for line in self.other_tokens[self.signs == 0].tolist():
+            token_id = self.text(line).partition(b"\t")[0][:20].decode(errors="replace")
+            yield line, f"the ID {token_id!r} is not like 1, 1-2 or 1.1"
 
         id_tab = self.first_mark[self.words]
         for line in self.words[self.marks[id_tab + 1] == self.marks[id_tab] + 1]:
@@ -117,6 +108,16 @@ class ConlluLines:
             values = np.where(in_use, values * 10 + digits, values)
             is_number &= ~in_use | (digits <= 9)
         return values, is_number
+
+    def _signs(self, lines: Int[np.ndarray, " tokens"]) -> Int[np.ndarray, " tokens"]:
+        """Return the `-` in a range's ID or the `.` in an empty node's, and 0 for any other ID."""
+        starts, places = self.starts[lines, None], np.arange(2 * _MAX_ID_DIGITS + 1)
+        widths = self.marks[self.first_mark[lines], None] - starts
+        ids = self.bytes.take(starts + places, mode="clip")
+        is_sign = (ids - ord("0") > 9) & (places < widths)
+        signs = (ids * (is_sign & (places > 0) & (places < widths - 1))).sum(1)
+        fits = (is_sign.sum(1) == 1) & (widths[:, 0] <= len(places))
+        return signs * (fits & ((signs == ord("-")) | (signs == ord("."))))
 
 
 def _is_utf8(data: bytes) -> bool:

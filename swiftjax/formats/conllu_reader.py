@@ -14,12 +14,13 @@ from swiftjax.batch import Batch, Labels, Problem
 from swiftjax.formats.conllu_lines import COLUMNS, ConlluLines
 from swiftjax.formats.lines import MAY_BE_TEXT
 from swiftjax.support.spans import offsets
-from swiftjax.support.utf8 import Utf8
+from swiftjax.support.utf8 import PADDING, Utf8
 from swiftjax.trees.kept_arcs import FREE, ConflictError, checked_heads
 from swiftjax.trees.token_lists import CONFIDENCE
 
 MAY_SKIP = "--on-error skip passes such sentences through unparsed"
 _OLD_RANK = re.compile(rb"# rank = \d+\n# score = ")
+_CHUNK_END = b"\n" * (PADDING + 2)
 _BLANK = Utf8.of(["_"])
 
 _Faults = dict[int, tuple[int, str]]
@@ -28,7 +29,7 @@ _Faults = dict[int, tuple[int, str]]
 
 def read_conllu(batch: Batch, max_words: int | None = None, keep_heads: bool = False) -> Batch:
     """With `keep_heads`, a sentence whose every arc is given keeps its DEPS and empty nodes."""
-    ended = [piece for chunk in batch.chunks for piece in (chunk.content, b"\n\n")]
+    ended = [piece for chunk in batch.chunks for piece in (chunk.content, _CHUNK_END)]
     lines = ConlluLines(b"".join(ended))
     chunk_lines = _first_lines(lines, ended)
     sentence, first_lines = _sentences(lines, chunk_lines)
@@ -74,7 +75,9 @@ def _first_lines(lines: ConlluLines, ended: list[bytes]) -> Int[np.ndarray, " ch
     sizes = np.array([*map(len, ended)]).reshape(-1, 2).sum(1)
     if len(lines.data) == sizes.sum():
         return lines.ends.searchsorted(offsets(sizes))
-    return offsets(np.array([data.count(b"\n") + 2 for data in ended[::2]]))  # CRs have gone.
+    return offsets(
+        np.array([data.count(b"\n") + len(_CHUNK_END) for data in ended[::2]])
+    )  # CRs have gone.
 
 
 def _sentences(
@@ -127,8 +130,8 @@ def _other_lines(
     starts = np.where(lines.is_blank, lines.ends, lines.starts)
     stays = ~lines.is_blank | lines.ends_sentence
     stays[words] = False
-    tokens = lines.other_tokens[~(is_bad | has_old_tree)[sentence[lines.other_tokens]]]
-    stays[tokens] = [b"-" in lines.text(line).partition(b"\t")[0] for line in tokens.tolist()]
+    nodes = lines.other_tokens[lines.signs == ord(".")]
+    stays[nodes] = (is_bad | has_old_tree)[sentence[nodes]]
     others = np.flatnonzero(stays)
     for line in others[lines.bytes.take(starts[others] + 2, mode="clip") == ord("r")].tolist():
         stays[line : line + 2] &= not _OLD_RANK.match(lines.data, starts[line])

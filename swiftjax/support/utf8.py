@@ -10,6 +10,8 @@ from jaxtyping import Bool, Int, UInt8, UInt32
 from swiftjax.support.spans import Spans, offsets, ranges
 
 _BLOCK = 32
+PADDING = _BLOCK + 1
+"""Strings are joined without a copy of their data if so many bytes follow the last of them."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,9 @@ def concatenated(*parts: Utf8 | str) -> Utf8:
     for place, column in enumerate(columns):
         np.add(column.starts, shifts[id(column.data)], out=starts[:, place])
         np.add(column.sizes, place in separators, out=sizes[:, place])
-    source = np.concatenate([*arrays.values(), np.zeros(_BLOCK + 1, np.uint8)])
+    source, *others = arrays.values()
+    if others or (starts + sizes).max(initial=0) + PADDING > len(source):
+        source = np.concatenate([source, *others, np.zeros(PADDING, np.uint8)])
     ends = sizes.cumsum().reshape(sizes.shape)
     data = _copied(source, starts.ravel(), sizes.ravel(), ends.ravel())
     for place, separator in separators.items():
