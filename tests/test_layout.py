@@ -9,12 +9,15 @@ PACKAGE = ROOT / "swiftjax"
 # From the top down. The commands and the other files at the top level are above them all.
 LAYERS = [
     {"jobs", "sweeps", "pictures"},
-    {"training", "parser", "inference", "splitter", "lemmatizer", "engine", "text"},
+    {"training"},
+    {"parser"},
+    {"splitter", "lemmatizer"},
+    {"engine"},
     {"decoding"},
-    {"model", "features", "storage"},
+    {"model", "features"},
     {"systems", "metrics"},
-    {"formats"},
-    {"trees"},
+    {"formats", "storage"},
+    {"batch", "trees"},
     {"support", "config", "errors", "__version__"},
 ]
 MODULES = {
