@@ -80,7 +80,7 @@ class Chunk(NamedTuple):
     def weight(self) -> int:
         """About how many words it has. An endless run of empty ones must fill a batch too."""
         if self.format == "words":
-            return 1 + sum(sentence.length or 1 for sentence in self.content)
+            return 1 + sum(sentence[0] or 1 for sentence in self.content)
         return 4 + len(self.content) // (64 if self.format == "conllu" else 5)
 
     def error(self, problem: Problem) -> SwiftjaxError:

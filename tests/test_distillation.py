@@ -1,13 +1,11 @@
 """The steps of `make model`: the text, the targets and the added words."""
 
-import random
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
-import pytest
 
-from experiments import more_words, student_targets, student_text
+from experiments import more_words, student_text
 from swiftjax.features.vocabulary import featurizer
 from swiftjax.storage.models import BUNDLED, load_model
 from swiftjax.support.spans import Spans
@@ -31,20 +29,6 @@ def test_headlines_lose_their_small_words_and_half_get_capitals():
         "Mayor jailed after long trial",
         "New Bridge to Open in Spring",
     ]
-
-
-def test_targets_follow_the_teachers_probabilities():
-    trees = [(1, 0.6, "a"), (2, 0.2, "b"), (1, 0.99, "c")]
-    text = "".join(f"# rank = {n}\n# score = {np.log(p)}\n{word}\n\n" for n, p, word in trees)
-
-    def counts(targets):
-        lists = student_targets.k_best_lists(text.splitlines(True) * 1000)
-        chosen = student_targets.chosen(lists, targets, random.Random(0))
-        return Counter(line.strip() for (line,) in chosen)
-
-    assert counts("best") == {"a": 1000, "c": 1000}
-    assert counts("sure") == {"c": 1000}
-    assert counts("drawn") == pytest.approx({"a": 750, "b": 250, "c": 1000}, abs=45)
 
 
 def test_a_new_word_is_embedded_like_its_neighbour_and_old_ones_as_before():

@@ -71,7 +71,8 @@ def _plan(rows: int, time: int, tuning: Tuning, beam: int) -> list[BatchShape]:
     # A large input should not wait for a tiny shape to compile.
     choices = [full, *(shape for shape in smaller if not count or shape.rows > 1)]
     last = min(
-        choices, key=lambda one: -(-rest // one.rows) * (one.rows * time + tuning.overhead_words)
+        choices,
+        key=lambda shape: -(-rest // shape.rows) * (shape.rows * time + tuning.overhead_words),
     )
     return [full] * count + [last] * -(-rest // last.rows)
 
@@ -86,7 +87,9 @@ def make_batches(
     widths = slots.widths
     if len(slots.places) <= ROW_LENGTHS[0]:
         *_, shape = (
-            one for one in shapes_of(ROW_LENGTHS[0], tuning, beam) if one.time >= len(slots.places)
+            small
+            for small in shapes_of(ROW_LENGTHS[0], tuning, beam)
+            if small.time >= len(slots.places)
         )
         starts = offsets(widths)
         yield _placed(slots, kept, shape, starts, lengths, widths, offsets(lengths), starts)
@@ -136,7 +139,7 @@ def _placed(
     places = spread(new_places[wanted], ranges(starts, widths) if has_subwords else word_slots)
     sizes = spread(lengths, starts)
     begins = ~spread(True, word_slots, bool) | (sizes > 0)
-    kept = kept and Kept(*(spread(one, word_slots, one.dtype) for one in kept.take(words)))
+    kept = kept and Kept(*(spread(part, word_slots, part.dtype) for part in kept.take(words)))
     return Placed(DeviceBatch(features, places, sizes, begins, kept), words, word_slots)
 
 

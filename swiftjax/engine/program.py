@@ -47,7 +47,7 @@ def _parse(
         locate = locator(choices.sentence * time + columns, time, rows)
         scores = score(tables, locate, choices.moves, choices.context)
         words = choices.sentence[:, None], columns[:, None] + jnp.arange(choices.state.capacity)
-        given = kept and Kept(*(one[words] for one in kept))
+        given = kept and Kept(*(column[words] for column in kept))
         if once_only and not labels_last:
             scores = once_only.masked(scores, choices, given)
         return _keeping(system, scores, choices, given) if given else scores

@@ -21,7 +21,9 @@ class ConlluLines:
         """The data must end in a blank line."""
         self.data = data.replace(b"\r\n", b"\n") if b"\r" in data else data
         self.bytes = np.frombuffer(self.data, np.uint8)
-        self.marks = np.flatnonzero(self.bytes - _TAB <= _NEWLINE - _TAB)  # Tabs and newlines.
+        self.marks = np.flatnonzero(self.bytes <= _NEWLINE)  # Tabs and newlines.
+        if self.bytes.min() < _TAB:
+            self.marks = self.marks[self.bytes[self.marks] >= _TAB]
         last_mark = np.flatnonzero(self.bytes[self.marks] == _NEWLINE)
         self.first_mark = np.concatenate([[0], last_mark[:-1] + 1])
         self.columns = last_mark - self.first_mark + 1
@@ -55,14 +57,15 @@ class ConlluLines:
         """Yield lines with their faults. Of two on one line, the more basic comes first."""
         for line in np.flatnonzero(self.ends - self.starts > MAX_LINE_BYTES).tolist():
             yield line, LONG_LINE
-        # Decoding holds the interpreter's lock, so it sees only what is not ASCII, and a byte after.
-        is_high = self.bytes > 127
-        if not _is_utf8(self.bytes[is_high | np.roll(is_high, 1)].tobytes()):
-            for line in self._lines_with(is_high):
+        # Decoding holds the interpreter's lock, so it sees only the runs that are not ASCII.
+        high = np.flatnonzero(self.bytes > 127)
+        runs = np.insert(self.bytes[high], np.flatnonzero(np.diff(high) > 1) + 1, _SPACE)
+        if not _is_utf8(runs.tobytes()):
+            for line in self._lines_at(high):
                 if not _is_utf8(self.text(line)):
                     yield line, NOT_UTF8
         if b"\r" in self.data:
-            for line in self._lines_with(self.bytes == ord("\r")):
+            for line in self._lines_at(np.flatnonzero(self.bytes == ord("\r"))):
                 if not self.is_blank[line]:
                     yield line, "found a lone CR; save the file with LF or CRLF line ends"
         for line in self.misshapen.tolist():
@@ -93,8 +96,8 @@ class ConlluLines:
             for long in np.flatnonzero(lengths > max_words):
                 yield self.words[first_word[long]], too_long(lengths[long], max_words)
 
-    def _lines_with(self, marked: Bool[np.ndarray, " bytes"]) -> list[int]:
-        return np.unique(np.searchsorted(self.ends, np.flatnonzero(marked))).tolist()
+    def _lines_at(self, places: Int[np.ndarray, " bytes"]) -> list[int]:
+        return np.unique(np.searchsorted(self.ends, places)).tolist()
 
     def _numeric_ids(
         self, lines: Int[np.ndarray, " tokens"]

@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int
 
-from swiftjax.batch import Batch, Chunk, as_utf8
+from swiftjax.batch import Batch, Chunk, Column, Labels, as_utf8
 from swiftjax.formats.conllu_lines import COLUMNS
 from swiftjax.support.spans import ranges
 from swiftjax.support.utf8 import Utf8, concatenated
@@ -39,26 +40,30 @@ def write_conllu(batch: Batch, extras: Extras = Extras()) -> memoryview:
         words["misc"] = _with_confidence(words["misc"], words["confidence"])
     if "id" not in words:
         words["id"] = batch.word_numbers()
-    parts: list[Utf8 | str] = [words["above"], as_utf8(words["id"])]
-    for name in COLUMNS[1:]:
-        _append_cell(parts, as_utf8(words[name]) if name in words else "_")
-    lines = concatenated(*parts, "\n").merged(np.arange(len(lengths)).repeat(lengths), len(lengths))
+    cells = [words.get(name, "_") for name in COLUMNS]
+    parts = [part for cell in _fewer(cells) for part in (cell, "\t")][:-1]
+    lines = concatenated(words["above"], *parts, "\n").merged(
+        np.arange(len(lengths)).repeat(lengths), len(lengths)
+    )
     return concatenated(
         _comments(batch, extras), lines, batch.sentences.get("below", "\n")
     ).data.data
 
 
-def _append_cell(parts: list[Utf8 | str], cell: Utf8 | str) -> None:
-    """Cells that stand side by side in the input, or that are blank, are copied as one."""
-    last = parts[-1]
-    if isinstance(last, str):
-        parts[-1:] = [f"{last}\t{cell}"] if isinstance(cell, str) else [f"{last}\t", cell]
-    elif isinstance(cell, str):
-        parts.append(f"\t{cell}")
-    elif last.data is cell.data and (last.starts + last.sizes + 1 == cell.starts).all():
-        parts[-1] = Utf8(last.data, last.starts, last.sizes + 1 + cell.sizes)
-    else:
-        parts += ["\t", cell]
+def _fewer(cells: list[Column | str]) -> list[Utf8 | str]:
+    """Each copy costs, so join the cells that are blank or that stand side by side in the input."""
+    runs = cells[:1]
+    for cell in cells[1:]:
+        match runs[-1], cell:
+            case str(last), str():
+                runs[-1] = f"{last}\t{cell}"
+            case Labels(names, numbers), str():
+                runs[-1] = Labels([f"{name}\t{cell}" for name in names], numbers)
+            case Utf8() as last, Utf8() if last.is_just_before(cell):
+                runs[-1] = replace(last, sizes=last.sizes + 1 + cell.sizes)
+            case _:
+                runs.append(cell)
+    return [run if isinstance(run, str) else as_utf8(run) for run in runs]
 
 
 def _ranges_and_misc(batch: Batch, extras: Extras) -> dict[str, Utf8]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, groupby, repeat
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,16 +18,14 @@ from swiftjax.trees.token_lists import word_tokens
 KeepHeads = bool | Iterable[Sequence[int | None]]
 """True for the heads in TokenLists, or each sentence's heads, with None for a free word."""
 
-_CHUNK_WORDS = 256
+_CHUNK_SENTENCES = 32
 
 
-class WordList(NamedTuple):
-    length: int
-    line: str
-    """Its words, with a tab after each."""
-    token_list: Any = None
-    heads: Sequence[int] = ()
-    labels: Sequence[str] = ()
+_Checked = tuple[int, str, Any, Sequence[int], Sequence[str]]
+"""A sentence's length, its words with a tab after each, any TokenList, and the arcs to keep.
+
+The garbage collector soon stops looking at a plain tuple, and never at a named one.
+"""
 
 
 def is_iterable(value: Any) -> bool:
@@ -52,16 +50,14 @@ def word_chunks(sentences: Iterable[Any], keep_heads: KeepHeads = False) -> Iter
         raise SwiftjaxError("sentences must be lists of words; for raw text, use parse_text")
     if not (isinstance(keep_heads, bool) or is_iterable(keep_heads)):
         raise SwiftjaxError("keep_heads must be True, False or a list of heads for each sentence")
-    # An empty or bad sentence counts too, or an endless run of them would never fill a chunk.
-    runs = gathered(
-        _checked(sentences, keep_heads), _CHUNK_WORDS, lambda item: getattr(item, "length", 0) + 1
-    )
-    return (
-        chunk
-        for run in runs
-        for kind, items in groupby(run, type)
-        for chunk in (items if kind is Chunk else [Chunk("words", list(items))])
-    )
+    return _chunks(sentences, keep_heads)
+
+
+def _chunks(sentences: Iterable[Any], keep_heads: KeepHeads) -> Iterator[Chunk]:
+    for run in gathered(_checked(sentences, keep_heads), _CHUNK_SENTENCES, lambda _: 1):
+        for kind, group in groupby(run, type):
+            items = list(group)
+            yield from items if kind is Chunk else [Chunk("words", items)]
 
 
 def read_words(batch: Batch, keep_heads: bool) -> Batch:
@@ -91,7 +87,7 @@ def _checked(sentences: Iterable[Any], keep_heads: KeepHeads) -> Iterator[Any]:
         raise SwiftjaxError("keep_heads has more lists than there are sentences")
 
 
-def _word_list(sentence: Any) -> WordList:
+def _word_list(sentence: Any) -> _Checked:
     words, tokens = (sentence, None) if type(sentence) is list else _words(sentence)
     try:
         line = "\t".join(words) + "\t" if words else ""
@@ -103,7 +99,7 @@ def _word_list(sentence: Any) -> WordList:
         raise SwiftjaxError(f"word {place} {cause}")
     if len(words) > MAX_WORDS:
         raise SwiftjaxError(too_long(len(words), MAX_WORDS))
-    return WordList(len(words), line, tokens)
+    return len(words), line, tokens, (), ()
 
 
 def _words(sentence: Any) -> tuple[list[Any], Any]:
@@ -117,15 +113,16 @@ def _words(sentence: Any) -> tuple[list[Any], Any]:
     return [token.get("form") for token in word_tokens(sentence)], sentence
 
 
-def _with_heads(words: WordList, heads: Any) -> WordList:
-    labels = ["_"] * words.length
-    if heads is None and words.token_list is not None:
-        tokens = word_tokens(words.token_list)
+def _with_heads(sentence: _Checked, heads: Any) -> _Checked:
+    length, line, token_list, _, _ = sentence
+    labels = ["_"] * length
+    if heads is None and token_list is not None:
+        tokens = word_tokens(token_list)
         heads = [token.get("head") for token in tokens]
         labels = [token.get("deprel") or "_" for token in tokens]
-    if not hasattr(heads, "__len__") or len(heads) != words.length:
+    if not hasattr(heads, "__len__") or len(heads) != length:
         raise SwiftjaxError(
             "keep_heads needs a TokenList, or a list with a head or None for each word"
         )
     kept = checked_heads(["_" if head is None else str(head) for head in heads])
-    return words._replace(heads=kept, labels=labels)
+    return length, line, token_list, kept, labels

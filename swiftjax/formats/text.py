@@ -14,7 +14,7 @@ _STOP = r"[.!?…。][\"'”’)\]]{0,6}"
 # The greedy start makes the search run backwards.
 _UP_TO_LAST_BLANK_LINE = re.compile(rf"(?s).*{_BLANK_LINE}")
 _GOOD_CUT = re.compile(rf"{_BLANK_LINE}|{_STOP}[^\S\r\n]*+{_LINE_END}")
-_LAST_RESORTS = [re.compile(one) for one in (_LINE_END, rf"{_STOP} |。", r"[^\S\r]")]
+_LAST_RESORTS = [re.compile(cut) for cut in (_LINE_END, rf"{_STOP} |。", r"[^\S\r]")]
 _MORE_BLANK_LINES = re.compile(rf"(?:[^\S\r\n]*+{_LINE_END})++")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 

@@ -90,6 +90,12 @@ class Utf8:
         data, runs = self.data.data, zip(self.starts.tolist(), self.sizes.tolist(), strict=True)
         return [str(data[start : start + size], "utf-8", "surrogateescape") for start, size in runs]
 
+    def is_just_before(self, other: "Utf8") -> bool:
+        """Tell whether one byte parts each string from the other's."""
+        return self.data is other.data and np.array_equal(
+            self.starts + self.sizes + 1, other.starts
+        )
+
     def is_blank(self) -> Bool[np.ndarray, " strings"]:
         """Mark those that are empty or `_`."""
         if not len(self.data):

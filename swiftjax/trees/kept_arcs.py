@@ -33,7 +33,7 @@ class Kept(NamedTuple):
         return cls(heads, is_label[labels.numbers] & (heads != FREE), keys[labels.numbers])
 
     def take(self, words: Int[np.ndarray, " taken"]) -> "Kept":
-        return Kept(*(one[words] for one in self))
+        return Kept(*(column[words] for column in self))
 
 
 class ConflictError(ValueError):

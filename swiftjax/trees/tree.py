@@ -1,5 +1,6 @@
 """A parsed sentence and its words, as views of a batch."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -7,37 +8,40 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from swiftjax.batch import Batch
+from swiftjax.batch import Batch, Labels
 from swiftjax.support.spans import Spans
+from swiftjax.trees.token_lists import as_token_list, word_tokens
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
     from conllu import TokenList
 
 _LISTS = ("words", "upos", "heads", "deprels", "xpos", "feats", "confidence", "score", "lemmas")
 
 
-class _Lists:
+class _Lists(dict[str, list[Any] | None]):
     """Turns a batch's columns into Python's lists, each once, and only if it is asked for."""
 
     def __init__(self, batch: Batch) -> None:
-        self.batch, self._made = batch, dict[str, list[Any]]()
-        self.bounds = [0, *batch.lengths.cumsum().tolist()]
+        self.batch = replace(batch, chunks=[])  # The input need not outlive its parse.
 
-    def __getitem__(self, name: str) -> list[Any] | None:
-        if name not in self._made:
-            column = self.batch.words.get(name, self.batch.sentences.get(name))
-            if column is None:
-                return None
-            self._made[name] = (
-                column.tolist() if isinstance(column, np.ndarray) else column.strings()
-            )
-        return self._made[name]
+    def __missing__(self, name: str) -> list[Any] | None:
+        column = self.batch.words.get(name, self.batch.sentences.get(name))
+        is_array = isinstance(column, np.ndarray)
+        self[name] = None if column is None else column.tolist() if is_array else column.strings()
+        return self[name]
 
 
-def _column(name: str) -> Any:
-    return cached_property(lambda tree: tree.of_words(name))
+class _Slice:
+    """A tree's share of a column, cut when it is first read. `cached_property` is far slower."""
+
+    def __init__(self, name: str, column: str) -> None:
+        self._name, self._column = name, column
+
+    def __get__(self, tree: "Tree | None", _: type) -> Any:
+        if tree is None:
+            return self
+        setattr(tree, self._name, found := tree.of_words(self._column))
+        return found
 
 
 class Tree:
@@ -46,34 +50,19 @@ class Tree:
     In `heads`, words count from 1, and 0 is ROOT.
     """
 
-    words: list[str] = _column("form")
-    heads: list[int] = _column("head")
-    deprels: list[str] = _column("deprel")
-    lemmas: list[str] | None = _column("lemma")
-    xpos: list[str] | None = _column("xpos")
-    feats: list[str] | None = _column("feats")
-    confidence: list[float] | None = _column("confidence")
+    words, lemmas = _Slice("words", "form"), _Slice("lemmas", "lemma")
+    upos, xpos, feats = (_Slice(name, name) for name in ("upos", "xpos", "feats"))
+    heads, deprels = _Slice("heads", "head"), _Slice("deprels", "deprel")
+    confidence = _Slice("confidence", "confidence")
 
-    def __init__(self, lists: _Lists, sentence: int) -> None:
-        self._lists, self._sentence = lists, sentence
+    def __init__(self, lists: _Lists, sentence: int, start: int, end: int) -> None:
+        self._lists, self._sentence, self._start, self._end = lists, sentence, start, end
 
     def of_words(self, column: str) -> list[Any] | None:
-        values, bounds = self._lists[column], self._lists.bounds
-        return (
-            None if values is None else values[bounds[self._sentence] : bounds[self._sentence + 1]]
-        )
+        return None if (values := self._lists[column]) is None else values[self._start : self._end]
 
     def of_sentence(self, column: str) -> Any:
-        values = self._lists[column]
-        return None if values is None else values[self._sentence]
-
-    @cached_property
-    def upos(self) -> list[str]:
-        """If it was not predicted, that of the given TokenList, or `_`."""
-        from swiftjax.trees.token_lists import word_tokens
-
-        given = word_tokens(self.of_sentence("token_list") or [{}] * len(self))
-        return self.of_words("upos") or [token.get("upos") or "_" for token in given]
+        return None if (values := self._lists[column]) is None else values[self._sentence]
 
     @cached_property
     def spans(self) -> list[tuple[int, int]] | None:
@@ -100,8 +89,6 @@ class Tree:
 
     def to_tokenlist(self) -> "TokenList":
         """Return the tree for the `conllu` library, with the rest of a TokenList that was given."""
-        from swiftjax.trees.token_lists import as_token_list
-
         return as_token_list(self)
 
     def to_svg(self) -> str:
@@ -112,7 +99,7 @@ class Tree:
     _repr_svg_ = to_svg
 
     def __len__(self) -> int:
-        return self._lists.bounds[self._sentence + 1] - self._lists.bounds[self._sentence]
+        return self._end - self._start
 
     def __bool__(self) -> bool:
         """Even with no words, since None stands for a sentence that was skipped."""
@@ -122,7 +109,7 @@ class Tree:
         places = range(len(self))[place]
         return [Word(self, n) for n in places] if isinstance(places, range) else Word(self, places)
 
-    def __iter__(self) -> "Iterator[Word]":
+    def __iter__(self) -> Iterator["Word"]:
         return iter(self[:])
 
     def _values(self) -> dict[str, Any]:
@@ -144,7 +131,7 @@ class Tree:
             }
             for some in (own.words, own.sentences)
         )
-        return Tree, (_Lists(Batch([], own.lengths, words, sentences)), 0)
+        return _only_tree, (replace(own, words=words, sentences=sentences),)
 
     @cached_property
     def _children(self) -> list[list[int]]:
@@ -196,8 +183,20 @@ class Word:
 
 
 def trees_of(batch: Batch) -> list[Tree]:
-    lists = _Lists(replace(batch, chunks=[]))  # The input need not outlive its parse.
-    return [Tree(lists, sentence) for sentence in range(len(batch.lengths))]
+    if "upos" not in batch.words:
+        batch = batch.adding(upos=Labels.of([*_given_upos(batch)]))
+    lists, bounds = _Lists(batch), pairwise([0, *batch.lengths.cumsum().tolist()])
+    return [Tree(lists, sentence, *words) for sentence, words in enumerate(bounds)]
+
+
+def _only_tree(batch: Batch) -> Tree:
+    return trees_of(batch)[0]
+
+
+def _given_upos(batch: Batch) -> Iterator[str]:
+    given = batch.sentences.get("token_list", [None] * len(batch.lengths))
+    for tokens, length in zip(given, batch.lengths.tolist(), strict=True):
+        yield from (token.get("upos") or "_" for token in word_tokens(tokens or [{}] * length))
 
 
 def ranked_trees_of(batch: Batch) -> list[list[Tree]]:
