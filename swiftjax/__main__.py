@@ -13,17 +13,19 @@ COMMANDS = ("train", "parse", "show", "evaluate", "oracle", "compare", "sweep", 
 def main(argv: Sequence[str] | None = None) -> None:
     from swiftjax.cli import ArgumentParser
 
-    modules = {name: import_module(f"swiftjax.{name}") for name in COMMANDS}
     parser = ArgumentParser(
         prog="swiftjax",
         usage="swiftjax COMMAND [--help] ...",
-        description="\n".join(f"{name:10}{module.__doc__}" for name, module in modules.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"swiftjax {__version__}")
     parser.add_argument("command", choices=COMMANDS, help=argparse.SUPPRESS)
     words = parser.as_strings(argv)
-    modules[parser.parse_args(words[:1]).command].main(words[1:])
+    if not words or words[0] not in COMMANDS:  # Only the help needs every command imported.
+        lines = (f"{name:10}" + str(import_module(f"swiftjax.{name}").__doc__) for name in COMMANDS)
+        parser.description = "\n".join(lines)
+    import_module(f"swiftjax.{parser.parse_args(words[:1]).command}").main(words[1:])
 
 
 def program() -> None:

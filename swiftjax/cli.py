@@ -1,32 +1,30 @@
-"""What the commands share: their common flags, and a parser that fails in one line."""
+"""What the commands share: flags made from tables of settings, and failing in one line."""
 
 import argparse
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from argparse import BooleanOptionalAction, Namespace
+from collections.abc import Callable, Iterable
+from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import Any, NoReturn
 
 from swiftjax.config import FLAGS, PRESETS, SYSTEM_SETTINGS, Config, Setting, flag
 from swiftjax.errors import SwiftjaxError
+from swiftjax.support.reporting import reporting
 
-_METAVARS = {float: "X", tuple: "A,B", bool: "BOOL", Path: "PATH", str: "NAME"}
+Flags = dict[str, Setting]
+"""A name in capitals is a positional argument."""
+
+
+class UsageError(Exception):
+    """Flags that do not go together."""
 
 
 class ArgumentParser(argparse.ArgumentParser):
-    def __init__(self, **settings: Any) -> None:
-        # A script that abbreviated a flag would break when a later release added a similar one.
-        super().__init__(allow_abbrev=False, **settings)
-
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message} (see --help)\n")
-
-    def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
-        return super().parse_args(self.as_strings(args), namespace)
-
-    def parse_intermixed_args(self, args: Any = None, namespace: Any = None) -> Any:
-        return super().parse_intermixed_args(self.as_strings(args), namespace)
 
     def as_strings(self, argv: Any) -> list[str]:
         """A Python program that calls `main` may give paths and numbers."""
@@ -43,68 +41,77 @@ class ArgumentParser(argparse.ArgumentParser):
         return [os.fsdecode(word) for word in words]
 
 
+def command(
+    name: str, about: str | None, flags: Flags, groups: dict[str, Flags] | None = None
+) -> Callable[[Callable[[Namespace], None]], Callable[..., None]]:
+    """Make a function of the parsed flags into a `main(argv)`. `groups` are by their titles."""
+
+    def main(run: Callable[[Namespace], None], argv: Iterable[Any] | None = None) -> None:
+        # A script that abbreviated a flag would break when a later release added a similar one.
+        parser = ArgumentParser(f"swiftjax {name}", description=about, allow_abbrev=False)
+        add_flags(parser, flags)
+        for title, group in (groups or {}).items():
+            add_flags(parser.add_argument_group(title), group)
+        has_many_files = any(key.isupper() and flags[key].nargs in ("*", "+") for key in flags)
+        parse = parser.parse_intermixed_args if has_many_files else parser.parse_args
+        arguments = parse(parser.as_strings(argv))
+        try:
+            with reporting(parser.prog):
+                run(arguments)
+        except UsageError as error:
+            parser.error(str(error))
+
+    return lambda run: partial(main, run)
+
+
+def add_flags(group: Any, flags: Flags) -> None:
+    for name, (kind, about, choices, default, metavar, nargs) in flags.items():
+        names = ["-o", "--output"] if name == "output" else [flag(name)]
+        if kind in (bool, BooleanOptionalAction):
+            group.add_argument(*names, help=about, action="store_true" if kind is bool else kind)
+            continue
+        if name.isupper():
+            names, metavar = [name.lower()], metavar or name
+        elif not (choices or metavar):
+            metavar = {float: "X", Path: "PATH", str: "NAME"}.get(kind, "N")
+        options = {"choices": choices, "default": default, "metavar": metavar, "nargs": nargs}
+        group.add_argument(*names, type=kind, help=about, **options)
+
+
+def given(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
 def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
 
 
-def _names(text: str) -> tuple[str, ...]:
-    return tuple(text.split(","))
+def _of_config(name: str) -> Setting:
+    """The help shows the default, but only flags that are given override a preset."""
+    setting, shown = FLAGS[name], PRESETS["fast"].get(name, getattr(Config, name))
+    if setting.kind is bool:
+        setting, shown = setting._replace(kind=BooleanOptionalAction), "on" if shown else "off"
+    elif setting.kind is tuple:
+        setting, shown = setting._replace(kind=str, nargs="+"), " ".join(shown)
+    return setting._replace(about=f"{setting.about} (default: {str(shown) or 'none'})")
 
 
-def _truth(text: str) -> bool:
-    if text not in ("true", "false"):
-        raise argparse.ArgumentTypeError(f"{text!r} is not true or false")
-    return text == "true"
+CONFIG_FLAGS = {name: _of_config(name) for name in FLAGS}
+SYSTEM_FLAGS = {name: CONFIG_FLAGS[name] for name in SYSTEM_SETTINGS if name in FLAGS}
+CLUSTER_FLAGS = {
+    "distributed": Setting(bool, "join the other processes of a Slurm or TPU job"),
+    "coordinator": Setting(str, "the address of process 0", metavar="HOST:PORT"),
+    "processes": Setting(positive, "with --coordinator: how many there are"),
+    "process_id": Setting(int, "with --coordinator: which this is, from 0", metavar="I"),
+    "coordinator_bind": Setting(
+        str, "where process 0 listens, if not at the address that others use", metavar="HOST:PORT"
+    ),
+}
 
 
-def add_settings(group: Any, settings: Mapping[str, Setting], as_lists: bool = False) -> None:
-    """Add a flag for each. A sweep's take lists, so each of their values must be a single word."""
-    for name, (kind, about, choices) in settings.items():
-        metavar = None if choices else _METAVARS.get(kind, "N")
-        options: dict[str, Any] = {"type": kind, "choices": choices, "metavar": metavar}
-        if as_lists:
-            options |= {"nargs": "+", "type": {tuple: _names, bool: _truth}.get(kind, kind)}
-        elif kind is bool:
-            options = {"action": argparse.BooleanOptionalAction if name in FLAGS else "store_true"}
-        elif kind is tuple:
-            options = {"nargs": "+", "metavar": "NAME"}
-        if name in FLAGS and not as_lists:
-            about += f" (default: {_shown(PRESETS['fast'].get(name, getattr(Config, name)))})"
-        group.add_argument(flag(name), help=about, **options)
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, bool):
-        return "on" if value else "off"
-    return " ".join(value) if isinstance(value, tuple) else str(value) or "none"
-
-
-def add_system_flags(parser: argparse.ArgumentParser) -> None:
-    add_settings(parser, {name: FLAGS[name] for name in SYSTEM_SETTINGS if name in FLAGS})
-
-
-def add_cluster_flags(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("several processes or hosts")
-    group.add_argument(
-        "--distributed", action="store_true", help="join the other processes of a Slurm or TPU job"
-    )
-    group.add_argument("--coordinator", metavar="HOST:PORT", help="the address of process 0")
-    group.add_argument(
-        "--processes", type=positive, metavar="N", help="with --coordinator: how many there are"
-    )
-    group.add_argument(
-        "--process-id", type=int, metavar="I", help="with --coordinator: which this is, from 0"
-    )
-    group.add_argument(
-        "--coordinator-bind",
-        metavar="HOST:PORT",
-        help="where process 0 listens, if that is not the address by which the others reach it",
-    )
-
-
-def join_cluster(arguments: argparse.Namespace) -> None:
+def join_cluster(arguments: Namespace) -> None:
     by_hand = (arguments.coordinator, arguments.processes, arguments.process_id)
     if arguments.distributed or by_hand != (None, None, None):
         from swiftjax.support.cluster import join

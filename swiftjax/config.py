@@ -32,6 +32,9 @@ class Setting(NamedTuple):
     """The type of one value, or a function that reads it. `tuple` is a list of names."""
     about: str
     choices: tuple[str, ...] | None = None
+    default: Any = None
+    metavar: str | None = None
+    nargs: str | None = None
 
 
 def _setting(default: Any, about: str) -> Any:

@@ -22,12 +22,9 @@ class InputError(SwiftjaxError):
         return InputError(self.source, self.line, f"{self.cause} ({hint})")
 
 
-def missing_extra(feature: str, extra: str) -> SwiftjaxError:
-    return SwiftjaxError(f"{feature} needs the `{extra}` extra: pip install 'swiftjax[{extra}]'")
-
-
 def import_extra(module: str, feature: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ImportError:
-        raise missing_extra(feature, extra) from None
+        remedy = f"pip install 'swiftjax[{extra}]'"
+        raise SwiftjaxError(f"{feature} needs the `{extra}` extra: {remedy}") from None

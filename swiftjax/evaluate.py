@@ -2,17 +2,18 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from swiftjax.cli import ArgumentParser, add_settings
+from swiftjax.cli import command
 from swiftjax.config import Setting
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support.process import run_as_program
-from swiftjax.support.reporting import reporting
 
 _FLAGS = {
+    "GOLD": Setting(Path, "the right trees"),
+    "PREDICTED": Setting(Path, "a parse of the same text"),
     "no_punct": Setting(bool, "leave out words whose gold tag is punctuation"),
     "json": Setting(bool, "print the scores as JSON"),
     "non_projective": Setting(bool, "add precision and recall on non-projective arcs"),
@@ -28,18 +29,8 @@ _LAST_ROWS = {
 }
 
 
-def main(argv: Sequence[str] | None = None) -> None:
-    parser = ArgumentParser(prog="swiftjax evaluate", description=__doc__)
-    parser.add_argument("gold", type=Path, metavar="GOLD")
-    parser.add_argument("predicted", type=Path, metavar="PREDICTED")
-    add_settings(parser, _FLAGS)
-    arguments = parser.parse_args(argv)
-    with reporting(parser.prog):
-        found = _measure(arguments)
-        print(json.dumps(found) if arguments.json else _as_text(found))
-
-
-def _measure(arguments: Namespace) -> dict[str, Any]:
+@command("evaluate", __doc__, _FLAGS)
+def main(arguments: Namespace) -> None:
     from swiftjax.formats.streams import name_of
     from swiftjax.formats.treebank import read_trees
     from swiftjax.metrics.characters import have_same_words
@@ -64,8 +55,10 @@ def _measure(arguments: Namespace) -> dict[str, Any]:
             if wants_arcs and same_words:
                 yield from zip(gold, predicted, strict=True)
 
-    arcs, found = non_projective_scores(pairs(), punctuation), vars(counts.scores())
-    return found | ({"non_projective": arcs} if wants_arcs and same_words else {})
+    arcs, found = non_projective_scores(pairs(), punctuation), counts.scores()
+    if wants_arcs and same_words:
+        found["non_projective"] = arcs
+    print(json.dumps(found) if arguments.json else _as_text(found))
 
 
 def _as_text(found: dict[str, Any]) -> str:

@@ -2,37 +2,27 @@
 
 import logging
 import sys
-from collections.abc import Sequence
+from argparse import Namespace
 from itertools import islice
 from pathlib import Path
 
-from swiftjax.cli import ArgumentParser, add_system_flags
+from swiftjax.cli import SYSTEM_FLAGS, command
+from swiftjax.config import Setting
 from swiftjax.support.process import run_as_program
-from swiftjax.support.reporting import reporting
 
 _TREES_AT_ONCE = 10_000
 
 
-def main(argv: Sequence[str] | None = None) -> None:
-    parser = ArgumentParser(prog="swiftjax oracle", description=__doc__)
-    parser.add_argument("file", type=Path, metavar="FILE")
-    add_system_flags(parser)
-    parser.set_defaults(system="asw")
-    arguments = parser.parse_args(argv)
-    with reporting(parser.prog):
-        _print_derivations(arguments.file, arguments.system, arguments.capacity, arguments.distance)
-
-
-def _print_derivations(
-    path: Path, system_name: str, capacity: int | None, distance: int | None
-) -> None:
+@command("oracle", __doc__, {"FILE": Setting(Path, "gold trees"), **SYSTEM_FLAGS})
+def main(arguments: Namespace) -> None:
     from swiftjax import systems
     from swiftjax.formats.treebank import read_trees
     from swiftjax.systems.derivation import derive
     from swiftjax.trees.sentence import MAX_WORDS
 
-    system = systems.get(system_name, capacity=capacity, distance=distance)
-    trees, left_out = read_trees(path, MAX_WORDS), 0
+    name = arguments.system or "asw"
+    system = systems.get(name, capacity=arguments.capacity, distance=arguments.distance)
+    trees, left_out = read_trees(arguments.file, MAX_WORDS), 0
     while some := list(islice(trees, _TREES_AT_ONCE)):
         derivations = derive(system, [tree.heads for tree in some])
         for tree, derivation in zip(some, derivations, strict=True):
@@ -43,7 +33,7 @@ def _print_derivations(
                 sys.stdout.buffer.write(line.encode() + b"\n")
     if left_out:
         logging.getLogger("swiftjax").info(
-            f"Trees left out because {system_name} cannot derive them: {left_out:,}"
+            f"Trees left out because {name} cannot derive them: {left_out:,}"
         )
 
 

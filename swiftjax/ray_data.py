@@ -58,7 +58,7 @@ def parse_dataset(
     # Ray reads up to 128 MiB into one block, which would be one worker's task while others wait.
     return documents.repartition(target_num_rows_per_block=batch_documents).map_batches(
         _Worker,
-        fn_constructor_args=(parser, cores, gpus, text_field, id_field, options),
+        fn_constructor_args=(parser, cores, gpus, (text_field, id_field), options),
         compute=data.ActorPoolStrategy(
             min_size=at_first, max_size=workers or (None if reserved else at_first)
         ),
@@ -94,13 +94,7 @@ class _Worker:
     """Ray makes one in each process, and gives its unfinished batches to another if it dies."""
 
     def __init__(
-        self,
-        parser: Any,
-        cores: int,
-        gpus: int,
-        text_field: str,
-        id_field: str,
-        options: dict[str, Any],
+        self, parser: Any, cores: int, gpus: int, fields: tuple[str, str], options: dict[str, Any]
     ) -> None:
         import ray
 
@@ -109,7 +103,8 @@ class _Worker:
         if not gpus:
             jax.config.update("jax_platforms", "cpu")
         self._parser: Any = ray.get(parser)
-        self._text_field, self._id_field, self._options = text_field, id_field, options
+        self._fields, self._options = fields, options
 
     def __call__(self, batch: Any) -> Any:
-        return self._parser.table(batch[self._text_field], batch[self._id_field], **self._options)
+        texts, ids = (batch[field] for field in self._fields)
+        return self._parser.table(texts, ids, **self._options)

@@ -1,21 +1,18 @@
 """Write a sweep's report again from its saved results, even while it runs."""
 
-from collections.abc import Sequence
+from argparse import Namespace
 from pathlib import Path
 
-from swiftjax.cli import ArgumentParser
+from swiftjax.cli import command
+from swiftjax.config import Setting
 from swiftjax.support.process import run_as_program
-from swiftjax.support.reporting import reporting
 
 
-def main(argv: Sequence[str] | None = None) -> None:
-    parser = ArgumentParser(prog="swiftjax report", description=__doc__)
-    parser.add_argument("folder", type=Path, metavar="DIR", help="the --out of a sweep")
-    arguments = parser.parse_args(argv)
-    with reporting(parser.prog):
-        from swiftjax.sweeps.reports import write_report
+@command("report", __doc__, {"DIR": Setting(Path, "the --out of a sweep")})
+def main(arguments: Namespace) -> None:
+    from swiftjax.sweeps.reports import write_report
 
-        print(write_report(arguments.folder))
+    print(write_report(arguments.dir))
 
 
 if __name__ == "__main__":

@@ -3,42 +3,30 @@
 import logging
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from swiftjax.cli import ArgumentParser, add_system_flags, positive
+from swiftjax.cli import SYSTEM_FLAGS, UsageError, command, positive
+from swiftjax.config import Setting
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support.process import run_as_program
-from swiftjax.support.reporting import reporting
+
+_FLAGS = {
+    "FILE": Setting(Path, "trees in CoNLL-U (default: standard input)", default="-", nargs="?"),
+    "output": Setting(Path, "default: standard output", metavar="PAGE"),
+    "gold": Setting(Path, "mark the differences from these trees", metavar="FILE"),
+    "first": Setting(positive, "the sentence to start at", default=1),
+    "count": Setting(positive, "how many to draw (default: 200)", default=200),
+    "derivation": Setting(bool, "step through the oracle's moves for each tree"),
+}
 
 
-def main(argv: Sequence[str] | None = None) -> None:
-    parser = ArgumentParser(prog="swiftjax show", description=__doc__)
-    add = parser.add_argument
-    add(
-        "file",
-        nargs="?",
-        default=Path("-"),
-        type=Path,
-        metavar="FILE",
-        help="trees in CoNLL-U (default: standard input)",
-    )
-    add("-o", "--output", type=Path, metavar="PAGE", help="default: standard output")
-    add("--gold", type=Path, metavar="FILE", help="mark the differences from these trees")
-    add("--first", type=positive, default=1, metavar="N", help="the sentence to start at")
-    add("--count", type=positive, default=200, metavar="N", help="how many to draw (default: 200)")
-    add("--derivation", action="store_true", help="step through the oracle's moves for each tree")
-    add_system_flags(parser)
-    arguments = parser.parse_args(argv)
+@command("show", __doc__, _FLAGS | SYSTEM_FLAGS)
+def main(arguments: Namespace) -> None:
     if not arguments.derivation and (arguments.system or arguments.capacity or arguments.distance):
-        parser.error("--system, --capacity and --distance go with --derivation")
-    with reporting(parser.prog):
-        _show(arguments)
-
-
-def _show(arguments: Namespace) -> None:
+        raise UsageError("--system, --capacity and --distance go with --derivation")
     from swiftjax.formats.streams import name_of, open_output, refuse_to_replace
     from swiftjax.pictures.page import Picture, page
 
@@ -46,10 +34,8 @@ def _show(arguments: Namespace) -> None:
         refuse_to_replace(path, arguments.output)
     title, last = name_of(arguments.file), arguments.first + arguments.count - 1
     numbered = enumerate(_trees(arguments.file, arguments.gold), 1)
-    wanted = islice(numbered, min(arguments.first - 1, sys.maxsize), None)
-    pictures = [
-        Picture(number, *pair) for number, pair in islice(wanted, min(arguments.count, sys.maxsize))
-    ]
+    wanted = islice(numbered, min(arguments.first - 1, sys.maxsize), min(last, sys.maxsize))
+    pictures = [Picture(number, *pair) for number, pair in wanted]
     if not pictures:
         raise SwiftjaxError(f"{title}: it has no sentence {arguments.first}")
     if next(numbered, None):

@@ -1,14 +1,12 @@
 """Train a tagger and parser on a treebank."""
 
-from argparse import ArgumentTypeError
-from collections.abc import Sequence
+from argparse import ArgumentTypeError, Namespace
 from contextlib import suppress
 from pathlib import Path
 
-from swiftjax.cli import ArgumentParser, add_cluster_flags, add_settings, join_cluster, positive
-from swiftjax.config import FLAGS, PRESETS, Setting
+from swiftjax import cli
+from swiftjax.config import PRESETS, Setting
 from swiftjax.support.process import is_program, run_as_program
-from swiftjax.support.reporting import reporting
 from swiftjax.training.runs import CHECKPOINT_SECONDS
 
 
@@ -19,6 +17,7 @@ def _seconds(text: str) -> int:
 
 
 _OF_THE_RUN = {
+    "train": Setting(Path, "training trees (default: a tiny bundled sample)", nargs="+"),
     "dev": Setting(Path, "trees that choose the best epoch (default: held out of training)"),
     "treebank": Setting(Path, "a folder with *train* and *dev* files, or a UD name: English-EWT"),
     "vectors": Setting(Path, "GloVe or word2vec text vectors"),
@@ -27,64 +26,56 @@ _OF_THE_RUN = {
     ),
     "out": Setting(Path, "a new or empty folder (default: a fresh runs/SYSTEM-N)"),
     "resume": Setting(bool, "go on with the run in --out, or else the latest in runs/"),
-    "devices": Setting(positive, "local devices to train on; a CPU is split into N"),
+    "devices": Setting(cli.positive, "local devices to train on; a CPU is split into N"),
     "checkpoint_seconds": Setting(
-        _seconds, "between checkpoints in an epoch (default: %(default)s)"
+        _seconds,
+        "between checkpoints in an epoch (default: %(default)s)",
+        default=CHECKPOINT_SECONDS,
     ),
     "tensorboard": Setting(bool, "also write the curves for TensorBoard"),
     "preset": Setting(
         str, "default: fast, accurate with --encoder, or adapters with --adapter-rank", (*PRESETS,)
     ),
 }
+_GROUPS = {
+    "settings, which override the preset; defaults are those of fast": cli.CONFIG_FLAGS,
+    "several processes or hosts": cli.CLUSTER_FLAGS,
+}
 
 
-def _flags() -> ArgumentParser:
-    parser = ArgumentParser(prog="swiftjax train", description=__doc__)
-    trees = Setting(Path, "training trees (default: a tiny bundled sample)")
-    add_settings(parser, {"train": trees}, as_lists=True)
-    add_settings(parser, _OF_THE_RUN)
-    title = "settings, which override the preset; defaults are those of fast"
-    add_settings(parser.add_argument_group(title), FLAGS)
-    add_cluster_flags(parser)
-    parser.set_defaults(checkpoint_seconds=CHECKPOINT_SECONDS)
-    return parser
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    parser = _flags()
-    arguments = parser.parse_args(argv)
+@cli.command("train", __doc__, _OF_THE_RUN, _GROUPS)
+def main(arguments: Namespace) -> None:
     if arguments.treebank and (arguments.train or arguments.dev):
-        parser.error("give either --treebank, or --train and --dev")
+        raise cli.UsageError("give either --treebank, or --train and --dev")
     if arguments.dev and not arguments.train:
-        parser.error("--dev needs --train")
-    given = {name: value for name in FLAGS if (value := getattr(arguments, name)) is not None}
-    with reporting(parser.prog):
-        from swiftjax.formats.downloads import find_treebank
-        from swiftjax.formats.treebank import find_splits
-        from swiftjax.storage.hub import local_model
-        from swiftjax.storage.runs import Data
-        from swiftjax.support import runtime
-        from swiftjax.support.allocator import keep_all_freed_memory
-        from swiftjax.support.compile_cache import use_compile_cache
-        from swiftjax.training.runs.request import Request
-        from swiftjax.training.trainer import train
+        raise cli.UsageError("--dev needs --train")
+    from swiftjax.formats.downloads import find_treebank
+    from swiftjax.formats.treebank import find_splits
+    from swiftjax.storage.hub import local_model
+    from swiftjax.storage.runs import Data
+    from swiftjax.support import runtime
+    from swiftjax.support.allocator import keep_all_freed_memory
+    from swiftjax.support.compile_cache import use_compile_cache
+    from swiftjax.training.runs.request import Request
+    from swiftjax.training.trainer import train
 
-        if arguments.treebank:
-            arguments.train, arguments.dev = find_splits(find_treebank(arguments.treebank))
-        init = arguments.init and local_model(arguments.init)
-        data = Data(arguments.train or [], arguments.dev, arguments.vectors, init)
-        request = Request(data, given, arguments.preset, arguments.devices)
-        run = request.find_run(arguments.out, arguments.resume)
-        # A Python program that calls this may have started JAX, which fixes the devices.
-        with suppress(RuntimeError):
-            runtime.split_cpu(run.devices or runtime.default_cpu_devices(bool(run.config.encoder)))
-        # Training a whole encoder has no memory to spare.
-        if is_program() and (run.config.adapter_rank or not run.config.encoder):
-            keep_all_freed_memory()
-        join_cluster(arguments)
-        use_compile_cache()
-        seconds = arguments.checkpoint_seconds
-        print(train(run, tensorboard=arguments.tensorboard, checkpoint_seconds=seconds))
+    if arguments.treebank:
+        arguments.train, arguments.dev = find_splits(find_treebank(arguments.treebank))
+    init = arguments.init and local_model(arguments.init)
+    data = Data(arguments.train or [], arguments.dev, arguments.vectors, init)
+    settings = cli.given(arguments, cli.CONFIG_FLAGS)
+    request = Request(data, settings, arguments.preset, arguments.devices)
+    run = request.find_run(arguments.out, arguments.resume)
+    # A Python program that calls this may have started JAX, which fixes the devices.
+    with suppress(RuntimeError):
+        runtime.split_cpu(run.devices or runtime.default_cpu_devices(bool(run.config.encoder)))
+    # Training a whole encoder has no memory to spare.
+    if is_program() and (run.config.adapter_rank or not run.config.encoder):
+        keep_all_freed_memory()
+    cli.join_cluster(arguments)
+    use_compile_cache()
+    seconds = arguments.checkpoint_seconds
+    print(train(run, tensorboard=arguments.tensorboard, checkpoint_seconds=seconds))
 
 
 if __name__ == "__main__":

@@ -89,6 +89,14 @@ def test_other_arguments_get_one_line(module, argv, capsys):
     assert ", not " in line
 
 
+def test_flags_that_do_not_go_together_get_one_line(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        parse.main(["-o", "file", "--output-dir", "folder"])
+    assert (
+        capsys.readouterr().err == "swiftjax parse: give either -o or --output-dir (see --help)\n"
+    )
+
+
 def allocate_in_python():
     bytearray(2**60)
 

@@ -31,12 +31,12 @@ def simulated(random, lengths, difficulty, seeds=1, extra_errors=0.0):
 
 def rejections(trials, resample="sentences", seeds=1, extra_errors=0.0):
     random, count = np.random.default_rng(0), 0
-    for trial in range(trials):
+    for _ in range(trials):
         lengths, difficulty = random.integers(2, 25, 200), random.uniform(0, 0.2, 200)
         pair = tuple(
             simulated(random, lengths, difficulty, seeds, extra) for extra in (0, extra_errors)
         )
-        count += compare([pair], resample=resample, samples=199, seed=trial)[0].p_las <= 0.05
+        count += compare([pair], resample=resample, samples=199)[0].p_las <= 0.05
     return count / trials
 
 
@@ -74,8 +74,8 @@ def test_the_intervals_agree_with_scipys():
     first[0] |= (random.random(lengths.sum()) < 0.3).astype(np.uint8) * WRONG_ARC  # Labels only.
 
     def scipys(other, bit):
-        saved = np.mean([one & bit != 0 for one in other], 0)
-        saved -= np.mean([one & bit != 0 for one in first], 0)
+        saved = np.mean([seed & bit != 0 for seed in other], 0)
+        saved -= np.mean([seed & bit != 0 for seed in first], 0)
         return stats.bootstrap(
             (np.add.reduceat(saved, np.cumsum(lengths) - lengths), lengths),
             lambda errors, words, axis: 100 * errors.sum(axis) / words.sum(axis),
@@ -86,7 +86,7 @@ def test_the_intervals_agree_with_scipys():
 
     expected = [[scipys(other, bit) for bit in (WRONG_HEAD, WRONG_ARC)] for other in others]
     # They are about 7 points wide, so a 90% interval would be off by 0.5 at each end.
-    np.testing.assert_allclose(intervals([(first, one) for one in others]), expected, atol=0.2)
+    np.testing.assert_allclose(intervals([(first, other) for other in others]), expected, atol=0.2)
 
 
 def test_one_sentence_proves_nothing():
@@ -186,8 +186,8 @@ def test_errors_by_length_bin_the_gold_arcs():
     gold = sentence("a/0/root" + " b/1/dep" * 12 + " ./1/punct")
     chain = sentence(" ".join(f"b/{head}/other" for head in range(14)))
     counts = {
-        name: (one["words"], one["errors"])
-        for name, one in errors_by_length([(gold, chain)]).items()
+        name: (found["words"], found["errors"])
+        for name, found in errors_by_length([(gold, chain)]).items()
     }
     assert counts == {
         "1": (1, 0),

@@ -9,11 +9,17 @@ import pytest
 
 from swiftjax.config import Config
 from swiftjax.storage.models import BUNDLED
-from swiftjax.sweeps.beam_gains import beam_gains
 from swiftjax.sweeps.cells import WITHOUT, gather
 from swiftjax.sweeps.grid import plan
 from swiftjax.sweeps.settings import NO_FILE, read_settings
-from swiftjax.sweeps.summaries import by_variant, constructions, lengths, non_projective, sequences
+from swiftjax.sweeps.summaries import (
+    beam_gains,
+    by_variant,
+    constructions,
+    lengths,
+    non_projective,
+    sequences,
+)
 from tests.helpers import DATA, ROOT
 
 STUDIES, RESULTS = ROOT / "experiments/studies", ROOT / "experiments/results"
@@ -25,7 +31,7 @@ def planned(name, **flags):
     def with_stand_ins(grid):
         files = {"vectors": DATA / "penn-style.conllx", "init": BUNDLED}
         return grid | {
-            key: [one if one == NO_FILE else files[key] for one in grid[key]]
+            key: [path if path == NO_FILE else files[key] for path in grid[key]]
             for key in files.keys() & grid.keys()
         }
 
@@ -53,10 +59,10 @@ def test_a_study_asks_for_just_what_its_saved_results_hold(name):
         for job in jobs
     ]
     assert [(job.config, bool(job.data.vectors), bool(job.data.init)) for job in jobs] == [
-        (Config(**one["config"]), bool(one["data"]["vectors"]), "init" in one["data"])
-        for one in study.models
+        (Config(**model["config"]), bool(model["data"]["vectors"]), "init" in model["data"])
+        for model in study.models
     ]
-    assert {(one.split, one.options.beam) for one in jobs[0].decodings} == {
+    assert {(way.split, way.options.beam) for way in jobs[0].decodings} == {
         (cell.split, cell.beam) for cell in study.cells
     }
     assert read_settings(STUDIES / f"{name}.toml").get("published", {}) == study.published

@@ -12,7 +12,7 @@ import filelock
 import numpy as np
 import pytest
 
-from swiftjax import report, sweep, systems
+from swiftjax import cli, report, sweep, systems
 from swiftjax.formats.treebank import as_conllu, read_trees
 from swiftjax.metrics.attachment import aligned, score
 from swiftjax.storage.models import load_model
@@ -26,6 +26,12 @@ from tests.helpers import DATA, SAMPLE, SIZES, kill_when, refusal, run, tool
 from tests.test_release import SWEEP
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
+
+
+def settings_of(*flags):
+    found, command = [], cli.command("sweep", "", sweep._OF_THE_SWEEP, sweep._GROUPS)
+    command(lambda arguments: found.append(sweep._settings(arguments)))(flags)
+    return found[0]
 
 
 @pytest.fixture(scope="module")
@@ -159,7 +165,7 @@ def saved(tmp_path, monkeypatch):
     """The flags of a finished sweep at beams 1 and 2, whose results are in `sweep`."""
     with tarfile.open(DATA / "release-5d3d84f.tar.xz") as archive:
         wanted = ("trees.conllu", "sweep/sweep.json", "sweep/results", "sweep/report")
-        members = [one for one in archive if one.name.startswith(wanted)]
+        members = [member for member in archive if member.name.startswith(wanted)]
         archive.extractall(tmp_path, members, filter="data")
     monkeypatch.chdir(tmp_path)
     return SWEEP.split()
@@ -201,7 +207,7 @@ def test_flags_replace_only_the_data_that_they_clash_with(tmp_path):
     (tmp_path / "grid.toml").write_text('train = "a"\ndev = "b"\ntest = "c"\nseed = [1, 2]')
 
     def settings(*flags):
-        return sweep._settings(sweep._flags().parse_args([str(tmp_path / "grid.toml"), *flags]))
+        return settings_of(tmp_path / "grid.toml", *flags)
 
     assert settings("--train", "x", "--seed", "3") == {
         "train": [Path("x")],
@@ -219,7 +225,7 @@ def test_a_training_file_is_never_taken_for_the_test_set(tmp_path):
 
 def names(unset=None, **settings):
     jobs = plan(settings, unset)
-    return [(job.name, *(one.name for one in job.decodings)) for job in jobs]
+    return [(job.name, *(way.name for way in job.decodings)) for job in jobs]
 
 
 def test_any_change_gets_a_new_name_and_nothing_else_does(tmp_path):
@@ -292,14 +298,14 @@ def test_grids_add_up_and_a_flag_overrides_them_all(tmp_path):
     path.write_text(
         'system = "ah"\n[[grid]]\n[[grid]]\nsystem = "attardi"\ndistance = [2, 3]\nseed = 1'
     )
-    jobs = plan(sweep._settings(sweep._flags().parse_args([str(path), "--seed", "7"])))
+    jobs = plan(settings_of(path, "--seed", 7))
     assert [job.variant for job in jobs] == ["ah", "attardi distance=2", "attardi distance=3"]
     assert {job.config.seed for job in jobs} == {7}
 
 
 def test_a_sweep_from_before_lifting_finds_its_results(saved, capsys):
     out, flags = Path("sweep"), saved
-    arguments = sweep._settings(sweep._flags().parse_args(flags))
+    arguments = settings_of(*flags)
     (new,), (old,) = (plan(arguments, unset_in(version)) for version in (2, 1))
     assert (new.config.pseudo_projective, old.config.pseudo_projective) == (True, False)
     (out / f"results/{new.name}.json").rename(out / f"results/{old.name}.json")

@@ -10,6 +10,7 @@ from jaxtyping import Float, Int
 
 from swiftjax.metrics.attachment import FIRST_WORD, WRONG_ARC, WRONG_HEAD, Outcomes, is_scored
 from swiftjax.metrics.significance import SAMPLES, bootstrap_intervals, holm, paired_bootstrap
+from swiftjax.support.tables import Table
 
 _FEW = 25
 Pairs = Sequence[tuple[Sequence[Outcomes], Sequence[Outcomes]]]
@@ -28,6 +29,20 @@ class Difference:
     p_uas_uncorrected: float
     p_las_uncorrected: float
 
+    @property
+    def uas_and_las(self) -> list[tuple[float, float]]:
+        """Each difference, with its corrected p."""
+        return [(self.uas_difference, self.p_uas), (self.las_difference, self.p_las)]
+
+    @property
+    def texts(self) -> list[str]:
+        return [text for gain, p in self.uas_and_las for text in (f"{gain:+.2f}", f"{p:.4f}")]
+
+
+def differences_table(names: Iterable[tuple[str, str]], found: Iterable[Difference]) -> Table:
+    rows = [[*pair, *test.texts] for pair, test in zip(names, found, strict=True)]
+    return Table(["A", "B", "UAS of A - B", "p", "LAS of A - B", "p"], rows, name_columns=2)
+
 
 def mean_and_spread(values: Iterable[float]) -> tuple[float, float | None]:
     """The spread is the sample standard deviation, which one value does not have."""
@@ -36,18 +51,14 @@ def mean_and_spread(values: Iterable[float]) -> tuple[float, float | None]:
 
 
 def compare(
-    pairs: Pairs,
-    punctuation: bool = True,
-    resample: str = "sentences",
-    samples: int = SAMPLES,
-    seed: int = 0,
+    pairs: Pairs, punctuation: bool = True, resample: str = "sentences", samples: int = SAMPLES
 ) -> list[Difference]:
     """Test pairs of systems. The UAS tests are one family for Holm, and the LAS tests another."""
     differences, sizes = _differences_by_unit(pairs, punctuation, resample)
     if len(sizes) < _FEW:
         log.warning(f"With only {len(sizes)} {resample} to resample, p is not to be trusted.")
     points = (100 * differences.sum(0) / sizes.sum()).reshape(2, -1)
-    p_values = paired_bootstrap(differences, sizes, samples, seed).reshape(2, -1)
+    p_values = paired_bootstrap(differences, sizes, samples).reshape(2, -1)
     columns = np.vstack([points, *map(holm, p_values), p_values])
     return [Difference(*row) for row in columns.T.tolist()]
 

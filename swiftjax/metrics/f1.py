@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.metrics.alignment import align
@@ -15,23 +15,8 @@ _UNIVERSAL_FEATURES = frozenset(
     | {"Mood", "Number", "NumType", "Person", "Polarity", "Polite", "Poss", "PronType", "Reflex"}
     | {"Tense", "VerbForm", "Voice"}
 )
-_WORD_MEASURES = ("uas", "las", "upos", "words_f1", "lemmas", "feats", "xpos")
-
-
-@dataclass(frozen=True)
-class F1Scores:
-    """The number of gold words scored, and nine percentages."""
-
-    words: int
-    uas: float
-    las: float
-    upos: float
-    tokens: float
-    sentences: float
-    words_f1: float
-    lemmas: float
-    feats: float
-    xpos: float
+_MEASURES = ("uas", "las", "upos", "tokens", "sentences", "words_f1", "lemmas", "feats", "xpos")
+_WORD_MEASURES = set(_MEASURES) - {"tokens", "sentences"}
 
 
 class F1Counts:
@@ -61,12 +46,13 @@ class F1Counts:
             self._right[name] += (Counter(first) & Counter(second)).total()
             self._in_both_files[name] += len(first) + len(second)
 
-    def scores(self) -> F1Scores:
+    def scores(self) -> dict[str, Any]:
+        """Return the number of gold `words` scored, and a percentage for each measure."""
         if not self._gold_words:
             raise SwiftjaxError("there are no words to score")
         # Dividing first, as the official scorer does, can change the last digit that is printed.
-        shares = {name: 2 * self._right[name] / n for name, n in self._in_both_files.items()}
-        return F1Scores(self._gold_words, **{name: 100 * share for name, share in shares.items()})
+        shares = {name: 2 * self._right[name] / self._in_both_files[name] for name in _MEASURES}
+        return {"words": self._gold_words} | {name: 100 * share for name, share in shares.items()}
 
     def _is_scored(self, word: PlacedWord) -> bool:
         return self._punctuation or not is_punctuation(word.sentence, word.place)

@@ -20,9 +20,7 @@ def non_projective_scores(
         judged = list(judge(gold, predicted))
         for name, tree in (("gold", gold), ("predicted", predicted)):
             found = (judged[word - 1] for word in non_projective(tree.heads))
-            outcomes[name].update(
-                outcome for outcome in found if punctuation or not outcome & PUNCTUATION
-            )
+            outcomes[name].update(bits for bits in found if punctuation or not bits & PUNCTUATION)
 
     def share(name: str, wrong: int) -> float | None:
         right = sum(count for outcome, count in outcomes[name].items() if not outcome & wrong)

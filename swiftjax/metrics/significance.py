@@ -7,49 +7,45 @@ from jaxtyping import Float, Int
 
 SAMPLES = 10_000
 _NUMBERS_AT_ONCE = 10**7
+UnitErrors = Float[np.ndarray, "units tests"]
+"""By how many errors two systems differ in each unit that is resampled: a sentence or a word."""
+UnitSizes = Int[np.ndarray, " units"]
+"""In words."""
 
 
 def paired_bootstrap(
-    differences: Float[np.ndarray, "units tests"],
-    sizes: Int[np.ndarray, " units"],
+    differences: UnitErrors,
+    sizes: UnitSizes,
     samples: int = SAMPLES,
-    seed: int = 0,
 ) -> Float[np.ndarray, " tests"]:
     """Return the two-sided p-value of each difference in errors per word.
 
-    A unit is what is resampled: a sentence or a word. `differences` says by how many errors two
-    systems differ in it, and `sizes` how many words it has. A sample counts against a difference
-    if it strays from it as far as the difference lies from zero.
+    A sample counts against a difference if it strays from it as far as that lies from zero.
     """
     if len(sizes) == 1:  # Every sample would be the same, which says nothing of the spread.
         return np.ones(differences.shape[1])
     observed = differences.sum(0) / sizes.sum()
     extreme = np.zeros(len(observed))
-    for drawn in _resampled(differences, sizes, samples, seed):
+    for drawn in _resampled(differences, sizes, samples):
         strayed = np.abs(drawn - observed)
         extreme += (strayed >= np.abs(observed) - 1e-12).sum(0)  # Rounding must not break a tie.
     return (extreme + 1) / (samples + 1)
 
 
-def bootstrap_intervals(
-    differences: Float[np.ndarray, "units tests"], sizes: Int[np.ndarray, " units"]
-) -> Float[np.ndarray, "tests 2"]:
+def bootstrap_intervals(differences: UnitErrors, sizes: UnitSizes) -> Float[np.ndarray, "tests 2"]:
     """Return the 95% percentile interval of each difference in errors per word."""
     if len(sizes) == 1:  # With no spread to go by, nothing is ruled out.
         return np.tile([-1.0, 1.0], (differences.shape[1], 1))
-    drawn = np.concatenate([*_resampled(differences, sizes, SAMPLES, seed=0)])
+    drawn = np.concatenate([*_resampled(differences, sizes, SAMPLES)])
     return np.percentile(drawn, [2.5, 97.5], axis=0, overwrite_input=True).T
 
 
 def _resampled(
-    differences: Float[np.ndarray, "units tests"],
-    sizes: Int[np.ndarray, " units"],
-    samples: int,
-    seed: int,
+    differences: UnitErrors, sizes: UnitSizes, samples: int
 ) -> Iterator[Float[np.ndarray, "some_samples tests"]]:
     # Drawing how often each kind of unit comes up is the same as drawing units, and far quicker.
     kinds, counts = np.unique(np.column_stack([sizes, differences]), axis=0, return_counts=True)
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(0)
     at_once = max(1, _NUMBERS_AT_ONCE // max(kinds.shape))
     for start in range(0, samples, at_once):
         draws = random.multinomial(len(sizes), counts / len(sizes), min(at_once, samples - start))

@@ -34,10 +34,8 @@ def steps_of(system: System[Any], trees: Sequence[Sentence]) -> list[list[Step] 
         if derivation is None:
             found.append(None)
             continue
-        taken, capacity = (
-            np.asarray(derivation.moves.index)[derivation.taken],
-            capacity_for(len(tree)),
-        )
+        taken = np.asarray(derivation.moves.index)[derivation.taken]
+        capacity = capacity_for(len(tree))
         indices = np.pad(taken, (0, system.step_limit(capacity) + 1 - len(taken)))
         states: Any = jax.device_get(_replay(system, len(tree), capacity, indices))
         moves = ["", *derivation.names(system, tree.deprels)]

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -47,7 +46,8 @@ def save(folder: Path, progress: Any, position: Position) -> None:
     with together(f"before {name}"):
         if is_first:
             folder.mkdir(exist_ok=True)
-            _remove(folder.glob("unfinished*"))
+            for old in list(folder.glob("unfinished*")):
+                shutil.rmtree(old)
     arrays = _by_name(progress)
     notes: Any = {"format_version": FORMAT_VERSION, "checksum": _checksum(position, arrays)}
     context = ocp.Context()
@@ -61,12 +61,8 @@ def save(folder: Path, progress: Any, position: Position) -> None:
     with together(f"after {name}"):
         if is_first:
             unfinished.rename(finished)
-            _remove(set(folder.glob("epoch-*")) - {finished})
-
-
-def _remove(folders: Iterable[Path]) -> None:
-    for folder in list(folders):
-        shutil.rmtree(folder)
+            for old in set(folder.glob("epoch-*")) - {finished}:
+                shutil.rmtree(old)
 
 
 def latest(folder: Path) -> Path | None:

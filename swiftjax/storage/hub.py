@@ -3,12 +3,11 @@
 import logging
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.storage.models import BUNDLED, DESCRIPTION, NAMED, WEIGHTS
+from swiftjax.support.reporting import logging_at
 
 _HUB_ID = re.compile(
     r"(?P<repository>(?P<owner>\w[\w.-]*)/\w[\w.-]*)(@(?P<revision>\S+))?", re.ASCII
@@ -30,18 +29,6 @@ def find_model(name: str | os.PathLike[str] | None) -> Path:
 def local_model(name: str) -> Path:
     """A user's model in a folder with the name of one of ours comes first."""
     return NAMED[name] if name in NAMED and not Path(name, DESCRIPTION).exists() else Path(name)
-
-
-@contextmanager
-def _quiet_retries() -> Iterator[None]:
-    """The library warns twice at each of its tries, which would bury our line about the cause."""
-    logger = logging.getLogger("huggingface_hub.utils._http")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
 
 
 class ModelFiles:
@@ -68,8 +55,9 @@ class ModelFiles:
 
         repository, revision = self._hub_id["repository"], self.commit or self._hub_id["revision"]
         try:
-            # Asking by name needs no listing of the repository, which not every mirror gives.
-            with _quiet_retries():
+            # The library warns twice at each of its tries, which would bury our line about the cause.
+            with logging_at(logging.ERROR, logging.getLogger("huggingface_hub.utils._http")):
+                # Asking by name needs no listing of the repository, which not every mirror gives.
                 path = Path(hf_hub_download(repository, file, revision=revision))
         except Exception as error:  # Its HTTP library, and so its errors, differ between versions.
             raise SwiftjaxError(f"{self._name}: {self._explain(error, file, revision)}") from None

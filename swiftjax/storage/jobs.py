@@ -10,8 +10,9 @@ from typing import Any
 from swiftjax.errors import SwiftjaxError
 from swiftjax.formats.records import Fields
 from swiftjax.storage.old_parts import convert_parts
-from swiftjax.support.files import check_format, reading, remove_partial_files, write_json
+from swiftjax.support.files import check_format, reading, write_json
 from swiftjax.support.locks import locked
+from swiftjax.support.temporaries import remove_partial_files
 
 FORMAT_VERSION = 4
 _RECORD, _LOCK = "job.json", ".lock"

@@ -10,16 +10,9 @@ from typing import Any, Self
 from swiftjax.config import Config
 from swiftjax.errors import SwiftjaxError
 from swiftjax.storage.models import NAMED, WEIGHTS
-from swiftjax.support.files import (
-    check_format,
-    reading,
-    remove_partial_files,
-    sha256,
-    write_bytes,
-    write_json,
-)
+from swiftjax.support.files import check_format, reading, sha256, write_bytes, write_json
 from swiftjax.support.locks import locked
-from swiftjax.support.temporaries import PARTIAL_FILES
+from swiftjax.support.temporaries import PARTIAL_FILES, remove_partial_files
 
 FORMAT_VERSION = 4
 RECORD, METRICS, CHECKPOINTS, _LOCK = "run.json", "metrics.jsonl", "checkpoints", ".lock"

@@ -14,16 +14,15 @@ from typing import Any, BinaryIO
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support.machine import is_out_of_memory
 from swiftjax.support.output_file import OutputFile, blaming
-from swiftjax.support.temporaries import PARTIAL_FILES, draft_in, remove_unless_locked
+from swiftjax.support.temporaries import draft_in
 
 
 def check_writable(path: Path) -> None:
     if path.is_dir():
         raise SwiftjaxError(f"{path}: it is a folder, not a file")
     folder = path.resolve().parent
-    if (path.is_file() or not path.exists()) and not (
-        folder.is_dir() and os.access(folder, os.W_OK)
-    ):
+    is_device = path.exists() and not path.is_file()
+    if not (is_device or (folder.is_dir() and os.access(folder, os.W_OK))):
         raise SwiftjaxError(f"{path}: its folder is missing or read-only")
 
 
@@ -48,12 +47,6 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)
-
-
-def remove_partial_files(folder: Path) -> None:
-    """Clear a folder that the caller has claimed of what any host's killed writers left."""
-    for scratch in folder.glob(PARTIAL_FILES):
-        remove_unless_locked(scratch)
 
 
 def write_bytes(path: Path, data: bytes) -> None:

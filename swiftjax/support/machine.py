@@ -14,6 +14,7 @@ _GPU_MEMORY_SETTINGS = (
     "XLA_PYTHON_CLIENT_MEM_FRACTION",
     "XLA_CLIENT_MEM_FRACTION",
 )
+_CPU_QUOTAS = (Path("/sys/fs/cgroup/cpu.max"), Path("/sys/fs/cgroup/cpu/cpu.cfs_quota_us"))
 
 _core_limit: int | None = None
 
@@ -25,9 +26,12 @@ def allowed_cores() -> list[int]:
 
 def core_count() -> int:
     """Count the cores that this process may use, within a container's quota."""
-    import loky
+    cores = len(allowed_cores()) or os.cpu_count() or 1
+    # With no quota, these say `max` or `-1`, and importing loky would only slow the start.
+    if cores > 1 and any(path.exists() and path.read_text()[:1].isdigit() for path in _CPU_QUOTAS):
+        import loky
 
-    cores: int = loky.cpu_count()
+        cores = loky.cpu_count()
     return min(cores, _core_limit or cores)
 
 

@@ -25,10 +25,8 @@ def use_every_core() -> None:
     if backends_are_initialized():
         return
     take_gpu_memory_as_needed()
-    is_chosen = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.getenv(
-        "XLA_FLAGS", ""
-    )
-    if not is_chosen:
+    is_in_flags = "device_count" in os.getenv("XLA_FLAGS", "")
+    if not (is_in_flags or jax.config.values["jax_num_cpu_devices"] > 0):
         with suppress(RuntimeError):  # Another thread may have just started JAX.
             split_cpu(core_count())
 

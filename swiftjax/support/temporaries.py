@@ -43,7 +43,13 @@ def remove_drafts() -> None:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def remove_unless_locked(scratch: Path) -> None:
+def remove_partial_files(folder: Path) -> None:
+    """Clear a folder that the caller has claimed of what any host's killed writers left."""
+    for scratch in folder.glob(PARTIAL_FILES):
+        _remove_unless_locked(scratch)
+
+
+def _remove_unless_locked(scratch: Path) -> None:
     with suppress(OSError, SwiftjaxError):
         if scratch.is_dir():
             with locked(scratch / "lock", "its writer lives"):
@@ -62,4 +68,4 @@ def _clear_after_dead_writers(folder: Path) -> None:
             is_lock_visible = scratch.name.startswith(_PREFIX) and (scratch / "draft").exists()
             written = max(path.stat().st_mtime for path in (scratch, *scratch.glob("*")))
             if is_lock_visible or time.time() - written > _WEEK:
-                remove_unless_locked(scratch)
+                _remove_unless_locked(scratch)

@@ -129,7 +129,7 @@ class _Requeued:
         return DelayedSubmission(self, command, log)
 
 
-def _call(command: Sequence[str], log: str, stdin: int | None = None) -> int:
+def _call(command: Sequence[str], log: str, stdin: int) -> int:
     with open(log, "ab") as stream:
         return subprocess.call(command, stdin=stdin, stdout=stream, stderr=stream)
 

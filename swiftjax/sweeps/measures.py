@@ -3,7 +3,7 @@
 import os
 import platform
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 from importlib.metadata import version
@@ -12,7 +12,6 @@ import jax
 import numpy as np
 
 from swiftjax import __version__
-from swiftjax.batch import Batch
 from swiftjax.engine.task import Task
 from swiftjax.formats.objects import word_chunks
 from swiftjax.metrics.attachment import PUNCTUATION, WRONG_ARC, outcomes_of, summarize
@@ -65,20 +64,16 @@ class Split:
         search = replace(task.search, keep_beam=True, length_normalize=options.length_normalize)
         whole_beam = replace(task, search=search)
         # Greedy search is a program of its own, which is the one to time, but it keeps no scores.
-        seconds = self._timed(
-            partial(self._parse, parser, task if options.beam == 1 else whole_beam)
-        )
-        hypotheses = [
-            trees for batch in self._parse(parser, whole_beam) for trees in ranked_trees_of(batch)
-        ]
+        seconds = self._warm_seconds(parser, task if options.beam == 1 else whole_beam)
+        batches = parser.stream(self._chunks, whole_beam)
+        hypotheses = [trees for batch in batches for trees in ranked_trees_of(batch)]
         # Where a short sentence has too few derivations, its last fills the beam.
         beam = [[trees[: rank + 1][-1] for trees in hypotheses] for rank in range(options.beam)]
         scores = np.array([tree.score for tree in beam[0]])
         judged = np.stack([outcomes_of(zip(self._trees, trees, strict=True)) for trees in beam])
         pairs = list(zip(self._trees, beam[0], strict=True))
-        gold = self._gold_scores(search.bfloat16) / (
-            self._gold_steps if search.length_normalize else 1
-        )
+        steps = self._gold_steps if search.length_normalize else 1
+        gold = self._gold_scores(search.bfloat16) / steps
         is_wrong = [(a.heads, a.deprels) != (b.heads, b.deprels) for a, b in pairs]
 
         def scores_of(punctuation: bool) -> Json:
@@ -104,16 +99,13 @@ class Split:
             "outcomes": pack(judged[0]),
         }
 
-    def _parse(self, parser: Parser, task: Task) -> list[Batch]:
-        return list(parser.stream(self._chunks, task))
-
-    def _timed(self, parse: Callable[[], object]) -> float:
+    def _warm_seconds(self, parser: Parser, task: Task) -> float:
         """Return the quickest of a few passes."""
-        parse()  # Compiles.
+        list(parser.stream(self._chunks, task))  # Compiles.
         passes: list[float] = []
         while len(passes) < _PASSES and sum(passes) < _SECONDS_OF_PASSES:
             started = time.perf_counter()
-            parse()
+            list(parser.stream(self._chunks, task))
             passes.append(time.perf_counter() - started)
         return min(passes)
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 from tqdm import tqdm
 
 from swiftjax.errors import SwiftjaxError
@@ -25,15 +26,15 @@ class SweepProgress:
     def __init__(self, jobs: Sequence[Job], out: Path, work: Path) -> None:
         self._jobs, self._out, self._work = jobs, out, work
         self._ended: set[int] = set()
-        self._epochs, self._decodings = [0] * len(jobs), [0] * len(jobs)
-        self._all_epochs = [job.config.epochs for job in jobs]
-        self._all_decodings = [len(job.decodings) for job in jobs]
+        # A row for each job, of epochs and decodings.
+        self._planned = np.array([(job.config.epochs, len(job.decodings)) for job in jobs])
+        self._done = np.zeros_like(self._planned)
         self._look()
         self._shown = self._summary()
         self._bar = tqdm(
             desc=self._shown,
-            initial=sum(self._epochs + self._decodings),
-            total=sum(self._all_epochs + self._all_decodings),
+            initial=self._done.sum(),
+            total=self._planned.sum(),
             bar_format="{l_bar}{bar}| {elapsed}<{remaining}",
             smoothing=0,
             disable=None,
@@ -48,8 +49,7 @@ class SweepProgress:
         self._ended.add(number)
         self._look_at(number)
         # What a failed job left undone is no longer to come.
-        self._all_epochs[number] = self._epochs[number]
-        self._all_decodings[number] = self._decodings[number]
+        self._planned[number] = self._done[number]
         count = f"{len(self._ended)}/{len(self._jobs)}"
         with tqdm.external_write_mode(sys.stderr):
             log.info(f"[{count}] {job.variant}, seed {job.config.seed}: {state}")
@@ -61,18 +61,15 @@ class SweepProgress:
         self._look()
         summary = self._summary()
         if not self._bar.disable:
-            self._bar.n = sum(self._epochs + self._decodings)
-            self._bar.total = sum(self._all_epochs + self._all_decodings)
+            self._bar.n, self._bar.total = self._done.sum(), self._planned.sum()
             self._bar.set_description_str(summary)
         elif summary != self._shown:
             log.info(f"{summary}.")
         self._shown = summary
 
     def _summary(self) -> str:
-        return (
-            f"Epochs {sum(self._epochs):,}/{sum(self._all_epochs):,}, "
-            f"decodings {sum(self._decodings):,}/{sum(self._all_decodings):,}"
-        )
+        done, planned = self._done.sum(0), self._planned.sum(0)
+        return f"Epochs {done[0]:,}/{planned[0]:,}, decodings {done[1]:,}/{planned[1]:,}"
 
     def _look(self) -> None:
         for number in set(range(len(self._jobs))) - self._ended:
@@ -83,7 +80,7 @@ class SweepProgress:
         job = self._jobs[number]
         # A file may not be there yet, and a damaged one is for its job to report.
         with suppress(OSError):
-            self._epochs[number] = (job.path(self._work) / METRICS).read_bytes().count(b"\n")
+            self._done[number, 0] = (job.path(self._work) / METRICS).read_bytes().count(b"\n")
         with suppress(OSError, SwiftjaxError):
             saved = (read_record(result_path(self._out, job.name)) or {}).get("decodings", {})
-            self._decodings[number] = sum(decoding.name in saved for decoding in job.decodings)
+            self._done[number, 1] = sum(decoding.name in saved for decoding in job.decodings)

@@ -9,9 +9,7 @@ from swiftjax.storage.sweeps import Json
 from swiftjax.support.files import reading, write_bytes
 from swiftjax.support.tables import Table, markdown_text
 from swiftjax.sweeps import plots, summaries
-from swiftjax.sweeps.beam_gains import beam_gains
 from swiftjax.sweeps.cells import WITHOUT, Cell, Study, gather
-from swiftjax.sweeps.shared_settings import shared_settings
 
 PAGE = "README.md"
 _MOST_VARIANTS = 10
@@ -45,7 +43,7 @@ def write_report(folder: Path) -> Path:
             if cells := [cell for cell in study.cells if cell.split == split]:
                 _add_split(page, split, cells, study.published.get(split, {}))
         page.say("## Settings that all cells share")
-        page.table("shared-settings", shared_settings(study))
+        page.table("shared-settings", summaries.shared_settings(study))
     report.mkdir(exist_ok=True)
     old_page = ""
     with suppress(FileNotFoundError):
@@ -132,13 +130,11 @@ def _add_analysis(page: _Page, split: str, cells: Sequence[Cell], shown: set[str
     page.table(f"{split}-lengths", summaries.lengths(cells))
     page.say("### Errors by construction", "Words with a wrong head or label, each counted once.")
     page.table(f"{split}-constructions", summaries.by_variant(cells, summaries.constructions))
-    if counted := [
-        cell for cell in cells if all(s["non_projective"].get("gold") for s in cell.seeds)
-    ]:
+    counted = [cell for cell in cells if all(s["non_projective"].get("gold") for s in cell.seeds)]
+    if counted:
         page.say("### Non-projective arcs", "Right heads, in per cent, with punctuation.")
-        page.table(
-            f"{split}-non-projective", summaries.by_variant(counted, summaries.non_projective)
-        )
+        table = summaries.by_variant(counted, summaries.non_projective)
+        page.table(f"{split}-non-projective", table)
     page.say("### Speed", "Warm decoding, and all the epochs with their compiles and dev scores.")
     page.table(f"{split}-speeds", summaries.by_variant(cells, summaries.speeds))
     page.say(
@@ -152,7 +148,7 @@ def _add_analysis(page: _Page, split: str, cells: Sequence[Cell], shown: set[str
 def _add_beams(page: _Page, split: str, cells: Sequence[Cell], shown: set[str]) -> None:
     some = [cell for cell in cells if cell.variant in shown]
     page.say(f"## The {split} set, by beam width")
-    if gains := beam_gains(cells):
+    if gains := summaries.beam_gains(cells):
         width = min(cell.beam for cell in cells)
         page.say(
             "### Gain over " + ("greedy search" if width == 1 else "the narrowest beam"),

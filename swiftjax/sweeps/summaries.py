@@ -1,14 +1,15 @@
-"""The tables of a sweep's report. Each is made from cells of one split."""
+"""The tables of a sweep's report. All but the last are made from cells of one split."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import combinations
+from itertools import combinations, groupby
+from typing import Any
 
-from swiftjax.metrics.comparison import Difference, compare
+from swiftjax.metrics.comparison import Difference, compare, differences_table, intervals
 from swiftjax.metrics.error_kinds import CONSTRUCTIONS, LENGTHS
 from swiftjax.storage.sweeps import Json
 from swiftjax.support.tables import Table, fixed
-from swiftjax.sweeps.cells import WITH, WITHOUT, Cell
+from swiftjax.sweeps.cells import WITH, WITHOUT, Cell, Study
 
 _LEVELS = (0.05, 0.01, 0.001)
 Row = dict[str, str]
@@ -45,26 +46,14 @@ def significance(cells: Sequence[Cell], punctuation: bool) -> tuple[Table, Table
     grid = [
         [row, *(_stars(found.get((row, column))) for column in names[1:])] for row in names[:-1]
     ]
-    numbers = [[*pair, *_difference(test)] for pair, test in found.items()]
-    return (
-        Table(["better than", *names[1:]], grid),
-        Table(["A", "B", "UAS of A - B", "p", "LAS of A - B", "p"], numbers, name_columns=2),
-    )
-
-
-def _tests(found: Difference) -> list[tuple[float, float]]:
-    return [(found.uas_difference, found.p_uas), (found.las_difference, found.p_las)]
+    return Table(["better than", *names[1:]], grid), differences_table(found, tests)
 
 
 def _stars(found: Difference | None) -> str:
-    tests = _tests(found) if found else []
+    tests = found.uas_and_las if found else []
     return "/".join(
         "*" * sum(gain > 0 and p < level for level in _LEVELS) or "ns" for gain, p in tests
     )
-
-
-def _difference(found: Difference) -> list[str]:
-    return [text for gain, p in _tests(found) for text in (f"{gain:+.2f}", f"{p:.4f}")]
 
 
 def lengths(cells: Sequence[Cell]) -> Table:
@@ -134,5 +123,56 @@ def against_first(cells: Sequence[Cell]) -> Table:
     first, *others = cells
     found = compare([(cell.outcomes, first.outcomes) for cell in others], punctuation=False)
     tested = zip(others, found, strict=True)
-    rows = [[cell.variant, str(cell.beam), *_difference(test)] for cell, test in tested]
+    rows = [[cell.variant, str(cell.beam), *test.texts] for cell, test in tested]
     return Table(["variant", "beam", "UAS gain", "p", "LAS gain", "p"], rows)
+
+
+def beam_gains(cells: Sequence[Cell]) -> Table | None:
+    """What each beam gains on the same models. `cells` are by variant, and then by width."""
+    if not (pairs := list(_wide_and_narrowest(cells))):
+        return None
+    outcomes = [(wide.outcomes, narrow.outcomes) for wide, narrow in pairs]
+    tests, ends = compare(outcomes, punctuation=False), intervals(outcomes, punctuation=False)
+    rows = []
+    for (wide, narrow), test, both_ends in zip(pairs, tests, ends, strict=True):
+        row = [wide.variant, *map(str, (wide.beam, narrow.beam, len(wide.seeds)))]
+        for (gain, p), (low, high) in zip(test.uas_and_las, both_ends, strict=True):
+            row += [f"{gain:+.2f}", f"{low:+.2f}", f"{high:+.2f}", f"{p:.4f}"]
+        speed = wide.words_per_second
+        rows.append([*row, f"{speed:.0f}", _ratio(narrow.words_per_second, speed)])
+    tested = [f"{name} {part}" for name in ("UAS", "LAS") for part in ("gain", "low", "high", "p")]
+    header = ["variant", "beam", "over beam", "seeds", *tested, "words/s", "times as slow"]
+    return Table(header, rows)
+
+
+def _wide_and_narrowest(cells: Sequence[Cell]) -> Iterator[tuple[Cell, Cell]]:
+    for _, (narrowest, *wider) in groupby(cells, lambda cell: cell.variant):
+        for cell in wider:
+            # In an unfinished sweep, the gap between two seeds would pass for a gain.
+            if (wide := cell.with_seeds_of(narrowest)).seeds:
+                yield wide, narrowest.with_seeds_of(cell)
+
+
+def shared_settings(study: Study) -> Table:
+    """The settings that all cells share, which the variants' names leave out."""
+    files = [
+        {role: [file["name"] for file in found] for role, found in model["data"].items()}
+        for model in study.models
+    ]
+    training = [model["config"] for model in study.models]
+    decoding = [seed["options"] for cell in study.cells for seed in cell.seeds]
+    rows = [
+        [name, _text(value)]
+        for records in (files, training, decoding)
+        for name, value in records[0].items()
+        if all(_text(record.get(name)) == _text(value) for record in records)
+    ]
+    return Table(["setting", "value"], rows, name_columns=2)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        value = ",".join(value)
+    if value is None:
+        return "default"
+    return str(value).lower() if isinstance(value, bool) else str(value) or "none"

@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from dataclasses import asdict, replace
+from functools import cache
 from pathlib import Path
 
 import jax
@@ -31,6 +32,8 @@ from swiftjax.training.runs.request import Request
 from swiftjax.training.trainer import is_finished, train
 from swiftjax.trees.sentence import MAX_WORDS
 
+_TRAINED_ON = ".environment.json"
+
 log = logging.getLogger("swiftjax")
 
 
@@ -53,14 +56,12 @@ def do_job(job: Job, out: Path, work: Path) -> None:
     # Weights that were lost and trained again may differ, and a result describes only one model.
     if record is None or record["model"]["fingerprint"] != fingerprint(model):
         record = _describe(job, model, run_folder)
-    splits: dict[str, Split] = {}
+    on_split = cache(lambda name: Split(model, trees[name]))
     for decoding in job.decodings:
         if decoding.name in record["decodings"]:
             continue
         gold = trees[decoding.split]
-        if decoding.split not in splits:
-            splits[decoding.split] = Split(model, gold)
-        parsed, measured = splits[decoding.split].decode(decoding.options)
+        parsed, measured = on_split(decoding.split).decode(decoding.options)
         folder = work / job.group / decoding.name
         folder.mkdir(exist_ok=True)
         write_bytes(folder / f"seed{job.config.seed}.conllu", as_conllu(gold, parsed))
@@ -78,13 +79,9 @@ def _trained(job: Job, folder: Path) -> Model:
         runtime.split_cpu(run.devices or runtime.default_cpu_devices(bool(run.config.encoder)))
         if run.devices:  # It may have begun on a machine with more of them.
             run = replace(run, devices=min(run.devices, jax.local_device_count()))
-        write_json(_trained_on(folder), environment())
+        write_json(folder.with_suffix(_TRAINED_ON), environment())
         train(run, calibrates=False)  # No result needs confidence, and it costs a compile.
     return load_model(folder)
-
-
-def _trained_on(folder: Path) -> Path:
-    return folder.with_suffix(".environment.json")
 
 
 def _describe(job: Job, model: Model, folder: Path) -> Json:
@@ -105,7 +102,7 @@ def _describe(job: Job, model: Model, folder: Path) -> Json:
             "dev_las_by_epoch": [round(epoch["las"], 2) for epoch in epochs],
             "training_seconds": round(sum(epoch["seconds"] for epoch in epochs)),
         },
-        "environment": json.loads(_trained_on(folder).read_bytes()),
+        "environment": json.loads(folder.with_suffix(_TRAINED_ON).read_bytes()),
         "decodings": {},
     }
 

@@ -72,7 +72,9 @@ def _report_splitting(parser: Parser, dev: Sequence[Sentence]) -> None:
     counts = F1Counts(punctuation=True, names=("the dev set", "its split text"))
     counts.add(dev, [_as_split(text, tree) for text, trees in split for tree in trees])
     scores = counts.scores()
-    log.info(f"Splitter: dev F1 of words {scores.words_f1:.2f}, sentences {scores.sentences:.2f}.")
+    log.info(
+        "Splitter: dev F1 of words {words_f1:.2f}, sentences {sentences:.2f}.".format(**scores)
+    )
 
 
 def _as_split(text: str, tree: Any) -> Sentence:

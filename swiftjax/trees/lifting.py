@@ -108,10 +108,10 @@ class Lowering:
                 head = heads[word - 1]
                 once = self._once[labels[word - 1]]
                 fitting = (
-                    one
-                    for one in _breadth_first(children, head, but=word)
-                    if self._own[labels[one - 1]] == wanted
-                    if not once or all(self._once[labels[at - 1]] != once for at in children[one])
+                    host
+                    for host in _breadth_first(children, head, but=word)
+                    if self._own[labels[host - 1]] == wanted
+                    if not once or all(self._once[labels[at - 1]] != once for at in children[host])
                 )
                 found = next(fitting, head)
                 children[head].remove(word)

@@ -69,7 +69,7 @@ def draw(words: Sequence[str], parse: Parse, gold: Parse | None = None) -> str:
     bottom = top + _TEXT_HEIGHT
     height = bottom + _LEVEL * max(down, default=0) + _MARGIN
     shapes = [
-        *(_word(*one, top) for one in zip(words, tags, centres, strict=True)),
+        *(_word(*column, top) for column in zip(words, tags, centres, strict=True)),
         *_arcs(above, up, centres, top, -1),
         *_arcs(below, down, centres, bottom, 1),
     ]
@@ -83,16 +83,13 @@ def draw(words: Sequence[str], parse: Parse, gold: Parse | None = None) -> str:
 
 def _width(text: str, size: int) -> float:
     """Guess generously, since the font is the reader's."""
-    ems = (
-        1.1
-        if unicodedata.east_asian_width(c) in "WF"
-        else 0.8
-        if c.isupper() or c in "mw@"
-        else 0.6
-        for c in text
-        if not unicodedata.combining(c)
-    )
-    return size * sum(ems)
+    return size * sum(_ems(letter) for letter in text if not unicodedata.combining(letter))
+
+
+def _ems(letter: str) -> float:
+    if unicodedata.east_asian_width(letter) in "WF":
+        return 1.1
+    return 0.8 if letter.isupper() or letter in "mw@" else 0.6
 
 
 def _centres(widths: Sequence[float], arcs: Sequence[_Arc]) -> tuple[list[float], float]:

@@ -96,7 +96,7 @@ def write(path, sentences):
     lines = []
     for sentence in sentences:
         ids = [word["id"] for _, words in sentence for word in words]
-        numbers = {one: number for number, one in enumerate(ids, 1)}
+        numbers = {key: number for number, key in enumerate(ids, 1)}
         for form, words in sentence:
             first = numbers[words[0]["id"]]
             if len(words) > 1:
@@ -128,7 +128,7 @@ def files(tmp_path):
         return form, [new_word(Random(0), part) for part in (parts or form).split("+")]
 
     return lambda *texts: [
-        write(tmp_path / name, [[*map(token, one.split(" "))] for one in text.split("|")])
+        write(tmp_path / name, [[*map(token, sentence.split(" "))] for sentence in text.split("|")])
         for name, text in zip(("gold", "predicted"), texts, strict=True)
     ]
 
@@ -242,7 +242,7 @@ def test_an_endless_chain_of_multiword_tokens_is_refused(files):
 
 def test_files_are_scored_a_stretch_at_a_time(files):
     gold, predicted = map(read_trees, files("a b|c|du=de+le|e|f|x|y", "a b c|du=de+le|ef|z|y"))
-    sizes = [(len(one), len(other)) for one, other in stretches(gold, predicted)]
+    sizes = [(len(ours), len(other)) for ours, other in stretches(gold, predicted)]
     assert sizes == [(3, 2), (3, 2), (1, 1)]
 
 

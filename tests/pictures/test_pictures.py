@@ -18,7 +18,7 @@ GOLD = as_conllu(
 )
 # Presses Next three times and Back once, and reports what the reader sees each time.
 PROBE = """<script>
-const seen = [], text = (query) => [...document.querySelectorAll(query)].map((one) => one.textContent);
+const seen = [], text = (query) => [...document.querySelectorAll(query)].map((node) => node.textContent);
 for (const button of [1, 1, 1, 0]) {
   document.querySelectorAll("button")[button].click();
   seen.push([text("output")[0], text(".stack bdi"), text(".buffer bdi"), text(".arc:not(.ahead)")]);

@@ -31,10 +31,10 @@ def join(monkeypatch):
 
     def call(*flags, **environment):
         parser = cli.ArgumentParser()
-        cli.add_cluster_flags(parser)
+        cli.add_flags(parser, cli.CLUSTER_FLAGS)
         with monkeypatch.context() as patch:
             patch.setattr(os, "environ", environment)
-            cli.join_cluster(parser.parse_args(flags))
+            cli.join_cluster(parser.parse_args(parser.as_strings(flags)))
         return network.get_distributed_runtime_service.call_args.args[0], settings
 
     return call

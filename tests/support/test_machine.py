@@ -16,7 +16,9 @@ PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 
 
 @pytest.mark.parametrize(("quota", "cores"), [(4, 2), (1, 1), (16, 4)])
-def test_half_of_the_cores_come_with_half_of_the_quota(quota, cores, monkeypatch):
+def test_half_of_the_cores_come_with_half_of_the_quota(quota, cores, monkeypatch, tmp_path):
+    (tmp_path / "cpu.max").write_text(f"{quota}00000 100000\n")
+    monkeypatch.setattr(machine, "_CPU_QUOTAS", [tmp_path / "absent", tmp_path / "cpu.max"])
     allowed = {0: list(range(8))}
     monkeypatch.setattr(os, "sched_setaffinity", allowed.__setitem__, raising=False)
     monkeypatch.setattr(machine, "allowed_cores", lambda: allowed[0])
@@ -26,6 +28,16 @@ def test_half_of_the_cores_come_with_half_of_the_quota(quota, cores, monkeypatch
     machine.keep_to_cores([1, 3, 5, 7])
     assert allowed[0] == [1, 3, 5, 7]
     assert machine.core_count() == int(os.environ["PJRT_NPROC"]) == cores
+
+
+@pytest.mark.parametrize(("quota", "cores"), [("max 100000", 4), ("-1", 4), ("200000 100000", 1)])
+def test_loky_is_not_imported_where_it_can_change_nothing(quota, cores, monkeypatch, tmp_path):
+    (tmp_path / "quota").write_text(quota)
+    monkeypatch.setattr(machine, "_CPU_QUOTAS", [tmp_path / "quota"])
+    monkeypatch.setattr(machine, "allowed_cores", lambda: range(cores))
+    monkeypatch.setattr(machine, "_core_limit", None)
+    monkeypatch.setitem(sys.modules, "loky", None)  # An import of it now fails.
+    assert machine.core_count() == cores
 
 
 @pytest.fixture

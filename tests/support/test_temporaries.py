@@ -43,7 +43,8 @@ def names(folder):
 
 
 @pytest.mark.parametrize(
-    "clear", [files.remove_partial_files, lambda folder: files.write_bytes(folder / "live", b"")]
+    "clear",
+    [temporaries.remove_partial_files, lambda folder: files.write_bytes(folder / "live", b"")],
 )
 def test_only_a_dead_writer_loses_its_file(clear, tmp_path):
     with writer(tmp_path / "live") as live:

@@ -7,9 +7,8 @@ import shutil
 import pytest
 
 from swiftjax import report
-from swiftjax.sweeps.beam_gains import beam_gains
 from swiftjax.sweeps.cells import WITHOUT, gather
-from swiftjax.sweeps.shared_settings import shared_settings
+from swiftjax.sweeps.summaries import beam_gains, shared_settings
 from tests.helpers import ROOT
 
 RESULTS = ROOT / "experiments/results"
@@ -19,8 +18,8 @@ def narrowed(tmp_path, variants, beams):
     """A copy of the beam study with a smaller grid."""
     out = shutil.copytree(RESULTS / "beam", tmp_path / "out")
     manifest = json.loads((out / "sweep.json").read_bytes())
-    manifest["models"] = [one for one in manifest["models"] if one["variant"] in variants]
-    manifest["decodings"] = [one for one in manifest["decodings"] if one["beam"] in beams]
+    manifest["models"] = [model for model in manifest["models"] if model["variant"] in variants]
+    manifest["decodings"] = [way for way in manifest["decodings"] if way["beam"] in beams]
     (out / "sweep.json").write_text(json.dumps(manifest))
     return out
 
@@ -49,14 +48,16 @@ def test_an_unfinished_sweep_compares_only_the_same_models(tmp_path):
     out = narrowed(tmp_path, ["asd"], [1, 2])
     paths = sorted(out.glob("results/asd-*"))
     greedy, wider = (
-        one[WITHOUT]["las"]
-        for one in [*json.loads(paths[0].read_bytes())["decodings"].values()][:2]
+        result[WITHOUT]["las"]
+        for result in [*json.loads(paths[0].read_bytes())["decodings"].values()][:2]
     )
 
     def forget(path, beam):
         record = json.loads(path.read_bytes())
         kept = {
-            name: one for name, one in record["decodings"].items() if f"beam{beam}-" not in name
+            name: result
+            for name, result in record["decodings"].items()
+            if f"beam{beam}-" not in name
         }
         path.write_text(json.dumps(record | {"decodings": kept}))
 

@@ -41,7 +41,7 @@ def do_job(*_):
         time.sleep(60)
 
 worker.do_job = do_job
-worker._job_from = lambda _: types.SimpleNamespace(path=lambda *_: "lock")
+worker.msgspec.convert = lambda *_, **__: types.SimpleNamespace(path=lambda *_: "lock")
 pathlib.Path("job").write_text("{}")
 worker.main("job", "out", "work", *sys.argv[1:])
 """

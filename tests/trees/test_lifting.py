@@ -36,7 +36,8 @@ def test_an_arc_is_non_projective_if_it_spans_a_word_outside_its_heads_subtree()
             word
             for word, head in enumerate(heads, 1)
             if not all(
-                dominates(heads, head, one) for one in range(min(word, head) + 1, max(word, head))
+                dominates(heads, head, inner)
+                for inner in range(min(word, head) + 1, max(word, head))
             )
         ]
 

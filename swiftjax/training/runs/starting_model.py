@@ -16,7 +16,7 @@ from swiftjax.model.adapters import with_base
 from swiftjax.storage import checkpoints
 from swiftjax.storage.models import Model, load_model, save_model
 from swiftjax.storage.runs import CHECKPOINTS, Run
-from swiftjax.support.files import remove_partial_files
+from swiftjax.support.temporaries import remove_partial_files
 from swiftjax.training.initial_model import continued_model, new_model, with_random_weights
 from swiftjax.trees.sentence import Sentence
 
