@@ -4,11 +4,13 @@ import os
 import re
 import shutil
 import subprocess
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
 
-from swiftjax import Tree, show
+from swiftjax import show
+from swiftjax.trees.svg import draw
 from tests.helpers import DATA, SAMPLE, as_conllu, refusal
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -48,11 +50,14 @@ def drawings(page):
     return re.findall("<svg.*?</svg>", page)
 
 
-def test_a_tree_draws_itself_in_a_notebook_and_its_text_stays_text():
-    svg = Tree([HOSTILE, "b\0"], ["<u>", "X"], [2, 0], ["<i>", "root"])._repr_svg_()
+def test_a_tree_draws_itself_in_a_notebook_and_its_text_stays_text(parser):
+    gulls, empty = parser.parse([["Gulls", "cry"], []])
+    assert [word for *_, word in groups(gulls._repr_svg_(), "word")] == ["Gulls", "cry"]
+    assert groups(empty.to_svg(), "word") == []
+    parse = SimpleNamespace(upos=["<u>", "X"], heads=[2, 0], deprels=["<i>", "root"])
+    svg = draw([HOSTILE, "b\0"], parse)
     assert [word for *_, word in groups(svg, "word")] == [HOSTILE, "b\ufffd"]
     assert groups(svg, "arc") == [("2", "1", "<i>"), ("0", "2", "root")]
-    assert groups(Tree([], [], [], []).to_svg(), "word") == []
 
 
 def test_differences_from_gold_are_marked(page, tmp_path):
