@@ -15,8 +15,8 @@ from swiftjax.formats.cleaning import clean_words
 from swiftjax.formats.conllu_reader import read_conllu
 from swiftjax.formats.conllu_writer import write_conllu
 from swiftjax.formats.sources import Source
+from swiftjax.jobs.job import ParseJob
 from swiftjax.jobs.outputs import Output
-from swiftjax.jobs.straight import parse_straight
 from swiftjax.parser import Parser
 
 Job = Callable[[], object]
@@ -58,8 +58,7 @@ def stages(engine: Engine, conllu: bytes, beam: int = 1) -> tuple[dict[str, Job]
 
 
 def file_to_file(engine: Engine, source: Path, output: Path) -> Job:
-    parser = parser_on(engine)
-    return lambda: parse_straight(parser, {"tags": "upos"}, [Output(output, [Source.of(source)])])
+    return ParseJob(parser_on(engine), {"tags": "upos"}, [Output(output, [Source.of(source)])]).run
 
 
 class HostOnly(Engine):

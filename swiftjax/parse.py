@@ -64,9 +64,9 @@ def main(arguments: Namespace) -> None:
         from swiftjax.formats.records import Fields
         from swiftjax.formats.sources import Source
         from swiftjax.formats.streams import STANDARD_STREAM
-        from swiftjax.jobs.in_parts import parse_in_parts
+        from swiftjax.jobs.in_parts import JobInParts
         from swiftjax.jobs.outputs import one_output, outputs_in
-        from swiftjax.jobs.straight import parse_straight
+        from swiftjax.jobs.job import ParseJob
         from swiftjax.parser import load
 
     fields = Fields(arguments.text_field, arguments.id_field)
@@ -82,13 +82,12 @@ def main(arguments: Namespace) -> None:
         outputs = one_output(arguments.output, sources)
     if outputs[0].is_table and (arguments.k_best or arguments.keep_heads):
         raise UsageError("--k-best and --keep-heads need CoNLL-U output, not a table")
-    parser, options = load(**given(arguments, _MODEL)), given(arguments, _OPTIONS)
+    job = ParseJob(load(**given(arguments, _MODEL)), given(arguments, _OPTIONS), outputs)
     join_cluster(arguments)
     if arguments.work_dir:
-        model = arguments.model or "en-fast"
-        parse_in_parts(parser, options, outputs, arguments.work_dir, arguments.part_bytes, model)
+        JobInParts(job, arguments.work_dir, arguments.part_bytes, arguments.model or "en-fast").run()
     else:
-        parse_straight(parser, options, outputs)
+        job.run()
 
 
 if __name__ == "__main__":

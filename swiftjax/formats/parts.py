@@ -40,7 +40,7 @@ class Part:
 
     def extent(self) -> tuple[int, int]:
         """Count the lines and the characters that the next part must add to its own."""
-        if self.end is None:
+        if not self.end:
             return 0, 0
         if self.source.format == "parquet":
             return sum(rows for rows, _ in row_groups(self.source)[self.start : self.end]), 0

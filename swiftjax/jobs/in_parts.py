@@ -1,10 +1,10 @@
 """A parsing job in parts, which processes share and which outlive a kill."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import replace
-from itertools import groupby
+from dataclasses import dataclass, replace
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +18,8 @@ from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.formats import order
 from swiftjax.formats.conllu_writer import Extras
 from swiftjax.formats.parts import Part, parts_of
-from swiftjax.jobs.outputs import Output
-from swiftjax.jobs.straight import chunks_for, task_and_extras
+from swiftjax.jobs.job import ParseJob
 from swiftjax.jobs.writing import by_output, write_outputs
-from swiftjax.parser import Parser
 from swiftjax.storage.hub import local_model
 from swiftjax.storage.jobs import JobRecord, claimed, read_job, write_job
 from swiftjax.storage.models import NAMED, fingerprint
@@ -31,133 +29,99 @@ from swiftjax.support.cluster import together
 log = logging.getLogger(__name__)
 
 
-def parse_in_parts(
-    parser: Parser,
-    options: Mapping[str, Any],
-    outputs: Sequence[Output],
-    folder: Path,
-    part_bytes: int,
-    model_name: str,
-) -> None:
-    """Parse this process's share of the unfinished parts. Process 0 then joins all the parts."""
-    sources = [source for output in outputs for source in output.sources]
-    for source in sources:
-        if not source.path.is_file():
+@dataclass(frozen=True)
+class JobInParts:
+    job: ParseJob
+    folder: Path
+    part_bytes: int
+    model_name: str
+
+    def run(self) -> None:
+        """Parse this process's share of the unfinished parts. Process 0 then joins all the parts."""
+        job, is_first = self.job, jax.process_index() == 0
+        if pipes := [source.path for source in job.sources if not source.path.is_file()]:
             raise SwiftjaxError(
-                f"{source.path}: not a file; --work-dir needs inputs that can be read again"
+                f"{pipes[0]}: not a file; --work-dir needs inputs that can be read again"
             )
-    is_first = jax.process_index() == 0
-    layout = {
-        "model": fingerprint(parser.model),
-        "part size": part_bytes,
-        "output format": "parquet" if outputs[0].is_table else "conllu",
-        "fields": [*sources[0].fields],
-    }
-    with ExitStack() as claim, together("joining"):
-        with together("parsing"):
-            with together("claiming"):
-                if is_first:
-                    claim.enter_context(claimed(folder))
-                    _begin(folder, parser, options, layout, model_name)
-            task, extras = _resume(folder, parser, options, layout)
-            settings = layout | _settings(parser, task, extras)
-            parts = {
-                source: saved_parts(parts_of(source, part_bytes), folder, settings)
-                for source in sources
-            }
-            distinct = list(
-                {saved.path: saved for some in parts.values() for saved in some}.values()
-            )
-            share = distinct[jax.process_index() :: jax.process_count()]
-            _parse_share(parser, task, share, is_alone=len(sources) == 1)
-        if missing := sum(not saved.path.exists() for saved in distinct):
-            raise SwiftjaxError(f"another process failed, and left {missing:,} of the parts undone")
-        if is_first:
-            batches = (
-                batch
-                for number, output in enumerate(outputs)
-                for source in output.sources
-                for batch in _joined(parts[source], number)
-            )
-            write_outputs(
-                order.settled(batches, task.skips), outputs, task, extras, parser.engine.streams
-            )
-
-
-def _settings(parser: Parser, task: Task, extras: Extras) -> dict[str, Any]:
-    """With the model and the layout, all that decides the output."""
-    search = task.search
-    return {
-        "search": [search.beam, search.length_normalize, search.bfloat16],
-        "tags": list(task.tags),
-        "k-best": task.k_best,
-        "confidence": task.confidence and parser.model.measures.get(CALIBRATION, True),
-        "keep-heads": task.keep_heads,
-        **extras._asdict(),
-    }
-
-
-def _begin(
-    folder: Path,
-    parser: Parser,
-    options: Mapping[str, Any],
-    layout: dict[str, Any],
-    model_name: str,
-) -> None:
-    """Record a new job, or begin again if an upgrade has replaced the package's model."""
-    saved, name = (
-        read_job(folder),
-        model_name if local_model(model_name) in NAMED.values() else None,
-    )
-    if saved and name and saved.model_name == name and saved.settings["model"] != layout["model"]:
-        log.warning(f"{folder}: its parts are from an older {name}, so all will be parsed again.")
-    elif saved:
-        return
-    write_job(
-        folder, JobRecord(layout | _settings(parser, *task_and_extras(parser, options)), name)
-    )
-
-
-def _resume(
-    folder: Path, parser: Parser, options: Mapping[str, Any], layout: dict[str, Any]
-) -> tuple[Task, Extras]:
-    """Make sure that the folder holds this job. It keeps the precision that `auto` first chose."""
-    if (saved := read_job(folder)) is None:
-        raise SwiftjaxError(f"{folder}: process 0 has recorded no job there")
-    task, extras = task_and_extras(parser, saved.defaults | dict(options))
-    if parser.engine.precision == "auto":
-        task = replace(
-            task, search=replace(task.search, bfloat16=bool(saved.settings["search"][2]))
-        )
-    for key, value in (layout | _settings(parser, task, extras)).items():
-        if saved.settings.get(key) != value:
-            raise SwiftjaxError(
-                f"{folder}: its job differs in its {key}; choose another --work-dir"
-            )
-    return task, extras
-
-
-def _parse_share(parser: Parser, task: Task, share: Sequence[SavedPart], is_alone: bool) -> None:
-    waiting = [saved for saved in share if not saved.is_finished()]
-    if len(waiting) < len(share):
-        log.info(f"Parts already finished: {len(share) - len(waiting):,} of {len(share):,}")
-    chunks = (
-        chunk
-        for number, saved in enumerate(waiting)
-        for chunk in chunks_for(number, saved.part, is_alone)
-    )
-    with closing(parser.stream(chunks, task, is_part=True)) as batches:
-        groups = groupby(by_output(batches), lambda batch: batch.chunks[0].output)
-        for saved in tqdm(waiting, unit="part", disable=None, leave=False):
-            try:
-                saved.save(next(groups)[1])
-            except InputError as error:
-                before = (
-                    Part(saved.part.source, 0, saved.part.start).extent()[0]
-                    if saved.part.start
-                    else 0
+        with ExitStack() as claim, together("joining"):
+            with together("parsing"):
+                with together("claiming"):
+                    if is_first:
+                        claim.enter_context(claimed(self.folder))
+                        self._begin()
+                task, extras, settings = self._resume()
+                parts = {
+                    source: saved_parts(parts_of(source, self.part_bytes), self.folder, settings)
+                    for source in job.sources
+                }
+                distinct = [*{saved.path: saved for saved in chain(*parts.values())}.values()]
+                self._parse(task, distinct[jax.process_index() :: jax.process_count()])
+            if missing := sum(not saved.path.exists() for saved in distinct):
+                raise SwiftjaxError(
+                    f"another process failed, and left {missing:,} of the parts undone"
                 )
-                raise InputError(error.source, before + error.line, error.cause) from None
+            if is_first:
+                each = enumerate(output.sources for output in job.outputs)
+                joined = (_joined(parts[source], n) for n, sources in each for source in sources)
+                batches = order.settled(chain.from_iterable(joined), task.skips)
+                write_outputs(batches, job.outputs, task, extras, job.parser.engine.streams)
+
+    def _settings(self, task: Task, extras: Extras) -> dict[str, Any]:
+        """All that decides the output, apart from the inputs."""
+        search, model = task.search, self.job.parser.model
+        return {
+            "model": fingerprint(model),
+            "part size": self.part_bytes,
+            "output format": "parquet" if self.job.outputs[0].is_table else "conllu",
+            "fields": [*self.job.sources[0].fields],
+            "search": [search.beam, search.length_normalize, search.bfloat16],
+            "tags": list(task.tags),
+            "k-best": task.k_best,
+            "confidence": task.confidence and model.measures.get(CALIBRATION, True),
+            "keep-heads": task.keep_heads,
+            **extras._asdict(),
+        }
+
+    def _begin(self) -> None:
+        """Record a new job, or begin again if an upgrade has replaced the package's model."""
+        name = self.model_name if local_model(self.model_name) in NAMED.values() else None
+        if saved := read_job(self.folder):
+            is_same = saved.settings["model"] == fingerprint(self.job.parser.model)
+            if is_same or not name or saved.model_name != name:
+                return
+            log.warning(
+                f"{self.folder}: its parts are from an older {name}, so all are parsed again."
+            )
+        write_job(self.folder, JobRecord(self._settings(*self.job.task_and_extras()), name))
+
+    def _resume(self) -> tuple[Task, Extras, dict[str, Any]]:
+        """Make sure that the folder holds this job. It keeps the precision that `auto` first chose."""
+        if (saved := read_job(self.folder)) is None:
+            raise SwiftjaxError(f"{self.folder}: process 0 has recorded no job there")
+        task, extras = self.job.task_and_extras(**saved.defaults)
+        if self.job.parser.engine.precision == "auto":
+            bfloat16 = bool(saved.settings["search"][2])
+            task = replace(task, search=replace(task.search, bfloat16=bfloat16))
+        settings = self._settings(task, extras)
+        if key := next((key for key in settings if saved.settings.get(key) != settings[key]), None):
+            raise SwiftjaxError(
+                f"{self.folder}: its job differs in its {key}; choose another --work-dir"
+            )
+        return task, extras, settings
+
+    def _parse(self, task: Task, share: Sequence[SavedPart]) -> None:
+        waiting = [saved for saved in share if not saved.is_finished()]
+        if len(waiting) < len(share):
+            log.info(f"Parts already finished: {len(share) - len(waiting):,} of {len(share):,}")
+        chunks = self.job.chunks(enumerate(saved.part for saved in waiting))
+        with closing(self.job.parser.stream(chunks, task, is_part=True)) as batches:
+            groups = groupby(by_output(batches), lambda batch: batch.chunks[0].output)
+            for saved in tqdm(waiting, unit="part", disable=None, leave=False):
+                try:
+                    saved.save(next(groups)[1])
+                except InputError as error:
+                    before, _ = Part(saved.part.source, 0, saved.part.start).extent()
+                    raise InputError(error.source, before + error.line, error.cause) from None
 
 
 def _joined(parts: Sequence[SavedPart], output: int) -> Iterator[Batch]:
