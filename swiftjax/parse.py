@@ -65,8 +65,8 @@ def main(arguments: Namespace) -> None:
         from swiftjax.formats.sources import Source
         from swiftjax.formats.streams import STANDARD_STREAM
         from swiftjax.jobs.in_parts import JobInParts
-        from swiftjax.jobs.outputs import one_output, outputs_in
         from swiftjax.jobs.job import ParseJob
+        from swiftjax.jobs.outputs import one_output, outputs_in
         from swiftjax.parser import load
 
     fields = Fields(arguments.text_field, arguments.id_field)
@@ -85,7 +85,9 @@ def main(arguments: Namespace) -> None:
     job = ParseJob(load(**given(arguments, _MODEL)), given(arguments, _OPTIONS), outputs)
     join_cluster(arguments)
     if arguments.work_dir:
-        JobInParts(job, arguments.work_dir, arguments.part_bytes, arguments.model or "en-fast").run()
+        JobInParts(
+            job, arguments.work_dir, arguments.part_bytes, arguments.model or "en-fast"
+        ).run()
     else:
         job.run()
 
