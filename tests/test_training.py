@@ -180,7 +180,7 @@ def test_decomposed_words_are_learnt_as_composed_ones():
         trees = [Sentence("", [], words, words[:1] * 5, "XXXXX", [0, 1, 1, 1, 1], "raaaa")]
         vectors = Vectors({words[0]: 0, normalize(form, "chữ"): 1}, np.ones((2, 2), "f"))
         vocabulary = new_model(config, trees, vectors).vocabulary
-        rows = make_examples(trees, None, vocabulary).features.read(np.array([0]), np.array([5]))
+        rows = make_examples(trees, None, vocabulary).features.read(np.array([0]))
         return vocabulary.features["form"], vocabulary.pretrained, rows[:, 0].tolist()
 
     assert learnt("NFD") == (["Việt", "là", "tiếng"], ["chữ"], [1, 3, 3, 2, 2])

@@ -13,7 +13,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from swiftjax.decoding.loop import Turn, decode_sentences
-from swiftjax.decoding.scoring import ILLEGAL, Scorer, Scoring, take, where
+from swiftjax.decoding.scoring import ILLEGAL, Scorer, score_moves, take, where
 from swiftjax.systems.base import State, System
 
 
@@ -155,7 +155,7 @@ class BeamSearch:
         """Add the next chunk of moves. Also tell whether the scorer has several labels."""
         size = self.chunk(now.states.capacity)
         indices = old.scored[:, None] + jnp.arange(size, dtype=jnp.int32)
-        scores = Scoring(self.system, scorer, self.width).score(now.states, indices)
+        scores = score_moves(self.system, scorer, now.states, indices, self.width)
         by_move = _one_zero(scores.max(-1))
         peak = by_move.max(-1)
         log_sum = peak + jnp.log(jnp.exp(scores - peak[:, None, None]).sum((1, 2)))
@@ -179,7 +179,7 @@ class BeamSearch:
             return Origins(parent, index, 0 * index), totals, steps
         picked = take(old, parent)
         picked = picked._replace(totals=jnp.where(totals > -jnp.inf, picked.totals, -jnp.inf))
-        scores = Scoring(self.system, scorer, self.width).score(picked.states, index[:, None])
+        scores = score_moves(self.system, scorer, picked.states, index[:, None], self.width)
         pick, label, totals, steps = self._extend(picked, scores[:, 0], survey.log_sum[parent])
         return Origins(parent[pick], index[pick], label), totals, steps
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from swiftjax.decoding.loop import Turn, decode_sentences
-from swiftjax.decoding.scoring import Scorer, Scoring, where
+from swiftjax.decoding.scoring import Scorer, score_moves, where
 from swiftjax.systems.base import State, System
 
 
@@ -61,7 +61,7 @@ class GreedySearch:
     def turn(self, scorer: Scorer, carry: tuple[State, _Best]) -> tuple[tuple[State, _Best], Turn]:
         system, (states, best) = self.system, carry
         size, first = self.chunk(states.capacity), best.scored
-        scores = Scoring(system, scorer, 1).score(states, first[:, None] + jnp.arange(size))
+        scores = score_moves(system, scorer, states, first[:, None] + jnp.arange(size), width=1)
         # A plain maximum vectorises and argmax does not, so only the winner's labels get an argmax.
         by_move = scores.max(-1)
         winner = by_move.argmax(-1).astype(jnp.int32)

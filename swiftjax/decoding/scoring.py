@@ -33,33 +33,26 @@ class Choices:
 
 
 Scorer = Callable[[Choices], MoveScores]
+Indices = Int[Array, "states moves"]
 
 
-@dataclass(frozen=True)
-class Scoring:
-    """A system with its scorer, for a batch of states that holds `width` of each sentence."""
-
-    system: System[Any]
-    scorer: Scorer
-    width: int
-
-    def score(self, states: State, indices: Int[Array, "states moves"]) -> MoveScores:
-        """A move that builds no arc has only label 0."""
-        moves = jax.vmap(self.system.moves)(states, indices)
-        context = jax.vmap(self.system.context)(states)
-        scores = self.scorer(
-            Choices(jnp.arange(len(indices)) // self.width, states, context, moves)
+def score_moves(
+    system: System[Any], scorer: Scorer, states: State, indices: Indices, width: int
+) -> MoveScores:
+    """There are `width` states of each sentence. A move that builds no arc has only label 0."""
+    moves = jax.vmap(system.moves)(states, indices)
+    context = jax.vmap(system.context)(states)
+    scores = scorer(Choices(jnp.arange(len(indices)) // width, states, context, moves))
+    if scores.shape[:-1] != indices.shape:
+        raise ValueError(
+            f"the scorer gave the shape {scores.shape}, not {indices.shape} + (labels,)"
         )
-        if scores.shape[:-1] != indices.shape:
-            raise ValueError(
-                f"the scorer gave the shape {scores.shape}, not {indices.shape} + (labels,)"
-            )
-        scores = scores.astype(jnp.float32)
-        labels_allowed = jnp.where(moves.is_arc, scores.shape[-1], moves.legal)
-        allowed = jnp.arange(scores.shape[-1]) < labels_allowed[..., None]
-        return jnp.where(
-            allowed, jnp.where(scores > WORST, jnp.minimum(scores, -WORST), WORST), ILLEGAL
-        )
+    scores = scores.astype(jnp.float32)
+    labels_allowed = jnp.where(moves.is_arc, scores.shape[-1], moves.legal)
+    allowed = jnp.arange(scores.shape[-1]) < labels_allowed[..., None]
+    return jnp.where(
+        allowed, jnp.where(scores > WORST, jnp.minimum(scores, -WORST), WORST), ILLEGAL
+    )
 
 
 def first_best(scores: Float[Array, "*shape"], axis: int = -1) -> Int[Array, "*others"]:

@@ -39,13 +39,13 @@ def _parse(
     """Return the arrays of `search.outputs`: tags as [rows, time], the rest as [trees, rows, time]."""
     features, places, lengths, begins, kept = jax.tree.map(jnp.asarray, batch)
     (rows, time), system = places.shape, network.system
-    tables, tag_inputs = network.encode_distinct(features, places.T, begins.T)
-    score = network.score_with_labels if search.ranks_labels else network.score
+    batch_scorer, tag_inputs = network.encode_distinct(features, places.T, begins.T)
+    score = batch_scorer.with_labels if search.ranks_labels else batch_scorer
     labels_last = network.labels_last and not search.ranks_labels
 
     def scorer(choices: Choices, columns: Int[Array, " states"]) -> MoveScores:
         locate = locator(choices.sentence * time + columns, time, rows)
-        scores = score(tables, locate, choices.moves, choices.context)
+        scores = score(locate, choices.moves, choices.context)
         words = choices.sentence[:, None], columns[:, None] + jnp.arange(choices.state.capacity)
         given = kept and Kept(*(column[words] for column in kept))
         if once_only and not labels_last:
@@ -64,7 +64,7 @@ def _parse(
     }
     if labels_last:
         heads = found["heads"].T
-        scores = network.label_words(tables, heads, begins.T)
+        scores = batch_scorer.label_words(heads, begins.T)
         found["labels"] = (
             once_only.best_labels(scores, heads, begins.T, jax.tree.map(jnp.transpose, kept))
             if once_only

@@ -31,10 +31,6 @@ class Slots(NamedTuple):
     widths: Int[np.ndarray, " sentences"]
 
 
-def _lower(character: str) -> str:
-    return character.lower()[0]  # Turkish İ gains a combining dot, which we drop.
-
-
 def _character_class(character: str) -> str:
     category = unicodedata.category(character)
     if category[0] in "LM":
@@ -42,15 +38,15 @@ def _character_class(character: str) -> str:
     return "d" if category[0] == "N" else character
 
 
-# A table's answer is never 0, and a word may hold that character, so these are one too high.
-_lower_codes = CharacterTable(lambda character: ord(_lower(character)) + 1, np.uint32)
-_class_codes = CharacterTable(lambda character: ord(_character_class(character)) + 1, np.uint32)
+# Turkish İ gains a combining dot in lower case, which we drop.
+lower_codes = CharacterTable(lambda character: ord(character.lower()[0]), np.uint32)
+_class_codes = CharacterTable(lambda character: ord(_character_class(character)), np.uint32)
 
 
 def _features(names: Sequence[str], words: Spans) -> Spans:
     """Return one feature of every word, then the next, as spans of a single array."""
     codes, (starts, ends) = words.codes, (words.starts, words.ends)
-    lower, classes = _lower_codes(codes) - 1, _class_codes(codes) - 1
+    lower, classes = lower_codes(codes), _class_codes(codes)
     # A shape has no repeats, so that `McCoy-99` becomes `XxXx-d`.
     keep = np.ones(len(codes) + 1, bool)
     keep[1:-1] = classes[1:] != classes[:-1]
@@ -81,12 +77,14 @@ def feature_values(name: str, words: Sequence[str]) -> list[str]:
 
 
 def count_values(name: str, word_counts: Mapping[str, int]) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for value, count in zip(
-        feature_values(name, list(word_counts)), word_counts.values(), strict=True
-    ):
-        counts[value] += count
-    return counts
+    return recounted(word_counts, feature_values(name, list(word_counts)))
+
+
+def recounted(counts: Mapping[str, int], new_keys: Sequence[str]) -> Counter[str]:
+    totals: Counter[str] = Counter()
+    for key, count in zip(new_keys, counts.values(), strict=True):
+        totals[key] += count
+    return totals
 
 
 class _Index:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Int
 
-from swiftjax.support.spans import offsets, ranges
+from swiftjax.support.spans import ranges
 
 
 @dataclass(frozen=True)
@@ -59,19 +59,6 @@ def _fill_row(left: dict[int, int], room: int) -> dict[int, int]:
         pattern[length] = min(left[length], room // length)
         room -= length * pattern[length]
     return pattern
-
-
-def word_slots(
-    first_slots: Int[np.ndarray, " sentences"],
-    lengths: Int[np.ndarray, " sentences"],
-    slot_count: int,
-) -> tuple[Int[np.ndarray, " words"], Bool[np.ndarray, " slots"]]:
-    """Return each word's slot, and mark the slots that begin a sentence or padding."""
-    slots = ranges(first_slots, lengths)
-    begins = np.ones(slot_count, bool)
-    begins[slots] = False
-    begins[slots[offsets(lengths)]] = True
-    return slots, begins
 
 
 class Windows(NamedTuple):

@@ -1,5 +1,6 @@
 """Pretrained word vectors in the text formats of GloVe and word2vec."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,10 +8,7 @@ import numpy as np
 from jaxtyping import Float32
 
 from swiftjax.errors import InputError, SwiftjaxError
-from swiftjax.features.lookup import feature_values
-from swiftjax.formats.cleaning import clean_words
 from swiftjax.formats.lines import check_start
-from swiftjax.support.spans import Spans
 
 
 @dataclass(frozen=True)
@@ -22,18 +20,10 @@ class Vectors:
         """Return the row of a word or, failing that, of its lower-case form."""
         return self.rows.get(word, self.rows.get(word.lower()))
 
-    def cleaned(self) -> "Vectors":
-        """Key the vectors by their words as those are looked up."""
-        return self._with_keys(clean_words(Spans.of([*self.rows])).strings())
-
-    def keyed_by(self, feature: str) -> "Vectors":
-        """Key the vectors by a feature, such as `lower`."""
-        return self._with_keys(feature_values(feature, [*self.rows]))
-
-    def _with_keys(self, keys: list[str]) -> "Vectors":
-        """Of the words that share a key, one that equals it wins, and else the first."""
+    def keyed_by(self, spell: Callable[[list[str]], list[str]]) -> "Vectors":
+        """Respell the words. Of those that then share a key, one that equals it wins, or the first."""
         rows: dict[str, int] = {}
-        for key, row in zip(keys, self.rows.values(), strict=True):
+        for key, row in zip(spell(list(self.rows)), self.rows.values(), strict=True):
             rows.setdefault(key, self.rows.get(key, row))
         return Vectors(rows, self.table)
 

@@ -1,15 +1,17 @@
 """Gather a vocabulary from trees, and look words up in it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+from jaxtyping import Int32
 
 from swiftjax.config import Config
-from swiftjax.features.lookup import Featurizer, count_values
+from swiftjax.features.lookup import Featurizer, count_values, recounted
 from swiftjax.features.subwords import Subwords
 from swiftjax.features.vectors import Vectors
-from swiftjax.formats.cleaning import clean_words
+from swiftjax.formats.cleaning import clean_strings
 from swiftjax.storage.vocabulary import NO_LABEL, Vocabulary, prevailing_form
-from swiftjax.support.spans import Spans
 from swiftjax.trees.once_only import Repeats
 from swiftjax.trees.sentence import Sentence, plain
 
@@ -19,6 +21,12 @@ def featurizer(vocabulary: Vocabulary) -> Featurizer | Subwords:
     if vocabulary.encoder:
         return Subwords(vocabulary.encoder)
     return Featurizer(vocabulary.features, vocabulary.pretrained)
+
+
+def numbered(tags: Sequence[str], known: Sequence[str]) -> Int32[np.ndarray, " words"]:
+    """A tree that the parser could not use may have a tag that it does not know."""
+    numbers = {tag: number for number, tag in enumerate(known)}
+    return np.array([numbers.get(tag, len(known)) for tag in tags], np.int32)
 
 
 def build_vocabulary(
@@ -42,11 +50,7 @@ def build_vocabulary(
         if config.once_only:
             repeats.add(sentence)
     if not verbatim:
-        given, words = words, Counter()
-        for word, count in zip(
-            clean_words(Spans.of([*given])).strings(), given.values(), strict=True
-        ):
-            words[word] += count
+        words = recounted(words, clean_strings(list(words)))
     values = {}
     for name in features:
         vector_of = vectors.row if vectors and name == features[0] else lambda _: None
@@ -56,18 +60,14 @@ def build_vocabulary(
             if count >= config.min_count or vector_of(value) is not None
         )
     trained = set(next(iter(values.values()), ()))
-    word_labels = _distinct(label for label, from_root in arcs if not from_root)
+    word_labels = sorted(label for label, from_root in arcs if not from_root)
     return Vocabulary(
         features=values,
         pretrained=[word for word in vectors.rows if word not in trained] if vectors else None,
         tags={column: sorted(seen) for column, seen in tags.items()},
-        labels=[NO_LABEL, *_distinct(name for label, _ in arcs for name in (label, plain(label)))],
-        root_labels=_distinct(label for label, from_root in arcs if from_root),
+        labels=[NO_LABEL, *sorted({name for label, _ in arcs for name in (label, plain(label))})],
+        root_labels=sorted(label for label, from_root in arcs if from_root),
         word_labels=word_labels,
         once_only=repeats.once_only(word_labels, once_only) if config.once_only else [],
         normal_form=prevailing_form(values) if verbatim else "NFC",
     )
-
-
-def _distinct(values: Iterable[str]) -> list[str]:
-    return sorted(set(values))

@@ -124,6 +124,10 @@ def clean_words(words: Spans, normal_form: Any = "NFC") -> Spans:
     return words if new == old else words.replaced(places, Spans.of(new).take(which))
 
 
+def clean_strings(words: Sequence[str]) -> list[str]:
+    return clean_words(Spans.of(words)).strings()
+
+
 def _gaps(
     kinds: Int[np.ndarray, " characters"], pieces: Int[np.ndarray, " pieces"]
 ) -> Int[np.ndarray, " pieces"]:

@@ -36,10 +36,8 @@ def misleading_words(tree: Sentence) -> set[int]:
 
 def lemmas_to_learn(tree: Sentence) -> list[str]:
     """A misleading word gets an empty lemma, and an abbreviation is not written out."""
-    misleading, words = (
-        misleading_words(tree),
-        zip(tree.forms, tree.lemmas, tree.feats, strict=True),
-    )
+    misleading = misleading_words(tree)
+    words = zip(tree.forms, tree.lemmas, tree.feats, strict=True)
     lemmas = [a if "Abbr=Yes" in feats and _new_letters(a, b) > 2 else b for a, b, feats in words]
     return ["" if place in misleading else lemma for place, lemma in enumerate(lemmas)]
 

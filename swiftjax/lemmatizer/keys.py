@@ -5,7 +5,7 @@ Saved lemmatisers hold these keys, so a change to any of them is a change of fil
 
 from collections.abc import Mapping
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Int, Integer, UInt8, UInt32, UInt64
@@ -25,6 +25,10 @@ class TaggedForms(NamedTuple):
     lower: UInt32[np.ndarray, " characters"]
     """The forms' codes in lower case."""
     tags: UInt64[np.ndarray, "2 words"]
+
+    @classmethod
+    def of(cls, forms: Spans, tags: UInt64[np.ndarray, "2 words"], dotless: bool) -> Self:
+        return cls(forms, in_both_cases(forms.codes, dotless)[0], tags)
 
 
 def tag_keys(

@@ -10,7 +10,8 @@ import numpy as np
 from jaxtyping import Bool, Float16, Int, UInt32, UInt64
 from scipy import sparse
 
-from swiftjax.formats.cleaning import clean_words
+from swiftjax.features.vocabulary import numbered
+from swiftjax.formats.cleaning import clean_strings
 from swiftjax.lemmatizer.edit_search import find_rules
 from swiftjax.lemmatizer.edits import Edits
 from swiftjax.lemmatizer.evidence import accounted_for, lemmas_to_learn
@@ -21,15 +22,7 @@ from swiftjax.lemmatizer.features import (
     edit_features,
     lemma_facts,
 )
-from swiftjax.lemmatizer.keys import (
-    MIX,
-    TaggedForms,
-    find,
-    in_both_cases,
-    lexicon_keys,
-    pack,
-    tag_keys,
-)
+from swiftjax.lemmatizer.keys import MIX, TaggedForms, find, lexicon_keys, pack, tag_keys
 from swiftjax.lemmatizer.model import best_of_groups
 from swiftjax.storage.models import Parts
 from swiftjax.storage.vocabulary import Vocabulary
@@ -63,16 +56,10 @@ def learn_lemmas(trees: Iterable[Sentence], vocabulary: Vocabulary) -> Parts:
     )
     if all(word[1] == "_" for word in words):
         return {}
-    forms, lemmas, *tags = (list(column) for column in zip(*words, strict=True))
-    forms, lemmas = (clean_words(Spans.of(column)).strings() for column in (forms, lemmas))
-    numbers = zip(vocabulary.tags, map(_numbered, tags, vocabulary.tags.values()), strict=True)
+    forms, lemmas, *tags = map(list, zip(*words, strict=True))
+    forms, lemmas = clean_strings(forms), clean_strings(lemmas)
+    numbers = zip(vocabulary.tags, map(numbered, tags, vocabulary.tags.values()), strict=True)
     return {"lemmas": learn_lemmatizer(forms, dict(numbers), lemmas, list(words.values()))}
-
-
-def _numbered(tags: Sequence[str], known: Sequence[str]) -> Int[np.ndarray, " words"]:
-    """A tree that the parser could not use may have a tag that it does not know."""
-    numbers = {tag: number for number, tag in enumerate(known)}
-    return np.array([numbers.get(tag, len(known)) for tag in tags])
 
 
 def learn_lemmatizer(
@@ -90,18 +77,15 @@ def learn_lemmatizer(
             counts[entry] += count
             pairs[entry[:2]] += count
     regular, irregular = accounted_for(pairs)
-    counts = Counter(
-        {key: n for key, n in counts.items() if key[:2] in regular or key[:2] in irregular}
-    )
+    learnt = regular | irregular
+    counts = Counter({key: count for key, count in counts.items() if key[:2] in learnt})
     if all(_PERSONAL.search(target) for _, target, *_ in counts):
         counts["_", "_", 0, 0] = 1  # Lookups need a table that is not empty.
     forms, targets, *columns = zip(*counts, strict=True)
     initials = Counter(target[0] for form, target, *_ in counts if form.startswith("I"))
     dotless = initials["ı"] > initials["i"]
-    words, answers = (
-        TaggedForms(spans, in_both_cases(spans.codes, dotless)[0], np.array(columns, np.uint64))
-        for spans in map(Spans.of, (forms, targets))
-    )
+    keys = np.array(columns, np.uint64)
+    words, answers = (TaggedForms.of(Spans.of(side), keys, dotless) for side in (forms, targets))
     listed = np.flatnonzero([not _PERSONAL.search(target) for target in targets])
     gives_rule = np.array([key[:2] in regular and not _ADDRESS.search(key[0]) for key in counts])
     seen = np.array(list(counts.values()))

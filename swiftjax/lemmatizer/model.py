@@ -7,16 +7,9 @@ from jaxtyping import Int, UInt64
 
 from swiftjax.lemmatizer.edits import Edits
 from swiftjax.lemmatizer.features import casing_features, edit_features, lemma_facts
-from swiftjax.lemmatizer.keys import (
-    TaggedForms,
-    find,
-    in_both_cases,
-    lexicon_keys,
-    tag_keys,
-    unpack,
-)
+from swiftjax.lemmatizer.keys import TaggedForms, find, lexicon_keys, tag_keys, unpack
 from swiftjax.support.characters import CharacterTable
-from swiftjax.support.spans import Spans
+from swiftjax.support.spans import Spans, distinct_keys
 
 _FEW_WORDS = 64
 """Too few for finding the distinct ones to pay."""
@@ -63,9 +56,7 @@ class Lemmatizer:
         keys, tagged = forms.keys(), tag_keys(tags, len(forms))
         if len(forms) <= _FEW_WORDS:
             return self._look_up(forms, keys, tagged)
-        distinct, places = np.unique(keys + tagged[1], return_inverse=True)
-        examples = np.empty(len(distinct), np.intp)
-        examples[places] = np.arange(len(forms))
+        examples, places = distinct_keys(keys + tagged[1])
         return self._look_up(forms.take(examples), keys[examples], tagged[:, examples]).take(places)
 
     def _look_up(
@@ -83,7 +74,7 @@ class Lemmatizer:
         return results.replaced(foreign, forms.take(foreign).packed()) if len(foreign) else results
 
     def _guess(self, forms: Spans, tags: UInt64[np.ndarray, "2 words"]) -> Spans:
-        words = TaggedForms(forms, in_both_cases(forms.codes, self._dotless)[0], tags)
+        words = TaggedForms.of(forms, tags, self._dotless)
         found = self._edits.candidates(words)
         _, known = find(self._facts, lemma_facts(found.keys, tags[0][found.words], cased=False))
         scores = self._edit_weights.take(edit_features(self._edits, words, found, known)).sum(0)

@@ -10,7 +10,7 @@ import numpy as np
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.subwords import tokenizer_class
-from swiftjax.model.pretrained import Pin, read_pretrained
+from swiftjax.model.pretrained import read_pretrained
 from swiftjax.storage.hub import find_model
 from swiftjax.storage.models import Model, load_model
 
@@ -30,32 +30,24 @@ def ready_model(
     return merged(model, encoder)
 
 
-def _lacks_base(model: Model) -> bool:
-    return bool(model.config.adapter_rank) and "tokenizer" not in (model.vocabulary.encoder or {})
-
-
 def with_base(model: Model, folder: str | os.PathLike[str] | None = None) -> Model:
     """Add the pretrained weights and the tokenizer, from the very files that training read."""
-    if not _lacks_base(model):
-        return model
     encoder, name = model.vocabulary.encoder or {}, model.config.encoder
+    if not model.config.adapter_rank or "tokenizer" in encoder:
+        return model
     folder = folder or os.getenv(FOLDER_VARIABLE) or encoder.get("folder")
     tokenizer_class()  # Its message needs no more advice.
     try:
-        pin = Pin(encoder["sha256"], encoder.get("commit"))
-        base = read_pretrained(os.path.abspath(folder) if folder else name, encoder["layers"], pin)
+        source = os.path.abspath(folder) if folder else name
+        base = read_pretrained(source, encoder["layers"], pin=encoder)
     except SwiftjaxError as error:
         raise SwiftjaxError(
             f"{error}. This model needs {', '.join(encoder['sha256'])} of {name}: "
             f"get them once with a network, or name their folder with --encoder or {FOLDER_VARIABLE}"
         ) from None
-    return replace(
-        model,
-        vocabulary=replace(
-            model.vocabulary, encoder=encoder | {"tokenizer": base.description["tokenizer"]}
-        ),
-        weights={_OF_ENCODER + name: array for name, array in base.weights.items()} | model.weights,
-    )
+    encoder = encoder | {"tokenizer": base.description["tokenizer"]}
+    weights = {_OF_ENCODER + name: array for name, array in base.weights.items()} | model.weights
+    return replace(model, vocabulary=replace(model.vocabulary, encoder=encoder), weights=weights)
 
 
 def without_base(model: Model) -> Model:

@@ -8,7 +8,6 @@ from jaxtyping import Array, Float, Int
 
 from swiftjax.config import Config
 from swiftjax.features.lookup import UNKNOWN
-from swiftjax.features.vectors import Vectors
 from swiftjax.model.dropout import Noise
 from swiftjax.model.layers import rows_at
 from swiftjax.storage.vocabulary import Vocabulary
@@ -47,14 +46,3 @@ class Embedding(nnx.Module):
         if noise is None:  # These fuse into one pass, but each would have a gradient of its own.
             return total + sum(rows_at(table, column) for column in jnp.moveaxis(rows, -1, 0))
         return total + table[rows].sum(axis=-2)
-
-    def set_vectors(self, vectors: Vectors, words: list[str], unseen_words: list[str]) -> None:
-        """Start the trained `words` from their vectors, and keep those of the unseen ones."""
-        table = np.array(self.table[...])
-        for place, word in enumerate(words, UNKNOWN + 1):
-            if (row := vectors.row(word)) is not None:
-                table[place] = vectors.table[row]
-        self.table[...] = jnp.asarray(table)
-        if self.pretrained is not None:
-            rows = [vectors.rows[word] for word in unseen_words]
-            self.pretrained[...] = jnp.asarray(vectors.table[rows])

@@ -14,9 +14,11 @@ from swiftjax.model.matmul import linear
 from swiftjax.model.recurrent import LSTM, SRU, Bidirectional
 
 TagInputs = Float[Array, "time rows inputs"]
+Encoded = tuple[WordVectors, TagInputs]
+TagCounts = dict[str, int]
 
 
-def _taggers(inputs: int, tag_counts: dict[str, int], rngs: nnx.Rngs) -> nnx.Dict:
+def _taggers(inputs: int, tag_counts: TagCounts, rngs: nnx.Rngs) -> nnx.Dict:
     return nnx.Dict(
         {column: linear(inputs, count, rngs=rngs) for column, count in tag_counts.items()}
     )
@@ -25,9 +27,7 @@ def _taggers(inputs: int, tag_counts: dict[str, int], rngs: nnx.Rngs) -> nnx.Dic
 class StackedEncoder(nnx.Module):
     """Layers of one kind, with the tags read off part of the way up."""
 
-    def __init__(
-        self, config: Config, inputs: int, tag_counts: dict[str, int], rngs: nnx.Rngs
-    ) -> None:
+    def __init__(self, config: Config, inputs: int, tag_counts: TagCounts, rngs: nnx.Rngs) -> None:
         self.dropout, self.tagger_layers = config.dropout, config.tagger_layers
         width = 2 * config.hidden_size
 
@@ -43,7 +43,7 @@ class StackedEncoder(nnx.Module):
 
     def __call__(
         self, x: WordVectors | Distinct, begins: Boundaries, noise: Noise | None
-    ) -> tuple[WordVectors, TagInputs]:
+    ) -> Encoded:
         outputs: list[Any] = [x if isinstance(x, Distinct) else dropout(x, self.dropout, noise)]
         for layer in self.layers:
             outputs.append(dropout(layer(outputs[-1], begins), self.dropout, noise))
@@ -53,16 +53,14 @@ class StackedEncoder(nnx.Module):
 class DenseEncoder(nnx.Module):
     """One layer over each word alone, for a pretrained encoder that has already read the context."""
 
-    def __init__(
-        self, config: Config, inputs: int, tag_counts: dict[str, int], rngs: nnx.Rngs
-    ) -> None:
+    def __init__(self, config: Config, inputs: int, tag_counts: TagCounts, rngs: nnx.Rngs) -> None:
         self.dropout = config.dropout
         self.layer = linear(inputs, 2 * config.hidden_size, rngs=rngs)
         self.taggers = _taggers(inputs, tag_counts, rngs)
 
     def __call__(
         self, x: WordVectors | Distinct, begins: Boundaries, noise: Noise | None
-    ) -> tuple[WordVectors, TagInputs]:
+    ) -> Encoded:
         x = dropout(by_slot(x), self.dropout, noise)
         return jnp.tanh(self.layer(x)), x
 
@@ -87,9 +85,7 @@ class PaperEncoder(nnx.Module):
 
     TAG_EMBEDDING_SIZE = 32
 
-    def __init__(
-        self, config: Config, inputs: int, tag_counts: dict[str, int], rngs: nnx.Rngs
-    ) -> None:
+    def __init__(self, config: Config, inputs: int, tag_counts: TagCounts, rngs: nnx.Rngs) -> None:
         size = config.hidden_size
         self.tagger_lstm = Bidirectional(LSTM, inputs, size, config.tagger_layers, rngs)
         self.tag_features = Bottleneck(config, rngs)
@@ -103,7 +99,7 @@ class PaperEncoder(nnx.Module):
 
     def __call__(
         self, x: WordVectors | Distinct, begins: Boundaries, noise: Noise | None
-    ) -> tuple[WordVectors, TagInputs]:
+    ) -> Encoded:
         x = self.tagger_lstm(x, begins)
         features = self.tag_features(x, noise)
         soft_tags = self.tag_embedding(jax.nn.softmax(self.taggers["upos"](features)))

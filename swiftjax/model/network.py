@@ -1,8 +1,8 @@
 """The whole network: embedding, encoder and scorer, for any transition system."""
 
 import math
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -10,23 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jax import lax
-from jax.tree_util import Partial
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from swiftjax.config import Config
 from swiftjax.model.dropout import Noise
 from swiftjax.model.embedding import Embedding
 from swiftjax.model.encoders import DenseEncoder, PaperEncoder, StackedEncoder, TagInputs
-from swiftjax.model.layers import Distinct
-from swiftjax.model.scorers import (
-    AdditiveScorer,
-    BiaffineScorer,
-    FactoredScorer,
-    Locate,
-    MoveShape,
-    Tables,
-    locator,
-)
+from swiftjax.model.layers import Distinct, WordVectors
+from swiftjax.model.scorers import SCORERS, Context, Locate, MoveShape, Tables, locator
 from swiftjax.model.transformer import Transformer
 from swiftjax.storage.vocabulary import NO_LABEL, Vocabulary
 from swiftjax.systems.base import ROOT, Move, MoveScores
@@ -36,7 +27,63 @@ FORBIDDEN = -1e9
 """Added to the score of a label that a move cannot carry. Finite, so that no NaN can follow."""
 _FEW_TAGS, _TAG_BLOCKS = 128, 16
 _ENCODERS: dict[str, type] = {"paper": PaperEncoder, "dense": DenseEncoder}
-_SCORERS = {"additive": AdditiveScorer, "factored": FactoredScorer, "biaffine": BiaffineScorer}
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class BatchScorer:
+    """Scores the moves of an encoded batch. It is a pytree of just the arrays that it reads."""
+
+    scorer: Any
+    tables: Tables
+    labels_last: bool = field(metadata={"static": True})
+    label_masks: tuple[tuple[float, ...], ...] = field(metadata={"static": True})
+    """For moves that build no arc, for arcs from ROOT, and for other arcs."""
+
+    def __call__(
+        self, locate: Locate, moves: Move, context: Context, noise: Noise | None = None
+    ) -> MoveScores:
+        """Score each label of each move. A label seen only on other kinds of arc is FORBIDDEN."""
+        scores = self.scorer(self.tables, locate, moves, context, noise)
+        if self.labels_last:
+            return scores
+        return scores + self._on_arcs(moves, self._arc_masks(moves.head))
+
+    def singly(
+        self, locate: Locate, moves: Move, context: Context, noise: Noise | None
+    ) -> Float[Array, "moves labels"]:
+        """Score each move as the only one of its state."""
+        moves = jax.tree.map(lambda array: array.reshape(-1, 1), moves)
+        return self(locate, moves, context, noise)[:, 0]
+
+    def with_labels(self, locate: Locate, moves: Move, context: Context) -> MoveScores:
+        """Score labelled moves, even if the network `labels_last`."""
+        scores = self(locate, moves, context)
+        if not self.labels_last:
+            return scores
+        labels = jax.nn.log_softmax(self._label_arcs(locate, moves.head, moves.dependent))
+        return scores + self._on_arcs(moves, labels)
+
+    def label_words(
+        self, heads: Int[Array, "time rows trees"], begins: Bool[Array, "time rows"]
+    ) -> Float[Array, "time rows trees labels"]:
+        """Score the labels of each word's arc, in a network that `labels_last`."""
+        time, rows = begins.shape
+        columns = jnp.arange(time)[:, None]
+        first = lax.cummax(jnp.where(begins, columns, 0), axis=0)
+        locate = locator(jnp.arange(rows) * time + first, time, rows)
+        words = jnp.broadcast_to((columns - first + 1)[..., None], heads.shape)
+        return self._label_arcs(locate, heads, words)
+
+    def _label_arcs(self, locate: Locate, heads: Array, words: Array) -> Array:
+        return self.scorer.labels(self.tables, locate, heads, words) + self._arc_masks(heads)
+
+    def _arc_masks(self, heads: Int[Array, "*arcs"]) -> Float[Array, "*arcs labels"]:
+        _, from_root, from_word = np.array(self.label_masks, np.float32)
+        return jnp.where((heads == ROOT)[..., None], from_root, from_word)
+
+    def _on_arcs(self, moves: Move, scores: MoveScores) -> MoveScores:
+        return jnp.where(moves.is_arc[..., None], scores, np.array(self.label_masks[0], np.float32))
 
 
 class Network(nnx.Module):
@@ -61,25 +108,25 @@ class Network(nnx.Module):
         )
         neighbours = system.scores_neighbours
         shape = MoveShape(context_size, len(labels), system.scores_pairs or neighbours, neighbours)
-        self.scorer: Any = _SCORERS[config.scorer](config, shape, rngs)
+        self.scorer: Any = SCORERS[config.scorer](config, shape, rngs)
 
     def encode(
         self,
         features: Int[Array, "time rows features"],
         begins: Bool[Array, "time rows"],
         noise: Noise | None = None,
-    ) -> tuple[Tables, dict[str, Float[Array, "time rows tags"]]]:
+    ) -> tuple[BatchScorer, dict[str, Float[Array, "time rows tags"]]]:
         """Read packed rows of words. `begins` marks where a sentence or padding starts."""
         words, x = self.encoder(self.embedding(features, noise), begins, noise)
         tags = {column: tagger(x) for column, tagger in self.encoder.taggers.items()}
-        return self.scorer.prepare(words, noise), tags
+        return self._batch_scorer(words, noise), tags
 
     def encode_distinct(
         self,
         features: Int[Array, "distinct features"],
         places: Int[Array, "time rows"],
         begins: Bool[Array, "time rows"],
-    ) -> tuple[Tables, TagInputs]:
+    ) -> tuple[BatchScorer, TagInputs]:
         """As `encode`, for slots that name their rows of `features`. `best_tags` gives the tags."""
         vectors = (
             self.embedding(features[places], None)
@@ -87,7 +134,7 @@ class Network(nnx.Module):
             else Distinct(self.embedding(features, None), places)
         )
         words, x = self.encoder(vectors, begins, None)
-        return self.scorer.prepare(words, None), x
+        return self._batch_scorer(words, None), x
 
     def best_tags(self, column: str, x: TagInputs) -> Int[Array, "time rows"]:
         tagger, (time, rows, width) = self.encoder.taggers[column], x.shape
@@ -98,64 +145,9 @@ class Network(nnx.Module):
         blocks = x.reshape(math.gcd(time, _TAG_BLOCKS), -1, width)
         return lax.map(lambda block: tagger(block).argmax(-1), blocks).reshape(time, rows)
 
-    def label_words(
-        self, tables: Tables, heads: Int[Array, "time rows trees"], begins: Bool[Array, "time rows"]
-    ) -> Float[Array, "time rows trees labels"]:
-        """Score the labels of each word's arc, in a network that `labels_last`."""
-        time, rows = begins.shape
-        columns = jnp.arange(time)[:, None]
-        first = lax.cummax(jnp.where(begins, columns, 0), axis=0)
-        locate = locator(jnp.arange(rows) * time + first, time, rows)
-        words = jnp.broadcast_to((columns - first + 1)[..., None], heads.shape)
-        return self._label_arcs(tables, locate, heads, words)
-
-    def score_with_labels(
-        self, tables: Tables, locate: Locate, moves: Move, context: Int[Array, "*states context"]
-    ) -> MoveScores:
-        """Score labelled moves, even if the network `labels_last`."""
-        scores = self.score(tables, locate, moves, context)
-        if not self.labels_last:
-            return scores
-        labels = jax.nn.log_softmax(self._label_arcs(tables, locate, moves.head, moves.dependent))
-        no_arc = np.array(self.label_masks[0], np.float32)
-        return scores + jnp.where(moves.is_arc[..., None], labels, no_arc)
-
-    def _label_arcs(self, tables: Tables, locate: Locate, heads: Array, words: Array) -> Array:
-        masks = _arc_masks(self.label_masks, heads)
-        return self.scorer.labels(tables, locate, heads, words) + masks
-
-    def score(
-        self, tables: Tables, locate: Locate, moves: Move, context: Int[Array, "*states context"]
-    ) -> MoveScores:
-        return self.scoring(tables)(locate, moves, context)
-
-    def scoring(self, tables: Tables) -> Partial:
-        """Return `score` for these tables, as a pytree of just the arrays that it reads."""
-        return Partial(partial(_score, self.label_masks), self.scorer, tables)
-
-
-def _score(
-    label_masks: tuple[tuple[float, ...], ...],
-    scorer: Callable[..., MoveScores],
-    tables: Tables,
-    locate: Locate,
-    moves: Move,
-    context: Int[Array, "*states context"],
-    noise: Noise | None = None,
-) -> MoveScores:
-    """Score each label of each move. A label seen only on other kinds of arc is FORBIDDEN."""
-    scores = scorer(tables, locate, moves, context, noise)
-    if isinstance(scorer, FactoredScorer):
-        return scores
-    no_arc = np.array(label_masks[0], np.float32)
-    return scores + jnp.where(moves.is_arc[..., None], _arc_masks(label_masks, moves.head), no_arc)
-
-
-def _arc_masks(
-    label_masks: tuple[tuple[float, ...], ...], heads: Int[Array, "*arcs"]
-) -> Float[Array, "*arcs labels"]:
-    _, from_root, from_word = np.array(label_masks, np.float32)
-    return jnp.where((heads == ROOT)[..., None], from_root, from_word)
+    def _batch_scorer(self, words: WordVectors, noise: Noise | None) -> BatchScorer:
+        tables = self.scorer.prepare(words, noise)
+        return BatchScorer(self.scorer, tables, self.labels_last, self.label_masks)
 
 
 def weights_of(network: nnx.Module, kind: type = nnx.Variable) -> dict[str, np.ndarray]:

@@ -3,8 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,33 +30,23 @@ _DENSE_LAYERS = {
 _NORMS = {"attention_norm": "attention.output.LayerNorm", "output_norm": "output.LayerNorm"}
 
 
-@dataclass(frozen=True)
-class Pretrained:
+class Pretrained(NamedTuple):
     description: dict[str, Any]
     """The sizes, the markers, the tokenizer and any Hub commit, as a model saves them."""
     weights: dict[str, np.ndarray]
     """By their names in `Transformer`."""
     paths: dict[str, Path]
 
-    def checksums(self) -> dict[str, str]:
-        return {file: sha256(path) for file, path in self.paths.items()}
 
-
-class Pin(NamedTuple):
-    """The only files that will do."""
-
-    checksums: Mapping[str, str]
-    commit: str | None
-
-
-def read_pretrained(name: str, layers: int = 0, pin: Pin | None = None) -> Pretrained:
+def read_pretrained(name: str, layers: int = 0, pin: dict[str, Any] | None = None) -> Pretrained:
     """`name` is a folder or a Hub id. Each file is checked before the next, larger one is fetched.
 
-    `layers`, unless it is 0, is the most to keep.
+    `layers`, unless it is 0, is the most to keep. `pin` is the description that a model saved, whose
+    checksums and commit name the only files that will do.
     """
     tokenizer_class()  # Without the extra, a download would be in vain.
     needs = f"and an encoder needs {_CONFIG}, {_TOKENIZER} and {_WEIGHTS}"
-    files, paths = ModelFiles(name, needs, pin.commit if pin else None), {}
+    files, paths = ModelFiles(name, needs, pin.get("commit") if pin else None), {}
 
     def find(file: str) -> Path:
         if not (path := files.find(file)).is_file():
@@ -66,7 +55,7 @@ def read_pretrained(name: str, layers: int = 0, pin: Pin | None = None) -> Pretr
                 + "; give an encoder's folder, or a Hub id with its owner, "
                 "like FacebookAI/roberta-base" * (pin is None)
             )
-        if pin and sha256(path) != pin.checksums[file]:
+        if pin and sha256(path) != pin["sha256"][file]:
             raise SwiftjaxError(f"{path}: it is not the file that the model was trained over")
         paths[file] = path
         return path

@@ -30,6 +30,7 @@ Tables = dict[str, Any]
 """Arrays with a row for each slot of the batch, then one for ROOT and one for NO_WORD."""
 Locate = Callable[[Int[Array, "*states n"]], Int[Array, "*states n"]]
 """Maps word numbers within each state's sentence to rows of the tables."""
+Context = Int[Array, "*states context"]
 
 
 class MoveShape(NamedTuple):
@@ -101,12 +102,7 @@ class AdditiveScorer(nnx.Module):
         }
 
     def __call__(
-        self,
-        tables: Tables,
-        locate: Locate,
-        moves: Move,
-        context: Int[Array, "*states context"],
-        noise: Noise | None,
+        self, tables: Tables, locate: Locate, moves: Move, context: Context, noise: Noise | None
     ) -> MoveScores:
         head = rows_at(tables["head"], locate(moves.head))
         dependent = rows_at(tables["dependent"], locate(moves.dependent))
@@ -207,12 +203,7 @@ class BiaffineScorer(nnx.Module):
         return jax.nn.relu(bilinear + self.linear(jnp.concatenate([head, dependent], axis=-1)))
 
     def __call__(
-        self,
-        tables: Tables,
-        locate: Locate,
-        moves: Move,
-        context: Int[Array, "*states context"],
-        noise: Noise | None,
+        self, tables: Tables, locate: Locate, moves: Move, context: Context, noise: Noise | None
     ) -> MoveScores:
         features = rows_at(tables["word"], locate(context)).reshape(*context.shape[:-1], 1, -1)
         features = dropout(features, self.dropout, noise)
@@ -249,3 +240,6 @@ def _project(
 ) -> Float[Array, "*rows outputs"]:
     """Apply the part of an output layer that scores one kind of move, or one label."""
     return matmul(x, layer.kernel[:, kind, label]) + layer.bias[kind, label]
+
+
+SCORERS = {"additive": AdditiveScorer, "factored": FactoredScorer, "biaffine": BiaffineScorer}

@@ -88,7 +88,6 @@ _JOINER = 0x200D
 
 fold = CharacterTable(lambda character: ord(_FOLDED.get(character, character)), np.uint32)
 """Gives apostrophes and hyphens the one shape that every treebank has."""
-lower = CharacterTable(lambda character: ord(character.lower()[0]), np.uint32)
 _kinds = CharacterTable(lambda character: Kind[_KIND.match(character).lastgroup])
 
 
@@ -150,4 +149,4 @@ def _addresses(text: CleanText, kinds: np.ndarray, cuts_letters: bool) -> list[t
             hinting = hinting[hinting != piece]
     places = ranges(pieces.starts[hinting], sizes[hinting] + 1)
     matches = _ADDRESS.finditer(as_text(codes[places]))
-    return found + [(places[one.start()], places[one.end()]) for one in matches]
+    return found + [(places[match.start()], places[match.end()]) for match in matches]

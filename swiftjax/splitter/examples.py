@@ -1,8 +1,9 @@
 """Gold text as one stream of atoms, with the marks that each should get."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -30,6 +31,7 @@ class Marked(NamedTuple):
     paragraph: Int[np.ndarray, " atoms"]
     expansions: list[tuple[str, str]]
     """Each token of several words, and those with tabs between them."""
+    cuts_letters: bool
     hidden: float
     """The share of tokens that end inside an atom."""
 
@@ -70,7 +72,7 @@ def marked(paragraphs: Sequence[GoldParagraph], cuts_letters: bool) -> Marked:
     hidden = (last - first).sum() / len(tokens)
     # Some treebanks give a word of a multiword token no form.
     usable = [(form, words) for form, words in pairs if "_" not in words.split("\t")]
-    return Marked(atoms, marks, paragraph_of[first], usable, hidden)
+    return Marked(atoms, marks, paragraph_of[first], usable, cuts_letters, hidden)
 
 
 def needs_letter_atoms(paragraphs: Sequence[GoldParagraph]) -> bool:
@@ -103,7 +105,7 @@ def _targets(text: Marked, seen: SeenAtoms, smoothing: float) -> Float[np.ndarra
 
 def atom_stream(
     text: Marked, origins: Int[np.ndarray, " paragraphs"], copies: int, smoothing: float
-) -> tuple[AtomStream, AtomFeatures, dict[str, Any]]:
+) -> tuple[AtomStream, AtomFeatures, dict[str, np.ndarray]]:
     """Also return the features, and what a saved splitter needs to find them again.
 
     The text is `copies` of the treebank, and the first is as it was given. `origins` has the
@@ -139,6 +141,7 @@ def atom_stream(
     featurize = AtomFeatures(values)
     features, places = featurize(seen, habits)
     known = totals.any(axis=1)
-    saved = {"features": values, "joins_spaces": joins_spaces}
-    saved |= {"pairs": pairs[known], "habits": habits_of(*totals[known].T)}
+    about = {"features": values, "joins_spaces": joins_spaces, "cuts_letters": text.cuts_letters}
+    saved = {"pairs": pairs[known], "habits": habits_of(*totals[known].T)}
+    saved["description"] = np.frombuffer(json.dumps(about, ensure_ascii=False).encode(), np.uint8)
     return AtomStream(features[places], begins, _targets(text, seen, smoothing)), featurize, saved

@@ -7,10 +7,10 @@ from itertools import accumulate
 import numpy as np
 from jaxtyping import Int, Int32, UInt8, UInt64
 
-from swiftjax.features.lookup import Featurizer
-from swiftjax.splitter.atoms import Atoms, Kind, lower
+from swiftjax.features.lookup import Featurizer, lower_codes
+from swiftjax.splitter.atoms import Atoms, Kind
 from swiftjax.support.characters import CharacterTable
-from swiftjax.support.spans import Spans, rolled
+from swiftjax.support.spans import Spans, distinct_keys, rolled
 
 SPELLING = ("lower", "prefix1", "prefix3", *(f"suffix{n}" for n in range(1, 5)), "outline", "shape")
 _COUNT_STEPS = (1, 2, 4)
@@ -19,7 +19,9 @@ HABITS = _LEVELS**2
 """A habit says roughly how often two neighbours were in one token in training, and how often not."""
 _OPENINGS = 6
 _openings = CharacterTable(
-    lambda one: 1 + [one.isupper(), one.islower(), one.isalpha(), one.isdigit(), True].index(True)
+    lambda text: (
+        1 + [text.isupper(), text.islower(), text.isalpha(), text.isdigit(), True].index(True)
+    )
 )
 _SETTINGS = 2 * (len(Kind) + 1) * _OPENINGS
 _MIX = np.uint64(0xC2B2AE3D27D4EB4F)
@@ -56,7 +58,7 @@ class SeenAtoms:
 
 
 def lowered(spans: Spans) -> Spans:
-    return replace(spans, codes=lower(spans.codes))
+    return replace(spans, codes=lower_codes(spans.codes))
 
 
 class AtomFeatures:
@@ -72,11 +74,7 @@ class AtomFeatures:
     ) -> tuple[Int32[np.ndarray, "distinct features"], Int[np.ndarray, " atoms"]]:
         """Return the distinct lists of features, and each atom's place among them."""
         settings = seen.settings()
-        _, places = np.unique(
-            (seen.places * _SETTINGS + settings) * HABITS + habits, return_inverse=True
-        )
-        examples = np.empty(places.max(initial=-1) + 1, np.intp)
-        examples[places] = np.arange(len(places))
+        examples, places = distinct_keys((seen.places * _SETTINGS + settings) * HABITS + habits)
         spelling = self._spelling(seen.distinct)[seen.places[examples]]
         features = np.column_stack([spelling, settings[examples], habits[examples]])
         return features + np.array(self.first_rows, np.int32), places

@@ -6,9 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from swiftjax.formats.cleaning import clean_words
+from swiftjax.formats.cleaning import clean_strings
 from swiftjax.lemmatizer.evidence import misleading_words
-from swiftjax.support.spans import Spans
 from swiftjax.trees.sentence import Sentence
 
 _TEXT = re.compile(r"#\s*text\s*=(.*)")
@@ -30,12 +29,10 @@ class GoldToken(NamedTuple):
 GoldParagraph = list[list[GoldToken]]
 
 
-def gold_text(
-    trees: Callable[[], Iterable[Sentence]], most_tokens: int = _MOST_TOKENS
-) -> list[GoldParagraph]:
+def gold_text(trees: Callable[[], Iterable[Sentence]]) -> list[GoldParagraph]:
     """A file with no `# text` or `SpaceAfter` gives nothing.
 
-    Of more than `most_tokens`, evenly spread runs of sentences are kept.
+    Of more than `_MOST_TOKENS`, evenly spread runs of sentences are kept.
     """
     sizes: Counter[str] = Counter()
     sources, misfits = set(), []
@@ -50,7 +47,7 @@ def gold_text(
             f"{misfits[0]}: the text is not that of the words, so SpaceAfter alone gives the spaces "
             f"(sentences like this: {len(misfits):,})"
         )
-    every = -(-sum(sizes[source] for source in sources) // most_tokens)
+    every = -(-sum(sizes[source] for source in sources) // _MOST_TOKENS)
     usable = (tree for tree in trees() if tree.source in sources)
     return paragraphs_of([tree for n, tree in enumerate(usable) if n // _RUN % every == 0])
 
@@ -80,19 +77,17 @@ def written(sentence: Sequence[GoldToken]) -> str:
     return "".join(token.form + " " * token.space_after for token in sentence)
 
 
-def _cleaned(strings: Sequence[str]) -> list[str]:
-    return clean_words(Spans.of(strings)).strings()
-
-
 def _text(tree: Sentence) -> str:
-    return _cleaned([next((text[1] for text in map(_TEXT.match, tree.comments) if text), "")])[0]
+    return clean_strings([next((text[1] for text in map(_TEXT.match, tree.comments) if text), "")])[
+        0
+    ]
 
 
 def _tokens(tree: Sentence) -> list[GoldToken]:
-    forms = _cleaned(tree.forms)
+    forms = clean_strings(tree.forms)
     tokens = [GoldToken(a, "SpaceAfter=No" not in b) for a, b in zip(forms, tree.misc, strict=True)]
     for first, last, form, misc in reversed(tree.multiword_tokens):
-        (form,), places = _cleaned([form]), range(first - 1, min(last, len(tree)))
+        (form,), places = clean_strings([form]), range(first - 1, min(last, len(tree)))
         # A token does not account for a name or a correction that it does not hold.
         unwritten = {place for place in places if forms[place].lower() not in form.lower()}
         is_false = any(tree.upos[n] == "PROPN" or n in misleading_words(tree) for n in unwritten)

@@ -1,6 +1,5 @@
 """Train a splitter, and the expansions of its multiword tokens."""
 
-import json
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -30,22 +29,16 @@ from swiftjax.storage.models import Parts
 _TIME, _ROWS = 64, 16
 _MOST_TOKENS = 2_100_000
 """In all the copies together."""
+_PASSES, _LEARNING_RATE, _WEIGHT_DECAY, _DROPOUT = 40, 8e-3, 0.1, 0.2
+_UNKNOWN_RATE = 0.2
+"""How often an atom's whole spelling is hidden. Its parts are hidden half as often."""
 
 
 @dataclass(frozen=True)
 class SplitterRecipe:
-    width: int = 32
-    hidden: int = 32
-    layers: int = 2
     copies: int = 8
     """Versions of the text, of which the first is as it was given."""
-    passes: int = 40
     most_updates: int = 2500
-    learning_rate: float = 8e-3
-    weight_decay: float = 0.1
-    dropout: float = 0.2
-    unknown_rate: float = 0.2
-    """How often an atom's whole spelling is hidden. Its parts are hidden half as often."""
     smoothing: float = 0.4
     edit: Callable[[GoldParagraph, random.Random], GoldParagraph] | None = None
     """Changes each later copy further, for one language."""
@@ -67,14 +60,12 @@ def learn_splitter(
     ]
     origins, texts = zip(*versions, strict=True)
     text = marked(texts, cuts_letters)
-    stream, features, saved = atom_stream(text, np.array(origins), copies, recipe.smoothing)
+    stream, features, arrays = atom_stream(text, np.array(origins), copies, recipe.smoothing)
 
-    sizes = SplitterSizes(features.row_count, recipe.width, recipe.hidden, recipe.layers)
-    updates = recipe.passes * len(stream.begins) // (copies * _TIME * _ROWS)
-    weights = _fit(stream, features, sizes, recipe, min(updates + 50, recipe.most_updates), seed)
-    arrays = {name: saved.pop(name) for name in ("pairs", "habits")}
-    description = json.dumps(saved | {"cuts_letters": cuts_letters}, ensure_ascii=False).encode()
-    arrays |= {"description": np.frombuffer(description, np.uint8), "sizes": np.array(sizes)}
+    sizes = SplitterSizes(features.row_count, width=32, hidden=32, layers=2)
+    updates = _PASSES * len(stream.begins) // (copies * _TIME * _ROWS)
+    weights = _fit(stream, features, sizes, min(updates + 50, recipe.most_updates), seed)
+    arrays["sizes"] = np.array(sizes)
     arrays |= {NETWORK + name: array.astype(np.float16) for name, array in weights.items()}
     if not text.expansions:
         return {"splitter": arrays}
@@ -83,26 +74,21 @@ def learn_splitter(
 
 
 def _fit(
-    stream: AtomStream,
-    features: AtomFeatures,
-    sizes: SplitterSizes,
-    recipe: SplitterRecipe,
-    updates: int,
-    seed: int,
+    stream: AtomStream, features: AtomFeatures, sizes: SplitterSizes, updates: int, seed: int
 ) -> dict[str, np.ndarray]:
     graph, weights = nnx.split(SplitterNetwork(sizes, nnx.Rngs(seed)))
-    schedule = rise_and_fall(recipe.learning_rate, 0.03, updates)
-    optimizer = optax.adamw(schedule, b2=0.98, weight_decay=recipe.weight_decay)
+    schedule = rise_and_fall(_LEARNING_RATE, 0.03, updates)
+    optimizer = optax.adamw(schedule, b2=0.98, weight_decay=_WEIGHT_DECAY)
     unknown = np.array(features.first_rows, np.int32)
-    rates = np.full(len(unknown), recipe.unknown_rate / 2)
-    rates[0], rates[-4:-1] = recipe.unknown_rate, 0  # The outline, shape and setting stay.
+    rates = np.full(len(unknown), _UNKNOWN_RATE / 2)
+    rates[0], rates[-4:-1] = _UNKNOWN_RATE, 0  # The outline, shape and setting stay.
 
     def loss(weights: Any, batch: AtomStream, step: Int[Array, ""]) -> Float[Array, ""]:
         network = nnx.merge(graph, weights)
         identities = jnp.arange(_TIME * _ROWS).reshape(_TIME, _ROWS)
         noise = Noise(jax.random.fold_in(jax.random.key(seed), step), identities)
-        atoms = dropout(network.table[...][batch.features].sum(axis=-2), recipe.dropout, noise)
-        odds = network(atoms, jnp.asarray(batch.begins).at[0].set(True), noise, recipe.dropout)
+        atoms = dropout(network.table[...][batch.features].sum(axis=-2), _DROPOUT, noise)
+        odds = network(atoms, jnp.asarray(batch.begins).at[0].set(True), noise, _DROPOUT)
         # A row's last atom cannot see what follows it.
         return optax.sigmoid_binary_cross_entropy(odds, batch.targets)[:-1].mean()
 

@@ -16,6 +16,7 @@ from swiftjax.features.lookup import Slots
 from swiftjax.features.packing import overlapping
 from swiftjax.formats.cleaning import CleanText, Gap, clean
 from swiftjax.formats.cuts import Cuts, Expansions, with_words
+from swiftjax.lemmatizer.keys import find
 from swiftjax.lemmatizer.model import Lemmatizer
 from swiftjax.splitter.atoms import Atoms, Kind, find_atoms, fold
 from swiftjax.splitter.features import AtomFeatures, SeenAtoms, lowered
@@ -68,15 +69,12 @@ class Splitter:
             )
             parts = load_model(BUNDLED).parts
         saved, expansions = parts["splitter"], parts.get("expansions")
-        self._engine, self._marking = (
-            engine,
-            Marking(SplitterSizes(*saved["sizes"].tolist()), saved),
-        )
+        self._engine = engine
+        self._marking = Marking(SplitterSizes(*saved["sizes"].tolist()), saved)
         description = json.loads(saved["description"].tobytes())
         self._features = AtomFeatures(description["features"])
-        self._cuts_letters, self._joins_spaces = (
-            description[name] for name in ("cuts_letters", "joins_spaces")
-        )
+        self._cuts_letters = description["cuts_letters"]
+        self._joins_spaces = description["joins_spaces"]
         self._pairs, self._habits = saved["pairs"], saved["habits"]
         self._expand = Lemmatizer(expansions) if expansions else None
 
@@ -128,8 +126,8 @@ class Splitter:
         seen, habits = SeenAtoms(atoms, firsts - 1), np.zeros(len(atoms.kinds), np.uint8)
         first, keys = seen.pairs(self._joins_spaces)
         if len(self._pairs):
-            at = np.searchsorted(self._pairs, keys).clip(max=len(self._pairs) - 1)
-            habits[first] = self._habits[at] * (self._pairs[at] == keys)
+            at, is_known = find(self._pairs, keys)
+            habits[first] = self._habits[at] * is_known
         features, places = self._features(seen, habits)
         windows = overlapping(np.diff(firsts, append=len(places)), _WINDOW, _MARGIN)
         slots = ranges(firsts[windows.owner] + windows.start, windows.size)
@@ -143,7 +141,7 @@ class Splitter:
         which = np.flatnonzero(expands)
         distinct, readings = tokens.take(which).packed().distinct()
         plain = plainly(distinct)
-        read = map(_reading, *(one.strings() for one in (distinct, plain, self._expand(plain, {}))))
+        read = map(_reading, distinct.strings(), plain.strings(), self._expand(plain, {}).strings())
         return Expansions(which, readings, *zip(*read, strict=True))
 
 
@@ -179,7 +177,7 @@ def plainly(spans: Spans) -> Spans:
 
 def _reading(token: str, plain: str, expansion: str) -> tuple[list[str], bool]:
     """Give words the spelling of their token, and tell whether they add up to it."""
-    words = [word for one in expansion.split("\t") if (word := one.strip())]
+    words = [word for word in map(str.strip, expansion.split("\t")) if word]
     if len(words) < 2 or " " in token:
         return [token], True
     if "".join(words) == plain:

@@ -18,7 +18,7 @@ class SplitterNetwork(nnx.Module):
     def __init__(self, sizes: SplitterSizes, rngs: nnx.Rngs) -> None:
         self.table = nnx.Param(0.1 * jax.random.normal(rngs.params(), (sizes.rows, sizes.width)))
         inputs = [sizes.width] + [2 * sizes.hidden] * (sizes.layers - 1)
-        self.layers = nnx.List([Bidirectional(LSTM, one, sizes.hidden, 1, rngs) for one in inputs])
+        self.layers = nnx.List([Bidirectional(LSTM, n, sizes.hidden, 1, rngs) for n in inputs])
         self.output = linear(2 * sizes.hidden, len(MARKS), rngs=rngs)
 
     def embed(self, features: Int[Array, "*atoms features"]) -> Float[Array, "*atoms width"]:

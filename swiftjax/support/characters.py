@@ -9,7 +9,7 @@ from jaxtyping import Bool, Int, UInt32
 
 
 class CharacterTable:
-    """Remembers a rule's answer, which is never 0, for each character that it has met."""
+    """Remembers a rule's answer for each character that it has met, unless that answer is 0."""
 
     def __init__(self, rule: Callable[[str], int], kind: type = np.uint8) -> None:
         self._rule = rule

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Self
 
 import numpy as np
-from jaxtyping import Int, Shaped, UInt32, UInt64
+from jaxtyping import Int, Integer, Shaped, UInt32, UInt64
 
 _BASE = 0x9E3779B97F4A7C15  # Odd, so it has an inverse modulo 2**64.
 _INVERSE = pow(_BASE, -1, 2**64)
@@ -37,6 +37,14 @@ def offsets(lengths: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
 def rolled(values: Shaped[np.ndarray, " n"], shift: int) -> Shaped[np.ndarray, " n"]:
     """Like `np.roll` by one place either way, without its cost for each call."""
     return np.concatenate([values[-shift:], values[:-shift]])
+
+
+def distinct_keys(keys: Integer[np.ndarray, " n"]) -> tuple[np.ndarray, Int[np.ndarray, " n"]]:
+    """Return a place of each distinct key, and each key's number. `return_index` would be slower."""
+    distinct, numbers = np.unique(keys, return_inverse=True)
+    examples = np.empty(len(distinct), np.intp)
+    examples[numbers] = np.arange(len(keys))
+    return examples, numbers
 
 
 def code_points(text: str) -> UInt32[np.ndarray, " characters"]:
@@ -108,9 +116,7 @@ class Spans:
 
     def distinct(self) -> tuple["Spans", Int[np.ndarray, " strings"]]:
         """Return the distinct strings, laid end to end, and each string's place among them."""
-        keys, places = np.unique(self.keys(), return_inverse=True)
-        examples = np.empty(len(keys), np.intp)
-        examples[places] = np.arange(len(self))
+        examples, places = distinct_keys(self.keys())
         return self.take(examples).packed(), places
 
 

@@ -9,30 +9,16 @@ move 3  Reduce  (σ|i, β)    => (σ, β)
 from dataclasses import dataclass
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Int
+from jaxtyping import Array, Bool, Int
 
-from swiftjax.systems.base import (
-    LEFT_ARC,
-    REDUCE,
-    RIGHT_ARC,
-    ROOT,
-    SHIFT,
-    Flag,
-    Move,
-    Scalar,
-    System,
-    choose,
-)
-from swiftjax.systems.stack import EagerState, first_of, gold_arcs, is_complete, reaches_all
+from swiftjax.systems.base import LEFT_ARC, REDUCE, RIGHT_ARC, ROOT, SHIFT, Move, Scalar, choose
+from swiftjax.systems.stack import Eager, EagerState, first_of, gold_arcs, is_complete
 
 
 @dataclass(frozen=True)
-class ArcEager(System[EagerState]):
+class ArcEager(Eager):
     reduce_first: bool
     """What the oracle does when both Shift and Reduce lead to the gold tree."""
-
-    def init(self, length: ArrayLike, capacity: int) -> EagerState:
-        return EagerState.start(length, capacity)
 
     def move_count(self, capacity: int) -> int:
         return 4
@@ -54,9 +40,6 @@ class ArcEager(System[EagerState]):
         state = state.pop((move.kind == LEFT_ARC) | (move.kind == REDUCE))
         return state.push(is_right | (move.kind == SHIFT), attached=is_right)
 
-    def is_final(self, state: EagerState) -> Flag:
-        return ~state.has_buffer
-
     def context(self, state: EagerState) -> Int[Array, " 4"]:
         return state.window()
 
@@ -71,9 +54,3 @@ class ArcEager(System[EagerState]):
             reduce_now = jnp.any(is_deeper & joins_front)
         reduces = (moves.kind == REDUCE) & reduce_now
         return first_of(gold_arcs(moves, gold), reduces, moves.kind == SHIFT)
-
-    def reachable(self, state: EagerState, gold: Int[Array, " slots"]) -> Scalar:
-        return state.reachable(gold)
-
-    def can_keep(self, state: EagerState, kept: Int[Array, " slots"]) -> Flag:
-        return reaches_all(self.reachable(state, kept), kept)

@@ -8,29 +8,16 @@ Both arcs need heads on the k - 1 words above ik. LArc also needs ik to have non
 """
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Int
+from jaxtyping import Array, Bool, Int
 
-from swiftjax.systems.base import (
-    LEFT_ARC,
-    RIGHT_ARC,
-    ROOT,
-    SHIFT,
-    Flag,
-    Move,
-    Scalar,
-    System,
-    choose,
-)
-from swiftjax.systems.stack import EagerState, first_of, gold_arcs, reaches_all
+from swiftjax.systems.base import LEFT_ARC, RIGHT_ARC, ROOT, SHIFT, Move, Scalar, choose
+from swiftjax.systems.stack import Eager, EagerState, first_of, gold_arcs
 
 
-class ArcSwift(System[EagerState]):
+class ArcSwift(Eager):
     @property
     def scores_pairs(self) -> bool:
         return True
-
-    def init(self, length: ArrayLike, capacity: int) -> EagerState:
-        return EagerState.start(length, capacity)
 
     def move_count(self, capacity: int) -> int:
         return 2 + capacity
@@ -57,9 +44,6 @@ class ArcSwift(System[EagerState]):
         is_right = move.kind == RIGHT_ARC
         return state.pop(move.k - is_right).push(is_right | (move.kind == SHIFT), attached=is_right)
 
-    def is_final(self, state: EagerState) -> Flag:
-        return ~state.has_buffer
-
     def context(self, state: EagerState) -> Int[Array, " 1"]:
         return state.front[None]
 
@@ -67,9 +51,3 @@ class ArcSwift(System[EagerState]):
         self, state: EagerState, moves: Move, gold: Int[Array, " slots"]
     ) -> Bool[Array, " moves"]:
         return first_of(gold_arcs(moves, gold), moves.kind == SHIFT)
-
-    def reachable(self, state: EagerState, gold: Int[Array, " slots"]) -> Scalar:
-        return state.reachable(gold)
-
-    def can_keep(self, state: EagerState, kept: Int[Array, " slots"]) -> Flag:
-        return reaches_all(self.reachable(state, kept), kept)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Int
 
-from swiftjax.systems.base import NO_WORD, ROOT, Flag, Move, Scalar, State, last_marked
+from swiftjax.systems.base import NO_WORD, ROOT, Flag, Move, Scalar, State, System, last_marked
 
 _LONGEST_SELECT = 256
 
@@ -86,11 +86,6 @@ class EagerState(StackState):
     anchors: Int[Array, " slots"]
     """For each stack position, the nearest position at or below it that holds a headless word."""
 
-    @classmethod
-    def start(cls, length: ArrayLike, capacity: int, **more_fields: Array | None) -> Self:
-        anchors = jnp.zeros(capacity + 2, jnp.int32)
-        return super().start(length, capacity, anchors=anchors, **more_fields)
-
     @property
     def headless_k(self) -> Scalar:
         """The k of the topmost headless word on the stack, which may be ROOT."""
@@ -107,22 +102,35 @@ class EagerState(StackState):
         only_root_is_headless = self.headless_k == self.depth
         return self.may_shift | (self.has_buffer & only_root_is_headless)
 
-    def reachable(self, gold: Int[Array, " slots"]) -> Scalar:
-        """Count the open arcs, less two that the single-root rules may shut."""
-        words = jnp.arange(len(gold))
-        other_child = jnp.any((self.heads == ROOT) & (gold != ROOT))
-        count = jnp.sum(self.open_arcs(gold) & ~(other_child & (gold == ROOT)))
-        # The last word's highest ancestor in the buffer is the last one with a head outside it. Once
-        # it is attached, no word is left that could take in the headless ones beneath its head.
-        leaves_buffer = (words >= self.pointer) & (gold != NO_WORD) & (gold < self.pointer)
-        ancestor = last_marked(leaves_buffer & (words > _top_of_last_word(gold, self.length)))
-        position = self.positions()[gold[ancestor]]
-        return count - ((position >= 0) & (self.anchors[position] > 0))
-
     def push(self, when: Flag, attached: Flag) -> Self:
         """Shift if `when` holds, noting whether the shifted word has a head."""
         anchor = jnp.where(attached, self.anchors[self.depth - 1], self.depth)
         return replace(self, anchors=put(self.anchors, self.depth, anchor, when)).shift(when)
+
+
+class Eager(System[EagerState]):
+    """What arc-eager and arc-swift share: a word takes a head on its left as it leaves the buffer."""
+
+    def init(self, length: ArrayLike, capacity: int) -> EagerState:
+        return EagerState.start(length, capacity, anchors=jnp.zeros(capacity + 2, jnp.int32))
+
+    def is_final(self, state: EagerState) -> Flag:
+        return ~state.has_buffer
+
+    def reachable(self, state: EagerState, gold: Int[Array, " slots"]) -> Scalar:
+        """Count the open arcs, less two that the single-root rules may shut."""
+        words = jnp.arange(len(gold))
+        other_child = jnp.any((state.heads == ROOT) & (gold != ROOT))
+        count = jnp.sum(state.open_arcs(gold) & ~(other_child & (gold == ROOT)))
+        # The last word's highest ancestor in the buffer is the last one with a head outside it. Once
+        # it is attached, no word is left that could take in the headless ones beneath its head.
+        leaves_buffer = (words >= state.pointer) & (gold != NO_WORD) & (gold < state.pointer)
+        ancestor = last_marked(leaves_buffer & (words > _top_of_last_word(gold, state.length)))
+        position = state.positions()[gold[ancestor]]
+        return count - ((position >= 0) & (state.anchors[position] > 0))
+
+    def can_keep(self, state: EagerState, kept: Int[Array, " slots"]) -> Flag:
+        return reaches_all(self.reachable(state, kept), kept)
 
 
 def _top_of_last_word(gold: Int[Array, " slots"], length: Scalar) -> Scalar:

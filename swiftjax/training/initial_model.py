@@ -3,20 +3,23 @@
 import os
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import jax
+import numpy as np
 from flax import nnx
 
 from swiftjax.config import Config
 from swiftjax.errors import SwiftjaxError
+from swiftjax.features.lookup import UNKNOWN, feature_values
 from swiftjax.features.vectors import Vectors
 from swiftjax.features.vocabulary import build_vocabulary
-from swiftjax.model.embedding import Embedding
+from swiftjax.formats.cleaning import clean_strings
 from swiftjax.model.network import Network, weights_of
-from swiftjax.model.pretrained import Pretrained, read_pretrained
+from swiftjax.model.pretrained import read_pretrained
 from swiftjax.storage.models import Model
 from swiftjax.storage.vocabulary import Vocabulary
+from swiftjax.support.files import sha256
 from swiftjax.trees.sentence import Sentence, plain
 
 
@@ -28,25 +31,30 @@ def new_model(
 ) -> Model:
     if config.encoder:
         return _pretrained_model(config, trees)
-    if vectors is not None:
-        vectors = (vectors if verbatim else vectors.cleaned()).keyed_by(config.features[0])
+    first = config.features[0]
+    if vectors:
+        vectors = vectors if verbatim else vectors.keyed_by(clean_strings)
+        vectors = vectors.keyed_by(partial(feature_values, first))
     vocabulary = build_vocabulary(config, trees, vectors, verbatim=verbatim)
-    network = _random_network(config, vocabulary)
-    if vectors is not None:
-        assert isinstance(network.embedding, Embedding)
-        network.embedding.set_vectors(
-            vectors, vocabulary.features[config.features[0]], vocabulary.pretrained or []
-        )
-    return Model(config, vocabulary, weights_of(network))
+    weights = random_weights(config, vocabulary)
+    if vectors:
+        for place, word in enumerate(vocabulary.features[first], UNKNOWN + 1):
+            if (row := vectors.row(word)) is not None:
+                weights["embedding.table"][place] = vectors.table[row]
+        if unseen := [vectors.rows[word] for word in vocabulary.pretrained or ()]:
+            weights["embedding.pretrained"][:] = vectors.table[unseen]
+    return Model(config, vocabulary, weights)
 
 
 def _pretrained_model(config: Config, trees: Iterable[Sentence]) -> Model:
     pretrained = read_pretrained(config.encoder, config.encoder_layers)
-    vocabulary = replace(
-        build_vocabulary(config, trees),
-        encoder=pretrained.description | (_pins(config, pretrained) if config.adapter_rank else {}),
-    )
-    weights = weights_of(_random_network(config, vocabulary))
+    encoder = dict(pretrained.description)
+    if config.adapter_rank:  # These tell the encoder from all others, and find it from anywhere.
+        encoder["sha256"] = {file: sha256(path) for file, path in pretrained.paths.items()}
+        if "commit" not in encoder:
+            encoder["folder"] = os.path.abspath(config.encoder)
+    vocabulary = replace(build_vocabulary(config, trees), encoder=encoder)
+    weights = random_weights(config, vocabulary)
     for name, array in pretrained.weights.items():
         if weights[f"embedding.{name}"].shape != array.shape:
             raise SwiftjaxError(
@@ -54,13 +62,6 @@ def _pretrained_model(config: Config, trees: Iterable[Sentence]) -> Model:
             )
         weights[f"embedding.{name}"] = array
     return Model(config, vocabulary, weights)
-
-
-def _pins(config: Config, pretrained: Pretrained) -> dict[str, Any]:
-    """What finds the encoder again, from any working folder, and tells it from all others."""
-    is_local = "commit" not in pretrained.description
-    folder = {"folder": os.path.abspath(config.encoder)} if is_local else {}
-    return {"sha256": pretrained.checksums()} | folder
 
 
 def continued_model(config: Config, trees: Iterable[Sentence], old: Model) -> Model:
@@ -87,7 +88,7 @@ def continued_model(config: Config, trees: Iterable[Sentence], old: Model) -> Mo
     has_nothing_new = replace(vocabulary, once_only=known.once_only) == known
     if has_nothing_new and config.scorer == old.config.scorer:
         return Model(config, vocabulary, old.weights, parts=parts)
-    weights = weights_of(_random_network(config, vocabulary))
+    weights = random_weights(config, vocabulary)
     for name, array in old.weights.items():
         if weights[name].shape != array.shape:
             weights[name] *= 0.01  # Small, so that what is new does not upset what was learnt.
@@ -95,16 +96,10 @@ def continued_model(config: Config, trees: Iterable[Sentence], old: Model) -> Mo
     return Model(config, vocabulary, weights, parts=parts)
 
 
-def with_random_weights(model: Model) -> Model:
-    """Fill in the weights that a model lacks."""
-    random = weights_of(_random_network(model.config, model.vocabulary))
-    return replace(model, weights=random | model.weights)
-
-
-def _random_network(config: Config, vocabulary: Vocabulary) -> Network:
+def random_weights(config: Config, vocabulary: Vocabulary) -> dict[str, np.ndarray]:
     # One compile is quicker than one for each initializer, and code that runs once needs no tuning.
     initialize = jax.jit(
         lambda key: Network(config, vocabulary, nnx.Rngs(key)),
         compiler_options={"xla_backend_optimization_level": 0},
     )
-    return initialize(jax.random.key(config.seed))
+    return weights_of(initialize(jax.random.key(config.seed)))

@@ -117,7 +117,8 @@ class Learner:
         shards = self._batches.build(layout, self._shards)
         if not self._row_updates:
             return shards, None
-        rows = self._row_updates.used(self._batches.features(layout), math.prod(layout.shape))
+        features = self._batches.examples.features.read(layout.sentences)
+        rows = self._row_updates.used(features, math.prod(layout.shape))
         return shards._replace(features=self._row_updates.renumbered(shards.features, rows)), rows
 
     def _replicate(self, tree: Any) -> Any:

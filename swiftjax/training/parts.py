@@ -9,7 +9,7 @@ from typing import Any
 import jax
 
 from swiftjax.errors import SwiftjaxError
-from swiftjax.formats.cleaning import clean_words
+from swiftjax.formats.cleaning import clean_strings
 from swiftjax.lemmatizer.learning import learn_lemmas
 from swiftjax.metrics.f1 import F1Counts
 from swiftjax.parser import Parser
@@ -18,7 +18,6 @@ from swiftjax.splitter.learning import learn_splitter
 from swiftjax.splitter.variants import short_paragraphs
 from swiftjax.storage.models import Model, Parts, save_model
 from swiftjax.storage.runs import Run
-from swiftjax.support.spans import Spans
 from swiftjax.trees.sentence import MultiwordToken, Sentence
 
 log = logging.getLogger(__name__)
@@ -58,7 +57,7 @@ def with_parts(
 def _report_lemmas(parser: Parser, dev: Sequence[Sentence]) -> None:
     parses = parser.parse([tree.forms for tree in dev], tags="lemma")
     gold, found = (
-        clean_words(Spans.of([lemma for tree in trees for lemma in tree.lemmas or ()])).strings()
+        clean_strings([lemma for tree in trees for lemma in tree.lemmas or ()])
         for trees in (dev, parses)
     )
     if set(gold) != {"_"}:

@@ -87,7 +87,7 @@ def train(
             learnt = as_saved(replace(model, weights=learner.weights()))
             epoch = {
                 "epoch": len(position.history) + 1,
-                "loss": loss / (int(examples.lengths.sum()) * batches.passes),
+                "loss": loss / (int(examples.words.counts.sum()) * batches.passes),
                 **vars(dev_scores(learnt, dev)),
                 "seconds": round(time.perf_counter() - started, 1),
             }

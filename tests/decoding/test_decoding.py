@@ -125,11 +125,13 @@ def test_beam_one_equals_greedy_and_plain_greedy(name):
     table, lengths = random_table(2, 20, 12), np.arange(20) % 13
     ties, nearly_ties = table.round(), table * 1e-8
     for scores in (ties, nearly_ties, table * 1e6, table):
-        trees, one = search(name, scores, lengths), search(name, scores, lengths, 1)
-        np.testing.assert_array_equal(trees.heads, one.heads[:, 0])
-        np.testing.assert_array_equal(trees.labels, one.labels[:, 0])
+        trees, narrow = search(name, scores, lengths), search(name, scores, lengths, 1)
+        np.testing.assert_array_equal(trees.heads, narrow.heads[:, 0])
+        np.testing.assert_array_equal(trees.labels, narrow.labels[:, 0])
     for row in np.flatnonzero(lengths):
-        assert_same(found_in(one, row, lengths[row]), plain_beam(name, table[row], lengths[row], 1))
+        assert_same(
+            found_in(narrow, row, lengths[row]), plain_beam(name, table[row], lengths[row], 1)
+        )
 
 
 def test_ties_in_the_total_go_to_the_higher_step_score():
@@ -198,7 +200,9 @@ def test_a_lane_takes_the_sentences_of_its_row_in_turn(width, labels):
     found = jax.device_get(decode_rows(searcher, scorer, jnp.asarray(lengths), time, unroll=1))
     for row, column, length in placed:
         expected = plain_beam("asw", table[row * time + column], length, width or 1)
-        for rank, (score, heads, numbers) in enumerate(one for one in expected if one[0] > -1e8):
+        for rank, (score, heads, numbers) in enumerate(
+            entry for entry in expected if entry[0] > -1e8
+        ):
             assert found.heads[row, rank, column:][:length].tolist() == heads
             assert found.labels[row, rank, column:][:length].tolist() == numbers
             assert not width or found.scores[row, rank, column] == pytest.approx(score, abs=1e-4)

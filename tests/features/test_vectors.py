@@ -1,7 +1,10 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
 from swiftjax.errors import InputError
+from swiftjax.features.lookup import feature_values
 from swiftjax.features.vectors import Vectors, read_vectors
 
 
@@ -39,5 +42,5 @@ def test_bad_vectors_are_refused(tmp_path, text, message):
 
 def test_cased_vectors_serve_a_lower_casing_model():
     vectors = Vectors({"Apple": 0, "apple": 1, "Oslo": 2, "OSLO": 3}, np.zeros((4, 1)))
-    assert vectors.keyed_by("lower").rows == {"apple": 1, "oslo": 2}
-    assert vectors.keyed_by("form").rows == vectors.rows
+    assert vectors.keyed_by(partial(feature_values, "lower")).rows == {"apple": 1, "oslo": 2}
+    assert vectors.keyed_by(partial(feature_values, "form")).rows == vectors.rows

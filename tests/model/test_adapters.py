@@ -56,8 +56,8 @@ def test_merged_weights_give_the_states_that_the_adapters_give(saved):
     states = jax.jit(lambda encoder: encoder.states(slots.features[:, None]))
     zeros = {name: 0 * array for name, array in apart.weights.items() if name.endswith(".up")}
     found, expected, without = (
-        states(network_of(one).embedding)
-        for one in (merged(model), apart, replace(apart, weights=apart.weights | zeros))
+        states(network_of(variant).embedding)
+        for variant in (merged(model), apart, replace(apart, weights=apart.weights | zeros))
     )
     np.testing.assert_allclose(found, expected, atol=1e-4)
     assert np.abs(found - without).max() > 0.1
@@ -114,7 +114,9 @@ def test_training_changes_and_saves_only_the_adapters_and_the_heads(saved, tmp_p
     flags += ["--hidden-size", 8, "--dense-size", 8, "--no-splitter", "--devices", 1]
     train.main([*map(str, [*flags, "--out", tmp_path])])
     model = load_model(tmp_path)
-    of_encoder = {name: one for name, one in model.weights.items() if name.startswith("embedding")}
+    of_encoder = {
+        name: array for name, array in model.weights.items() if name.startswith("embedding")
+    }
     assert {name.rpartition(".")[2] for name in of_encoder} == {"down", "up"}
     assert all(array.any() for array in of_encoder.values())
     assert "tokenizer" not in model.vocabulary.encoder

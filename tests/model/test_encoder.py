@@ -112,9 +112,9 @@ def test_words_in_a_long_row_get_the_mean_of_their_subwords(tiny, folder):
     features, widths = slots_of(tiny, *sentences)
     assert min(widths) > 512
     found = jax.jit(Transformer.__call__)(transformer_of(tiny), features[:, None], None)[:, 0]
-    states = np.vstack([plain_states(folder, one) for one in features[:, 0].reshape(-1, WINDOW)])
+    states = np.vstack([plain_states(folder, ids) for ids in features[:, 0].reshape(-1, WINDOW)])
     sizes = [len(word) for words in sentences for word in words]
-    means = [one.mean(0) for one in np.split(states[features[:, 2] > 0], np.cumsum(sizes)[:-1])]
+    means = [own.mean(0) for own in np.split(states[features[:, 2] > 0], np.cumsum(sizes)[:-1])]
     np.testing.assert_allclose(np.r_[found[:21], found[widths[0] :][:200]], means, atol=1e-4)
 
 

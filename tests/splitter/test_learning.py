@@ -30,11 +30,11 @@ def sentence(forms, comment="", gap=" "):
 
 @pytest.fixture
 def gold(tmp_path):
-    def of(*files, **options):
+    def of(*files):
         paths = [tmp_path / f"{number}.conllu" for number in range(len(files))]
         for path, text in zip(paths, files, strict=True):
             path.write_bytes(text.encode())
-        return gold_text(lambda: (tree for path in paths for tree in read_trees(path)), **options)
+        return gold_text(lambda: (tree for path in paths for tree in read_trees(path)))
 
     return of
 
@@ -48,9 +48,10 @@ def test_spaces_come_from_the_text_or_else_from_misc(gold, caplog):
     assert "0.conllu:9: the text is not that of the words" in caplog.text
 
 
-def test_a_large_text_is_sampled_and_a_file_with_none_gives_nothing(gold):
+def test_a_large_text_is_sampled_and_a_file_with_none_gives_nothing(gold, monkeypatch):
+    monkeypatch.setattr("swiftjax.splitter.gold_text._MOST_TOKENS", 200)
     bare = as_conllu(*[[("a", "X", 0, "root")]] * 900)
-    (paragraph,) = gold(bare, "".join(sentence([str(n)]) for n in range(600)), most_tokens=200)
+    (paragraph,) = gold(bare, "".join(sentence([str(n)]) for n in range(600)))
     assert [int(token.form) for (token,) in paragraph] == [*range(100), *range(300, 400)]
 
 

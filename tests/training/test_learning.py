@@ -13,9 +13,10 @@ from swiftjax import systems
 from swiftjax.config import PRESETS, Config
 from swiftjax.formats.treebank import read_trees
 from swiftjax.model.scorers import locator
-from swiftjax.training.data.batches import PADDING, Batches
+from swiftjax.training.data.batches import Batches
 from swiftjax.training.data.examples import make_examples
 from swiftjax.training.data.selection import usable_trees
+from swiftjax.training.data.spools import PADDING
 from swiftjax.training.initial_model import new_model
 from swiftjax.training.learner import Learner
 from swiftjax.training.losses.objective import batch_loss
@@ -74,13 +75,13 @@ def test_the_loss_is_the_likelihood_of_a_step_by_step_parse(scorer):
     (layout,) = batches.plan(0)
     shard = jax.tree.map(lambda array: array[0], batches.build(layout, range(1)))
     network, system, labels = network_of(model), systems.get("asw"), model.vocabulary.labels
-    tables, tags = jax.jit(network.encode.__func__)(network, shard.features, shard.begins)
+    score, tags = jax.jit(network.encode.__func__)(network, shard.features, shard.begins)
 
     @jax.jit
     def look(state, gold, first_slot):
         moves = system.moves(state)
-        scores = network.score_with_labels(
-            tables, locator(first_slot, *shard.begins.shape), moves, system.context(state)
+        scores = score.with_labels(
+            locator(first_slot, *shard.begins.shape), moves, system.context(state)
         )
         index = system.oracle(state, gold).argmax()
         return scores, moves.legal, index, moves.dependent[index], system.step(state, index)
@@ -98,9 +99,8 @@ def test_the_loss_is_the_likelihood_of_a_step_by_step_parse(scorer):
             scores, legal, index, word, state = look(state, gold, row * layout.shape[0] + column)
             label = labels.index(tree.deprels[word - 1]) if word > 0 else 0
             expected -= log_softmax(np.where(legal[:, None], scores, -np.inf))[index, label]
-    assert jax.jit(batch_loss, static_argnums=0)(config, network, shard) == pytest.approx(
-        expected, rel=1e-5
-    )
+    loss = jax.jit(batch_loss, static_argnums=0)(config, network, shard, jax.random.key(0), 0.0)
+    assert loss == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize(("unit", "size"), [("words", 200), ("sentences", 32)])
@@ -123,7 +123,7 @@ def test_an_epoch_holds_every_word_and_candidate_once(unit, size):
         for kind in zip(*((b.word_ids, b.candidate_ids) for b in built), strict=True)
     )
     assert sorted(words) == list(range(sum(map(len, trees))))
-    assert sorted(candidates) == list(range(batches._examples.candidate_counts.sum()))
+    assert sorted(candidates) == list(range(batches.examples.candidates.counts.sum()))
 
 
 @pytest.mark.parametrize(

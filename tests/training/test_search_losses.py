@@ -2,6 +2,7 @@
 
 import random
 from functools import partial
+from operator import itemgetter
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ from scipy.special import logsumexp
 from swiftjax import systems
 from swiftjax.config import Config
 from swiftjax.features.vocabulary import build_vocabulary
+from swiftjax.model.network import BatchScorer
 from swiftjax.training.data.batches import Batches
 from swiftjax.training.data.examples import make_examples
 from swiftjax.training.losses.beam_loss import beam_loss
@@ -45,7 +47,7 @@ def batch():
     return jax.tree.map(jnp.asarray, batches.shard(layout, 0)), placed
 
 
-def table_score(table, locate, moves, context, noise=None):
+def table_score(table, locate, moves, context, noise):
     """Score an arc by its two words, and Shift by the front of the buffer and with one label."""
     words = jnp.where(moves.is_arc, moves.dependent, context[..., -1:])
     scores = table[locate(moves.head), locate(words)]
@@ -77,10 +79,12 @@ def plain_following(name, table, tree, places, explores):
     state, loss = reference.start(len(tree), name), 0
     while found := candidates(name, table, places, state):
         correct = correct_among(name, tree, state, found)
-        favourite = max(correct, key=lambda one: one[0])
+        favourite = max(correct, key=itemgetter(0))
         targets = [favourite] if explores else correct
-        loss += logsumexp([one[0] for one in found]) - logsumexp([one[0] for one in targets])
-        state = (max(found, key=lambda one: one[0]) if explores else favourite)[1]
+        loss += logsumexp([entry[0] for entry in found]) - logsumexp(
+            [entry[0] for entry in targets]
+        )
+        state = (max(found, key=itemgetter(0)) if explores else favourite)[1]
     return loss
 
 
@@ -91,13 +95,13 @@ def plain_early_update(name, table, tree, places, pool):
         for total, state, is_gold in beam:
             found = candidates(name, table, places, state)
             correct = correct_among(name, tree, state, found) if is_gold else []
-            extended += [(total + one[0], one[1], one in correct) for one in found]
+            extended += [(total + entry[0], entry[1], entry in correct) for entry in found]
             extended += [] if found else [(total, state, is_gold)]
-        beam = sorted(extended, key=lambda one: -one[0])[:WIDTH]
+        beam = sorted(extended, key=lambda entry: -entry[0])[:WIDTH]
         if not any(is_gold for *_, is_gold in beam):
-            beam.append(next(one for one in extended if one[2]))
+            beam.append(next(entry for entry in extended if entry[2]))
             break
-    return pool([one[0] for one in beam]) - pool([one[0] for one in beam if one[2]])
+    return pool([entry[0] for entry in beam]) - pool([entry[0] for entry in beam if entry[2]])
 
 
 @pytest.mark.parametrize(
@@ -132,10 +136,11 @@ def test_a_loss_and_its_gradient_match_a_plain_one(name, ours, plain, batch):
             table[places[head], places[word], LABELS.index(label)] += 4
 
     def on_device(table):
-        return ours(Lanes(systems.get(name), Partial(table_score, table), shard, None))
+        score = BatchScorer(Partial(table_score), table, False, ((0, 0, 0),) * 3)
+        return ours(Lanes(systems.get(name), score, shard, jax.random.key(0)))
 
     def expected(table):
-        return sum(plain(name, table, *one) for one in placed)
+        return sum(plain(name, table, tree, places) for tree, places in placed)
 
     loss, gradient = jax.jit(jax.value_and_grad(on_device))(table.astype("f"))
     low, high = (expected(table + step * direction) for step in (-1e-6, 1e-6))

@@ -58,7 +58,7 @@ def test_a_full_disk_is_named(monkeypatch):
 
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: Full())
     with pytest.raises(SwiftjaxError, match=r"No space left .* TMPDIR"):
-        RowSpool().extend(np.zeros(3))
+        RowSpool().extend(np.zeros(3), np.array([3]))
 
 
 def test_rows_follow_a_dense_update_with_no_momentum(whole):
@@ -101,5 +101,6 @@ def test_a_step_moves_the_rows_of_its_batch_and_only_decays_the_others(whole):
     old, new = model.weights["embedding.table"], learner.weights()["embedding.table"]
     decay = 1 - CONFIG.weight_decay * make_schedule(CONFIG, batches.steps)(0)
     moved = {*np.flatnonzero(~np.isclose(new, old * decay, atol=1e-6).all(1))}
-    used = batches.features(layout) + network_of(model).embedding.first_rows
+    features = batches.examples.features.read(layout.sentences)
+    used = features + network_of(model).embedding.first_rows
     assert {*used[:, 1:].ravel()} <= moved <= {*used.ravel(), 0}

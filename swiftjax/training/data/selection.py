@@ -18,8 +18,8 @@ from swiftjax.storage.vocabulary import NO_LABEL
 from swiftjax.systems.base import ROOT
 from swiftjax.systems.derivation import derivable, derive
 from swiftjax.systems.registry import checked, configured
-from swiftjax.training.data.examples import OraclePaths, in_chunks
-from swiftjax.training.data.spools import TreeSpool
+from swiftjax.training.data.examples import Candidates, add_paths, in_chunks
+from swiftjax.training.data.spools import RowSpool, TreeSpool
 from swiftjax.trees.lifting import lift, lifted, non_projective, without_rare_marks
 from swiftjax.trees.sentence import MAX_WORDS, Sentence
 
@@ -88,14 +88,16 @@ def _trees_with_words(path: Path, max_words: int | None = None) -> Iterator[Sent
         )
 
 
-def usable_trees(config: Config, trees: Iterable[Sentence]) -> tuple[TreeSpool, OraclePaths | None]:
+def usable_trees(
+    config: Config, trees: Iterable[Sentence]
+) -> tuple[TreeSpool, RowSpool[Candidates] | None]:
     """Keep the trees that the system can derive, once lifted, and say what was left out.
 
     There are paths only if they are known beforehand, and do not depend on the model.
     """
     system = checked(config)
     is_static = config.share_of_local_loss and not (config.explore or system.has_set_oracle)
-    usable, paths = TreeSpool(), OraclePaths() if is_static else None
+    usable, paths = TreeSpool(), RowSpool[Candidates]() if is_static else None
     left_out: Counter[str] = Counter()
     labels: Counter[str] = Counter()
     source, lifts, longest = "", 0, 0
@@ -110,7 +112,7 @@ def usable_trees(config: Config, trees: Iterable[Sentence]) -> tuple[TreeSpool, 
         else:
             derivations = derive(system, heads)
             is_usable = list(map(bool, derivations))
-            paths.extend([derivation for derivation in derivations if derivation])
+            add_paths(paths, [derivation for derivation in derivations if derivation])
         usable.extend(kept := list(compress(candidates, is_usable)))
         longest = max([longest, *map(len, kept)])
         for tree in compress(candidates, map(operator.not_, is_usable)):

@@ -8,6 +8,7 @@ import os
 import tempfile
 import weakref
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import jax
@@ -15,9 +16,11 @@ import numpy as np
 from jaxtyping import Int
 
 from swiftjax.errors import SwiftjaxError
+from swiftjax.support.spans import offsets, ranges
 from swiftjax.trees.sentence import Sentence
 
 Arrays = TypeVar("Arrays")
+PADDING = -1
 
 
 class _File:
@@ -70,23 +73,51 @@ class TreeSpool:
 
 
 class RowSpool(Generic[Arrays]):
-    """A pytree of arrays that share their first axis. A row of each lies side by side."""
+    """A pytree of arrays with some rows for each sentence. It is read once it is all written."""
 
     def __init__(self) -> None:
         self._file = _File()
+        self._counts: list[Int[np.ndarray, " sentences"]] = []
         self._structure: Any = None
         self._row: np.dtype[Any] = np.dtype(np.void)
 
-    def extend(self, arrays: Arrays) -> None:
+    def extend(self, arrays: Arrays, counts: Int[np.ndarray, " sentences"]) -> None:
         leaves, self._structure = jax.tree.flatten(arrays)
         if not self._file.size:
             self._row = np.dtype([("", leaf.dtype, leaf.shape[1:]) for leaf in leaves])
         self._file.append(np.rec.fromarrays(leaves, self._row).tobytes())
+        self._counts.append(counts)
 
-    def read(self, starts: Int[np.ndarray, " runs"], counts: Int[np.ndarray, " runs"]) -> Arrays:
-        """Return the rows of some runs, end to end."""
+    @cached_property
+    def counts(self) -> Int[np.ndarray, " sentences"]:
+        return np.concatenate(self._counts)
+
+    @cached_property
+    def _firsts(self) -> Int[np.ndarray, " sentences"]:
+        return offsets(self.counts)
+
+    def read(self, sentences: Int[np.ndarray, " n"]) -> Arrays:
+        """Return the rows of some sentences, end to end."""
+        return self._runs(self._firsts[sentences], self.counts[sentences])
+
+    def spread(
+        self, sentences: Int[np.ndarray, " n"], starts: Int[np.ndarray, " n"], *shape: int
+    ) -> tuple[Arrays, Int[np.ndarray, "*shape"]]:
+        """Put each sentence's rows at its start in a grid, where places count down the columns.
+
+        Also return the rows' numbers. The other places have PADDING, and a copy of the first row,
+        which is valid anywhere.
+        """
+        counts, places = self.counts[sentences], np.zeros(shape, np.int32)
+        places.T.flat[ranges(starts, counts)] = np.arange(counts.sum()) + 1
+        firsts, counts = np.append(0, self._firsts[sentences]), np.append(1, counts)
+        numbers = ranges(firsts, counts).astype(np.int32)
+        numbers[0] = PADDING
+        return jax.tree.map(lambda array: array[places], (self._runs(firsts, counts), numbers))
+
+    def _runs(self, firsts: Int[np.ndarray, " n"], counts: Int[np.ndarray, " n"]) -> Arrays:
         size = self._row.itemsize
-        runs = map(self._file.read, (starts * size).tolist(), (counts * size).tolist())
+        runs = map(self._file.read, (firsts * size).tolist(), (counts * size).tolist())
         rows = np.frombuffer(b"".join(runs), self._row)
         arrays: Arrays = self._structure.unflatten([rows[name] for name in self._row.names or ()])
         return arrays

@@ -86,14 +86,13 @@ def _totals(
 ) -> Float[Array, "steps rows slots"]:
     """Score each recorded move again, now with a gradient, and sum along each derivation."""
     steps, rows, slots = (axis.ravel() for axis in jnp.indices(links.label.shape))
-    moves = jax.tree.map(lambda array: array.reshape(-1, 1), links.move)
-    scores = lanes.score(
+    scores = lanes.score.singly(
         lanes.locate(rows, columns[steps, rows]),
-        moves,
+        links.move,
         links.context.reshape(len(rows), -1),
         lanes.noise(rows, steps * links.label.shape[-1] + slots),
     )
-    gains = jnp.take_along_axis(scores[:, 0], links.label.reshape(-1, 1), axis=1)
+    gains = jnp.take_along_axis(scores, links.label.reshape(-1, 1), axis=1)
     gains = jnp.where(links.move.legal, gains.reshape(links.label.shape), 0)
 
     def add(before: Array, step: tuple[Array, ...]) -> tuple[Array, Array]:

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.tree_util import Partial
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from swiftjax.decoding.scoring import ILLEGAL, Scoring
+from swiftjax.decoding.scoring import ILLEGAL, score_moves
 from swiftjax.model.dropout import Noise
+from swiftjax.model.network import BatchScorer
 from swiftjax.systems.base import Move, State
 from swiftjax.training.data.examples import Candidates
-from swiftjax.training.losses.lanes import Columns, Gold, Lanes
-from swiftjax.training.losses.static_loss import ANY_LABEL, candidate_losses
+from swiftjax.training.losses.lanes import Columns, Lanes
+from swiftjax.training.losses.static_loss import ANY_LABEL, Oracle, candidate_losses
 
 _CANDIDATES_PER_SLOT = 4
 """Sets the size of a chunk of candidates."""
@@ -34,35 +34,38 @@ def following_loss(lanes: Lanes, explore_rate: ArrayLike | None) -> Float[Array,
     def step(states: State, columns: Columns, number: Array) -> tuple[State, Array, _Seen]:
         gold, moves = lanes.gold(columns), jax.vmap(system.moves)(states)
         labels = gold.labels_of(moves)
-        best, on_target, is_free = _survey(
-            Scoring(system, lanes.scorer(columns), 1), states, gold, labels, is_dynamic
-        )
+        best, on_target, is_free = _survey(lanes, columns, states, labels, is_dynamic)
         is_correct = (
             is_free & moves.legal if is_dynamic else jax.vmap(system.oracle)(states, gold.heads)
         )
         index = jnp.where(is_correct, on_target, ILLEGAL).argmax(-1)
         if explore_rate is not None:
-            index = jnp.where(_explores(lanes, number, explore_rate), best.argmax(-1), index)
+            noise = Noise(jax.random.fold_in(lanes.key, 1), lanes.identities(lanes.rows, number))
+            index = jnp.where(noise.uniform() < explore_rate, best.argmax(-1), index)
         after = jax.vmap(system.step)(states, index)
         seen = _Seen(moves, jax.vmap(system.context)(states), is_correct, labels)
         return after, jax.vmap(system.is_final)(after) | ~is_correct.any(-1), seen
 
     start = jax.vmap(lambda length: system.init(length, lanes.time))
     columns, _, seen = lanes.run(start, step)
-    return _loss(lanes, columns, seen, is_dynamic)
+    return _loss(lanes, columns, seen, "dynamic" if is_dynamic else "set")
 
 
 def _survey(
-    scoring: Scoring, states: State, gold: Gold, labels: Int[Array, "rows moves"], is_dynamic: bool
+    lanes: Lanes,
+    columns: Columns,
+    states: State,
+    labels: Int[Array, "rows moves"],
+    is_dynamic: bool,
 ) -> tuple[Float[Array, "rows moves"], Float[Array, "rows moves"], Bool[Array, "rows moves"]]:
     """Score each move by its best label and by its right one, and mark those that cost nothing."""
-    system, (rows, count) = scoring.system, labels.shape
-    size = system.moves_at_once(states.capacity)
+    system, scorer, gold = lanes.system, lanes.scorer(columns), lanes.gold(columns)
+    (rows, count), size = labels.shape, system.moves_at_once(states.capacity)
 
     def chunk(number: Array, found: tuple[Array, ...]) -> tuple[Array, ...]:
         first = jnp.minimum(number * size, count - size)
         indices = jnp.broadcast_to(first + jnp.arange(size), (rows, size))
-        scores = scoring.score(states, indices)
+        scores = score_moves(system, scorer, states, indices, width=1)
         wanted, best = lax.dynamic_slice_in_dim(labels, first, size, 1), scores.max(-1)
         on_target = jnp.take_along_axis(scores, wanted[..., None], -1)[..., 0]
         costs = jax.vmap(system.costs)(states, gold.heads, indices) if is_dynamic else indices * 0
@@ -77,12 +80,7 @@ def _survey(
     return lax.fori_loop(0, chunks, chunk, (nothing, nothing, jnp.zeros(labels.shape, bool)))
 
 
-def _explores(lanes: Lanes, step: Array, rate: ArrayLike) -> Bool[Array, " rows"]:
-    key = jax.random.key(0) if lanes.key is None else jax.random.fold_in(lanes.key, 1)
-    return Noise(key, lanes.identities(lanes.rows, step)).uniform() < rate
-
-
-def _loss(lanes: Lanes, columns: Int[Array, "steps rows"], seen: _Seen, is_dynamic: bool) -> Array:
+def _loss(lanes: Lanes, columns: Int[Array, "steps rows"], seen: _Seen, oracle: Oracle) -> Array:
     """Score the legal moves again, a chunk of whole states at a time, since their number varies."""
     _, rows, count = seen.labels.shape
     is_candidate = (seen.moves.legal & seen.is_correct.any(-1, keepdims=True)).reshape(-1, count)
@@ -92,7 +90,7 @@ def _loss(lanes: Lanes, columns: Int[Array, "steps rows"], seen: _Seen, is_dynam
     candidates_in_order = jnp.zeros_like(every).at[places].set(every, mode="drop")
     room = max(count, _CANDIDATES_PER_SLOT * rows * lanes.time)
 
-    def chunk_loss(score: Partial, first: Array) -> tuple[Array, Array]:
+    def chunk_loss(score: BatchScorer, first: Array) -> tuple[Array, Array]:
         numbers = first + jnp.arange(room)
         state, index = jnp.divmod(candidates_in_order[numbers], count)
         step, row = jnp.divmod(state, rows)
@@ -101,14 +99,10 @@ def _loss(lanes: Lanes, columns: Int[Array, "steps rows"], seen: _Seen, is_dynam
             lambda array: array[step, row, index], (seen.moves, seen.is_correct, seen.labels)
         )
         opens_state = numbers == (ends - sizes)[state]
-        candidates = Candidates._make(
-            (moves, seen.context[step, row], opens_state, is_correct, labels)
-        )
-        locate = lanes.locate(row, columns[step, row])
-        noise = lanes.noise(row, step * count + index)
-        losses = candidate_losses(
-            score, locate, candidates, is_real, noise, "dynamic" if is_dynamic else "set"
-        )
+        context, locate = seen.context[step, row], lanes.locate(row, columns[step, row])
+        scores = score.singly(locate, moves, context, lanes.noise(row, step * count + index))
+        candidates = Candidates._make((moves, context, opens_state, is_correct))
+        losses = candidate_losses(scores, candidates, labels, is_real, oracle)
         return losses.sum(), first + is_real.sum()
 
     return _sum_of_chunks(chunk_loss, lanes.score, ends[-1])

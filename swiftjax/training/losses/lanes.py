@@ -11,15 +11,16 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.tree_util import Partial
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from swiftjax.decoding.loop import row_step_limit
 from swiftjax.decoding.scoring import Choices, Scorer, where
 from swiftjax.model.dropout import Noise
+from swiftjax.model.network import BatchScorer
 from swiftjax.model.scorers import Locate, locator
 from swiftjax.systems.base import Move, MoveScores, System
-from swiftjax.training.data.batches import PADDING, Shard
+from swiftjax.training.data.batches import Shard
+from swiftjax.training.data.spools import PADDING
 from swiftjax.training.losses.static_loss import ANY_LABEL
 
 Carry = TypeVar("Carry")
@@ -42,9 +43,9 @@ class Gold(NamedTuple):
 @dataclass(frozen=True)
 class Lanes:
     system: System[Any]
-    score: Partial
+    score: BatchScorer
     shard: Shard
-    key: PRNGKeyArray | None
+    key: PRNGKeyArray
 
     @property
     def time(self) -> int:
@@ -82,9 +83,8 @@ class Lanes:
         """Name things in a row by its first word, which is the same on any number of devices."""
         return jnp.asarray(self.shard.word_ids)[0, rows] * 1_000_003 + numbers
 
-    def noise(self, rows: Int[Array, " n"], numbers: Int[Array, " n"]) -> Noise | None:
-        identities = self.identities(rows, numbers)[:, None]
-        return None if self.key is None else Noise(self.key, identities)
+    def noise(self, rows: Int[Array, " n"], numbers: Int[Array, " n"]) -> Noise:
+        return Noise(self.key, self.identities(rows, numbers)[:, None])
 
     def run(
         self,

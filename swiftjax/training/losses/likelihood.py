@@ -14,9 +14,10 @@ from swiftjax.model.network import build_network
 from swiftjax.storage.models import Model
 from swiftjax.support.spans import offsets
 from swiftjax.systems.derivation import Derivation
-from swiftjax.training.data.batches import PADDING, Batches, Shard
-from swiftjax.training.data.examples import OraclePaths, make_examples
-from swiftjax.training.losses.static_loss import static_losses, taken_scores, without_labels
+from swiftjax.training.data.batches import Batches, Shard
+from swiftjax.training.data.examples import Candidates, add_paths, make_examples
+from swiftjax.training.data.spools import PADDING, RowSpool
+from swiftjax.training.losses.static_loss import static_losses, without_labels
 from swiftjax.trees.sentence import Sentence
 
 
@@ -35,9 +36,9 @@ def gold_scores(
     }
     if not known:
         return scores
-    model, paths = merged(model), OraclePaths()
+    model, paths = merged(model), RowSpool[Candidates]()
     vocabulary = model.vocabulary
-    paths.extend(list(known.values()))
+    add_paths(paths, list(known.values()))
     # Tags play no part in the score, and the model may not know them all.
     examples = make_examples(
         [trees[number] for number in known], paths, replace(vocabulary, tags={})
@@ -51,16 +52,13 @@ def gold_scores(
         network = build_network(model.config, vocabulary, weights)
         shard = without_labels(shard) if network.labels_last else shard
         with precision(bfloat16):
-            tables, _ = network.encode(jnp.asarray(shard.features), jnp.asarray(shard.begins))
-            score = network.scoring(tables)
-            if network.is_local:
-                return static_losses(score, shard, None)
-            return -taken_scores(score, shard)
+            score, _ = network.encode(jnp.asarray(shard.features), jnp.asarray(shard.begins))
+            return static_losses(score, shard, None, log_softmax=network.is_local)
 
-    weights, losses = jax.device_put(model.weights), np.zeros(examples.candidate_counts.sum())
+    weights, losses = jax.device_put(model.weights), np.zeros(paths.counts.sum())
     for layout in batches.plan(0):
         shard = batches.shard(layout, 0)
         is_real = shard.candidate_ids != PADDING
         losses[shard.candidate_ids[is_real]] = np.asarray(losses_of(weights, shard))[is_real]
-    scores[list(known)] = -np.add.reduceat(losses, offsets(examples.candidate_counts))
+    scores[list(known)] = -np.add.reduceat(losses, offsets(paths.counts))
     return scores

@@ -17,7 +17,7 @@ from swiftjax.storage import checkpoints
 from swiftjax.storage.models import Model, load_model, save_model
 from swiftjax.storage.runs import CHECKPOINTS, Run
 from swiftjax.support.temporaries import remove_partial_files
-from swiftjax.training.initial_model import continued_model, new_model, with_random_weights
+from swiftjax.training.initial_model import continued_model, new_model, random_weights
 from swiftjax.trees.sentence import Sentence
 
 _SUBWORDS = "embedding.subwords"
@@ -28,7 +28,10 @@ def starting_model(run: Run, trees: Iterable[Sentence], vectors: Vectors | None)
     has_checkpoint = checkpoints.latest(run.folder / CHECKPOINTS) is not None
     if has_checkpoint and (_copies_encoder(run) or run.has_outlived_init):
         if kept := _kept(run):
-            return with_random_weights(with_base(kept))
+            kept = with_base(kept)
+            return replace(
+                kept, weights=random_weights(kept.config, kept.vocabulary) | kept.weights
+            )
         if _copies_encoder(run):
             raise SwiftjaxError(
                 f"{run.folder}: its model is missing or damaged, and it has no other whole copy of "
