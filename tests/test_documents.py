@@ -110,6 +110,7 @@ def test_a_bad_text_stops_the_stream_in_its_place_or_is_skipped(parser, caplog):
     assert re.findall("Skipped (.*?): ", caplog.text) == ["texts[1]", "document 8"]
 
 
+@pytest.mark.slow
 def test_a_document_with_no_sentence_end_keeps_its_rows(parser):
     table = parser.table(["Go", "the gulls and " * 700], tags="upos", on_error="skip")
     assert (len(table), max(table["sentence"].to_pylist()) > 1) == (2101, True)

@@ -52,11 +52,11 @@ def test_control_characters_are_dropped_and_joiners_are_kept(parser):
     assert tree.words == ["fish", "می\u200cخواهم", "👨\u200d👩\u200d👧"]
 
 
-def test_a_released_model_keeps_the_rules_and_has_no_lemmas(caplog):
+def test_a_model_with_no_splitter_borrows_the_bundled_one(caplog):
     caplog.set_level("INFO", "swiftjax")
     parser = swiftjax.load(DATA / "format-1")
-    assert [tree.words for tree in parser.parse_text("It's 5kg.")] == [["It", "'s", "5kg", "."]]
-    assert "split by rules for English" in caplog.text
+    assert [tree.words for tree in parser.parse_text("It's late.")] == [["It", "'s", "late", "."]]
+    assert caplog.text.count("has learnt no splitter") == 1
     with pytest.raises(swiftjax.SwiftjaxError, match="cannot predict lemmas"):
         parser.parse_text("Go", tags="lemma")
 

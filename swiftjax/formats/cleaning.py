@@ -31,7 +31,8 @@ class Gap(IntEnum):
 
 _VISIBLE, _DROPPED = 1, 2
 _GAPS = {"\t": Gap.TAB, "\n": Gap.LINE, "\r": Gap.LINE}
-_GAPS |= dict.fromkeys("\xa0\u2009\u202f", Gap.NO_BREAK)
+NO_BREAK_SPACES = "\xa0\u2009\u202f"
+_GAPS |= dict.fromkeys(NO_BREAK_SPACES, Gap.NO_BREAK)
 # Spelling and emoji need the joiners, the Mongolian separator and the tags of flags.
 _INVISIBLE = regex.compile(
     r"[\p{Cc}[\p{Cf}&&\p{Default_Ignorable_Code_Point}--[\u200c\u200d\u180e\U000e0020-\U000e007f]]]",

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from swiftjax.batch import Batch, Problem
-from swiftjax.formats.cleaning import CleanText, Gap, clean
+from swiftjax.formats.cleaning import NO_BREAK_SPACES, CleanText, Gap, clean
 from swiftjax.formats.conllu_reader import MAY_SKIP
 from swiftjax.formats.lines import NOT_UTF8
 from swiftjax.formats.text import line_ends_in
@@ -148,5 +148,10 @@ def read_tokens(batch: Batch) -> Batch:
         if (around[0] + around[2:5]).isdecimal() and not around[5:].isdecimal():
             opens_word[piece] = False
     ends_word = np.roll(opens_word, -1)
+    if len(inner := pieces.starts[~opens_word] - 1):  # A word keeps its own kind of space.
+        given = code_points(" ".join(chunk.content for chunk in batch.chunks))[text.firsts[inner]]
+        pieces.codes[inner] = np.where(
+            np.isin(given, [*map(ord, NO_BREAK_SPACES)]), given, ord(" ")
+        )
     cuts = Cuts(pieces.starts[opens_word], pieces.ends[ends_word], opens_line[opens_word])
     return with_words(batch, text, cuts)

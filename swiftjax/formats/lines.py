@@ -39,8 +39,6 @@ def whole_lines(
     pending, line = b"", 1
     for more in pieces:
         pending += more
-        if line == 1:
-            check_start(pending, source)
         if whole := up_to_cut.match(pending):
             data, pending = pending[: whole.end()], pending[whole.end() :]
             yield data, line

@@ -20,9 +20,10 @@ def settled(batches: Iterable[Batch], skips: bool, is_part: bool = False) -> Ite
 
 
 def through_first_problem(batch: Batch) -> Batch:
-    """What comes after an error is not worth parsing."""
-    for _, sentence, _ in batch.placed_problems():
-        return batch.take(np.arange(sentence + (sentence in batch.problems)))
+    """A chunk with an error is not worth parsing, nor is what follows. The refusal should be quick."""
+    for place, sentence, _ in batch.placed_problems():
+        before = np.arange(batch.chunk_bounds[place])
+        return batch.take(np.append(before, sentence) if sentence in batch.problems else before)
     return batch
 
 

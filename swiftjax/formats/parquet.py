@@ -1,7 +1,8 @@
 """Read documents from a Parquet file, and write tables to one."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, BinaryIO
 from uuid import UUID
@@ -73,16 +74,17 @@ def _as_record(rows: Any, place: int, fields: Fields) -> dict[str, Any] | str:
 
 
 def _as_id(scalar: Any) -> Any:
-    """Arrow spells numbers and times, since Python would lose a float32's digits, or nanoseconds."""
-    kind = scalar.type
-    if pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_temporal(kind):
+    # Python would lose nanoseconds, and add digits to a float32.
+    if pa.types.is_temporal(scalar.type) or pa.types.is_float32(scalar.type):
         return scalar.cast(pa.string()).as_py()
-    if isinstance(value := scalar.as_py(), bytes):
-        with suppress(UnicodeDecodeError):
-            if value.decode().isprintable():
-                return value.decode()
-        return str(UUID(bytes=value)) if len(value) == 16 else value.hex()
-    return str(value) if type(value) in (int, UUID) else value
+    match value := scalar.as_py():
+        case bytes() if scalar.type == pa.binary(16):
+            return str(UUID(bytes=value))
+        case bytes():
+            return value.decode(errors="backslashreplace")
+        case Decimal():
+            return f"{value:f}"
+    return str(value) if type(value) in (int, float, UUID) else value
 
 
 @contextmanager

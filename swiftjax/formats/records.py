@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from swiftjax.batch import Chunk, Problem
 from swiftjax.errors import InputError, SwiftjaxError
-from swiftjax.formats.lines import LIMIT, MAX_ITEM_BYTES, NOT_UTF8, check_start
+from swiftjax.formats.lines import LIMIT, MAX_ITEM_BYTES, NOT_UTF8
 from swiftjax.formats.text import cut_string, without_surrogates
 
 LONG_RECORD = f"the record is longer than {LIMIT}"
@@ -40,12 +40,15 @@ class Fields(NamedTuple):
 
 
 def chunks_of(records: Iterable[Record], source: str, fields: Fields) -> Iterator[Chunk]:
+    last_line = on_line = 0
     for line, record in records:
+        last_line, on_line = line, on_line + 1 if line == last_line else 1
         fault = record if isinstance(record, str) else _fault(record, fields)
         if isinstance(record, str) or fault:
             yield Chunk("text", "", source, line, True, problem=Problem(str(fault)))
         else:
-            name = record.get(fields.id_name)
+            # A list of records may stand on one line.
+            name = record.get(fields.id_name, f"{source}:{line}.{on_line}" if on_line > 1 else None)
             name = None if name is None else without_surrogates(str(name))
             yield from cut_string(Chunk("text", record[fields.text], source, line, True, name))
 
@@ -62,10 +65,8 @@ def _fault(record: Mapping[str, Any], fields: Fields) -> str | None:
     return None
 
 
-def read_json_lines(pieces: Iterable[bytes], source: str) -> Iterator[Record]:
+def read_json_lines(pieces: Iterable[bytes]) -> Iterator[Record]:
     for number, line in enumerate(_lines(pieces), 1):
-        if number == 1:
-            check_start(line, source)
         if len(line) > MAX_ITEM_BYTES:
             yield number, LONG_RECORD
         # Joining files with `cat` leaves byte-order marks on later lines too.
@@ -113,12 +114,14 @@ def read_json(pieces: Iterable[bytes], source: str) -> Iterator[Record]:
     line, counted = 1, 0
     try:
         text = data.decode("utf-8-sig").rstrip()
-        is_list = text.lstrip().startswith("[") and text.endswith("]")
-        at, end = (text.index("[") + 1, len(text) - 1) if is_list else (0, len(text))
+        opening = re.match(r"\s*\[", text)
+        at, end = (opening.end(), len(text) - text.endswith("]")) if opening else (0, len(text))
         while (at := _NEXT_ITEM.match(text, at).end()) < end:  # type: ignore[union-attr]
             line, counted = line + text.count("\n", counted, at), at
             record, at = _DECODER.raw_decode(text, at)
             yield line, record if isinstance(record, dict) else "the item is not a JSON object"
+        if opening and at == len(text):
+            raise json.JSONDecodeError("the list does not end", text, at)
     except UnicodeDecodeError as error:
         raise InputError(source, data.count(b"\n", 0, error.start) + 1, NOT_UTF8) from None
     except json.JSONDecodeError as error:

@@ -3,8 +3,8 @@
 import codecs
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from stat import S_ISDIR
@@ -13,9 +13,15 @@ from typing import Self
 from swiftjax.batch import Chunk
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.formats.conllu_lines import COLUMNS
-from swiftjax.formats.lines import whole_lines
+from swiftjax.formats.lines import check_start, whole_lines
 from swiftjax.formats.records import Fields, as_record, chunks_of, read_json, read_json_lines
-from swiftjax.formats.streams import STANDARD_STREAM, name_of, read_pieces, uncompressed_name
+from swiftjax.formats.streams import (
+    PIECE_BYTES,
+    STANDARD_STREAM,
+    name_of,
+    read_pieces,
+    uncompressed_name,
+)
 from swiftjax.formats.text import cut_text, following
 
 SUFFIXES = {
@@ -27,8 +33,8 @@ SUFFIXES = {
 }
 _FIRST_LINE = re.compile(rb"(?:[ \t]*(?:#[^\r\n]*)?[\r\n])*+([^\r\n]*)")
 _ID = re.compile(rb"\d+([-.]\d+)?")
-_COLUMN_NAMES = re.compile(rb"(?m)^#\s*global\.columns\s*=(.*)")
-_SPREAD_JSON = re.compile(rb'\s*(\[\s*[{\]]|\{[ \t\r]*\n\s*")')
+_COLUMN_NAMES = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?#\s*global\.columns\s*=(.*)")
+_SPREAD_JSON = re.compile(rb'\s*(\[\s*(\{\s*"|\]\s*$)|\{[ \t\r]*\n\s*")')
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,8 @@ class Source:
     fields: Fields = Fields()
     pipe: Iterator[bytes] | None = None
     """The contents of what can be read only once."""
+    fault: InputError | None = None
+    """Why none of it can be read, as its start shows. It is raised when the file's turn comes."""
 
     @classmethod
     def of(cls, path: Path, format: str | None = None, fields: Fields = Fields()) -> Self:
@@ -45,16 +53,27 @@ class Source:
         # A mistyped last file should not wait for the first to be parsed.
         if path != STANDARD_STREAM and S_ISDIR(path.stat().st_mode):
             raise SwiftjaxError(f"{path}: it is a folder; name its files, as in {path}/*.txt")
-        named = format or SUFFIXES.get(uncompressed_name(path).suffix.lower())
-        if named in ("parquet", "text", "tokens", "lines") if format else named == "parquet":
-            return cls(path, str(named), fields)
-        pieces, pipe, start = read_pieces(path), None, b""
-        if path == STANDARD_STREAM or not path.is_file():
-            pipe = chain([start := next(pieces, b"")], pieces)
-        else:
-            with suppress(SwiftjaxError, OSError):  # That is reported when its turn comes.
-                start = next(pieces, b"")
-        return cls(path, _format_of(start.removeprefix(codecs.BOM_UTF8), named, path), fields, pipe)
+        suffix = uncompressed_name(path).suffix.lower()
+        if (format or SUFFIXES.get(suffix)) == "parquet":
+            return cls(path, "parquet", fields)
+        pieces, start, is_pipe = (
+            read_pieces(path),
+            b"",
+            path == STANDARD_STREAM or not path.is_file(),
+        )
+        # A file's fault shows again when it is read.
+        with nullcontext() if is_pipe else suppress(SwiftjaxError, OSError):
+            while len(start) < PIECE_BYTES and (piece := next(pieces, b"")):
+                start += piece
+        format = format or _format_of(start.removeprefix(codecs.BOM_UTF8), suffix)
+        source = cls(path, format, fields, chain([start], pieces) if is_pipe else None)
+        try:
+            check_start(start, name_of(path))
+            if format == "conllu":
+                _check_columns(start, name_of(path), first_line=1)
+        except InputError as fault:
+            return replace(source, fault=fault)
+        return source
 
     @property
     def has_records(self) -> bool:
@@ -72,6 +91,8 @@ class Source:
 
         Lines and characters are counted from `start`, the empty chunk where the part begins.
         """
+        if self.fault:
+            raise self.fault
         start = start or self.empty_chunk
         if self.format == "parquet":
             from swiftjax.formats.parquet import read_parquet
@@ -81,16 +102,15 @@ class Source:
         assert not isinstance(part, range)
         pieces = part or self.pipe or read_pieces(self.path)
         if self.has_records:
-            read = read_json if self.format == "json" else read_json_lines
-            return chunks_of(read(pieces, start.source), start.source, self.fields)
+            records = (
+                read_json(pieces, start.source)
+                if self.format == "json"
+                else read_json_lines(pieces)
+            )
+            return chunks_of(records, start.source, self.fields)
         lines = whole_lines(pieces, start.source, at_any_line=self.format != "conllu")
         if self.format == "conllu":
-            return (
-                start._replace(
-                    content=data, first_line=line, opens_document=start.opens_document and line == 1
-                )
-                for data, line in lines
-            )
+            return _of_conllu(lines, start)
         # Bytes that are not UTF-8 stay, as surrogates, to be reported with their sentence.
         encoding = "utf-8-sig" if start.opens_document else "utf-8"
         texts = codecs.iterdecode((data for data, _ in lines), encoding, "surrogateescape")
@@ -103,35 +123,42 @@ def _in_turn(texts: Iterable[str], start: Chunk) -> Iterator[Chunk]:
         start = following(chunk)
 
 
-def _format_of(start: bytes, named: str | None, path: Path) -> str:
+def _of_conllu(lines: Iterable[tuple[bytes, int]], start: Chunk) -> Iterator[Chunk]:
+    for data, line in lines:
+        _check_columns(data, start.source, line)  # Files may have been joined.
+        yield start._replace(content=data, first_line=line)
+        start = start._replace(opens_document=False)
+
+
+def _check_columns(data: bytes, source: str, first_line: int) -> None:
+    for found in _COLUMN_NAMES.finditer(data) if b"global.columns" in data else ():
+        if found[1].decode(errors="replace").lower().split() != list(COLUMNS):
+            cause = "its columns are not CoNLL-U's ten; save it with those alone, in their order"
+            raise InputError(source, first_line + data.count(b"\n", 0, found.start()), cause)
+
+
+def _format_of(start: bytes, suffix: str) -> str:
     """People save CoNLL-U as .txt too, and its columns must never be parsed as prose."""
-    found = _FIRST_LINE.match(start)
+    named, found = SUFFIXES.get(suffix), _FIRST_LINE.match(start)
     assert found
-    line, declared = found[1], _COLUMN_NAMES.search(start, 0, found.start(1))
-    if named in (None, "jsonl") and _SPREAD_JSON.match(start):
+    line = found[1]
+    if (named is None or suffix == ".json") and _SPREAD_JSON.match(start):
         return "json"
-    if named == "jsonl" or (
-        named is None and line.startswith(b'{"') and not _is_broken(line, start)
-    ):
+    if named in ("conllu", "jsonl"):
+        return named
+    # A record may be longer than the start of the file.
+    is_record = len(line) > PIECE_BYTES // 2 or isinstance(as_record(line), dict)
+    if not named and line.startswith(b"{") and is_record:
         return "jsonl"
-    if not (named == "conllu" or _is_word_line(line) or (declared and b"\t" in line)):
-        return named or "text"
-    if declared and declared[1].decode(errors="replace").lower().split() != list(COLUMNS):
-        cause = "its columns are not CoNLL-U's ten; save it with those alone, in their order"
-        raise InputError(name_of(path), start.count(b"\n", 0, declared.start()) + 1, cause)
-    return "conllu"
-
-
-def _is_broken(line: bytes, start: bytes) -> bool:
-    """A record may be longer than the start of the file."""
-    return isinstance(as_record(line), str) and (not start.endswith(line) or len(line) < 2**16)
+    is_declared = b"\t" in line and _COLUMN_NAMES.search(start, 0, found.start(1))
+    return "conllu" if is_declared or _is_word_line(line) else named or "text"
 
 
 def _is_word_line(line: bytes) -> bool:
     """One that has lost columns or tabs counts too, so that the reader can say what is wrong."""
-    cells = line.split(b"\t")
-    if len(cells) == len(COLUMNS) and _ID.fullmatch(cells[0]):
-        head, label = cells[6:8]
-        return b"_" in cells or (head.isdigit() and label[:1].isalpha())
-    cells, least = (cells, 5) if len(cells) > 4 else (line.split(), 9)
-    return least <= len(cells) <= 15 and b"_" in cells[2:] and bool(_ID.fullmatch(cells[0]))
+    cells, words = line.split(b"\t"), line.split()
+    if not (words and _ID.fullmatch(words[0])):
+        return False
+    if len(cells) == len(COLUMNS):
+        return b"_" in cells or (cells[6].isdigit() and cells[7][:1].isalpha())
+    return b"_" in cells[2:] if len(cells) > 4 else 9 <= len(words) <= 11 and words.count(b"_") > 2

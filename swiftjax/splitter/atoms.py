@@ -142,7 +142,8 @@ def _addresses(text: CleanText, kinds: np.ndarray, cuts_letters: bool) -> list[t
     if not len(signs) and len(codes) <= _LONGEST_PIECE:
         return []
     hinting, found = np.unique(text.piece_at(signs)), []
-    for piece in np.flatnonzero(sizes > _LONGEST_PIECE).tolist():
+    long = np.flatnonzero(sizes > _LONGEST_PIECE)
+    for piece in np.setdiff1d(long, text.piece_at(text.word_breaks)).tolist():
         inside = kinds[pieces.starts[piece] : pieces.ends[piece]]
         if not (cuts_letters or ((inside >= Kind.HIRAGANA) & (inside <= Kind.UNSPACED)).any()):
             found.append((pieces.starts[piece], pieces.ends[piece]))

@@ -1,21 +1,18 @@
 """A parsed sentence and its words, as views of a batch."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from swiftjax.batch import Batch, Labels
-from swiftjax.support.spans import Spans
 from swiftjax.trees.token_lists import as_token_list, word_tokens
 
 if TYPE_CHECKING:
     from conllu import TokenList
-
-_LISTS = ("words", "upos", "heads", "deprels", "xpos", "feats", "confidence", "score", "lemmas")
 
 
 class _Lists(dict[str, list[Any] | None]):
@@ -34,8 +31,11 @@ class _Lists(dict[str, list[Any] | None]):
 class _Slice:
     """A tree's share of a column, cut when it is first read. `cached_property` is far slower."""
 
-    def __init__(self, name: str, column: str) -> None:
-        self._name, self._column = name, column
+    def __init__(self, column: str) -> None:
+        self._column = column
+
+    def __set_name__(self, _: type, name: str) -> None:
+        self._name = name
 
     def __get__(self, tree: "Tree | None", _: type) -> Any:
         if tree is None:
@@ -44,16 +44,25 @@ class _Slice:
         return found
 
 
+_slice: Any = _Slice
+
+
+@dataclass(init=False, repr=False)
 class Tree:
     """Each list has an entry for each word, or is None if it was not predicted.
 
     In `heads`, words count from 1, and 0 is ROOT.
     """
 
-    words, lemmas = _Slice("words", "form"), _Slice("lemmas", "lemma")
-    upos, xpos, feats = (_Slice(name, name) for name in ("upos", "xpos", "feats"))
-    heads, deprels = _Slice("heads", "head"), _Slice("deprels", "deprel")
-    confidence = _Slice("confidence", "confidence")
+    words: list[str] = _slice("form")
+    upos: list[str] = _slice("upos")
+    heads: list[int] = _slice("head")
+    deprels: list[str] = _slice("deprel")
+    lemmas: list[str] | None = _slice("lemma")
+    xpos: list[str] | None = _slice("xpos")
+    feats: list[str] | None = _slice("feats")
+    confidence: list[float] | None = _slice("confidence")
+    score: float | None = cast(Any, property(lambda tree: tree.of_sentence("score")))
 
     def __init__(self, lists: _Lists, sentence: int, start: int, end: int) -> None:
         self._lists, self._sentence, self._start, self._end = lists, sentence, start, end
@@ -69,11 +78,6 @@ class Tree:
         """For raw text, each word's start and end in the string as it was given."""
         starts, ends = self.of_words("start"), self.of_words("end")
         return None if starts is None or ends is None else list(zip(starts, ends, strict=True))
-
-    @property
-    def score(self) -> float | None:
-        score: float | None = self.of_sentence("score")
-        return score
 
     @property
     def text(self) -> str:
@@ -112,26 +116,19 @@ class Tree:
     def __iter__(self) -> Iterator["Word"]:
         return iter(self[:])
 
-    def _values(self) -> dict[str, Any]:
-        return {name: value for name in _LISTS if (value := getattr(self, name)) is not None}
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Tree) and self._values() == other._values()
-
     def __repr__(self) -> str:
-        return f"Tree({', '.join(f'{name}={value!r}' for name, value in self._values().items())})"
+        shown = (f"{name}={value!r}" for name, value in asdict(self).items() if value is not None)
+        return f"Tree({', '.join(shown)})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy takes its own sentence along, and not the whole batch."""
         own = self._lists.batch.take(np.array([self._sentence]))
         words, sentences = (
-            {
-                name: column.packed() if isinstance(column, Spans) else column
-                for name, column in some.items()
-            }
+            {name: _alone(column) for name, column in some.items()}
             for some in (own.words, own.sentences)
         )
-        return _only_tree, (replace(own, words=words, sentences=sentences),)
+        edited = {name: values for name, values in vars(self).items() if not name.startswith("_")}
+        return _only_tree, (replace(own, words=words, sentences=sentences),), edited
 
     @cached_property
     def _children(self) -> list[list[int]]:
@@ -187,6 +184,10 @@ def trees_of(batch: Batch) -> list[Tree]:
         batch = batch.adding(upos=Labels.of([*_given_upos(batch)]))
     lists, bounds = _Lists(batch), pairwise([0, *batch.lengths.cumsum().tolist()])
     return [Tree(lists, sentence, *words) for sentence, words in enumerate(bounds)]
+
+
+def _alone(column: Any) -> Any:
+    return column if isinstance(column, np.ndarray) else Labels.of(column.strings())
 
 
 def _only_tree(batch: Batch) -> Tree:

@@ -14,7 +14,7 @@ from swiftjax.formats.conllu_reader import read_conllu
 from swiftjax.formats.conllu_writer import write_conllu
 from swiftjax.formats.sources import Source
 from swiftjax.formats.treebank import read_trees
-from tests.helpers import DATA, as_conllu, refusal, words_of
+from tests.helpers import DATA, SAMPLE, as_conllu, refusal, words_of
 
 CLEAN = b"".join(
     (DATA / f"{name}.conllu").read_bytes()
@@ -73,6 +73,8 @@ def test_other_columns_are_refused_and_nothing_is_overwritten(parsed, tmp_path, 
             parse, path, "-o", output, *flags
         )
     assert output.read_text() == "earlier"
+    path.write_bytes(SAMPLE.read_bytes() * 9 + path.read_bytes())
+    assert "its columns are not CoNLL-U's" in refusal(parse, path, "-o", output)
     header = "# global.columns = ID FORM LEMMA UPOS XPOS FEATS HEAD DEPREL DEPS MISC\n"
     path.write_text(header + as_conllu(["Go"]))
     assert parsed(path)[0].startswith(header + "1\tGo\tgo\tVERB")

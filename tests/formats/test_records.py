@@ -136,6 +136,15 @@ def test_ids_are_kept_as_written_whatever_the_first_record_has(parsed, flags):
     )
 
 
+def test_records_on_one_line_differ_in_their_ids_and_a_list_must_end(parsed):
+    Path("a.json").write_text('[{"text": "Go"}, {"text": "Hi"}]')
+    assert documents(parsed("a.json")[0]) == ["a.json:1", "a.json:1.2"]
+    for cut in ('[{"id": 1, "text": "Go"},\n{"id', '[{"id": 1, "text": "Go"}\n,'):
+        Path("a.json").write_text(cut)
+        output, notices = parsed("a.json", "in.jsonl", "--on-error", "skip")
+        assert (documents(output), "a.json:2: it is not JSON" in notices) == ([*"1acd"], True)
+
+
 def test_a_comment_s_id_is_in_nfc_and_half_a_surrogate_pair_is_replaced(parsed, parser):
     Path("a.jsonl").write_text(json.dumps({"id": "e\u0301", "text": "Go"}))
     parsed("a.jsonl", "-o", "out.conllu")
@@ -155,7 +164,10 @@ def test_parquet_ids_of_any_kind_and_binary_text(parsed):
         "1970-01-01 00:00:01.000000001": pa.array([10**9 + 1], pa.timestamp("ns")),
         "0.1": pa.array([0.1], pa.float32()),
         "né": pa.array(["né".encode()]),
-        "00ff": pa.array([b"\0\xff"]),
+        r"a\xff": pa.array([b"a\xff"]),
+        "0.000000010": pa.array([Decimal("0.000000010")]),
+        "12345678901.0": pa.array([12345678901.0]),
+        str(UUID(int=7)): pa.array([UUID(int=7).bytes], pa.binary(16)),
     }
     for number, column in enumerate(ids.values()):
         parquet.write_table(
@@ -184,6 +196,7 @@ def test_an_unreadable_file_among_many_is_left_out_and_costs_no_output(parsed, f
         "a.jsonl.gz": gzip.compress(LINES)[:-9],
         "b.parquet": b"PAR1",
         "c.txt": "Go on".encode("utf-16-le"),
+        "d.conllup": (DATA / "other-columns.conllup").read_bytes(),
     }
     for name, data in bad.items():
         Path(name).write_bytes(data)
@@ -208,6 +221,7 @@ BAD_RECORDS = {
     b'{"id": null, "text": "Go"}': "'id' is null",
     b'{"id": 1, "text": 5}': "'text' is a number",
     b'{"id": 1, "text": "caf\xe9"}': "not UTF-8",
+    b"\0" * 50: "not one JSON object: Expecting value",
     b"[" * 100_000: "nests too deeply",
     b" " * (MAX_ITEM_BYTES + 1): "longer than the limit of 16 MiB",
 }
@@ -228,8 +242,8 @@ def test_bad_records_are_skipped_and_named(parsed, flags):
     parquet.write_table(pa.table({"id": [1, 2, 3], "text": ["Go", None, "Hi"]}), "bad.parquet", 1)
     output, notices = parsed("bad.jsonl", "bad.parquet", "--on-error", "skip", *flags)
     assert documents(output) == [*"acdacd13"]
-    assert re.findall(r"bad\.\w+:(\d+): ", notices) == [*map(str, range(5, 14)), "2"]
-    assert "skipped: 10" in notices
+    assert re.findall(r"bad\.\w+:(\d+): ", notices) == [*map(str, range(5, 15)), "2"]
+    assert "skipped: 11" in notices
 
 
 def test_what_is_wrong_with_parquet_gets_one_line(monkeypatch):

@@ -89,6 +89,7 @@ def test_tokens_keep_each_word_and_the_number_of_each_line(parsed, tmp_path, mon
     ]
 
 
+@pytest.mark.slow
 def test_given_words_are_looked_up_as_raw_text_is_and_come_back_as_given(parsed, tmp_path):
     parser, words = (
         swiftjax.load(precision="float32"),
@@ -110,6 +111,8 @@ def test_a_zero_width_space_parts_words(parser):
     (tree,) = parser.parse_text(text)
     assert tree.words == [text[a:b] for a, b in tree.spans] == ["Gulls", "eat", "fish"]
     assert tree.text == "Gullseatfish"
+    (batch,) = parser.stream([Chunk("text", "cat\u200b" * 200)], None)
+    assert batch.lengths.sum() == 200
 
 
 @pytest.mark.parametrize("pause", ["\n", "; ", ", "])
@@ -148,6 +151,7 @@ def test_no_bytes_crash_the_reader_or_go_missing(format):
         assert not (is_utf8 and read_conllu(Batch([Chunk("conllu", written.encode())])).problems)
 
 
+@pytest.mark.slow
 def test_text_with_no_blank_line_is_cut_between_sentences():
     found = forms(as_text(b"The gulls are\nloud today.\n" * 3000))
     assert found == ["The|gulls|are|loud|today|."] * 3000
@@ -208,6 +212,8 @@ def test_raw_text_on_a_pipe_needs_no_flag_and_agrees_with_the_library(parser):
         (b"#tag only", "text"),
         (b'{"so" she said}', "text"),
         (b"[1] A note.", "text"),
+        (b"[ ] Buy milk.", "text"),
+        (b"1 Fill in the blank _ with a word please.", "text"),
         (b"", "text"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -222,13 +228,15 @@ def test_each_compression_is_written_and_read_in_several_streams(parsed, tmp_pat
     from xopen import zstd
 
     library = {".gz": gzip, ".xz": lzma, ".bz2": bz2, ".zst": zstd}[suffix]
-    padding = b"\0" * 4 * (suffix == ".xz")
+    padding = b"\0" * 4 * (suffix != ".zst")
     data = b"".join(library.compress(text) + padding for text in (b"Go on.\n\n", b"We left.\n"))
     (path := tmp_path / f"a.txt{suffix}").write_bytes(data)
     parsed(path, "-o", output := tmp_path / f"out.conllu{suffix}")
     assert forms(library.decompress(output.read_bytes()).decode()) == ["Go|on|.", "We|left|."]
-    path.write_bytes(data[:-7])
-    assert f"it is not a whole {suffix} file" in refusal(parse, path)
+    later = len(library.compress(b"Go on.\n\n") + padding)
+    for damaged in (data[:-7], data[:later] + b"?" + data[later + 1 :]):
+        path.write_bytes(damaged)
+        assert f"it is not a whole {suffix} file" in refusal(parse, path)
 
 
 @pytest.mark.parametrize("name", ["x.csv", "x.JSONL", "x.json.gz", "x.parquet.gz", "x.conllu.zip"])
@@ -282,7 +290,7 @@ def test_sentence_ids_are_unique_in_an_output(parsed, tmp_path, in_parts):
 @pytest.mark.parametrize("space", ["\u00a0", "\u202f"])
 def test_a_no_break_space_parts_tokens_except_inside_a_number(space):
     line = "10~000 gulls~cry in 1999~12 times".replace("~", space)
-    assert forms(as_text(line.encode(), "tokens")) == ["10 000|gulls|cry|in|1999|12|times"]
+    assert forms(as_text(line.encode(), "tokens")) == [f"10{space}000|gulls|cry|in|1999|12|times"]
 
 
 def test_a_sentence_of_long_words_has_no_limit_on_its_bytes(parsed, tmp_path):

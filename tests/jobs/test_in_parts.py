@@ -85,6 +85,7 @@ def test_mending_or_adding_an_input_keeps_the_other_inputs_parts(parsed, tmp_pat
 
 
 @pytest.mark.parametrize("output", ["out.conllu", "out.parquet"])
+@pytest.mark.slow
 def test_parts_change_nothing_in_wrapped_text_with_no_blank_line(
     parsed, tmp_path, monkeypatch, output
 ):
@@ -99,6 +100,7 @@ def test_parts_change_nothing_in_wrapped_text_with_no_blank_line(
     assert Path(f"parts-{output}").read_bytes() == Path(output).read_bytes()
 
 
+@pytest.mark.slow
 def test_the_best_trees_and_their_confidence_outlive_their_parts(parsed, tmp_path):
     flags = [
         DATA / "keep-every-line.conllu",

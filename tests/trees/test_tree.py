@@ -33,8 +33,9 @@ def test_what_was_not_predicted_is_none(parser):
     assert (len(empty), empty.root, list(empty), bool(empty)) == (0, None, [], True)
 
 
-def test_a_copy_takes_its_own_sentence_and_not_its_batch(parser, tree):
+def test_a_copy_takes_its_own_sentence_and_not_its_batch(parser):
     last = parser.parse_text("Gulls cry. " * 400 + TEXT)[-1]
+    last.deprels[0] = "edited"
     copy = pickle.loads(data := pickle.dumps(last))
     assert (copy, copy.spans, copy.to_tokenlist()) == (last, last.spans, last.to_tokenlist())
-    assert len(data) < len(pickle.dumps(tree)) + 100
+    assert len(data) < 3000
