@@ -14,7 +14,7 @@ SHARED = Path(os.environ.get("SWIFTJAX_SHARED", Path(__file__).parents[2] / "sha
 
 def pytest_collection_modifyitems(items):
     """Start the longest files first, so that neither worker is left running one alone."""
-    names = "training sweep ray accelerator pipeline package alternatives release parser systems"
+    names = "training sweep ray accelerator splitting package alternatives release parser systems"
     first = [f"test_{name}.py" for name in names.split()]
     items.sort(
         key=lambda item: first.index(item.path.name) if item.path.name in first else len(first)

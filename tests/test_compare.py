@@ -94,6 +94,7 @@ def test_one_sentence_proves_nothing():
     assert bootstrap_intervals(np.array([[3.0]]), np.array([5])).tolist() == [[-1, 1]]
 
 
+@pytest.mark.slow
 def test_holm_agrees_with_statsmodels():
     random = np.random.default_rng(0)
     for count in (1, 2, 10, 30):

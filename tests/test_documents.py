@@ -9,9 +9,7 @@ import pyarrow as pa
 import pytest
 import regex
 
-import swiftjax
 from swiftjax import SwiftjaxError
-from tests.helpers import DATA
 
 TEXTS = [
     "I ate fish. Gulls don't.",
@@ -48,12 +46,11 @@ def visible(text):
     return unicodedata.normalize("NFD", "".join(one for one in pieces if one.strip("\u200c\u200d")))
 
 
-@pytest.mark.parametrize("model", [None, DATA / "format-1"], ids=["learnt", "rules"])
-def test_the_spans_give_back_every_word_and_no_character_is_lost(model):
+def test_the_spans_give_back_every_word_and_no_character_is_lost(parser):
     rng = random.Random(0)
     texts = ["".join(rng.choices(PIECES, k=rng.randint(0, 30))) for _ in range(1500)]
     texts.append("\r\n".join(texts) * 2)  # Long enough to be cut.
-    for text, trees in zip(texts, swiftjax.load(model).pipe_text(texts), strict=True):
+    for text, trees in zip(texts, parser.pipe_text(texts), strict=True):
         words = [pair for tree in trees for pair in zip(tree.words, tree.spans, strict=True)]
         assert visible("".join(word for word, _ in words)) == visible(text)
         for word, (start, end) in words:

@@ -76,6 +76,7 @@ def test_a_cycle_is_named():
     assert message.endswith("gold-cycle.conllu:6: the heads form a cycle: 1 -> 2 -> 1")
 
 
+@pytest.mark.slow
 def test_the_official_scorer_agrees_on_real_output(ewt, scores, tmp_path):
     parse.main([str(ewt("dev")), "-o", str(tmp_path / "out")])
     ours = scores(ewt("dev"), tmp_path / "out")

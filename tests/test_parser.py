@@ -37,6 +37,7 @@ def test_a_plain_sentence(parser):
     assert empty.heads == parser.parse([[]])[0].heads == parser.parse([]) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("beam", [1, 4])
 def test_a_parse_in_float32_does_not_depend_on_its_neighbours(beam):
     parser = swiftjax.load(precision="float32")

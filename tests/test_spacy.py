@@ -170,6 +170,7 @@ def test_a_pipeline_saved_with_no_model_in_it_still_loads(tmp_path):
     assert arcs(spacy.load(tmp_path)) == arcs(from_bytes) == arcs(nlp)
 
 
+@pytest.mark.slow
 def test_only_the_bad_document_goes_to_the_error_handler():
     nlp, texts, handled = pipeline(tags="upos"), ["I ate.", "We left.", TOO_LONG, "Go."], []
     assert len(list(nlp(TOO_LONG).sents)) > 1

@@ -98,6 +98,7 @@ def test_the_command_lists_the_same_trees_as_the_library(parser, parsed, tmp_pat
         parser.k_best([["a"]], 257)
 
 
+@pytest.mark.slow
 def test_the_official_validator_accepts_a_k_best_list(parsed, tmp_path):
     (tmp_path / "a.txt").write_text("I ate fish with chopsticks. Gulls cry.")
     (tmp_path / "in").write_text("# newdoc id = a\n" + parsed(tmp_path / "a.txt")[0])

@@ -164,6 +164,7 @@ print("flax" in sys.modules)
     assert [compiles(), compiles()] == [True, False]
 
 
+@pytest.mark.slow
 def test_a_program_that_came_from_jaxs_own_cache_is_never_saved_broken(monkeypatch):
     """The tests have JAX's cache on, as `train` does. Two models here compile to one program."""
     first = random_model("asd", scorer="factored")

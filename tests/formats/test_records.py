@@ -221,7 +221,6 @@ BAD_RECORDS = {
     b'{"id": null, "text": "Go"}': "'id' is null",
     b'{"id": 1, "text": 5}': "'text' is a number",
     b'{"id": 1, "text": "caf\xe9"}': "not UTF-8",
-    b"\0" * 50: "not one JSON object: Expecting value",
     b"[" * 100_000: "nests too deeply",
     b" " * (MAX_ITEM_BYTES + 1): "longer than the limit of 16 MiB",
 }
@@ -242,8 +241,14 @@ def test_bad_records_are_skipped_and_named(parsed, flags):
     parquet.write_table(pa.table({"id": [1, 2, 3], "text": ["Go", None, "Hi"]}), "bad.parquet", 1)
     output, notices = parsed("bad.jsonl", "bad.parquet", "--on-error", "skip", *flags)
     assert documents(output) == [*"acdacd13"]
-    assert re.findall(r"bad\.\w+:(\d+): ", notices) == [*map(str, range(5, 15)), "2"]
-    assert "skipped: 11" in notices
+    assert re.findall(r"bad\.\w+:(\d+): ", notices) == [*map(str, range(5, 14)), "2"]
+    assert "skipped: 10" in notices
+
+
+def test_nul_bytes_that_open_a_part_cost_only_their_line(parsed):
+    Path("a.jsonl").write_bytes(LINES * 9 + b"\0" * 50 + b"\n" + LINES)
+    flags = ["a.jsonl", "--on-error", "skip"]
+    assert documents(parsed(*flags, *IN_PARTS[:3], len(LINES) * 9 - 9)[0]) == [*"acd"] * 10
 
 
 def test_what_is_wrong_with_parquet_gets_one_line(monkeypatch):

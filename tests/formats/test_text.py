@@ -298,6 +298,7 @@ def test_a_sentence_of_long_words_has_no_limit_on_its_bytes(parsed, tmp_path):
     assert [len(tree) for tree in conllu.parse(parsed(tmp_path / "a.txt")[0])] == [60]
 
 
+@pytest.mark.slow
 def test_an_over_long_sentence_of_text_passes_through_in_its_place(parsed, tmp_path):
     (tmp_path / "a.lines").write_text("Héllo!\n\n" + "a " * 2001 + "\n\nBye")
     output, notices = parsed(tmp_path / "a.lines", "--on-error", "skip", "--confidence")
@@ -327,6 +328,7 @@ def test_broken_conllu_saved_as_txt_is_not_taken_for_prose(tmp_path):
     assert "a.txt:2: " in refusal(parse, tmp_path / "a.txt")
 
 
+@pytest.mark.slow
 def test_ranking_ranked_trees_again_replaces_their_ranks(parsed, tmp_path):
     (tmp_path / "a.tok").write_text("I ate fish")
     parsed(tmp_path / "a.tok", "--k-best", 2, "-o", tmp_path / "b")

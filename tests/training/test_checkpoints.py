@@ -118,6 +118,7 @@ def flip_last_byte(path):
     path.write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", [(1, 2), pytest.param((0, 1), marks=pytest.mark.slow)])
 def test_a_run_resumes_inside_an_epoch_bit_for_bit(place, killed, original, capsys):
     resume(folder := killed(*place))

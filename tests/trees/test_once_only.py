@@ -119,6 +119,7 @@ def test_no_search_gives_a_head_a_relation_twice(system, scorer, beam):
     assert any("nsubj" in tree.deprels for tree in bound)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scorer", ["factored", pytest.param("additive", marks=pytest.mark.slow)])
 def test_a_given_label_takes_its_heads_place_and_no_other(scorer):
     sentences = (
