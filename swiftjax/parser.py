@@ -185,18 +185,17 @@ class Parser:
 
         `ids` has one for each text. Without it, `doc_id` counts the texts from 0.
         """
-        from swiftjax.formats.table import id_array, pa, table_schema, write_table
+        from swiftjax.formats.table import as_list, id_array, pa, table_schema, write_table
 
         task, names = self.task(beam, on_error=on_error, **options), id_array(ids)
         if isinstance(texts, pa.Array | pa.ChunkedArray):
-            texts = texts.to_pylist()
+            texts = as_list(texts)
         if names is not None and isinstance(texts, Sized):
             _check_ids(len(names), len(texts))
         schema, documents = table_schema(pa.int64(), task.confidence), 0
         tables = [schema.empty_table()]
-        for batch in self.stream(
-            _documents(texts, [] if names is None else names.to_pylist()), task
-        ):
+        chunks = _documents(texts, [] if names is None else as_list(names))
+        for batch in self.stream(chunks, task):
             tables.append(write_table(batch, schema))
             documents = int(batch.chunks[-1].document_id) + 1
         table = pa.concat_tables(tables[1:] or tables)

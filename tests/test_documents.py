@@ -113,6 +113,12 @@ def test_a_document_with_no_sentence_end_keeps_its_rows(parser):
     assert (len(table), max(table["sentence"].to_pylist()) > 1) == (2101, True)
 
 
+def test_arrow_texts_may_be_bytes_and_their_ids_times(parser):
+    ids = pa.array([1, 2], pa.timestamp("ns"))
+    table = parser.table(pa.array(["Café".encode(), b"\xff"]), ids, on_error="skip")
+    assert (table["form"].to_pylist(), table["doc_id"][0]) == (["Café"], ids[0])
+
+
 def test_a_bad_sentence_is_skipped_in_its_place(parser, caplog):
     trees = parser.pipe([["Go"], ["a\tb"], [], ["Stop"]], on_error="skip")
     assert [tree and tree.words for tree in trees] == [["Go"], None, [], ["Stop"]]

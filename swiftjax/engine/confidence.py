@@ -41,11 +41,9 @@ class _Rivals:
         bases = [base_label(label) for label in engine.model.vocabulary.labels]
         # A given label is -1, and so takes the last place.
         self.label_names, self.bases = np.unique([*bases, ""], return_inverse=True)
-        self._heads, self._labels, scores = (
-            beam.heads,
-            self.bases[beam.labels],
-            np.asarray(beam.scores),
-        )
+        self._heads = beam.heads
+        self._labels = self.bases[beam.labels]
+        scores = np.asarray(beam.scores)
         self._scores = np.repeat(scores - scores[0], lengths, axis=1).astype(np.float64)
         self._lengths, self._numbers = np.repeat(lengths, lengths), batch.word_numbers()
 
@@ -94,10 +92,8 @@ def calibrate(engine: Engine, trees: Sequence[Sentence]) -> dict[str, Any]:
     """Fit the regression to the arcs that the model finds for trees that it did not learn from."""
     from scipy.optimize import minimize
 
-    forms, search = (
-        Spans.of([form for tree in trees for form in tree.forms]),
-        engine.search(engine.model.config.own_beam),
-    )
+    forms = Spans.of([form for tree in trees for form in tree.forms])
+    search = engine.search(engine.model.config.own_beam)
     lookup = clean_words(forms, engine.model.vocabulary.normal_form)
     batch = Batch([], np.array([*map(len, trees)]), {"lookup": lookup})
     _, (heads,), (found,), _ = engine.predict(batch, search)

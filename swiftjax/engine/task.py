@@ -91,10 +91,8 @@ class Task:
 
     def with_trees(self, engine: Engine, batch: Batch, parses: Parses) -> Batch:
         """If the beam was kept, a sentence comes once for each of its trees."""
-        names, columns = (
-            engine.model.vocabulary.labels,
-            {"head": parses.heads, "deprel": parses.labels},
-        )
+        names = engine.model.vocabulary.labels
+        columns = {"head": parses.heads, "deprel": parses.labels}
         if given := batch.words.get("kept_label"):
             is_given = parses.labels == GIVEN_LABEL
             columns["deprel"] = np.where(is_given, len(names) + given.numbers, parses.labels)

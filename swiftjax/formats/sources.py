@@ -56,11 +56,9 @@ class Source:
         suffix = uncompressed_name(path).suffix.lower()
         if (format or SUFFIXES.get(suffix)) == "parquet":
             return cls(path, "parquet", fields)
-        pieces, start, is_pipe = (
-            read_pieces(path),
-            b"",
-            path == STANDARD_STREAM or not path.is_file(),
-        )
+        pieces = read_pieces(path)
+        start = b""
+        is_pipe = path == STANDARD_STREAM or not path.is_file()
         # A file's fault shows again when it is read.
         with nullcontext() if is_pipe else suppress(SwiftjaxError, OSError):
             while len(start) < PIECE_BYTES and (piece := next(pieces, b"")):

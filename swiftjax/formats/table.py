@@ -1,5 +1,6 @@
 """Write a batch as an Arrow table, with a row for each word."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,16 @@ def id_array(ids: Any) -> Any:
         return pa.array(ids, None if ids else pa.string())
     except (pa.ArrowException, OverflowError, TypeError):
         return pa.array(map(str, ids))
+
+
+def as_list(column: Any) -> list[Any]:
+    """Read texts or ids from Arrow. Bytes that are not UTF-8 stay, to be refused in their place."""
+    is_time = pa.types.is_temporal(column.type)  # Python would refuse nanoseconds.
+    values: list[Any] = (column.cast(pa.string()) if is_time else column).to_pylist()
+    for place in (place for place, value in enumerate(values) if isinstance(value, bytes)):
+        with suppress(UnicodeDecodeError):
+            values[place] = values[place].decode()
+    return values
 
 
 def write_table(batch: Batch, schema: Any) -> Any:

@@ -25,10 +25,8 @@ def convert_parts(inputs: Sequence[Any], settings: dict[str, Any], folder: Path)
     converted, kind, characters = [], settings["output format"], 0
     for number, new in enumerate(_same_parts(inputs, settings, folder)):
         old, part = folder / f"part-{number:06}.{kind}", new.part
-        start, characters = (
-            part.source.empty_chunk._replace(opens_document=False),
-            characters * bool(part.start),
-        )
+        start = part.source.empty_chunk._replace(opens_document=False)
+        characters *= bool(part.start)
         with suppress(OSError, ValueError, LookupError):
             data, notes = old.read_bytes(), json.loads(old.with_suffix(".json").read_bytes())
             if notes["crc32"] == zlib.crc32(data) if "crc32" in notes else _is_whole(data, part):
