@@ -79,6 +79,10 @@ def learn_lemmatizer(
     regular, irregular = accounted_for(pairs)
     learnt = regular | irregular
     counts = Counter({key: count for key, count in counts.items() if key[:2] in learnt})
+    # No edit makes `mouse`, so `Mice` is listed too, with no vote against what was seen.
+    for form, target, *tagged in [key for key in counts if key[:2] in irregular]:
+        for case in (str.lower, str.capitalize, str.upper):
+            counts[case(form), case(target) if "\t" in target else target, *tagged] += 0
     if all(_PERSONAL.search(target) for _, target, *_ in counts):
         counts["_", "_", 0, 0] = 1  # Lookups need a table that is not empty.
     forms, targets, *columns = zip(*counts, strict=True)

@@ -84,6 +84,12 @@ def test_irregular_forms_stay():
     assert lemmas_of(learn(PLAIN + pairs), *forms) == list(targets)
 
 
+def test_an_irregular_form_is_known_in_any_case():
+    saved = learn([*PLAIN, ("mice", "mouse"), ("mice", "mouse"), ("Went", "go"), ("au", "à\tle")])
+    found = lemmas_of(saved, "Mice", "MICE", "went", "Au", "AU")
+    assert found == ["mouse", "mouse", "go", "À\tle", "À\tLE"]
+
+
 @pytest.mark.parametrize(
     ("form", "lemma", "marks"),
     [
