@@ -19,7 +19,7 @@ from ray.exceptions import RayError
 from swiftjax import SwiftjaxError, ray_data
 from swiftjax.support.machine import core_count
 
-STALLED = Path("stalled").absolute()
+STALLED, STARTED = Path("stalled").absolute(), Path("started").absolute()
 
 
 @contextmanager
@@ -46,16 +46,17 @@ def of_each_process(ask):
     return answers
 
 
-def title(process):
-    return " ".join(process.cmdline()).strip()
-
-
 def listening(process):
     return [end.laddr.ip for end in process.net_connections() if end.status == "LISTEN"]
 
 
 class Stalling(ray_data._Worker):
     """The first to meet a late document stops in that batch, and says who it is."""
+
+    def __init__(self, *arguments):
+        STARTED.mkdir(exist_ok=True)
+        (STARTED / str(os.getpid())).touch()
+        super().__init__(*arguments)
 
     def __call__(self, batch):
         words = super().__call__(batch)
@@ -76,7 +77,7 @@ def kill_the_stalled_worker(has_ended):
             return None
     addresses = of_each_process(listening) | {None: listening(psutil.Process())}
     seen = {
-        "workers": sum("MapWorker" in name for name in of_each_process(title).values()),
+        "workers": len(list(STARTED.iterdir())),  # Ray may have let an idle one go by now.
         "files": len(list(Path("words.partial").glob("*.parquet"))),
         "addresses": sorted({address for some in addresses.values() for address in some}),
     }

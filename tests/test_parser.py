@@ -250,6 +250,8 @@ def test_writing_to_dev_stdout_keeps_what_the_file_held(tmp_path):
     (tmp_path / "all").write_text("earlier\n")
     with (tmp_path / "all").open("ab") as stream:
         subprocess.run(
-            command("parse", "-o", "/dev/stdout"), input=b"# later\n", stdout=stream, check=True
+            command("parse", "-o", "/dev/stdout"), input=b"Later.\n", stdout=stream, check=True
         )
-    assert (tmp_path / "all").read_text() == "earlier\n# later\n"
+    written = (tmp_path / "all").read_text()
+    assert written.startswith("earlier\n#")
+    assert "# text = Later.\n" in written

@@ -62,7 +62,7 @@ def tokens_of(tree):
         for n, cells in enumerate(columns)
     ]
     tokens = [(word["form"], [word]) for word in words]
-    for first, last, form in reversed(tree.multiword_tokens):
+    for first, last, form, _ in reversed(tree.multiword_tokens):
         tokens[first - 1 : last] = [(form, words[first - 1 : last])]
     return tokens
 

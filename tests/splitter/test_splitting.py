@@ -109,13 +109,13 @@ def test_one_command_learns_it_all_and_goes_on_after_a_kill(parsed, tmp_path, mo
     Path("a.txt").write_text(text)
     parsed("a.txt", "--model", "run", "-o", "out")
     output = Path("out").read_text()
-    assert re.findall(r"(?m)^\d+-\d+\t\w+", output) == ["2-3\tdu"]
+    assert re.findall(r"(?m)^\d+-\d+\t\w+", output) == ["2-3\tdu", "1-2\tkodalo"]
     assert [token["id"] for token in first.to_tokenlist()] == [
         token["id"] for token in conllu.parse(output)[0]
     ]
-    parsed("a.txt", "--model", "run", "--ranges", "--tags", "all", "-o", "out")
-    assert re.findall(r"(?m)^\d+-\d+\t\w+", Path("out").read_text()) == ["2-3\tdu", "1-2\tkodalo"]
     subprocess.run([tool("udvalidate"), "--lang", "ud", "--level", "2", "out"], check=True)
+    parsed("a.txt", "--model", "run", "--no-ranges", "-o", "out")
+    assert re.findall(r"(?m)^\d+-\d+\t\w+", Path("out").read_text()) == ["2-3\tdu"]
 
 
 @pytest.mark.slow

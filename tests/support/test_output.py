@@ -12,9 +12,9 @@ from tests.helpers import SAMPLE
 
 SIZE = 2**20
 COMMAND = """
-import gzip, os, resource, sys
+import os, resource, sys
 from pathlib import Path
-from swiftjax.support.files import atomic_write
+from swiftjax.formats.streams import open_output
 from swiftjax.support.reporting import reporting
 
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
@@ -39,12 +39,13 @@ def test_standard_output_that_fills_up_is_an_error(write, unbuffered, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "write", ["file.write(bytes(1001))", f"gzip.open(file, 'wb').write(os.urandom({SIZE}))"]
+    ("name", "size"), [("out", 1001), *((f"out.{end}", SIZE) for end in ("gz", "xz", "bz2", "zst"))]
 )
-def test_a_file_that_fills_up_is_named_and_kept(write, tmp_path):
-    (tmp_path / "out").write_text("old")
-    with started(f"with atomic_write(Path('out')) as file: {write}", cwd=tmp_path) as process:
-        assert process.stderr.read() == b"command: out: File too large\n"
+def test_a_file_that_fills_up_is_named_and_kept(name, size, tmp_path):
+    (tmp_path / name).write_text("old")
+    write = f"with open_output(Path('{name}')) as file: file.write(os.urandom({size}))"
+    with started(write, cwd=tmp_path) as process:
+        assert process.stderr.read().decode() == f"command: {name}: File too large\n"
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 

@@ -95,7 +95,7 @@ def eager_for_subjects(system, scorer):
         if name.startswith("scorer") and array.shape == (len(model.vocabulary.labels),):
             array[[0, model.vocabulary.labels.index("nsubj")]] += 40, 20
         elif name in ("scorer.distance", "scorer.k"):
-            array *= 30
+            array[:] = np.random.default_rng(0).normal(0, 5, array.shape)
     return model
 
 
