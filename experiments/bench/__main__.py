@@ -169,7 +169,7 @@ def main() -> None:
     }
     write_json(arguments.out / "bench.json", results)
     report.plot(arguments.out)
-    print(report.table(results))
+    print(report.table(results), report.beside_release(results), sep="\n\n")
 
 
 if __name__ == "__main__":

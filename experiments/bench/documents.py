@@ -117,12 +117,11 @@ def table(results: dict[str, Any]) -> str:
         return f"{rate:,.0f} words/s, {rate / spacy:.1f}× spaCy"
 
     small, whole = (runs[name]["seconds"] for name in ("small_files", "one_file"))
-    calls = (f"{1000 / rates[name]:.2f}" for name in ("calls", "release_calls", "spacy_calls"))
+    calls = (f"{1000 / rates[name]:.2f}" for name in ("calls", "spacy_calls"))
     rows = {
         "Warm from raw text": f"{rates['raw_text']:,.0f} words/s",
-        "Against the release": ratio(each, "raw_text", "release_raw_text"),
         "With all tags and lemmas": f"{rates['all_tags']:,.0f} words/s",
-        "One short sentence a call": "{} ms. The release: {}. spaCy: {}".format(*calls),
+        "One short sentence a call": "{} ms. spaCy: {}".format(*calls),
         "Time of `pipe_text` against the text joined": ratio(each, "joined", "documents"),
         f"Time of {FILES} files against one": f"{small / whole:.2f}× ({small:.1f} s and {whole:.1f} s)",
         "spaCy's `nlp.pipe`, warm": f"{spacy:,.0f} words/s",
@@ -149,13 +148,17 @@ def main() -> None:
     arguments = parser.parse_args()
     ((train, *_), _), work = find_splits(arguments.treebank), arguments.work.resolve()
     work.mkdir(parents=True, exist_ok=True)
-    results = {
+    results: dict[str, Any] = {
         "machine": machine(),
         "rates": warm(train, work, arguments.spacy_model, arguments.rounds),
         "processes": processes(train, work, arguments.rounds),
     }
     write_json(arguments.out / "documents.json", results)
-    print(table(results))
+    print(table(results), end="\n\n")
+    for job in ("raw_text", "calls"):
+        print(
+            f"Speed of {job} against the release:", ratio(results["rates"], job, f"release_{job}")
+        )
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ def ratio(rates: dict[str, list[float]], first: str, second: str) -> str:
 
 def table(results: dict[str, Any]) -> str:
     warm, runs, rates = results["warm"], results["processes"], _rates(results)
-    names = ("swiftjax", "release", "spacy", "udpipe")
+    names = ("swiftjax", "spacy", "udpipe")
     files, starts = ([runs[f"{name}/{size}/1"] for name in names] for size in (10**6, 1))
     side_by_side = {
         "Warm, words/s": [f"{rates[name]:,.0f}" for name in ("greedy", *names[1:])],
@@ -44,7 +44,6 @@ def table(results: dict[str, Any]) -> str:
     seconds["decode"] = 1 / rates["device"] - seconds["encoder"]
     ours = {
         "Warm speed against spaCy": against("greedy", "spacy"),
-        "Warm speed against the release": against("greedy", "release"),
         "Warm in `--precision float32`": f"{rates['float32']:,.0f} words/s",
         "Two cores against one, 5 million words from file to file": two_cores(
             "swiftjax", 5 * 10**6
@@ -57,7 +56,6 @@ def table(results: dict[str, Any]) -> str:
         "Peak memory on two cores, one and ten million words": megabytes(
             *(f"swiftjax/{size}/2" for size in (10**6, 10**7))
         ),
-        "The release's, a million words": megabytes(f"release/{10**6}/2"),
         "`--help`": f"{runs['help']['seconds']:.2f} s",
         "Microseconds a word": ", ".join(
             f"{stage} {1e6 * time:.2f}" for stage, time in seconds.items()
@@ -65,10 +63,7 @@ def table(results: dict[str, Any]) -> str:
         "Multiply-adds a word, outside the loop": f"{warm['multiply_adds']:,}",
         "Ceiling of float32 products": f"{rates['ceiling'] / 1e9:.0f} billion multiply-adds a second",
     }
-    lines = [
-        "| One core | swiftjax | The latest release | spaCy | UDPipe |",
-        "|---|--:|--:|--:|--:|",
-    ]
+    lines = ["| One core | swiftjax | spaCy | UDPipe |", "|---|--:|--:|--:|"]
     lines += [f"| {name} | {' | '.join(cells)} |" for name, cells in side_by_side.items()]
     lines += [
         "",
@@ -76,6 +71,20 @@ def table(results: dict[str, Any]) -> str:
         "|---|---|",
         *(f"| {name} | {cell} |" for name, cell in ours.items()),
     ]
+    return "\n".join(lines)
+
+
+def beside_release(results: dict[str, Any]) -> str:
+    """The check that a change has cost no speed or memory."""
+    lines = [
+        f"Warm speed against the release: {ratio(results['warm']['rates'], 'greedy', 'release')}"
+    ]
+    for name, old in results["processes"].items():
+        if name.startswith("release/"):
+            _, words, cores = name.split("/")
+            new = results["processes"][f"swiftjax/{words}/{cores}"]
+            both = (f"{run['seconds']:.2f} s and {run['megabytes']:.0f} MB" for run in (new, old))
+            lines.append(f"Words {words}, cores {cores}: {', against '.join(both)}")
     return "\n".join(lines)
 
 
