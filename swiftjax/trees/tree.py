@@ -40,7 +40,10 @@ class _Slice:
     def __get__(self, tree: "Tree | None", _: type) -> Any:
         if tree is None:
             return self
-        setattr(tree, self._name, found := tree.of_words(self._column))
+        # Written out, since `of_words` and `setattr` would double the time.
+        values = tree._lists[self._column]
+        found = None if values is None else values[tree._start : tree._end]
+        tree.__dict__[self._name] = found
         return found
 
 
