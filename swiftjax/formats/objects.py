@@ -62,9 +62,7 @@ def _chunks(sentences: Iterable[Any], keep_heads: KeepHeads) -> Iterator[Chunk]:
 
 def read_words(batch: Batch, keep_heads: bool) -> Batch:
     sentences = [sentence for chunk in batch.chunks for sentence in chunk.content]
-    lengths, lines, token_lists, heads, labels = (
-        zip(*sentences, strict=True) if sentences else [()] * 5
-    )
+    lengths, lines, token_lists, heads, labels = ([s[n] for s in sentences] for n in range(5))
     words: dict[str, Any] = {"form": Spans.ended_by_tabs("".join(lines))}
     if keep_heads:
         words["kept_head"] = np.fromiter(chain.from_iterable(heads), np.int32)

@@ -82,7 +82,9 @@ class Spans:
         return as_text(self.codes)
 
     def strings(self) -> list[str]:
-        text = self.text()
+        text, tabs = self.text(), np.flatnonzero(self.codes == ord("\t"))
+        if np.array_equal([self.starts, self.ends], [np.append(0, tabs + 1)[:-1], tabs]):
+            return text.split("\t")[:-1]  # Several times as fast.
         return [text[a:b] for a, b in zip(self.starts.tolist(), self.ends.tolist(), strict=True)]
 
     def take(self, places: Int[np.ndarray, " taken"] | slice) -> Self:

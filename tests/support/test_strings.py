@@ -33,3 +33,10 @@ def test_long_words_that_defeat_a_polynomial_hash_stay_apart(size, letters):
     ]
     distinct, places = Spans.of(words).distinct()
     assert (len(distinct), distinct.take(places).strings()) == (2, words)
+
+
+def test_spans_between_tabs_give_their_own_strings():
+    spans = Spans.ended_by_tabs("a\t\tbc\tleft over")
+    assert spans.strings() == ["a", "", "bc"]
+    assert spans.take([2, 1, 0]).strings() == ["bc", "", "a"]
+    assert Spans(spans.codes, spans.ends - [0, 0, 1], spans.ends).strings() == ["", "", "c"]
