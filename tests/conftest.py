@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -5,7 +6,7 @@ import jax
 import pytest
 
 import swiftjax
-from swiftjax import parse
+from swiftjax import evaluate, parse
 from swiftjax.support.compile_cache import use_compile_cache
 from tests.helpers import SAMPLE, TINY, run
 
@@ -78,5 +79,14 @@ def parsed(capsysbinary):
     def call(*arguments):
         parse.main([*map(str, arguments)])
         return [text.decode() for text in capsysbinary.readouterr()]
+
+    return call
+
+
+@pytest.fixture
+def scores(capsys):
+    def call(*arguments):
+        evaluate.main([*map(str, arguments), "--json"])
+        return json.loads(capsys.readouterr().out)
 
     return call

@@ -18,15 +18,6 @@ GOLD = [
 
 
 @pytest.fixture
-def scores(capsys):
-    def call(*arguments):
-        evaluate.main([*map(str, arguments), "--json"])
-        return json.loads(capsys.readouterr().out)
-
-    return call
-
-
-@pytest.fixture
 def files(tmp_path):
     def write(gold, predicted):
         (tmp_path / "gold").write_text(as_conllu(*gold))

@@ -111,15 +111,6 @@ def write(path, sentences):
 
 
 @pytest.fixture
-def scores(capsys):
-    def call(*arguments):
-        evaluate.main([*map(str, arguments), "--json"])
-        return json.loads(capsys.readouterr().out)
-
-    return call
-
-
-@pytest.fixture
 def files(tmp_path):
     """Write two texts. `|` parts sentences, and `du=de+le` is a multiword token."""
 
