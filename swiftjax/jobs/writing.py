@@ -64,7 +64,7 @@ def write_outputs(
     with closing(ordered_map(written, by_output(batches), threads)) as results:
         for number, pieces in groupby(results, lambda piece: piece.output):
             lost_before = lost
-            with suppress(_UnreadError), _writer(outputs[number], schema) as write:
+            with suppress(_UnreadError), _writer(outputs[number], schema, threads) as write:
                 for piece in pieces:
                     write(piece.data)
                     skipped, lost = skipped + piece.problems, lost + piece.lost_files
@@ -92,12 +92,12 @@ def write_outputs(
 
 
 @contextmanager
-def _writer(output: Output, schema: Any) -> Iterator[Callable[[Any], Any]]:
+def _writer(output: Output, schema: Any, threads: int) -> Iterator[Callable[[Any], Any]]:
     with open_output(output.path) as stream:
         if schema is None:
             yield stream.write
         else:
-            from swiftjax.formats.parquet import parquet_writer
+            from swiftjax.formats.parquet_writer import parquet_writer
 
-            with parquet_writer(stream, schema) as write:
+            with parquet_writer(stream, schema, threads) as write:
                 yield write
