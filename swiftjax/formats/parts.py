@@ -73,7 +73,7 @@ def parts_of(source: Source, part_bytes: int) -> list[Part]:
 
 def row_groups(source: Source) -> list[tuple[int, int]]:
     """Return the rows and the bytes of each."""
-    from swiftjax.formats.parquet import open_parquet
+    from swiftjax.formats.parquet_reader import open_parquet
 
     with open_parquet(source.path) as file:
         groups = map(file.metadata.row_group, range(file.num_row_groups))

@@ -93,7 +93,7 @@ class Source:
             raise self.fault
         start = start or self.empty_chunk
         if self.format == "parquet":
-            from swiftjax.formats.parquet import read_parquet
+            from swiftjax.formats.parquet_reader import read_parquet
 
             rows = read_parquet(self.path, self.fields, part if isinstance(part, range) else None)
             return chunks_of(rows, start.source, self.fields)

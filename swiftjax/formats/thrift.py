@@ -49,7 +49,7 @@ def _read_varint(source: BytesIO) -> int:
 
 def write_struct(fields: Struct) -> bytes:
     """A struct inside it may be given as the bytes that it was written to."""
-    pieces, last = [], 0
+    pieces, last = list[bytes](), 0
     for number, field in fields.items():
         step, kind, last = number - last, field.kind, number
         header = (

@@ -79,7 +79,7 @@ def _of_conllu(data: bytes, start: Chunk) -> Batch:
 
 
 def _of_table(path: Path, part: Part, characters: int) -> Batch:
-    from swiftjax.formats.parquet import pq
+    from swiftjax.formats.parquet_reader import pq
 
     table, start = pq.read_table(path), part.source.empty_chunk
     words = {

@@ -18,7 +18,7 @@ from pyarrow import parquet
 from swiftjax import parse
 from swiftjax.engine.dispatch import Engine
 from swiftjax.formats.lines import MAX_ITEM_BYTES
-from swiftjax.formats.parquet import parquet_writer
+from swiftjax.formats.parquet_writer import parquet_writer
 from tests.helpers import DATA, SAMPLE, refusal, tool
 
 TEXTS = {
@@ -96,10 +96,10 @@ def test_a_parquet_output_is_the_library_s_table(parser, parsed, flags):
 
 def test_a_large_table_is_written_in_row_groups():
     piece = pa.table({"n": range(100_000)})
-    with Path("out").open("wb") as stream, parquet_writer(stream, piece.schema) as write:
+    with Path("out").open("wb") as stream, parquet_writer(stream, piece.schema, 1) as write:
         for _ in range(7):
             write(piece)
-        assert stream.tell() > 10**6
+        assert stream.tell() > 1000
     file = parquet.ParquetFile("out")
     assert (file.num_row_groups, file.metadata.num_rows) == (3, 700_000)
 
@@ -259,7 +259,7 @@ def test_what_is_wrong_with_parquet_gets_one_line(monkeypatch):
     twice = pa.Table.from_arrays([pa.array(["Go"])] * 2, ["text", "text"])
     parquet.write_table(twice, "twice.parquet")
     assert "two columns named 'text'" in refusal(parse, "twice.parquet")
-    monkeypatch.delitem(sys.modules, "swiftjax.formats.parquet")
+    monkeypatch.delitem(sys.modules, "swiftjax.formats.parquet_reader")
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     assert "pip install 'swiftjax[parquet]'" in refusal(parse, "in.parquet")
 

@@ -1,10 +1,10 @@
-"""Read documents from a Parquet file, and write tables to one."""
+"""Read documents from a Parquet file."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 from uuid import UUID
 
 from swiftjax.errors import SwiftjaxError, import_extra
@@ -16,7 +16,6 @@ pa = import_extra("pyarrow", "Parquet", "parquet")
 pq = import_extra("pyarrow.parquet", "Parquet", "parquet")
 
 _ROWS_AT_A_TIME = 256
-_ROW_GROUP = 2**18
 
 
 @contextmanager
@@ -85,21 +84,3 @@ def _as_id(scalar: Any) -> Any:
         case Decimal():
             return f"{value:f}"
     return str(value) if type(value) in (int, float, UUID) else value
-
-
-@contextmanager
-def parquet_writer(stream: BinaryIO, schema: Any) -> Iterator[Callable[[Any], None]]:
-    """Gather tables into row groups, so that memory does not grow with the file."""
-    waiting: list[Any] = []
-
-    def write(table: Any, least: int = _ROW_GROUP) -> None:
-        waiting.append(table)
-        if sum(map(len, waiting)) >= least:
-            file.write_table(pa.concat_tables(waiting))
-            waiting.clear()
-        elif len(waiting) > 64:  # Many small tables take more room than their rows.
-            waiting[:] = [pa.concat_tables(waiting).combine_chunks()]
-
-    with pq.ParquetWriter(stream, schema, write_page_checksum=True) as file:
-        yield write
-        write(schema.empty_table(), least=1)
