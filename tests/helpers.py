@@ -14,6 +14,7 @@ import pytest
 from swiftjax.batch import Batch
 from swiftjax.config import PRESETS, Config
 from swiftjax.model.network import build_network
+from swiftjax.support.cluster import _own_address
 from swiftjax.support.spans import Spans
 from swiftjax.training.initial_model import new_model
 from swiftjax.training.runs.request import SAMPLE
@@ -68,6 +69,11 @@ def kill_when(is_time, name, *arguments):
             assert process.poll() is None, "the command ended before it could be killed"
             time.sleep(0.002)
         process.kill()
+
+
+def has_loopback_name():
+    """Only then do processes on loopback train together on a CPU."""
+    return (_own_address() or "").startswith(("127.", "::1"))
 
 
 def run_two_processes(name, *arguments, status=0):

@@ -12,12 +12,12 @@ import jax
 import psutil
 import pyarrow as pa
 import ray
-from jax._src.xla_bridge import backends_are_initialized
 from pyarrow import parquet
 from ray.exceptions import RayError
 
 from swiftjax import SwiftjaxError, ray_data
 from swiftjax.support.machine import core_count
+from swiftjax.support.runtime import has_started
 
 STALLED, STARTED = Path("stalled").absolute(), Path("started").absolute()
 
@@ -163,4 +163,4 @@ if __name__ == "__main__":
         seen["alone"] = share_of_a_worker(workers=None)
     with cluster(cores=5, gpus=2):
         seen["gpu"] = share_of_a_worker()
-    Path("seen.json").write_text(json.dumps(seen | {"started_jax": backends_are_initialized()}))
+    Path("seen.json").write_text(json.dumps(seen | {"started_jax": has_started()}))

@@ -1,6 +1,7 @@
 """The shape of the package: imports point down, and a name means one thing."""
 
 import ast
+import re
 from collections import Counter
 
 from tests.helpers import ROOT
@@ -49,6 +50,21 @@ def test_imports_point_down():
         if depth(name) < depth(path.parts[0].removesuffix(".py"))
     ]
     assert upward == []
+
+
+def test_nothing_private_to_jax_is_used():
+    """Such a name may change in any patch release."""
+    private = re.compile(
+        r"\b(jax|flax|optax|orbax)(\.\w+)*(\.| import )_[a-z]|(import|from) jaxlib"
+    )
+    found = [str(path) for path, module in MODULES.items() if private.search(ast.unparse(module))]
+    found += [
+        f"{path} passes {node.arg}"
+        for path, module in MODULES.items()
+        for node in ast.walk(module)
+        if isinstance(node, ast.keyword) and (node.arg or "").startswith("_")
+    ]
+    assert found == []
 
 
 def test_no_two_classes_share_a_name():

@@ -60,7 +60,22 @@ def matmul(a: Float[Array, "*rows inner"], b: Float[Array, "inner ..."]) -> Arra
     return dot_general(a, b, (((a.ndim - 1,), (0,)), ((), ())))
 
 
-einsum = partial(jnp.einsum, _dot_general=dot_general)
+def einsum(subscripts: str, a: Array, b: Array) -> Array:
+    """`jnp.einsum` through our `dot_general`. Each letter is in two or three of the terms, once."""
+    of_a, of_b, wanted = subscripts.replace("->", ",").split(",")
+    shared = set(of_a) & set(of_b)
+    summed, batch = sorted(shared - set(wanted)), [name for name in wanted if name in shared]
+    names = batch + [name for name in of_a + of_b if name not in shared]
+    if names != list(wanted):  # As `jnp.einsum` does, since the other order may need no transpose.
+        a, b, of_a, of_b = b, a, of_b, of_a
+        names = batch + [name for name in of_a + of_b if name not in shared]
+    dimensions = tuple(
+        (tuple(map(of_a.index, group)), tuple(map(of_b.index, group))) for group in (summed, batch)
+    )
+    product = dot_general(a, b, dimensions).transpose([*map(names.index, wanted)])
+    return product.astype(jnp.result_type(a, b))
+
+
 linear = partial(nnx.Linear, dot_general=dot_general)
 
 

@@ -3,20 +3,24 @@
 import os
 import re
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from ipaddress import ip_address
 from typing import Any
 
 import jax
-from jax._src import clusters, distributed, xla_bridge
-from jax._src.lib import _jax
+import numpy as np
 
 from swiftjax.errors import SwiftjaxError
-from swiftjax.support.slurm import task_gpus
+from swiftjax.support.slurm import task_gpus, task_place
+from swiftjax.support.waiting import hide_waits, waiting
 
-_START_SECONDS = 300
+_TPU_PORT = "8482"
+_COLLECTIVES = "jax_cpu_collectives_implementation"
 _LONGEST_WAIT_MS = 7 * 24 * 3600 * 1000
+
+_cpu_problem: str | None = None
 
 
 def join(
@@ -26,52 +30,104 @@ def join(
     bind: str | None,
     asks_cluster: bool = False,
 ) -> None:
-    """Join a job of several processes. JAX can ask Slurm or the TPU runtime what is not given."""
+    """Join a job of several processes. The cluster can be asked what is not given."""
     coordinator = _address("--coordinator", coordinator, "JAX_COORDINATOR_ADDRESS")
     bind = _address("--coordinator-bind", bind, "JAX_COORDINATOR_BIND_ADDRESS")
-    if asks_cluster:  # `initialize` would ask too, but then listen on every interface.
-        ask = clusters.ClusterEnv.auto_detect_unset_distributed_params
-        with _joining():
-            found = ask(coordinator, processes, process_id, [], None, _START_SECONDS)
-        coordinator, processes, process_id, _ = found
-    if coordinator is None or processes is None or process_id not in range(processes):
-        raise SwiftjaxError("give --coordinator, --processes N and a --process-id from 0 to N - 1")
+    port = os.getenv("JAX_COORDINATOR_PORT")
+    if asks_cluster and port and not (port.isdecimal() and 0 < int(port) < 2**16):
+        raise SwiftjaxError(f"JAX_COORDINATOR_PORT must be a port, such as 7654, not {port!r}")
+    if asks_cluster and (place := _place_in_job()):
+        coordinator = coordinator or place[0]
+        processes, process_id = (
+            processes or place[1],
+            place[2] if process_id is None else process_id,
+        )
+    elif asks_cluster and not (coordinator or bind) and find_spec("libtpu"):
+        # JAX finds a pod's first host, but too late to tell us. So each is ready to be that one.
+        os.environ["JAX_COORDINATOR_PORT"] = port = port or _TPU_PORT
+        bind = f"{socket.gethostname()}:{port}"
+        _check_can_listen(bind, processes or 2)
+    # Given no address to bind, JAX would listen on every interface.
     bind = bind or coordinator
+    if processes is None or process_id is None:
+        is_enough = asks_cluster
+    else:
+        is_enough = process_id in range(processes) and bool(coordinator or asks_cluster)
+    if bind is None or not is_enough:
+        raise SwiftjaxError("give --coordinator, --processes N and a --process-id from 0 to N - 1")
     if process_id == 0:
-        _check_can_listen(bind, processes)
+        _check_can_listen(bind, processes or 1)
+    elif process_id:
+        hide_waits()
     # The service swallows SIGTERM. Only orbax's checkpoint managers, which we do not use, ask it.
     jax.config.update("jax_enable_preemption_service", False)
-    with _joining():
-        jax.distributed.initialize(
-            coordinator, processes, process_id, task_gpus(), coordinator_bind_address=bind
-        )
-    if jax.config.values["jax_cpu_collectives_implementation"] == "gloo":
-        xla_bridge.register_backend_factory(
-            "cpu", lambda: _cpu_client(coordinator), fail_quietly=False
-        )
-
-
-@contextmanager
-def _joining() -> Iterator[None]:
     try:
-        yield
+        with waiting("Waiting for the other processes"):
+            jax.distributed.initialize(
+                coordinator, processes, process_id, task_gpus(), coordinator_bind_address=bind
+            )
     except (ValueError, RuntimeError) as error:
         cause = str(error).splitlines()[0]
         raise SwiftjaxError(f"could not join the other processes: {cause}") from None
+    _confine_cpu_devices(coordinator)
 
 
-def _cpu_client(coordinator: str) -> Any:
-    """Let CPU devices meet on the network that leads to the coordinator.
+def _place_in_job() -> tuple[str | None, int, int] | None:
+    """mpirun comes first, since it starts all its processes inside one task of Slurm."""
+    count, rank = os.getenv("OMPI_COMM_WORLD_SIZE"), os.getenv("OMPI_COMM_WORLD_RANK")
+    return (None, int(count), int(rank)) if count and rank else task_place()
 
-    JAX would take the address of this host's name, which may be 127.0.1.1, or a public one.
+
+def _confine_cpu_devices(coordinator: str | None) -> None:
+    """Let CPU devices meet only on the network that leads to the coordinator.
+
+    They listen at the address of this host's name, which may be 127.0.1.1, or a public one. JAX has
+    no setting for another, so then they must not listen at all.
     """
-    for family, place in _places(coordinator):
-        with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
-            probe.connect(place)  # This picks a route, and sends nothing.
-            client: Any = distributed.global_state.client
-            gloo = _jax.make_gloo_tcp_collectives(client, probe.getsockname()[0])
-            return xla_bridge.make_cpu_client(gloo)
-    return xla_bridge.make_cpu_client()
+    global _cpu_problem
+    _cpu_problem = None
+    if jax.config.values[_COLLECTIVES] != "gloo":
+        return
+    own, wanted = _own_address(), coordinator and _address_towards(coordinator)
+    is_local = wanted and ip_address(wanted).is_loopback
+    if own and (own == wanted or (is_local and ip_address(own).is_loopback)):
+        return
+    jax.config.update(_COLLECTIVES, None)
+    name = socket.gethostname()
+    remedy = f"map {name} to {wanted} in /etc/hosts" if wanted else "give --coordinator"
+    if is_local:
+        remedy = "on one host, use one process with --devices N"
+    elif own and wanted and not ip_address(own).is_loopback:
+        remedy += f", or give a --coordinator on the network of {own}"
+    _cpu_problem = (
+        f"CPU devices can meet only at the address of this host's name, and {name} is "
+        f"{own or 'unknown'}, which is not on the way to the coordinator; {remedy}"
+    )
+
+
+def check_devices_can_meet() -> None:
+    """Only training sums over processes, and accelerators have their own means."""
+    if _cpu_problem and jax.process_count() > 1 and jax.default_backend() == "cpu":
+        raise SwiftjaxError(_cpu_problem)
+
+
+def _own_address() -> str | None:
+    """Choose as Gloo does: the first address of this host's name that can be bound."""
+    with suppress(OSError, UnicodeError):
+        for family, *_, place in socket.getaddrinfo(socket.gethostname(), 0, 0, socket.SOCK_STREAM):
+            with suppress(OSError), socket.socket(family) as probe:
+                probe.bind(place)
+                return str(place[0])
+    return None
+
+
+def _address_towards(coordinator: str) -> str | None:
+    with suppress(OSError, UnicodeError):
+        for family, place in _places(coordinator):
+            with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
+                probe.connect(place)  # This picks a route, and sends nothing.
+                return str(probe.getsockname()[0])
+    return None
 
 
 def _address(flag: str, given: str | None, variable: str) -> str | None:
@@ -110,6 +166,17 @@ def _check_can_listen(address: str, processes: int) -> None:
         )
 
 
+def from_first(numbers: Sequence[float]) -> list[float]:
+    """Return the numbers that process 0 gave, to the last bit. Every process must call this."""
+    if jax.process_count() == 1:
+        return list(numbers)
+    from jax.experimental.multihost_utils import broadcast_one_to_all
+
+    _wait_for_all("agreeing")
+    bits = np.array(numbers, np.float64).view(np.uint32)  # JAX would round them to float32.
+    return list(np.asarray(broadcast_one_to_all(bits)).view(np.float64).tolist())
+
+
 @contextmanager
 def together(name: str) -> Iterator[None]:
     """Leave the block only when every process has, even after an error, so that none is stranded."""
@@ -126,4 +193,5 @@ def _wait_for_all(name: str) -> None:
         # The coordinator's barrier, unlike a collective, waits as long as the slowest share takes.
         from orbax.checkpoint.multihost import get_barrier_sync_fn
 
-        get_barrier_sync_fn()(key=name, timeout_ms=_LONGEST_WAIT_MS)
+        with waiting("Waiting for the other processes"):
+            get_barrier_sync_fn()(key=name, timeout_ms=_LONGEST_WAIT_MS)

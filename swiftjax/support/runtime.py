@@ -1,15 +1,17 @@
 """Process-wide JAX settings. Importing the library changes none."""
 
 import os
+import threading
 from contextlib import suppress
+from functools import cache
 
 import jax
-from jax._src.xla_bridge import backends_are_initialized
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support.machine import core_count, take_gpu_memory_as_needed
 
 _parsing_process: int | None = None
+_lock = threading.Lock()
 
 
 def split_cpu(devices: int) -> None:
@@ -22,13 +24,30 @@ def use_every_core() -> None:
 
     What the user has chosen is left as it is, and so is everything once JAX has started.
     """
-    if backends_are_initialized():
+    with _lock:
+        _set_defaults()
+
+
+@cache
+def _set_defaults() -> None:
+    if has_started():
         return
     take_gpu_memory_as_needed()
     is_in_flags = "device_count" in os.getenv("XLA_FLAGS", "")
     if not (is_in_flags or jax.config.values["jax_num_cpu_devices"] > 0):
         with suppress(RuntimeError):  # Another thread may have just started JAX.
             split_cpu(core_count())
+
+
+def has_started() -> bool:
+    """JAX's only public sign that it has started is that it refuses another number of devices."""
+    devices = jax.config.values["jax_num_cpu_devices"]
+    try:
+        split_cpu(devices - 1 if devices < 0 else devices + 1)  # Any negative number means unset.
+        split_cpu(devices)
+    except RuntimeError:
+        return True
+    return False
 
 
 def check_not_forked() -> None:

@@ -1,4 +1,4 @@
-"""Which of a node's GPUs belong to this task of `srun`. JAX alone would give each task one."""
+"""A task of `srun`: its place in the job, and which of its node's GPUs belong to it."""
 
 import os
 import re
@@ -6,8 +6,23 @@ import re
 _VISIBLE = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 
 
+def task_place() -> tuple[str, int, int] | None:
+    """Return the address that JAX would give the coordinator, the number of tasks, and this one's."""
+    names = "JOB_ID", "STEP_NODELIST", "NTASKS", "PROCID"
+    job, nodes, tasks, task = values = [os.getenv(f"SLURM_{name}", "") for name in names]
+    if not all(values):
+        return None
+    # The first of "node[01-04,07],other" is node01.
+    first = re.sub(r"\[(\d+)[^]]*]", r"\1", nodes).split(",")[0]
+    port = os.getenv("JAX_COORDINATOR_PORT") or 2**16 - 2**12 + int(job) % 2**12
+    return f"{first}:{port}", int(tasks), int(task)
+
+
 def task_gpus() -> list[int] | None:
-    """Return places among the visible GPUs as JAX takes them: [] is all, and None lets it choose."""
+    """Return places among the visible GPUs as JAX takes them: [] is all, and None lets it choose.
+
+    JAX alone would give each task one.
+    """
     tasks = _tasks_on_node()
     # mpirun starts its processes inside one task, and JAX knows their ranks.
     if not tasks or os.getenv("JAX_LOCAL_DEVICE_IDS") or os.getenv("OMPI_COMM_WORLD_LOCAL_RANK"):

@@ -74,6 +74,21 @@ def test_no_network_or_objective_trains_in_tf32(settings):
     assert products_of_a_step(*prepare(**settings, bfloat16=True)) - {FLOAT32} == {BFLOAT16}
 
 
+@pytest.mark.parametrize(
+    "subscripts", ["dri,dio->dro", "trh,trg->hg", "bqrhd,bkrhd->brhqk", "brhqk,bkrhd->bqrhd"]
+)
+def test_einsum_gives_the_product_of_jax_in_its_layout(subscripts):
+    terms = subscripts.split("->")[0].split(",")
+    arrays = [jax.ShapeDtypeStruct([ord(name) for name in term], "f") for term in terms]
+
+    def operations(function):
+        with precision(False):
+            text = jax.jit(function, static_argnums=0).lower(subscripts, *arrays).as_text()
+        return re.findall(r"stablehlo\..*", text)
+
+    assert operations(einsum) == operations(jnp.einsum) != []
+
+
 def test_gradients_in_bfloat16_are_near_those_in_float32():
     a, b = np.random.default_rng(0).normal(size=(2, 3, 4, 5)).astype("f")
 

@@ -1,18 +1,16 @@
-"""Joining a job. JAX's own detection runs, and only its server and client are mocks."""
+"""Joining a job. In all but the slow tests, JAX's part is a mock."""
 
 import os
 import socket
 from pathlib import Path
-from unittest.mock import MagicMock
 
 import jax
 import pytest
-from jax._src import clusters, distributed
 
 from swiftjax import cli
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support import cluster
-from tests.helpers import python
+from tests.helpers import has_loopback_name, python
 
 BY_HAND = ["--processes", 2, "--process-id", 0, "--coordinator"]
 
@@ -20,14 +18,19 @@ BY_HAND = ["--processes", 2, "--process-id", 0, "--coordinator"]
 @pytest.fixture
 def join(monkeypatch):
     """Return where the coordinator would listen, and the settings that JAX was given."""
-    network, settings = MagicMock(), {}
-    monkeypatch.setattr(distributed, "_jax", network)
-    monkeypatch.setattr(distributed, "global_state", distributed.State())
-    monkeypatch.setattr(distributed.xla_bridge, "backends_are_initialized", lambda: False)
-    monkeypatch.setattr(distributed.xla_bridge, "register_backend_factory", MagicMock())
-    monkeypatch.setattr(clusters.ClusterEnv, "_cluster_types", [clusters.SlurmCluster])
+    settings = {}
+
+    def initialize(coordinator, processes, process_id, gpus, coordinator_bind_address):
+        settings.update(job=(coordinator, processes, process_id), gpus=gpus)
+        settings["bind"] = coordinator_bind_address
+
+    monkeypatch.setattr(jax.distributed, "initialize", initialize)
     monkeypatch.setattr(jax.config, "update", settings.__setitem__)
-    monkeypatch.setattr(distributed.config, "update", settings.__setitem__)
+    monkeypatch.setattr(cluster, "_cpu_problem", None)
+    monkeypatch.setattr(cluster, "hide_waits", lambda: None)
+    monkeypatch.setattr(cluster, "find_spec", lambda _: None)
+    monkeypatch.setattr(cluster, "_own_address", lambda: "127.0.1.1")
+    monkeypatch.setattr(cluster, "_address_towards", lambda _: "127.0.0.1")
 
     def call(*flags, **environment):
         parser = cli.ArgumentParser()
@@ -35,7 +38,7 @@ def join(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(os, "environ", environment)
             cli.join_cluster(parser.parse_args(parser.as_strings(flags)))
-        return network.get_distributed_runtime_service.call_args.args[0], settings
+        return settings["bind"], settings
 
     return call
 
@@ -58,17 +61,18 @@ def task(tasks_per_node, local_id, gpus, **more):
         (task("3(x3)", 2, 4), "2,3"),
         (task("4(x3)", 3, 2), "1"),
         (task("4(x3)", 3, 1), "0"),
-        (task("4(x3)", 3, 0), "3"),
+        (task("4(x3)", 3, 0), "as JAX chooses"),
         (task("4(x3)", 3, 2, GPUS_ON_NODE=8), "all"),
         (task("2(x3)", 1, 2, GPUS_PER_TASK="a100:2"), "all"),
         (task("2(x3)", 1, 2, TRES_PER_TASK="cpu=4,gres/gpu=2"), "all"),
         (task("2(x3)", 1, 4, GPUS_PER_TASK=2, GPU_BIND="none"), "2,3"),
-        (task("1(x3)", 0, 8) | {"JAX_LOCAL_DEVICE_IDS": "6,7"}, "6,7"),
+        (task("1(x3)", 0, 8) | {"JAX_LOCAL_DEVICE_IDS": "6,7"}, "as JAX chooses"),
     ],
 )
 def test_the_tasks_of_a_node_share_out_its_gpus(environment, gpus, join):
     _, settings = join("--distributed", **environment)
-    assert settings.get("jax_cuda_visible_devices", "all") == gpus
+    given = settings["gpus"]
+    assert ("as JAX chooses" if given is None else ",".join(map(str, given)) or "all") == gpus
 
 
 @pytest.mark.parametrize(
@@ -88,6 +92,9 @@ def test_the_bind_address(flags, environment, address, join, monkeypatch):
     ("flags", "environment", "address"),
     [
         (["--distributed"], task("1", 0, 0), "localhost:61441"),
+        (["--distributed"], task("1", 0, 0, STEP_NODELIST="a,b[1-2]"), "a:61441"),
+        (["--distributed"], task("1", 0, 0, STEP_NODELIST="r[2,4]n[07-09],b"), "r2n07:61441"),
+        (["--distributed", "--coordinator", "[::1]:9"], {}, "[::1]:9"),
         (["--distributed"], task("1", 0, 0) | {"JAX_COORDINATOR_PORT": "7"}, "localhost:7"),
         (["--distributed"], task("1", 0, 0) | {"JAX_COORDINATOR_ADDRESS": "[::1]:8"}, "[::1]:8"),
         (["--distributed", "--coordinator", "[::1]:9"], task("1", 0, 0), "[::1]:9"),
@@ -96,7 +103,57 @@ def test_the_bind_address(flags, environment, address, join, monkeypatch):
 )
 def test_it_listens_only_where_the_others_look(flags, environment, address, join, monkeypatch):
     monkeypatch.setattr(cluster, "_check_can_listen", lambda *_: None)
-    assert join(*flags, **environment)[0] == distributed.global_state.coordinator_address == address
+    bind, settings = join(*flags, **environment)
+    assert bind == settings["job"][0] == address
+
+
+def test_slurm_and_mpirun_number_the_processes(join):
+    slurm, mpi = (
+        task("1", 0, 0, PROCID=5),
+        {"OMPI_COMM_WORLD_SIZE": "3", "OMPI_COMM_WORLD_RANK": "2"},
+    )
+    assert join("--distributed", **slurm)[1]["job"] == ("localhost:61441", 8, 5)
+    assert join("--distributed", "--coordinator", "a:1", **slurm, **mpi)[1]["job"] == ("a:1", 3, 2)
+    with pytest.raises(SwiftjaxError, match="give --coordinator"):
+        join("--distributed", **slurm, **mpi)
+    with pytest.raises(SwiftjaxError, match="JAX_COORDINATOR_PORT must be a port"):
+        join("--distributed", **slurm, JAX_COORDINATOR_PORT="99999")
+
+
+def test_a_host_of_a_tpu_pod_would_listen_only_at_its_own_name(join, monkeypatch):
+    monkeypatch.setattr(cluster, "_check_can_listen", lambda *_: None)
+    monkeypatch.setattr(cluster, "find_spec", lambda name: name == "libtpu")
+    bind, settings = join("--distributed")
+    assert (bind, settings["job"]) == (f"{socket.gethostname()}:8482", (None, None, None))
+
+
+@pytest.mark.parametrize(
+    ("own", "towards", "remedy"),
+    [
+        ("10.0.0.2", "10.0.0.2", None),
+        ("127.0.1.1", "::1", None),
+        ("127.0.1.1", "10.0.0.2", "to 10.0.0.2 in /etc/hosts$"),
+        (None, "10.0.0.2", "to 10.0.0.2 in /etc/hosts$"),
+        ("192.0.2.1", "10.0.0.2", "or give a --coordinator on the network of 192.0.2.1"),
+        ("192.0.2.1", "127.0.0.1", "use one process with --devices N"),
+    ],
+)
+def test_cpu_devices_meet_on_the_way_to_the_coordinator_or_not_at_all(
+    own, towards, remedy, join, monkeypatch
+):
+    monkeypatch.setattr(cluster, "_own_address", lambda: own)
+    monkeypatch.setattr(cluster, "_address_towards", lambda _: towards)
+    monkeypatch.setattr(jax, "process_count", lambda: 2)
+    _, settings = join("--distributed", **task("1", 0, 0, PROCID=1))
+    assert settings.get("jax_cpu_collectives_implementation", "gloo") == (
+        None if remedy else "gloo"
+    )
+    if remedy:
+        monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
+        with pytest.raises(SwiftjaxError, match=remedy):
+            cluster.check_devices_can_meet()
+        monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    cluster.check_devices_can_meet()
 
 
 def test_a_name_for_loopback_is_refused_if_other_hosts_must_reach_it(join, monkeypatch):
@@ -116,15 +173,18 @@ def test_outside_a_cluster_the_flags_are_asked_for(join):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not Path("/proc/net/if_inet6").exists(), reason="needs Linux with IPv6")
-def test_cpu_devices_listen_on_the_network_of_the_coordinator():
-    script = """
+@pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="needs Linux")
+@pytest.mark.parametrize("is_name_elsewhere", [False, True])
+def test_a_task_of_slurm_listens_only_on_the_network_of_the_coordinator(is_name_elsewhere):
+    script = f"""
 import jax, os, socket
 from pathlib import Path
-from swiftjax.support.cluster import join
-with socket.create_server(("::1", 0), family=socket.AF_INET6) as probe:
-    port = probe.getsockname()[1]
-join(f"[::1]:{port}", 1, 0, None)
+from swiftjax.support import cluster
+if {is_name_elsewhere}:
+    cluster._own_address = lambda: "192.0.2.1"
+with socket.create_server(("127.0.0.1", 0)) as probe:
+    os.environ["JAX_COORDINATOR_PORT"] = str(probe.getsockname()[1])
+cluster.join(None, None, None, None, asks_cluster=True)
 jax.devices()
 for path in Path("/proc/self/fd").iterdir():
     if path.is_socket():
@@ -132,7 +192,10 @@ for path in Path("/proc/self/fd").iterdir():
             if held.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
                 print(held.getsockname()[0])
 """
-    assert python(script, JAX_PLATFORMS="cpu").split() == ["::1", "::1"]
+    slurm = task("1", 0, 0, STEP_NODELIST="127.0.0.1", NTASKS=1, NODEID=0)
+    found = python(script, JAX_PLATFORMS="cpu", **slurm).replace("::ffff:", "").split()
+    own = [cluster._own_address()] if has_loopback_name() and not is_name_elsewhere else []
+    assert sorted(found) == sorted(["127.0.0.1", *own])
 
 
 def test_a_port_in_use_is_refused_until_it_is_free(join):

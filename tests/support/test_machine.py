@@ -11,6 +11,7 @@ import pytest
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support import machine, runtime
 from swiftjax.support.locks import locked
+from tests.helpers import python
 
 PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 
@@ -58,13 +59,16 @@ def test_a_program_preallocates_only_if_the_user_chose_to(chosen, value, environ
     assert output.decode().strip() == value
 
 
-def test_the_library_turns_preallocation_off_only_before_jax_starts(environment, monkeypatch):
+def test_the_library_turns_preallocation_off_only_before_jax_starts(environment):
     jax.devices()
+    runtime._set_defaults.cache_clear()
     runtime.use_every_core()
     assert PREALLOCATE not in environment
-    monkeypatch.setattr(runtime, "backends_are_initialized", lambda: False)
-    runtime.use_every_core()
-    assert environment[PREALLOCATE] == "false"
+    script = (
+        "import jax, os; from swiftjax.support.runtime import *; split_cpu(3); use_every_core()"
+    )
+    script += f"; print(os.getenv({PREALLOCATE!r}), len(jax.devices('cpu')), has_started())"
+    assert python(script).split() == ["false", "3", "True"]
 
 
 @pytest.mark.parametrize(
