@@ -3,15 +3,18 @@
 import logging
 import os
 import re
+import time
 from pathlib import Path
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.storage.models import BUNDLED, DESCRIPTION, NAMED, WEIGHTS
 from swiftjax.support.reporting import logging_at
+from swiftjax.support.waiting import waiting
 
 _HUB_ID = re.compile(
     r"(?P<repository>(?P<owner>\w[\w.-]*)/\w[\w.-]*)(@(?P<revision>\S+))?", re.ASCII
 )
+_CONNECT_SECONDS, _SECONDS_BETWEEN_TRIES = 2, 0.5
 
 
 def find_model(name: str | os.PathLike[str] | None) -> Path:
@@ -51,14 +54,14 @@ class ModelFiles:
         """Download a repository's file. A folder's is not looked for, and may be missing."""
         if self._hub_id is None:
             return Path(self._name, file)
-        from huggingface_hub import hf_hub_download
-
         repository, revision = self._hub_id["repository"], self.commit or self._hub_id["revision"]
         try:
             # The library warns twice at each of its tries, which would bury our line about the cause.
-            with logging_at(logging.ERROR, logging.getLogger("huggingface_hub.utils._http")):
-                # Asking by name needs no listing of the repository, which not every mirror gives.
-                path = Path(hf_hub_download(repository, file, revision=revision))
+            with (
+                logging_at(logging.ERROR, logging.getLogger("huggingface_hub.utils._http")),
+                waiting(f"Fetching {file} of {repository}"),
+            ):
+                path = _download(repository, file, revision)
         except Exception as error:  # Its HTTP library, and so its errors, differ between versions.
             raise SwiftjaxError(f"{self._name}: {self._explain(error, file, revision)}") from None
         self.commit = path.parent.name
@@ -95,3 +98,30 @@ class ModelFiles:
         else:
             cause = f"{file} failed ({details})"
         return f"no such folder, and no download from the Hugging Face Hub: {cause}"
+
+
+def _download(repository: str, file: str, revision: str | None) -> Path:
+    from huggingface_hub import hf_hub_download, hf_hub_url, try_to_load_from_cache
+
+    if not isinstance(try_to_load_from_cache(repository, file, revision=revision), str):
+        _check_reachable(hf_hub_url(repository, file, revision=revision))
+    # Asking by name needs no listing of the repository, which not every mirror gives.
+    return Path(hf_hub_download(repository, file, revision=revision))
+
+
+def _check_reachable(url: str) -> None:
+    """With no network, the library would try for 23 s. All else is left to it, as is a slow answer."""
+    from huggingface_hub import errors, get_hf_file_metadata
+
+    for is_last in (False, True):
+        try:
+            get_hf_file_metadata(url, timeout=_CONNECT_SECONDS)
+            return
+        except Exception as error:
+            # By name, since these are of requests or of httpx, by the library's version.
+            kinds = {kind.__name__ for kind in type(error).__mro__}
+            if "ReadTimeout" in kinds or not kinds & {"ConnectionError", "TransportError"}:
+                return
+            if is_last or kinds & {"ConnectTimeout", "OfflineModeIsEnabled"}:
+                raise errors.LocalEntryNotFoundError(url) from error
+        time.sleep(_SECONDS_BETWEEN_TRIES)

@@ -12,6 +12,7 @@ from swiftjax import SwiftjaxError
 from swiftjax.config import Config
 from swiftjax.formats.treebank import read_trees
 from swiftjax.model.pretrained import read_pretrained
+from swiftjax.storage.hub import ModelFiles
 from swiftjax.storage.models import load_model, save_model
 from swiftjax.training.initial_model import new_model
 from tests.helpers import SAMPLE
@@ -31,6 +32,7 @@ def hub(tmp_path, monkeypatch):
             repository, _, rest = self.path[1:].partition("/resolve/")
             revision, _, name = rest.partition("/")
             site.asked.append(name)
+            threading.Event().wait(site.delay)
             if repository == "me/unreachable":
                 return b""
             if repository != "me/tiny":
@@ -55,7 +57,7 @@ def hub(tmp_path, monkeypatch):
             self.wfile.write(self.do_HEAD())
 
     with HTTPServer(("127.0.0.1", 0), Handler) as site:
-        site.files, site.asked = save_encoder(tmp_path / "served"), []
+        site.files, site.asked, site.delay = save_encoder(tmp_path / "served"), [], 0
         url = f"http://127.0.0.1:{site.server_port}"
         # The library reads its environment variables once, when it is imported.
         for name, value in {
@@ -105,6 +107,27 @@ def test_another_family_is_refused_before_its_large_files_are_fetched(hub):
     with pytest.raises(SwiftjaxError, match="its model_type is gpt2"):
         read_pretrained("me/tiny")
     assert set(hub.asked) - {""} == {"config.json"}
+
+
+def test_with_no_network_the_cache_serves_and_the_rest_is_refused_at_once(hub, monkeypatch):
+    pauses = []
+    monkeypatch.setattr("time.sleep", pauses.append)
+    path = ModelFiles("me/tiny", "").find("config.json")
+    hub.shutdown()
+    hub.server_close()
+    for commit in (None, COMMIT):
+        assert ModelFiles("me/tiny", "", commit).find("config.json") == path
+        with pytest.raises(
+            SwiftjaxError, match=r"cannot be reached, and tokenizer\.json is not in"
+        ):
+            ModelFiles("me/tiny", "", commit).find("tokenizer.json")
+    assert sum(pauses) <= 1
+
+
+def test_a_slow_hub_is_waited_for(hub, monkeypatch):
+    monkeypatch.setattr("swiftjax.storage.hub._CONNECT_SECONDS", 0.02)
+    hub.delay = 0.1
+    assert ModelFiles("me/tiny", "").find("config.json").is_file()
 
 
 def test_a_model_records_its_encoders_commit(hub, tmp_path):
