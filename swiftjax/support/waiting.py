@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 _QUIET_SECONDS, _SECONDS_BETWEEN_REDRAWS = 1.0, 0.1
+_ERASE_DOWNWARDS = "\r\x1b[J"
 
 
 @contextmanager
@@ -86,7 +87,8 @@ class _Line:
             if self._bar is None:
                 self._bar = self._undo.enter_context(_shown(text))
             elif text != self._bar.desc:
-                self._bar.set_description_str(text)
+                self._bar.set_description_str(text, refresh=False)
+                _redraw(self._bar)
 
 
 @contextmanager
@@ -114,8 +116,15 @@ def _shown(text: str) -> Iterator[Any]:
         finally:
             with lock:
                 bar.close()
-                # Below another bar, tqdm leaves the cursor in the middle of a line.
-                print(end="\r", file=stream, flush=True)
+                _redraw(bar)
+
+
+def _redraw(bar: Any) -> None:
+    """Draw all bars afresh. One that ends below ours, as a download's does, leaves a copy there."""
+    with bar.get_lock():
+        with bar.external_write_mode(sys.stderr):
+            bar.fp.write(_ERASE_DOWNWARDS)
+        print(end="\r", file=bar.fp, flush=True)  # tqdm may leave the cursor inside a line.
 
 
 def _terminal_handlers() -> set[logging.Handler]:

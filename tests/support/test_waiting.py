@@ -41,16 +41,20 @@ def on_terminal(script, size=(24, 80)):
 def screen(written):
     """Return the lines that are left to see."""
     lines, row, column = {}, 0, 0
-    for key in re.findall(r"\x1b\[A|.", written, re.DOTALL):
+    for key in re.findall(r"\x1b\[[AJ]|.", written, re.DOTALL):
         if key == "\r":
             column = 0
+        elif key == "\x1b[J":
+            lines = {n: line for n, line in lines.items() if n < row}
         elif key in ("\n", "\x1b[A"):
             row += 1 if key == "\n" else -1
         else:
             line = lines.get(row, "").ljust(column)
             lines[row] = line[:column] + key + line[column + 1 :]
             column += 1
-    return "\n".join(lines.get(row, "").rstrip() for row in range(max(lines) + 1)).rstrip()
+    return "\n".join(
+        lines.get(row, "").rstrip() for row in range(max(lines, default=0) + 1)
+    ).rstrip()
 
 
 def test_a_long_wait_is_counted_and_then_cleared_even_after_an_error():
@@ -67,6 +71,17 @@ multiprocessing.set_start_method("spawn")
     written = on_terminal(script, size=(0, 0))
     assert re.findall(r"Reading… (\d) s", written)[-1] == "1"
     assert screen(written) == "end"
+
+
+def test_a_bar_that_starts_during_a_wait_is_left_once():
+    script = """
+from tqdm import tqdm
+with waiting("Fetching"):
+    until_shown("Fetching")
+    tqdm(bar_format="a long bar that is there to stay").close()
+print("end", file=sys.stderr)
+"""
+    assert screen(on_terminal(script)) == "a long bar that is there to stay\nend"
 
 
 def test_nothing_is_shown_of_a_short_wait_or_in_a_worker_or_a_pipe():
