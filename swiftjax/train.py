@@ -7,6 +7,7 @@ from pathlib import Path
 from swiftjax import cli
 from swiftjax.config import PRESETS, Setting
 from swiftjax.support.process import is_program, run_as_program
+from swiftjax.support.waiting import waiting
 from swiftjax.training.runs import CHECKPOINT_SECONDS
 
 
@@ -49,23 +50,26 @@ def main(arguments: Namespace) -> None:
         raise cli.UsageError("give either --treebank, or --train and --dev")
     if arguments.dev and not arguments.train:
         raise cli.UsageError("--dev needs --train")
-    from swiftjax.formats.downloads import find_treebank
-    from swiftjax.formats.treebank import find_splits
-    from swiftjax.storage.hub import local_model
-    from swiftjax.storage.runs import Data
-    from swiftjax.support import runtime
-    from swiftjax.support.allocator import keep_all_freed_memory
-    from swiftjax.support.compile_cache import use_compile_cache
-    from swiftjax.training.runs.request import Request
-    from swiftjax.training.trainer import train
+    with waiting("Importing JAX"):
+        from swiftjax.formats.downloads import find_treebank
+        from swiftjax.formats.treebank import find_splits
+        from swiftjax.storage.hub import local_model
+        from swiftjax.storage.runs import Data
+        from swiftjax.support import runtime
+        from swiftjax.support.allocator import keep_all_freed_memory
+        from swiftjax.support.compile_cache import use_compile_cache
+        from swiftjax.training.runs.request import Request
+        from swiftjax.training.trainer import train
 
     if arguments.treebank:
-        arguments.train, arguments.dev = find_splits(find_treebank(arguments.treebank))
+        with waiting("Fetching the treebank"):
+            arguments.train, arguments.dev = find_splits(find_treebank(arguments.treebank))
     init = arguments.init and local_model(arguments.init)
     data = Data(arguments.train or [], arguments.dev, arguments.vectors, init)
     settings = cli.given(arguments, cli.CONFIG_FLAGS)
     request = Request(data, settings, arguments.preset, arguments.devices)
-    run = request.find_run(arguments.out, arguments.resume)
+    with waiting("Checking the data"):
+        run = request.find_run(arguments.out, arguments.resume)
     # A Python program that calls this may have started JAX, which fixes the devices.
     with suppress(RuntimeError):
         runtime.split_cpu(run.devices or runtime.default_cpu_devices(bool(run.config.encoder)))

@@ -26,6 +26,7 @@ from tests.helpers import (
     TINY,
     as_conllu,
     command,
+    has_loopback_name,
     kill_when,
     refusal,
     run,
@@ -74,16 +75,27 @@ def test_kills_at_awkward_moments_change_nothing(tiny_run, tmp_path):
     assert len((tmp_path / "metrics.jsonl").read_text().splitlines()) == 4
 
 
+NEVER_BETTER = """
+from swiftjax import train
+from swiftjax.training import trainer
+trainer.dev_scores = lambda *_: trainer.Scores(1, 0.0, 0.0, 0.0)
+train.run_as_program(train.main)
+"""
+
+
 @pytest.mark.slow
+@pytest.mark.skipif(not has_loopback_name(), reason="this host's name is not on loopback")
 def test_one_device_and_two_processes_match_two_devices(tiny_run, tmp_path, monkeypatch):
-    flags = ["--train", SAMPLE, *TINY, "--devices", 1, "--out"]
+    flags = ["--train", SAMPLE, *TINY, "--patience", 2, "--devices", 1, "--out"]
     run("train", *flags, tmp_path / "one")
 
-    def with_clocks_that_disagree(name, *arguments):
-        return command(name, *arguments, "--checkpoint-seconds", 1000 * arguments[-1])
+    def with_clocks_and_scores_that_disagree(name, *arguments):
+        words = command(name, *arguments, "--checkpoint-seconds", 1000 * arguments[-1])
+        # By its own scores, the second process would stop after epoch 3.
+        return [words[0], "-c", NEVER_BETTER, *words[3:]] if arguments[-1] else words
 
     with monkeypatch.context() as patch:
-        patch.setattr("tests.helpers.command", with_clocks_that_disagree)
+        patch.setattr("tests.helpers.command", with_clocks_and_scores_that_disagree)
         run_two_processes("train", *flags, tmp_path / "two")
     assert "after epoch 4" in run_two_processes("train", *flags, tmp_path / "two", "--resume")[1]
     for other in ("one", "two"):

@@ -13,11 +13,13 @@ from swiftjax.features.subwords import tokenizer_class
 from swiftjax.model.pretrained import read_pretrained
 from swiftjax.storage.hub import find_model
 from swiftjax.storage.models import Model, load_model
+from swiftjax.support.waiting import waiting
 
 FOLDER_VARIABLE = "SWIFTJAX_ENCODER"
 _OF_ENCODER = "embedding."
 
 
+@waiting("Loading the model")
 def ready_model(
     name: str | os.PathLike[str] | None, encoder: str | os.PathLike[str] | None
 ) -> Model:
@@ -70,9 +72,10 @@ def merged(model: Model, folder: str | os.PathLike[str] | None = None) -> Model:
         return model
     model = with_base(without_base(model), folder)
     weights = dict(model.weights)
-    for layer in [name.removesuffix("down") for name in weights if name.endswith(".down")]:
-        down, up = (weights.pop(layer + name).astype(np.float64) for name in ("down", "up"))
-        # Such wide sums do not depend on their order, so a job can go on on another kind of machine.
-        weights[layer + "kernel"] += (down @ up).astype(np.float32)
+    with waiting("Merging the adapters into the encoder"):
+        for layer in [name.removesuffix("down") for name in weights if name.endswith(".down")]:
+            down, up = (weights.pop(layer + name).astype(np.float64) for name in ("down", "up"))
+            # Such wide sums do not depend on their order, so a job can go on on another machine.
+            weights[layer + "kernel"] += (down @ up).astype(np.float32)
     config = replace(model.config, adapter_rank=0, float16_weights=False)
     return replace(model, config=config, weights=weights)

@@ -15,6 +15,7 @@ from swiftjax.errors import SwiftjaxError
 from swiftjax.features.subwords import MAX_WINDOW, read_tokenizer, tokenizer_class
 from swiftjax.storage.hub import ModelFiles
 from swiftjax.support.files import reading, sha256
+from swiftjax.support.waiting import waiting
 
 _CONFIG, _TOKENIZER, _WEIGHTS = "config.json", "tokenizer.json", "model.safetensors"
 _FAMILIES = ("bert", "roberta", "xlm-roberta", "camembert")
@@ -55,8 +56,9 @@ def read_pretrained(name: str, layers: int = 0, pin: dict[str, Any] | None = Non
                 + "; give an encoder's folder, or a Hub id with its owner, "
                 "like FacebookAI/roberta-base" * (pin is None)
             )
-        if pin and sha256(path) != pin["sha256"][file]:
-            raise SwiftjaxError(f"{path}: it is not the file that the model was trained over")
+        with waiting(f"Checking {file}"):
+            if pin and sha256(path) != pin["sha256"][file]:
+                raise SwiftjaxError(f"{path}: it is not the file that the model was trained over")
         paths[file] = path
         return path
 
@@ -79,7 +81,10 @@ def read_pretrained(name: str, layers: int = 0, pin: dict[str, Any] | None = Non
     description |= _tokenizer(find(_TOKENIZER), description["subwords"])
     if files.commit:
         description["commit"] = files.commit
-    with reading(path := find(_WEIGHTS), safetensors.SafetensorError):
+    with (
+        reading(path := find(_WEIGHTS), safetensors.SafetensorError),
+        waiting("Reading the encoder"),
+    ):
         weights = dict(_renamed(_tensors(path), description, skipped))
     return Pretrained(description, weights, paths)
 
@@ -92,6 +97,7 @@ def _check_family(name: str, settings: dict[str, Any]) -> None:
             raise SwiftjaxError(f"{name}: its {key} is {settings[key]}, and not {supported}")
 
 
+@waiting("Reading the tokenizer")
 def _tokenizer(path: Path, subwords: int) -> dict[str, Any]:
     with reading(path, Exception):  # The library may raise nothing narrower.
         settings = json.loads(path.read_bytes()) | {"padding": None, "truncation": None}

@@ -25,6 +25,7 @@ from swiftjax.splitter.model import NETWORK, SplitterSizes
 from swiftjax.splitter.network import SplitterNetwork
 from swiftjax.splitter.variants import Variants, short_paragraphs
 from swiftjax.storage.models import Parts
+from swiftjax.support.waiting import waiting
 
 _TIME, _ROWS = 64, 16
 _MOST_TOKENS = 2_100_000
@@ -48,19 +49,20 @@ def learn_splitter(
     paragraphs: Sequence[GoldParagraph], seed: int = 0, recipe: SplitterRecipe | None = None
 ) -> Parts:
     recipe, rng = recipe or SplitterRecipe(), random.Random(seed)
-    given = short_paragraphs(paragraphs)
-    tokens = sum(len(sentence) for paragraph in given for sentence in paragraph)
-    copies = min(recipe.copies, max(2, _MOST_TOKENS // tokens))
-    variants, cuts_letters = Variants(given, rng), needs_letter_atoms(given)
-    versions = list(enumerate(given)) + [
-        (origin, recipe.edit(version, rng) if recipe.edit else version)
-        for _ in range(copies - 1)
-        for origin, paragraph in enumerate(given)
-        for version in variants.of(paragraph)
-    ]
-    origins, texts = zip(*versions, strict=True)
-    text = marked(texts, cuts_letters)
-    stream, features, arrays = atom_stream(text, np.array(origins), copies, recipe.smoothing)
+    with waiting("Building the splitter's examples"):
+        given = short_paragraphs(paragraphs)
+        tokens = sum(len(sentence) for paragraph in given for sentence in paragraph)
+        copies = min(recipe.copies, max(2, _MOST_TOKENS // tokens))
+        variants, cuts_letters = Variants(given, rng), needs_letter_atoms(given)
+        versions = list(enumerate(given)) + [
+            (origin, recipe.edit(version, rng) if recipe.edit else version)
+            for _ in range(copies - 1)
+            for origin, paragraph in enumerate(given)
+            for version in variants.of(paragraph)
+        ]
+        origins, texts = zip(*versions, strict=True)
+        text = marked(texts, cuts_letters)
+        stream, features, arrays = atom_stream(text, np.array(origins), copies, recipe.smoothing)
 
     sizes = SplitterSizes(features.row_count, width=32, hidden=32, layers=2)
     updates = _PASSES * len(stream.begins) // (copies * _TIME * _ROWS)
@@ -70,15 +72,18 @@ def learn_splitter(
     if not text.expansions:
         return {"splitter": arrays}
     forms, words = zip(*text.expansions, strict=True)
-    return {"splitter": arrays, "expansions": learn_lemmatizer(forms, {}, words)}
+    with waiting("Learning to expand multiword tokens"):
+        return {"splitter": arrays, "expansions": learn_lemmatizer(forms, {}, words)}
 
 
 def _fit(
     stream: AtomStream, features: AtomFeatures, sizes: SplitterSizes, updates: int, seed: int
 ) -> dict[str, np.ndarray]:
-    graph, weights = nnx.split(SplitterNetwork(sizes, nnx.Rngs(seed)))
     schedule = rise_and_fall(_LEARNING_RATE, 0.03, updates)
     optimizer = optax.adamw(schedule, b2=0.98, weight_decay=_WEIGHT_DECAY)
+    with waiting("Building the splitter"):
+        graph, weights = nnx.split(SplitterNetwork(sizes, nnx.Rngs(seed)))
+        state = optimizer.init(weights)
     unknown = np.array(features.first_rows, np.int32)
     rates = np.full(len(unknown), _UNKNOWN_RATE / 2)
     rates[0], rates[-4:-1] = _UNKNOWN_RATE, 0  # The outline, shape and setting stay.
@@ -99,11 +104,12 @@ def _fit(
         changes, state = optimizer.update(gradients, state, weights)
         return optax.apply_updates(weights, changes), state
 
-    state, rng, count = optimizer.init(weights), np.random.default_rng(seed), len(stream.begins)
+    rng, count = np.random.default_rng(seed), len(stream.begins)
     for step in trange(updates, desc="splitter", unit="batch", leave=False, disable=None):
         places = (rng.integers(count, size=_ROWS) + np.arange(_TIME)[:, None]) % count
         batch = AtomStream(*(array[places] for array in stream))
         is_hidden = rng.random(batch.features.shape) < rates
         batch = batch._replace(features=np.where(is_hidden, unknown, batch.features))
-        weights, state = learn(*jax.block_until_ready((weights, state)), batch, np.int32(step))
+        with waiting("Training the splitter" if step else "Compiling the splitter's training step"):
+            weights, state = learn(*jax.block_until_ready((weights, state)), batch, np.int32(step))
     return weights_of(nnx.merge(graph, weights))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import jax
@@ -18,6 +19,7 @@ from swiftjax.model.matmul import precision
 from swiftjax.model.network import build_network, weights_of
 from swiftjax.storage.models import Model
 from swiftjax.support.allocator import release_freed_memory
+from swiftjax.support.waiting import waiting
 from swiftjax.training.data.batches import Batches, Layout
 from swiftjax.training.losses.objective import batch_loss
 from swiftjax.training.optimizer import make_optimizer
@@ -81,12 +83,13 @@ class Learner:
         by_words = self._config.batch_unit == "words"
         divisor = np.float32(self._config.batch_size if by_words else len(layout.sentences))
         shapes = layout.shape, 0 if rows is None else len(rows)
-        if shapes not in self._compiled_shapes:
+        if is_new := shapes not in self._compiled_shapes:
             self._compiled_shapes.add(shapes)
             release_freed_memory()  # Compiling is when a small model needs the most.
         # As an argument, the seed lets runs share a compiled step.
         arguments = self._frozen, batch, rows, divisor, np.int32(self._config.seed)
-        self._progress, loss = self._compiled_step(self._progress, *arguments)
+        with waiting("Compiling the training step") if is_new else nullcontext():
+            self._progress, loss = self._compiled_step(self._progress, *arguments)
         return loss
 
     def weights(self) -> dict[str, np.ndarray]:

@@ -18,6 +18,7 @@ from swiftjax.splitter.learning import learn_splitter
 from swiftjax.splitter.variants import short_paragraphs
 from swiftjax.storage.models import Model, Parts, save_model
 from swiftjax.storage.runs import Run
+from swiftjax.support.waiting import waiting
 from swiftjax.trees.sentence import MultiwordToken, Sentence
 
 log = logging.getLogger(__name__)
@@ -28,14 +29,18 @@ def with_parts(
 ) -> Model:
     """Learn what the model lacks. Each part is saved at once, so that a kill costs at most one."""
 
+    @waiting("Saving the model")
     def saved(parts: Parts) -> Model:
         save_model(extended := replace(model, parts=model.parts | parts), run.folder)
         return extended
 
     if run.config.lemmas and "lemmas" not in model.parts:
-        model = saved(learn_lemmas(train(), model.vocabulary))
+        with waiting("Learning the lemmas"):
+            model = saved(learn_lemmas(train(), model.vocabulary))
     if run.config.splitter and "splitter" not in model.parts:
-        if paragraphs := gold_text(train):
+        with waiting("Reading the treebank's text"):
+            paragraphs = gold_text(train)
+        if paragraphs:
             log.info("Learning to split raw text.")
             model = saved(learn_splitter(paragraphs, run.config.seed))
         else:
@@ -43,7 +48,8 @@ def with_parts(
                 "The treebank has no `# text` or SpaceAfter to learn from, "
                 "so raw text will be split as English, by the bundled model's splitter."
             )
-    parser = Parser(model, precision="float32", devices=jax.local_devices()[:1])
+    with waiting("Loading the best model"):
+        parser = Parser(model, precision="float32", devices=jax.local_devices()[:1])
     if "lemmas" in model.parts:
         _report_lemmas(parser, dev)
     if "splitter" in model.parts and any(map(has_text, dev)):
@@ -54,6 +60,7 @@ def with_parts(
     return model
 
 
+@waiting("Scoring the lemmas")
 def _report_lemmas(parser: Parser, dev: Sequence[Sentence]) -> None:
     parses = parser.parse([tree.forms for tree in dev], tags="lemma")
     gold, found = (
@@ -65,6 +72,7 @@ def _report_lemmas(parser: Parser, dev: Sequence[Sentence]) -> None:
         log.info(f"Lemmatiser: dev accuracy {100 * right / len(gold):.2f}.")
 
 
+@waiting("Scoring the splitter")
 def _report_splitting(parser: Parser, dev: Sequence[Sentence]) -> None:
     texts = ["".join(map(written, part)) for part in short_paragraphs(paragraphs_of(dev))]
     split = zip(texts, parser.pipe_text(texts), strict=True)

@@ -27,7 +27,8 @@ from swiftjax.storage.checkpoints import Position
 from swiftjax.storage.models import WEIGHTS, Model, as_saved, load_model, save_model
 from swiftjax.storage.runs import CHECKPOINTS, TENSORBOARD, Run
 from swiftjax.support.allocator import release_freed_memory
-from swiftjax.support.cluster import together
+from swiftjax.support.cluster import check_devices_can_meet, from_first, together
+from swiftjax.support.waiting import waiting
 from swiftjax.training.data.batches import Batches
 from swiftjax.training.data.examples import make_examples
 from swiftjax.training.data.selection import read_splits, usable_trees
@@ -51,30 +52,43 @@ def train(
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
 ) -> Path:
     """Train, or go on training, and return the folder with the best model."""
-    config, is_first = run.config, jax.process_index() == 0
+    with waiting("Starting the devices"):
+        config, is_first = run.config, jax.process_index() == 0
+    check_devices_can_meet()
     local_count = run.devices or jax.local_device_count()
     devices = _choose_devices(local_count)
-    curves = Curves(run.folder / TENSORBOARD) if tensorboard and is_first else None
+    with waiting("Starting TensorBoard's writer"):
+        curves = Curves(run.folder / TENSORBOARD) if tensorboard and is_first else None
     if run.data.train == [SAMPLE]:
         log.info("Using the tiny bundled sample. For a useful model, give --treebank DIR.")
-    given, dev = read_splits(run.data.train, run.data.dev, run.verbatim)
-    vectors = read_vectors(run.data.vectors, config.embedding_size) if run.data.vectors else None
-    trees, paths = usable_trees(config, given())
-    model = starting_model(run, trees, vectors)
-    examples = make_examples(trees, paths, model.vocabulary, run.verbatim)
-    del trees, paths, vectors
-    batches = Batches(examples, config, len(devices))
-    learner = Learner(model, batches, devices)
+    with waiting("Reading the trees"):
+        given, dev = read_splits(run.data.train, run.data.dev, run.verbatim)
+    with waiting("Reading the vectors"):
+        vectors = (
+            read_vectors(run.data.vectors, config.embedding_size) if run.data.vectors else None
+        )
+    with waiting("Reading the trees and finding the oracle's paths"):
+        trees, paths = usable_trees(config, given())
+    with waiting("Building the model"):
+        model = starting_model(run, trees, vectors)
+    with waiting("Building the examples"):
+        examples = make_examples(trees, paths, model.vocabulary, run.verbatim)
+        del trees, paths, vectors
+        batches = Batches(examples, config, len(devices))
+    with waiting("Setting up the optimizer"):
+        learner = Learner(model, batches, devices)
     model = without_base(model)
 
     if jax.process_count() > 1:
         # All have now inspected the folder. This also connects them, before compiles set them apart.
-        multihost_utils.sync_global_devices("ready")
+        with waiting("Waiting for the other processes"):
+            multihost_utils.sync_global_devices("ready")
     with run.claimed(local_count) if is_first else nullcontext():
         best = BestModel(run.folder)
         position = _resume(run, model, learner, best)
         if is_first:
-            keep_copy(run, model)
+            with waiting("Saving the starting model"):
+                keep_copy(run, model)
         model = replace(model, weights={})  # The learner has them.
         if curves:
             curves.extend(position.history)
@@ -83,17 +97,20 @@ def train(
         while not _is_done(config, position.history):
             started = time.perf_counter() - position.seconds
             loss = _train_epoch(learner, batches, position, timer, save)
-            release_freed_memory()
-            learnt = as_saved(replace(model, weights=learner.weights()))
+            with waiting("Scoring the dev set"):
+                release_freed_memory()
+                learnt = as_saved(replace(model, weights=learner.weights()))
+                scores = _agreed(dev_scores(learnt, dev))
             epoch = {
                 "epoch": len(position.history) + 1,
                 "loss": loss / (int(examples.words.counts.sum()) * batches.passes),
-                **vars(dev_scores(learnt, dev)),
+                **vars(scores),
                 "seconds": round(time.perf_counter() - started, 1),
             }
             position = Position([*position.history, epoch])
             # The checkpoint follows the model, so a kill between the two only repeats some work.
-            is_best = best.offer(learnt, epoch)
+            with waiting("Saving the model"):
+                is_best = best.offer(learnt, epoch)
             del learnt
             if is_first:
                 _report_epoch(run, position.history, is_best)
@@ -104,10 +121,21 @@ def train(
         release_freed_memory()
         with together("finishing"):
             if is_first:
-                _finish(run, with_parts(load_model(run.folder), run, given, dev), dev, calibrates)
+                with waiting("Loading the best model"):
+                    model = load_model(run.folder)
+                _finish(run, with_parts(model, run, given, dev), dev, calibrates)
     return run.folder
 
 
+def _agreed(scores: Scores) -> Scores:
+    """A GPU's scores can differ between processes, and one that stopped alone would hang the rest.
+
+    The best epoch and the last one follow from these, so process 0 decides both.
+    """
+    return Scores(scores.words, *from_first([scores.uas, scores.las, scores.upos]))
+
+
+@waiting("Saving a checkpoint")
 def _save_checkpoint(run: Run, learner: Learner, timer: SaveTimer, position: Position) -> None:
     release_freed_memory()
     checkpoints.save(run.folder / CHECKPOINTS, learner.snapshot(), position)
@@ -142,6 +170,7 @@ def _choose_devices(local_count: int) -> list[Any]:
     return [device for devices in processes for device in devices[:local_count]]
 
 
+@waiting("Reading the checkpoint")
 def _resume(run: Run, model: Model, learner: Learner, best: BestModel) -> Position:
     """Restore the checkpoint if there is one, and find any damage before more time is spent."""
     if (path := checkpoints.latest(run.folder / CHECKPOINTS)) is None:
@@ -169,7 +198,8 @@ def _train_epoch(
 ) -> float:
     """Train the rest of an epoch, and return the summed loss of all of it."""
     epoch, total, started = len(start.history), start.loss, time.perf_counter() - start.seconds
-    plan = batches.plan(epoch)
+    with waiting("Planning the batches"):
+        plan = batches.plan(epoch)
     bar = tqdm(
         plan[start.batches :],
         f"epoch {epoch + 1}",
@@ -190,11 +220,13 @@ def _train_epoch(
     pending: Any = 0.0
     for done, layout in enumerate(bar, start.batches + 1):
         # Reading the loss one step late lets the host build a batch while the devices work.
-        previous, pending = pending, learner.learn(layout)
-        total = plus(previous)
+        with waiting("Running a training step"):
+            previous, pending = pending, learner.learn(layout)
+            total = plus(previous)
         if done < len(plan) and timer.is_due(done, pending):
             save(Position(start.history, done, plus(pending), time.perf_counter() - started))
-    return plus(pending)
+    with waiting("Running a training step"):
+        return plus(pending)
 
 
 def _report_epoch(run: Run, history: checkpoints.History, is_best: bool) -> None:
@@ -206,17 +238,20 @@ def _report_epoch(run: Run, history: checkpoints.History, is_best: bool) -> None
 
 def measured(model: Model, dev: Sequence[Sentence], calibrates: bool = True) -> Model:
     """Add what bfloat16 costs a model that has its dev scores, and calibrate its confidence."""
-    cost = model.measures["dev"]["las"] - dev_scores(model, dev, "bfloat16").las
+    with waiting("Scoring the dev set in bfloat16"):
+        cost = model.measures["dev"]["las"] - dev_scores(model, dev, "bfloat16").las
     measures = model.measures | {"bfloat16_las_cost": cost}
     if calibrates:
-        engine = Engine(model, precision="float32", devices=jax.local_devices()[:1])
-        measures[CALIBRATION] = calibrate(engine, dev)
+        with waiting("Calibrating the confidence"):
+            engine = Engine(model, precision="float32", devices=jax.local_devices()[:1])
+            measures[CALIBRATION] = calibrate(engine, dev)
     return replace(model, measures=measures)
 
 
 def _finish(run: Run, model: Model, dev: Sequence[Sentence], calibrates: bool) -> None:
     best = measured(model, dev, calibrates)
-    save_model(best, run.folder)
+    with waiting("Saving the model"):
+        save_model(best, run.folder)
     las = best.measures["dev"]["las"]
     log.info(f"Kept epoch {best.measures['epoch']}, with dev LAS {las:.2f}.")
     log.info(f"Use it with: swiftjax parse --model {run.folder} FILE")
