@@ -20,7 +20,7 @@ PYTEST = $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 READY_PYTHON := $(if $(wildcard $(VENV)/installed*),$(BIN)/python,$(PYTHON))
 SWEEP = -m swiftjax.sweep experiments/studies/$@.toml --work-dir build/studies
 
-.PHONY: demo test test-all lint bench bench-documents bench-models languages gpu-check launches count-launches parity accurate-model model table1 beam vectors full-size ptb capacity objectives latin
+.PHONY: demo test test-all lint bench bench-documents bench-models bench-compiling bench-host languages gpu-check launches count-launches parity accurate-model model table1 beam vectors full-size ptb capacity objectives latin
 
 demo: $(VENV)/installed
 	$(BIN)/swiftjax parse docs/example.conllu
@@ -36,7 +36,7 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: bench-documents bench-models
+bench: bench-documents bench-models bench-compiling bench-host
 	.venv-bench/bin/python -m experiments.bench --treebank $(EWT) $(FLAGS)
 
 bench-documents: .venv-bench/installed-peers
@@ -44,6 +44,12 @@ bench-documents: .venv-bench/installed-peers
 
 bench-models: $(VENV)/installed-dev
 	$(BIN)/python -m experiments.bench.models --treebank $(EWT)
+
+bench-compiling: $(VENV)/installed-dev
+	$(BIN)/python -m experiments.bench.compiling --treebank $(EWT)
+
+bench-host: $(VENV)/installed-dev
+	$(BIN)/python -m experiments.bench.host --treebank $(EWT) --out experiments/results/host.json
 
 languages: .venv-bench/installed-peers
 	.venv-bench/bin/python -m experiments.languages $(TREEBANKS) $(FLAGS)
@@ -155,7 +161,7 @@ endef
 
 .venv-bench/installed-peers: pyproject.toml
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/python -m pip install --quiet --editable '.[encoder,parquet,spacy]' ufal.udpipe udtools
+	.venv-bench/bin/python -m pip install --quiet --editable '.[encoder,parquet,spacy]' psutil ufal.udpipe udtools
 	$(call install_spacy_model,en_core_web_sm)
 	touch $@
 

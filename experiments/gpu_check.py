@@ -1,4 +1,4 @@
-"""Check that an accelerator's defaults parse as a CPU does, then time each stage. Needs no network."""
+"""Time what users get on an accelerator, and check that it parses as a CPU does. Needs no network."""
 
 import argparse
 import os
@@ -16,13 +16,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from experiments.stages import HostOnly, file_to_file, read, stages
+from experiments.stages import HostOnly, file_to_file, parser_on, predicted, read, stages
 from swiftjax.config import PRESETS, Config
 from swiftjax.engine.dispatch import Engine
 from swiftjax.engine.tuning import for_accelerator, prefers_bfloat16
+from swiftjax.errors import SwiftjaxError
 from swiftjax.formats.treebank import as_conllu, read_trees
+from swiftjax.model.adapters import ready_model
 from swiftjax.storage.models import BUNDLED, Model, load_model
 from swiftjax.support.files import write_json
+from swiftjax.support.machine import core_count
+from swiftjax.support.runtime import use_every_core
 from swiftjax.training.data.batches import Batches
 from swiftjax.training.data.examples import make_examples
 from swiftjax.training.data.selection import usable_trees
@@ -34,6 +38,8 @@ from swiftjax.trees.sentence import Sentence
 LEAST_AGREEMENT = 99.0
 """Per cent of words. Rounding differs between devices and precisions, so close decisions may flip."""
 _SMALL_DEVICE_BYTES = 2**27
+_FILE_WORDS = 2 * 10**7
+"""Some 300 pieces, so that 16 cores stay busy."""
 # An epoch is then one pass, whose words are counted.
 _FAST: dict[str, Any] = {**PRESETS["fast"], "epoch_updates": 0}
 
@@ -41,9 +47,9 @@ Row = dict[str, Any]
 
 
 def warm_seconds(job: Callable[[], object]) -> float:
-    jax.block_until_ready(job())
+    job()
     started = time.perf_counter()
-    jax.block_until_ready(job())
+    job()
     return time.perf_counter() - started
 
 
@@ -63,7 +69,7 @@ class Check:
         """What a user gets on this device, unless told otherwise."""
         engine = kind(model, precision=precision)
         if self.is_small:
-            engine.tuning = for_accelerator(model, _SMALL_DEVICE_BYTES, engine.streams)
+            engine.tuning = for_accelerator(model, _SMALL_DEVICE_BYTES)
             engine.bfloat16 = precision == "auto" and prefers_bfloat16(model, "gpu")
         changes: Any = tuning
         engine.tuning = replace(engine.tuning, **changes)
@@ -80,7 +86,7 @@ class Check:
         trees = self.repeated(0 if model else engine.tuning.words_at(beam))
         reference = Engine(engine.model, precision="float32", devices=jax.devices("cpu")[:1])
         ours, cpus = (
-            one.predict(read(as_conllu(some, some)), one.search(beam))
+            predicted(one, read(as_conllu(some, some)), one.search(beam))
             for one, some in ((engine, trees), (reference, self.trees))
         )
         pairs = (
@@ -103,21 +109,36 @@ class Check:
         jobs, words = stages(engine, as_conllu(trees, trees), beam)
         return {"words_per_second": {name: words / warm_seconds(job) for name, job in jobs.items()}}
 
-    def file_speed(self) -> Row:
-        engines = {
-            "whole": self.engine(self.bundled),
-            "host": self.engine(self.bundled, kind=HostOnly),
-        }
-        copies = 2 if self.is_small else 10**7 // sum(map(len, self.trees))
+    def file_speed(self, source: str, output: str) -> Row:
+        """With all tags. `host` has the device's results replayed."""
+        ends = cycle([" "] * 4 + ["\n\n"])
+        text = "".join(" ".join(tree.forms) + next(ends) for tree in self.trees)
+        data = text.encode() if source.endswith(".txt") else as_conllu(self.trees, self.trees)
+        each = sum(map(len, self.trees))
+        copies = 2 if self.is_small else _FILE_WORDS // each
         with tempfile.TemporaryDirectory() as folder:
-            source, words = Path(folder, "input"), copies * sum(map(len, self.trees))
-            source.write_bytes(as_conllu(self.trees, self.trees) * copies)
-            jobs = {
-                name: file_to_file(one, source, Path(os.devnull)) for name, one in engines.items()
+            Path(folder, source).write_bytes(data * copies)
+            files = [Path(folder, source)], Path(folder, output)
+            seconds = {
+                name: warm_seconds(file_to_file(self.engine(self.bundled, kind=kind), *files))
+                for name, kind in (("whole", Engine), ("host", HostOnly))
             }
-            return {
-                "words_per_second": {name: words / warm_seconds(job) for name, job in jobs.items()}
-            }
+        return {"words_per_second": {name: copies * each / time for name, time in seconds.items()}}
+
+    def long_sentences(self) -> Row:
+        """A full batch, with and without one sentence of 600 words and ten of 200."""
+        parser = parser_on(engine := self.engine(self.bundled))
+        usual = [tree.forms for tree in self.repeated(engine.tuning.batch_words * 3 // 4)]
+        long = [[*islice(cycle(chain(*usual[:100])), size)] for size in (600, *[200] * 10)]
+        inputs = {"without": usual, "with": long + usual}
+        jobs = {name: partial(parser.parse, sentences) for name, sentences in inputs.items()}
+        return {"parse_seconds": {name: warm_seconds(job) for name, job in jobs.items()}}
+
+    def accurate_speed(self) -> Row:
+        engine = self.engine(ready_model("en-accurate", None))
+        sentences = [tree.forms for tree in self.repeated(4 * engine.tuning.batch_words)]
+        seconds = warm_seconds(partial(parser_on(engine).parse, sentences))
+        return {"words_per_second": {"whole": sum(map(len, sentences)) / seconds}}
 
     def trained_agreement(self, system: str) -> Row:
         """Train briefly on the device, and compare greedy parses."""
@@ -131,27 +152,26 @@ class Check:
         config = Config(**_FAST, batch_size=batch_words, epochs=1)
         trees = [tree for tree in self.repeated(4 * batch_words) if len(tree) <= 64]
         _, batches, learner = _start_training(config, trees)
-        seconds = warm_seconds(lambda: [learner.learn(layout) for layout in batches.plan(0)])
+        seconds = warm_seconds(lambda: [*map(learner.learn, batches.plan(0))][-1].item())
         return {"words_per_second": {"training": sum(map(len, trees)) / seconds}}
 
     def plan(self, systems: Sequence[str]) -> Iterator["partial[Row]"]:
         """Yield the measurements, the most important first."""
-        yield partial(self.agreement, beam=1)
         yield partial(self.stage_speeds)
-        yield partial(self.file_speed)
-        yield partial(self.agreement, beam=8)
+        yield partial(self.file_speed, source="in.txt", output="out.parquet")
+        yield partial(self.agreement, beam=1)
+        if not self.is_small:
+            changes: list[Row] = [{"batch_words": 2**18}, {"unroll": 16}, {"unroll": 1}]
+            changes += [{"precision": "float32"}, {"beam": 8}]
+            yield from (partial(self.stage_speeds, **change) for change in changes)
+            yield partial(self.file_speed, source="in.conllu", output="out.conllu")
+            yield partial(self.agreement, beam=1, precision="float32")
+            yield partial(self.agreement, beam=8)
+            yield partial(self.accurate_speed)
+        yield partial(self.long_sentences)
         yield partial(self.training_speed, batch_words=1024)
         yield from (partial(self.trained_agreement, system=name) for name in systems)
         if not self.is_small:
-            yield partial(self.agreement, beam=1, precision="float32")
-            changes: list[Row] = [
-                {"beam": 8},
-                {"precision": "float32"},
-                {"unroll": 16},
-                {"unroll": 1},
-            ]
-            changes += [{"batch_words": 2**18}, {"batch_words": 2**16}]
-            yield from (partial(self.stage_speeds, **change) for change in changes)
             yield partial(self.training_speed, batch_words=16384)
 
 
@@ -164,7 +184,7 @@ def _start_training(config: Config, trees: Sequence[Sentence]) -> tuple[Model, B
 
 
 def fault_in(rows: Sequence[Row]) -> str | None:
-    if not rows or "agreement" not in rows[0]:
+    if not any("agreement" in row for row in rows):
         return "The defaults were not shown to agree with the CPU."
     for row in rows:
         if row.get("agreement", 100) < LEAST_AGREEMENT:
@@ -181,40 +201,52 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--seconds", type=float, default=540, help="end after this long, with what is done by then")
     add("--out", type=Path, default=Path("gpu-check.json"))
     arguments, started = parser.parse_args(argv), time.perf_counter()
+    os.environ.setdefault("HF_HUB_OFFLINE", "1")
+    use_every_core()  # As `load` does. It also decides how a GPU's memory is taken.
     device = jax.devices()[0]
     if device.platform == "cpu" and not arguments.small:
         sys.exit(
             "JAX sees no accelerator. Install the cuda or tpu extra, or try the check with --small."
         )
 
+    plan = list(Check(list(read_trees(arguments.trees)), arguments.small).plan(arguments.systems))
+    names = [{"measure": measure.func.__name__, **measure.keywords} for measure in plan]
+    about = {"device": device.device_kind, "cores": core_count(), "jax": jax.__version__}
+    about |= {
+        "trees": arguments.trees.name,
+        "preallocate": os.getenv("XLA_PYTHON_CLIENT_PREALLOCATE"),
+    }
     rows: list[Row] = []
 
+    def save() -> None:
+        write_json(arguments.out, about | {"results": rows, "missing": names[len(rows) :]})
+
+    def say_what_is_missing() -> None:
+        if missing := [" ".join(map(str, name.values())) for name in names[len(rows) :]]:
+            print(f"Out of time. Not measured: {'; '.join(missing)}.", file=sys.stderr)
+
     def end_now() -> None:  # A compile cannot be interrupted.
-        print(fault_in(rows) or "Out of time. The results so far are saved.", file=sys.stderr)
+        say_what_is_missing()
+        print(fault_in(rows) or "The results so far are saved.", file=sys.stderr)
         os._exit(bool(fault_in(rows)))
 
     deadline = threading.Timer(arguments.seconds + 20, end_now)
     deadline.start()
     try:
-        check = Check(list(read_trees(arguments.trees)), arguments.small)
-        for measure in check.plan(arguments.systems):
-            before = time.perf_counter()
-            result = (
-                measure() if before - started < arguments.seconds else {"skipped": "out of time"}
-            )
-            seconds = round(time.perf_counter() - before, 1)
-            rows.append(
-                {"measure": measure.func.__name__, **measure.keywords, **result, "seconds": seconds}
-            )
+        save()
+        for name, measure in zip(names, plan, strict=True):
+            if (before := time.perf_counter()) - started >= arguments.seconds:
+                break
+            try:
+                result = measure()
+            except SwiftjaxError as error:  # As when an encoder or pyarrow is not at hand.
+                result = {"skipped": str(error)}
+            rows.append(name | result | {"seconds": round(time.perf_counter() - before, 1)})
             print(rows[-1], file=sys.stderr)
-            about = {
-                "device": device.device_kind,
-                "jax": jax.__version__,
-                "trees": arguments.trees.name,
-            }
-            write_json(arguments.out, about | {"results": rows})
+            save()
     finally:
         deadline.cancel()
+    say_what_is_missing()
     if fault := fault_in(rows):
         sys.exit(fault)
 

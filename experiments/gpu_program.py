@@ -1,4 +1,4 @@
-"""Write the program that an H100 would be given for a full batch, as `jax.export` serialises it."""
+"""Write what an H100 would run for a full batch, as one program that `jax.export` has serialised."""
 
 import argparse
 import json
@@ -8,10 +8,9 @@ from typing import Any
 
 import jax
 
-from swiftjax.engine.device_batch import ROW_LENGTHS, empty_batch, shapes_of
-from swiftjax.engine.program import program_of
+from swiftjax.engine.device_batch import empty_batch
 from swiftjax.engine.search import Search
-from swiftjax.engine.tuning import for_accelerator, prefers_bfloat16
+from swiftjax.engine.tuning import SHORTEST, for_accelerator, prefers_bfloat16
 from swiftjax.storage.models import BUNDLED, Model, load_model
 from swiftjax.support.files import write_bytes
 
@@ -32,11 +31,20 @@ def exported(
 def parsing_program(
     model: Model, beam: int = 1, platform: str = "cuda"
 ) -> tuple[jax.export.Exported, dict[str, int]]:
-    tuning = for_accelerator(model, H100_BYTES, streams=1)
+    tuning = for_accelerator(model, H100_BYTES)
     search = Search(beam, unroll=tuning.unroll, bfloat16=prefers_bfloat16(model, "gpu"))
-    shape = shapes_of(ROW_LENGTHS[0], tuning, beam)[0]
-    batch = empty_batch(shape, shape.feature_rows[0], len(model.config.features), keeps=False)
-    program = exported(program_of(model, search), model.weights, batch, platform=platform)
+    shape = tuning.shapes(SHORTEST, beam)[0]
+    features, grid, _ = empty_batch(shape, tuning.table_sizes(shape)[0], len(model.config.features))
+
+    def whole(weights: dict[str, Any], arrays: dict[str, Any]) -> list[Any]:
+        for stage in search.stages:
+            results = stage.function(model)(weights, *(arrays[name] for name in stage.inputs))
+            arrays = arrays | dict(zip(stage.outputs, results, strict=True))
+        return [arrays[name] for name in search.outputs]
+
+    program = exported(
+        whole, model.weights, {"features": features, "grid": grid}, platform=platform
+    )
     return program, {"words": shape.rows * shape.time, "moves_per_turn": search.unroll}
 
 

@@ -7,9 +7,9 @@ import os
 import re
 import sys
 import sysconfig
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,18 @@ import jax
 import numpy as np
 from jax.experimental import topologies
 
-from experiments.gpu_program import exported, parsing_program
+from experiments.gpu_program import H100_BYTES, exported
+from experiments.stages import parser_on
 from swiftjax import systems
 from swiftjax.config import PRESETS, Config
+from swiftjax.engine.client import Arrays
+from swiftjax.engine.device_batch import DeviceBatch, empty_batch
+from swiftjax.engine.dispatch import Engine
+from swiftjax.engine.search import Search, Tagging, Work
+from swiftjax.engine.tuning import SHORTEST, for_accelerator, unrolled
+from swiftjax.formats.objects import text_chunks
 from swiftjax.formats.treebank import read_trees
+from swiftjax.model.columns import BLOCK
 from swiftjax.storage.models import BUNDLED, load_model
 from swiftjax.support.tables import Table
 from swiftjax.systems.derivation import _follow_oracle
@@ -58,7 +66,9 @@ _TARGET = (
     "runtime_version { major: 13 } dnn_version_info { major: 9 minor: 10 }"
 )
 _FREE = ("bitcast", "constant", "get-tuple-element", "opt-barrier", "parameter", "tuple")
-_MOVES_IN_A_ROW = 256
+_MOVES_A_WORD = 2
+"""The most that arc-swift can need. It takes about 1.5, and a few turns more for its wide states."""
+_TEXT, _LONG_SENTENCES = "Raw text with long sentences", (600, *[200] * 10)
 
 
 @dataclass
@@ -97,7 +107,7 @@ def compiled_for_h100(program: jax.export.Exported) -> tuple[Count, float]:
     (card,) = topologies.get_topology_desc(
         "h100", "cuda", target_config=_TARGET, topology="1x1x1"
     ).devices
-    sharding = jax.sharding.SingleDeviceSharding(card)
+    sharding = jax.sharding.NamedSharding(jax.sharding.Mesh([card], "card"), jax.P())
     shapes = (jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=sharding) for a in program.in_avals)
     options: Any = {"xla_gpu_autotune_level": 0}
     compiled: Any = jax.jit(program.call).lower(*shapes).compile(options)
@@ -116,26 +126,122 @@ def training_step() -> tuple[jax.export.Exported, int]:
 
 
 @dataclass(frozen=True)
+class Run:
+    """One program on one batch."""
+
+    name: str
+    count: Count
+    scratch: float
+    turns: int = 0
+    """Of each open loop."""
+
+    @property
+    def launches(self) -> int:
+        return self.count.launches + self.turns * sum(loop.launches for loop in self.count.waits)
+
+
+class Counting(Engine):
+    """Has an H100's batches, and counts for each what the card would be given."""
+
+    def __init__(self) -> None:
+        super().__init__(model := load_model(BUNDLED))
+        self.tuning, self.bfloat16 = for_accelerator(model, H100_BYTES), True
+        self.runs: list[Run] = []
+        self._compiled: dict[object, tuple[Count, float, Any]] = {}
+        self._on_cpu = Engine(model)
+
+    def launch(self, batch: DeviceBatch, works: Sequence[Work], device: int = 0) -> list[Arrays]:
+        (work,), (rows, time), arrays = works, batch.shape, batch._asdict()
+        lengths = batch.grid[1]
+        columns = int((lengths + np.arange(time))[lengths > 0].max())
+        for stage in work.stages:
+            inputs = [arrays[name] for name in stage.inputs]
+            if (key := (stage, *(array.shape for array in inputs))) not in self._compiled:
+                program = exported(stage.function(self.model), stage.weights(self.model), *inputs)
+                self._compiled[key] = *compiled_for_h100(program), program.out_avals
+            count, scratch, outputs = self._compiled[key]
+            arrays.update(zip(stage.outputs, outputs, strict=True))
+            steps = columns * (_MOVES_A_WORD if isinstance(stage, Search) else 1)
+            in_a_turn = BLOCK if isinstance(stage, Tagging) else unrolled(self.tuning.unroll, time)
+            turns = -(-steps // in_a_turn)
+            name = f"{stage.name}, {rows:,} rows of {columns} slots"
+            self.runs.append(Run(name, count, scratch, turns))
+        if isinstance(work, Search):  # No count depends on the trees.
+            return [{name: np.zeros(arrays[name].shape, np.int32) for name in work.outputs}]
+        return [{"marks": self._marks(batch, work)}]
+
+    def _marks(self, batch: DeviceBatch, work: Any) -> np.ndarray:
+        """The splitter decides the parser's batches, so it really runs."""
+        used = batch._replace(grid=batch.grid[:, batch.grid[1, :, 0] > 0])
+        marks = np.zeros(batch.shape, np.int32)
+        marks[: used.shape.rows] = self._on_cpu.launch(used, [replace(work, unroll=1)])[0]["marks"]
+        return marks
+
+
+def web_text(words: int) -> tuple[str, int]:
+    """Repeat the sample, with a few very long sentences far apart. Also count the words."""
+    trees = list(read_trees(SAMPLE))
+    each, paragraphs = sum(map(len, trees)), [" ".join(tree.forms) for tree in trees]
+    copies = [" ".join(paragraphs)] * -(-(words - sum(_LONG_SENTENCES)) // each)
+    total = len(copies) * each + sum(_LONG_SENTENCES)
+    for number, length in enumerate(_LONG_SENTENCES, 1):
+        listed = "We saw " + "gulls and " * (length // 2 - 2) + "terns."
+        copies.insert(number * len(copies) // (len(_LONG_SENTENCES) + 1), listed)
+    return "\n\n".join(copies), total
+
+
+@dataclass(frozen=True)
 class Budget:
     name: str
-    program: jax.export.Exported
+    runs: Sequence[Run]
     words: int
-    most_fixed: int
-    moves_per_turn: int = 0
-    """0 for a program that must have no open loop."""
-    most_per_move: int = 0
+    most_per_thousand: float
+    most_open_loops: int
+    """In one program."""
+
+    @property
+    def per_thousand(self) -> float:
+        return 1000 * sum(run.launches for run in self.runs) / self.words
+
+    @property
+    def is_kept(self) -> bool:
+        loops = [run.count.waits for run in self.runs]
+        is_flat = not any(loop.waits for some in loops for loop in some)
+        is_few = max(map(len, loops)) <= self.most_open_loops
+        return is_flat and is_few and self.per_thousand <= self.most_per_thousand
 
 
 def budgets() -> Iterator[Budget]:
-    model = load_model(BUNDLED)
-    for name, beam, most_per_move in (("Greedy", 1, 10), ("Beam 8", 8, 26)):
-        program, facts = parsing_program(model, beam)
-        yield Budget(name, program, facts["words"], 3000, facts["moves_per_turn"], most_per_move)
-    yield Budget("A training step of `fast`", *training_step(), 3500)
+    engine, (text, words) = Counting(), web_text(10**6)
+    parser = parser_on(engine)
+    lengths = parser.stream(text_chunks([text], [""]), parser.task(), attrgetter("lengths"))
+    if sorted(np.concatenate([*lengths]))[-len(_LONG_SENTENCES) :] != sorted(_LONG_SENTENCES):
+        sys.exit("The splitter has cut the long sentences, so they were not counted.")
+    yield Budget(_TEXT, engine.runs, words, 20, 3)
+    for name, beam, most in (("Greedy", 1, 4), ("Beam 8", 8, 64)):
+        engine.runs, shape = [], engine.tuning.shapes(SHORTEST, beam)[0]
+        batch = empty_batch(
+            shape, engine.tuning.table_sizes(shape)[0], len(engine.model.config.features)
+        )
+        batch.grid[1, :, 0] = shape.time
+        engine.launch(batch, [parser.task(beam).search])
+        yield Budget(
+            f"{name}, a full batch",
+            engine.runs,
+            shape.rows * shape.time,
+            most,
+            3 if beam > 1 else 1,
+        )
+    program, words = training_step()
+    yield Budget(
+        "A training step of `fast`", [Run("", *compiled_for_h100(program))], words, 3400, 0
+    )
     system, gold = systems.get("asw"), np.zeros((256, 32), np.int32)
     states = jax.vmap(lambda length: system.init(length, 32))(gold[:, 0])
-    follow = partial(_follow_oracle, system, steps=system.step_limit(32))
-    yield Budget("The oracle's paths", exported(follow, states, gold), gold.size, 1500)
+    program = exported(
+        lambda *given: _follow_oracle(system, *given, system.step_limit(32)), states, gold
+    )
+    yield Budget("The oracle's paths", [Run("", *compiled_for_h100(program))], gold.size, 180, 0)
 
 
 def main() -> None:
@@ -144,18 +250,16 @@ def main() -> None:
     os.environ["PATH"] = f"{tools}{os.pathsep}{os.environ['PATH']}"
     rows, over = [], []
     for budget in budgets():
-        count, scratch = compiled_for_h100(budget.program)
-        per_move = sum(loop.launches for loop in count.waits) / (budget.moves_per_turn or 1)
-        per_thousand = 1000 * (count.launches + _MOVES_IN_A_ROW * per_move) / budget.words
-        is_flat = [loop.waits for loop in count.waits] == [[]] * (budget.moves_per_turn > 0)
-        if not is_flat or count.launches > budget.most_fixed or per_move > budget.most_per_move:
-            over.append(budget.name)
-        counts = (f"{number:,}" for number in (budget.words, count.launches, len(count.waits)))
-        rows.append(
-            [budget.name, *counts, f"{per_move:g}", f"{per_thousand:,.1f}", f"{scratch:.2f}"]
-        )
-    header = ["Program", "Words", "Fixed launches", "Open loops", "Launches a move"]
-    print(Table([*header, "Launches for 1,000 words", "Scratch, GB"], rows).text())
+        over += [budget.name] * (not budget.is_kept)
+        launches = sum(run.launches for run in budget.runs)
+        waits = sum(run.turns * len(run.count.waits) for run in budget.runs)
+        counts = (f"{number:,}" for number in (budget.words, launches, waits))
+        scratch = max(run.scratch for run in budget.runs)
+        rows.append([budget.name, *counts, f"{budget.per_thousand:,.1f}", f"{scratch:.2f}"])
+        if budget.name == _TEXT:
+            rows += [[f"- {run.name}", "", f"{run.launches:,}", "", "", ""] for run in budget.runs]
+    header = ["Work", "Words", "Launches", "Waits", "Launches for 1,000 words", "Scratch, GB"]
+    print(Table(header, rows).text())
     if over:
         sys.exit(f"Over budget: {', '.join(over)}")
 

@@ -47,6 +47,10 @@ class Problem(NamedTuple):
     """Whether no more of the file could be read."""
 
 
+def bytes_per_word(format: str) -> int:
+    return 64 if format == "conllu" else 5
+
+
 class Chunk(NamedTuple):
     """A document, or a piece of a long one that can be parsed apart from the rest."""
 
@@ -81,7 +85,7 @@ class Chunk(NamedTuple):
         """About how many words it has. An endless run of empty ones must fill a batch too."""
         if self.format == "words":
             return 1 + sum(sentence[0] or 1 for sentence in self.content)
-        return 4 + len(self.content) // (64 if self.format == "conllu" else 5)
+        return 4 + len(self.content) // bytes_per_word(self.format)
 
     def error(self, problem: Problem) -> SwiftjaxError:
         if self.first_line:
@@ -160,14 +164,17 @@ class Batch:
     def words_of(self, sentences: Int[np.ndarray, " taken"]) -> Int[np.ndarray, " words"]:
         return ranges(self.first_words[sentences], self.lengths[sentences])
 
-    def adding(self, **columns: Column) -> Self:
-        return replace(self, words={**self.words, **columns})
+    def adding(self, **columns: Column) -> "Batch":
+        return self._with({**self.words, **columns}, self.sentences)
 
-    def adding_to_sentences(self, **columns: Column) -> Self:
-        return replace(self, sentences={**self.sentences, **columns})
+    def adding_to_sentences(self, **columns: Column) -> "Batch":
+        return self._with(self.words, {**self.sentences, **columns})
 
-    def without(self, *names: str) -> Self:
-        return replace(self, words={k: v for k, v in self.words.items() if k not in names})
+    def without(self, *names: str) -> "Batch":
+        return self._with({k: v for k, v in self.words.items() if k not in names}, self.sentences)
+
+    def _with(self, words: Mapping[str, Any], sentences: Mapping[str, Any]) -> "Batch":
+        return Batch(self.chunks, self.lengths, words, sentences, self.problems)
 
     def take(self, sentences: Int[np.ndarray, " taken"]) -> "Batch":
         """Keep some sentences, in order. They may repeat."""

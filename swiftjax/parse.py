@@ -6,6 +6,7 @@ from pathlib import Path
 from swiftjax.cli import CLUSTER_FLAGS, UsageError, command, given, join_cluster, positive
 from swiftjax.config import Setting
 from swiftjax.support.process import importing, run_as_program
+from swiftjax.support.waiting import waiting
 
 _FILES = {
     "INPUTS": Setting(
@@ -60,7 +61,7 @@ def main(arguments: Namespace) -> None:
         raise UsageError("give either -o or --output-dir")
     if arguments.output and arguments.output.is_dir():
         raise UsageError(f"{arguments.output} is a folder; to write into it, use --output-dir")
-    with importing():
+    with importing(), waiting("Importing JAX"):
         from swiftjax.formats.records import Fields
         from swiftjax.formats.sources import Source
         from swiftjax.formats.streams import STANDARD_STREAM

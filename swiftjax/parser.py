@@ -1,31 +1,26 @@
 """The driver. Every way in makes chunks, and takes batches from `Parser.stream`."""
 
 import os
-from collections.abc import Collection, Generator, Iterable, Iterator, Sequence, Sized
-from contextlib import closing
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence, Sized
 from functools import cached_property, partial
 from itertools import count, pairwise
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
+import numpy as np
+
 from swiftjax.batch import Batch, Chunk
-from swiftjax.engine.device_batch import ROW_LENGTHS
 from swiftjax.engine.dispatch import Engine
 from swiftjax.engine.search import MAX_BEAM, check_count, check_settings
-from swiftjax.engine.task import LEMMA, Task
+from swiftjax.engine.task import Task
+from swiftjax.engine.tuning import MOST_SLOTS, SHORTEST
 from swiftjax.errors import SwiftjaxError
-from swiftjax.formats import order
-from swiftjax.formats.cleaning import clean_words
-from swiftjax.formats.conllu_reader import read_conllu
-from swiftjax.formats.cuts import read_tokens
-from swiftjax.formats.objects import KeepHeads, is_iterable, read_words, text_chunks, word_chunks
-from swiftjax.lemmatizer.model import Lemmatizer
+from swiftjax.formats.objects import KeepHeads, is_iterable, text_chunks, word_chunks
 from swiftjax.model.adapters import ready_model
-from swiftjax.splitter.model import Splitter
+from swiftjax.scheduler import Scheduler
+from swiftjax.steps import Plan
 from swiftjax.storage.models import Model
-from swiftjax.support.ordered_map import gathered, ordered_map
 from swiftjax.support.runtime import check_not_forked, use_every_core
-from swiftjax.trees.sentence import MAX_WORDS
+from swiftjax.support.spans import Spans
 from swiftjax.trees.tree import Tree, ranked_trees_of, trees_of
 
 if TYPE_CHECKING:
@@ -58,52 +53,21 @@ class Parser:
         return Task.checked(self.engine, beam, **options)
 
     def stream(
-        self, chunks: Iterable[Chunk], task: Task | None, is_part: bool = False
-    ) -> Generator[Batch, None, None]:
+        self,
+        chunks: Iterable[Chunk],
+        task: Task | None,
+        finish: Callable[[Batch], Any] | None = None,
+        is_part: bool = False,
+        words: int = 0,
+    ) -> Generator[Any, None, None]:
         """Gather chunks into batches, parse those on every core, and yield them in order.
 
-        With no task, only the words are found. For a part of a job, problems are not logged and
-        sentences are not numbered, since what comes before it is known only once it is joined.
+        With no task, only the words are found. `finish` turns each batch into what is yielded. It may
+        run in another process, so it must be picklable. For a part of a job, problems are not logged
+        and sentences are not numbered. `words` is about how many there are, if that is known.
         """
         check_not_forked()
-        size, threads = self._batch_size(chunks)
-        batches = map(Batch, gathered(chunks, size, attrgetter("weight"), attrgetter("format")))
-        with closing(ordered_map(partial(self._parsed, task), batches, threads)) as parsed:
-            yield from order.settled(parsed, bool(task and task.skips), is_part)
-
-    def _parsed(self, task: Task | None, batch: Batch) -> Batch:
-        batch = self._with_words(batch, bool(task and task.keep_heads))
-        if task is None:
-            return batch
-        if not task.skips:
-            batch = order.through_first_problem(batch)
-        form = batch.words["form"]
-        lookup = clean_words(
-            form.spans() if batch.format == "conllu" else form, self.model.vocabulary.normal_form
-        )
-        batch = batch.adding(lookup=lookup)
-        parses = task.find(self.engine, batch)
-        if LEMMA in task.tags:
-            batch = batch.adding(lemma=self._lemmatizer(lookup, parses.tags))
-        return task.with_trees(self.engine, task.with_tags(self.engine, batch, parses), parses)
-
-    def _with_words(self, batch: Batch, keep_heads: bool) -> Batch:
-        if batch.format == "conllu":
-            return read_conllu(batch, MAX_WORDS, keep_heads)
-        if batch.format == "words":
-            return read_words(batch, keep_heads)
-        return read_tokens(batch) if batch.format == "tokens" else self._splitter(batch)
-
-    def _batch_size(self, chunks: Iterable[Chunk]) -> tuple[int, int]:
-        """Return the words for a thread to take at a time, and the number of threads."""
-        tuning, streams = self.engine.tuning, self.engine.streams
-        if not isinstance(chunks, list):
-            return tuning.window_words, streams
-        # The end is in sight, so every core can have an equal share. One batch needs no thread.
-        total = sum(chunk.weight for chunk in chunks)
-        rounds = total // (streams * tuning.window_words) + 1
-        shares = max(1, min(rounds * streams, total // tuning.batch_words))
-        return total // shares + 1, streams * (shares > 1)
+        return self.scheduler.parse(chunks, Plan(task, self.engine.tuning, finish, is_part), words)
 
     def parse(
         self,
@@ -185,7 +149,7 @@ class Parser:
 
         `ids` has one for each text. Without it, `doc_id` counts the texts from 0.
         """
-        from swiftjax.formats.table import as_list, id_array, pa, table_schema, write_table
+        from swiftjax.formats.table import as_list, id_array, pa, table_and_last_id, table_schema
 
         task, names = self.task(beam, on_error=on_error, **options), id_array(ids)
         if isinstance(texts, pa.Array | pa.ChunkedArray):
@@ -195,9 +159,9 @@ class Parser:
         schema, documents = table_schema(pa.int64(), task.confidence), 0
         tables = [schema.empty_table()]
         chunks = _documents(texts, [] if names is None else as_list(names))
-        for batch in self.stream(chunks, task):
-            tables.append(write_table(batch, schema))
-            documents = int(batch.chunks[-1].document_id) + 1
+        for table, last in self.stream(chunks, task, partial(table_and_last_id, schema=schema)):
+            tables.append(table)
+            documents = last + 1
         table = pa.concat_tables(tables[1:] or tables)
         if names is None:
             return table
@@ -214,11 +178,13 @@ class Parser:
         **options: Unpack[ParseKeywords],
     ) -> None:
         """Compile now all that calls with these options need, for sentences of up to `longest` words."""
-        check_count(longest, "the longest sentence", ROW_LENGTHS[-1])
-        self.task(beam, k_best=k, keep_heads=bool(keep_heads), **options).warm_up(
-            self.engine, longest
-        )
-        self._splitter.warm_up()
+        check_count(longest, "the longest sentence", MOST_SLOTS)
+        task = self.task(beam, k_best=k, keep_heads=bool(keep_heads), **options)
+        engine, steps = self.engine, self.scheduler.steps
+        features = steps.client.featurize.slots(Spans.of(["a"]), np.array([1])).features
+        engine.warm_up(task.searches(engine.model), longest, features.shape[1])
+        engine.warm_up([steps.splitter.marking], SHORTEST, steps.splitter.feature_count)
+        list(self.stream([Chunk("text", "a")], None))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Parser, (self.model, *self._settings)
@@ -230,12 +196,8 @@ class Parser:
         return Engine(self.model, *self._settings, self._devices)
 
     @cached_property
-    def _splitter(self) -> Splitter:
-        return Splitter(self.engine)
-
-    @cached_property
-    def _lemmatizer(self) -> Lemmatizer:
-        return Lemmatizer(self.model.parts["lemmas"])
+    def scheduler(self) -> Scheduler:
+        return Scheduler(self.engine)
 
 
 def _documents(texts: Any, ids: Sequence[Any] = ()) -> Iterable[Chunk]:

@@ -57,7 +57,6 @@ def main(arguments: Namespace) -> None:
         from swiftjax.storage.runs import Data
         from swiftjax.support import runtime
         from swiftjax.support.allocator import keep_all_freed_memory
-        from swiftjax.support.compile_cache import use_compile_cache
         from swiftjax.training.runs.request import Request
         from swiftjax.training.trainer import train
 
@@ -77,7 +76,6 @@ def main(arguments: Namespace) -> None:
     if is_program() and (run.config.adapter_rank or not run.config.encoder):
         keep_all_freed_memory()
     cli.join_cluster(arguments)
-    use_compile_cache()
     seconds = arguments.checkpoint_seconds
     print(train(run, tensorboard=arguments.tensorboard, checkpoint_seconds=seconds))
 

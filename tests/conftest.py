@@ -7,7 +7,6 @@ import pytest
 
 import swiftjax
 from swiftjax import evaluate, parse
-from swiftjax.support.compile_cache import use_compile_cache
 from tests.helpers import SAMPLE, TINY, run
 
 SHARED = Path(os.environ.get("SWIFTJAX_SHARED", Path(__file__).parents[2] / "shared"))
@@ -39,7 +38,9 @@ def private_compile_cache(tmp_path_factory):
     base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(base / "cache"))
-        use_compile_cache()
+        # JAX's own cache serves what the tests themselves compile.
+        jax.config.update("jax_compilation_cache_dir", str(base / "cache" / "swiftjax"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
         yield
 
 

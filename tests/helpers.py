@@ -13,6 +13,8 @@ import pytest
 
 from swiftjax.batch import Batch
 from swiftjax.config import PRESETS, Config
+from swiftjax.engine.device_batch import make_batches
+from swiftjax.features.vocabulary import featurizer
 from swiftjax.model.network import build_network
 from swiftjax.support.cluster import _own_address
 from swiftjax.support.spans import Spans
@@ -111,6 +113,13 @@ def batch_of(sentences):
     """Words as the engine takes them."""
     forms = Spans.of([word for words in sentences for word in words])
     return Batch([], np.array([*map(len, sentences)]), {"lookup": forms})
+
+
+def batches_of(sentences, model, tuning, beam=1):
+    """Lay sentences out as the host does."""
+    words = batch_of([sentence for sentence in sentences if sentence])
+    slots = featurizer(model.vocabulary).slots(words.words["lookup"], words.lengths)
+    return list(make_batches(slots, words.lengths, None, tuning, beam))
 
 
 def has_repeats(tree):

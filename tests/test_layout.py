@@ -11,7 +11,7 @@ PACKAGE = ROOT / "swiftjax"
 LAYERS = [
     {"jobs", "sweeps", "pictures"},
     {"training"},
-    {"parser"},
+    {"parser", "scheduler", "steps"},
     {"splitter", "lemmatizer"},
     {"engine"},
     {"decoding"},

@@ -80,8 +80,7 @@ class Bench:
     def warm(self) -> dict[str, Any]:
         """Return each job's rates, in rounds in which all take turns on a new text."""
         model, spacy = self.model, self.peer_models["spacy"]
-        host = ("host_only", model, self.work / f"{10**6}.conllu")
-        with Worker(1) as one, Worker(2) as two, Worker(1) as peer, Worker(1, self.release) as old:
+        with Worker(1) as one, Worker(1) as peer, Worker(1, self.release) as old:
             self.spacy_batch = peer.quickest(peers.SPACY_BATCHES, self.dev, "peer", "spacy", spacy)
             # A worker, the job, and how much it does if that is not the round's words.
             jobs: dict[str, tuple[Worker, tuple[Any, ...], int | None]] = {
@@ -89,13 +88,12 @@ class Bench:
                 "greedy": (one, ("parse", model), None),
                 "release": (old, ("parse", None), None),
                 "beam_8": (one, ("parse", model, 8), None),
+                "confidence": (one, ("parse", model, 1, "auto", True), None),
                 "float32": (one, ("parse", model, 1, "float32"), None),
                 "udpipe": (peer, ("peer", "udpipe", str(self.peer_models["udpipe"]), 0), None),
                 "arc_swift": (one, ("parse", self.work / "asw", 1, "float32"), None),
                 "arc_eager": (one, ("parse", self.work / "aeS", 1, "float32"), None),
                 "long": (one, ("long_sentences", model, 1000, 16), 16_000),
-                "host": (one, host, self.corpus_words[10**6]),
-                "host_two_cores": (two, host, self.corpus_words[10**6]),
                 **{stage: (one, ("stage", model, stage), None) for stage in STAGES},
                 "ceiling": (one, ("matrix_products", PRODUCTS, 2048, 512, 512), PRODUCTS * 2**29),
             }

@@ -3,9 +3,12 @@
 Each function prepares a job. A job gives the work for a round, on text that is new to the process.
 """
 
-from collections.abc import Callable
+import os
+import time
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import swiftjax
@@ -19,19 +22,29 @@ def sentences_of(path: Path) -> list[list[str]]:
     return [[columns[1] for columns in peers.words(one)] for one in peers.read(path)]
 
 
-def _read(parse: Callable[..., list[Any]], *arguments: Any, tags: str = "upos") -> object:
+def _read(
+    parse: Callable[..., list[Any]], *arguments: Any, tags: str = "upos", **options: Any
+) -> object:
     """A tree makes its lists only when they are asked for, and that is part of the work."""
-    trees = parse(*arguments, tags=tags)
+    trees = parse(*arguments, tags=tags, **options)
     return [(tree.words, tree.upos, tree.heads, tree.deprels, tree.lemmas) for tree in trees]
 
 
-def parse(model: Path | None, beam: int = 1, precision: str = "auto") -> Rounds:
+def parse(
+    model: Path | None, beam: int = 1, precision: str = "auto", confidence: bool = False
+) -> Rounds:
     parser = swiftjax.load(model, precision=precision)
-    return lambda path: partial(_read, parser.parse, sentences_of(path), beam)
+    return lambda path: partial(
+        _read, parser.parse, sentences_of(path), beam, confidence=confidence
+    )
 
 
-def warm_up(path: Path, model: Path | None, beam: int = 1, precision: str = "auto") -> None:
-    _read(swiftjax.load(model, precision=precision).parse, [*sentences_of(path), ["a"] * 150], beam)
+def warm_up(
+    path: Path, model: Path | None, beam: int = 1, precision: str = "auto", confidence: bool = False
+) -> None:
+    parser = swiftjax.load(model, precision=precision)
+    for more in ([["a"] * 150], [["a"] * 300]):
+        _read(parser.parse, [*sentences_of(path), *more], beam, confidence=confidence)
 
 
 def raw_text(model: Path | None, tags: str = "upos") -> Rounds:
@@ -63,6 +76,19 @@ def documents(is_joined: bool) -> Rounds:
 
 def one_at_a_time(model: Path | None) -> Rounds:
     return partial(peers.call_on_each, partial(_read, swiftjax.load(model).parse_text))
+
+
+def first_calls(texts: Sequence[str]) -> list[float]:
+    """Return how much longer each call takes with an empty cache than again. Call this once a process."""
+
+    def seconds(text: str) -> float:
+        started = time.perf_counter()
+        parser.parse_text(text, tags="upos")
+        return time.perf_counter() - started
+
+    with TemporaryDirectory() as os.environ["XDG_CACHE_HOME"]:
+        parser = swiftjax.load()
+        return [round(seconds(text) - seconds(text), 2) for text in texts]
 
 
 def long_sentences(model: Path | None, length: int, count: int) -> Rounds:

@@ -48,9 +48,8 @@ def table(results: dict[str, Any]) -> str:
         "Two cores against one, 5 million words from file to file": two_cores(
             "swiftjax", 5 * 10**6
         ),
-        "Host work alone": f"{rates['host']:,.0f} words/s",
-        "Host work alone, two cores against one": against("host_two_cores", "host"),
         "Time of beam 8 against greedy": against("greedy", "beam_8"),
+        "Time of `--confidence` against greedy": against("greedy", "confidence"),
         "Time of arc-swift against arc-eager": against("arc_eager", "arc_swift"),
         "Time per word in 1,000-word sentences": against("greedy", "long"),
         "Peak memory on two cores, one and ten million words": megabytes(

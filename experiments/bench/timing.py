@@ -1,15 +1,20 @@
 """Time warm jobs and whole processes, each held to given cores. This needs Linux."""
 
 import os
+import re
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 _prepared: dict[tuple[Any, ...], Callable[[Path], Callable[[], object]]] = {}
 
@@ -65,7 +70,7 @@ def _time(text: Path, job: tuple[Any, ...]) -> float:
 def whole_process(
     command: Sequence[str | int | Path], core_count: int, folder: Path | None = None
 ) -> dict[str, float]:
-    """Return a command's seconds and peak memory."""
+    """Return a command's seconds, and its peak memory with that of any workers."""
     pinned = [
         "taskset",
         "--cpu-list",
@@ -76,7 +81,20 @@ def whole_process(
     with subprocess.Popen(
         pinned, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd=folder
     ) as process:
+        peaks, has_ended = dict[int, int](), threading.Event()
+        threading.Thread(target=_watch_children, args=(process.pid, peaks, has_ended)).start()
         _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        has_ended.set()
     if status:
         raise subprocess.CalledProcessError(status, pinned)
-    return {"seconds": time.perf_counter() - started, "megabytes": usage.ru_maxrss * 1024 / 1e6}
+    return {"seconds": seconds, "megabytes": (usage.ru_maxrss + sum(peaks.values())) * 1024 / 1e6}
+
+
+def _watch_children(parent: int, peaks: dict[int, int], has_ended: threading.Event) -> None:
+    """Note each one's peak in KiB. Pages that they share count for each of them."""
+    while not has_ended.wait(0.25):
+        with suppress(OSError, psutil.Error, IndexError):
+            for child in psutil.Process(parent).children():
+                status = Path(f"/proc/{child.pid}/status").read_text()
+                peaks[child.pid] = int(re.findall(r"VmHWM:\s*(\d+)", status)[0])

@@ -5,7 +5,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from swiftjax.decoding.scoring import WORST, Choices, first_best
+from swiftjax.decoding.scoring import WORST, Choices
+from swiftjax.model.layers import first_best
 from swiftjax.storage.vocabulary import Vocabulary
 from swiftjax.systems.base import MoveScores
 from swiftjax.trees.kept_arcs import Kept

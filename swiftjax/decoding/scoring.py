@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Int
 
 from swiftjax.systems.base import Move, MoveScores, State, System
 
@@ -53,13 +53,6 @@ def score_moves(
     return jnp.where(
         allowed, jnp.where(scores > WORST, jnp.minimum(scores, -WORST), WORST), ILLEGAL
     )
-
-
-def first_best(scores: Float[Array, "*shape"], axis: int = -1) -> Int[Array, "*others"]:
-    """An argmax from two plain reductions, which a CPU vectorises."""
-    is_best = scores == scores.max(axis, keepdims=True)
-    places = jax.lax.broadcasted_iota(jnp.int32, scores.shape, axis % scores.ndim)
-    return jnp.where(is_best, places, scores.shape[axis] - 1).min(axis)
 
 
 def take(tree: Pytree, rows: Int[Array, " rows"]) -> Pytree:

@@ -9,12 +9,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from swiftjax.batch import Batch
-from swiftjax.engine.dispatch import GIVEN_LABEL, Engine, Parses
+from swiftjax.engine.client import GIVEN_LABEL, Asking, Client, Parses
 from swiftjax.engine.search import Search
 from swiftjax.formats.cleaning import clean_words
+from swiftjax.storage.models import Model
 from swiftjax.support.spans import Spans
 from swiftjax.trees.sentence import Sentence, base_label
 
@@ -28,55 +29,65 @@ _PENALTY = 1.0
 _ByWord = Int[np.ndarray, " words"]
 
 
-def rival_search(search: Search) -> Search:
-    changes: dict[str, Any] = {"tags": (), "keep_beam": True, "ranks_labels": True}
-    return replace(search, beam=_WIDTH, length_normalize=False, **changes)
+def rival_search(model: Model, search: Search) -> Search:
+    """A beam that leaves the labels until last is far quicker. A regression holds only for its own."""
+    fitted = model.measures.get(CALIBRATION, {"labels_last": model.config.scorer == "factored"})
+    labels_last = fitted.get("labels_last", False)
+    changes: dict[str, Any] = {"ranks_labels": not labels_last, "has_label_shares": labels_last}
+    return replace(search, beam=_WIDTH, length_normalize=False, tags=(), keep_beam=True, **changes)
 
 
 class _Rivals:
     """The beam of each word's sentence."""
 
-    def __init__(self, engine: Engine, batch: Batch, search: Search) -> None:
-        beam, lengths = engine.predict(batch, rival_search(search)), batch.lengths
-        bases = [base_label(label) for label in engine.model.vocabulary.labels]
+    def __init__(self, model: Model, batch: Batch, beam: Parses) -> None:
+        bases, lengths = [base_label(label) for label in model.vocabulary.labels], batch.lengths
         # A given label is -1, and so takes the last place.
         self.label_names, self.bases = np.unique([*bases, ""], return_inverse=True)
         self._heads = beam.heads
         self._labels = self.bases[beam.labels]
+        self._label_shares = beam.label_shares
         scores = np.asarray(beam.scores)
-        self._scores = np.repeat(scores - scores[0], lengths, axis=1).astype(np.float64)
+        self._scores = np.repeat(scores - scores[0], lengths, axis=1)
         self._lengths, self._numbers = np.repeat(lengths, lengths), batch.word_numbers()
 
     def share(self, heads: _ByWord, labels: _ByWord) -> Float[np.ndarray, " words"]:
-        return np.average(self._agree(heads, labels), axis=0, weights=np.exp(self._scores))
+        return np.average(self._agreement(heads, labels), axis=0, weights=np.exp(self._scores))
 
     def evidence(self, heads: _ByWord, labels: _ByWord) -> Float[np.ndarray, "words kinds"]:
-        agree, scores = self._agree(heads, labels), self._scores.clip(-_WIDEST_MARGIN)
+        agreement, weights = self._agreement(heads, labels), np.exp(self._scores)
         # A tree that is not in the beam is taken to score as its last one does.
-        last = scores[-1]
-        margin = np.where(agree, scores, last).max(0) - np.where(agree, last, scores).max(0)
-        is_unopposed = (agree | (self._scores == -np.inf)).all(0)
+        last = weights[-1].clip(np.exp(-_WIDEST_MARGIN))
+        best, rival = (
+            np.maximum(weights * side, last).max(0) for side in (agreement, 1 - agreement)
+        )
+        margin = np.log(best / rival)
+        is_unopposed = ((agreement > 0.5) | (self._scores == -np.inf)).all(0)
         return np.column_stack(
             [
                 np.ones_like(margin),
                 margin,
                 is_unopposed,
                 margin * is_unopposed,
-                self.share(heads, labels),
+                np.average(agreement, axis=0, weights=weights),
                 np.log(self._lengths),
                 np.log1p(np.abs(heads - self._numbers)) * (heads > 0),
             ]
         )
 
-    def _agree(self, heads: _ByWord, labels: _ByWord) -> Bool[np.ndarray, "width words"]:
-        """Subtypes do not count, since LAS ignores them."""
-        return (self._heads == heads) & (self._labels == self.bases[labels])
+    def _agreement(self, heads: _ByWord, labels: _ByWord) -> Float[np.ndarray, "width words"]:
+        """How likely each tree is to have each arc. Subtypes do not count, since LAS ignores them."""
+        shares = np.float32(1) if self._label_shares is None else self._label_shares
+        return (self._heads == heads) * np.where(
+            self._labels == self.bases[labels], shares, 1 - shares
+        )
 
 
 def confidence_of(
-    parses: Parses, engine: Engine, batch: Batch, search: Search
+    parses: Parses, beam: Parses, model: Model, batch: Batch
 ) -> Float[np.ndarray, "trees words"]:
-    rivals, fitted = _Rivals(engine, batch, search), engine.model.measures.get(CALIBRATION)
+    """`beam` is what the `rival_search` found."""
+    rivals, fitted = _Rivals(model, batch, beam), model.measures.get(CALIBRATION)
 
     def confidence(heads: _ByWord, labels: _ByWord) -> Float[np.ndarray, " words"]:
         if fitted is None:
@@ -88,16 +99,16 @@ def confidence_of(
     return np.stack([*map(confidence, parses.heads, parses.labels)])
 
 
-def calibrate(engine: Engine, trees: Sequence[Sentence]) -> dict[str, Any]:
+def calibrate(client: Client, search: Search, trees: Sequence[Sentence]) -> Asking[dict[str, Any]]:
     """Fit the regression to the arcs that the model finds for trees that it did not learn from."""
     from scipy.optimize import minimize
 
     forms = Spans.of([form for tree in trees for form in tree.forms])
-    search = engine.search(engine.model.config.own_beam)
-    lookup = clean_words(forms, engine.model.vocabulary.normal_form)
+    model = replace(client.model, measures={})
+    lookup = clean_words(forms, model.vocabulary.normal_form)
     batch = Batch([], np.array([*map(len, trees)]), {"lookup": lookup})
-    _, (heads,), (found,), _ = engine.predict(batch, search)
-    rivals = _Rivals(engine, batch, search)
+    parses, beam = yield from client.predict(batch, search, rival_search(model, search))
+    (heads,), (found,), rivals = parses.heads, parses.labels, _Rivals(model, batch, beam)
     evidence, labels = rivals.evidence(heads, found), rivals.bases[found]
     gold_labels = [base_label(label) for tree in trees for label in tree.deprels]
     is_right = (rivals.label_names[labels] == gold_labels) & (
@@ -117,7 +128,8 @@ def calibrate(engine: Engine, trees: Sequence[Sentence]) -> dict[str, Any]:
     )
     kinds = evidence.shape[1]
     by_label = zip(rivals.label_names.tolist(), fitted[kinds:], strict=True)
-    return {"weights": fitted[:kinds], "labels": dict(by_label)}
+    labels_last = beam.label_shares is not None
+    return {"weights": fitted[:kinds], "labels": dict(by_label), "labels_last": labels_last}
 
 
 def _sigmoid(logits: Float[np.ndarray, " words"]) -> Float[np.ndarray, " words"]:

@@ -1,59 +1,34 @@
-"""Run a model on words: features, batches and the compiled program, on every local device."""
+"""Own the devices, and answer the requests of the host's steps."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from itertools import chain
 from queue import LifoQueue
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array
 
-from swiftjax.batch import Batch
-from swiftjax.engine.device_batch import (
-    ROW_LENGTHS,
-    DeviceBatch,
-    Placed,
-    empty_batch,
-    make_batches,
-    shapes_of,
-)
-from swiftjax.engine.program_cache import get_program
-from swiftjax.engine.search import Search, Work, check_settings
-from swiftjax.engine.tuning import Tuning, prefers_bfloat16, tuning_for
+from swiftjax.engine.client import Arrays, Asking, DeviceRequest, Found, widest
+from swiftjax.engine.device_batch import DeviceBatch, empty_batch, gathered_batches
+from swiftjax.engine.program_cache import run_stage
+from swiftjax.engine.search import Search, Stage, Work, check_settings
+from swiftjax.engine.tuning import BatchShape, Tuning, prefers_bfloat16, tuning_for
 from swiftjax.errors import SwiftjaxError
-from swiftjax.features.lookup import Slots
-from swiftjax.features.vocabulary import featurizer
 from swiftjax.model.adapters import merged
 from swiftjax.storage.models import Model
 from swiftjax.support.allocator import keep_some_freed_memory
 from swiftjax.support.machine import core_count, is_out_of_memory
 from swiftjax.support.ordered_map import ordered_map, stop_if_abandoned
-from swiftjax.support.spans import Spans
-from swiftjax.trees.kept_arcs import FREE, Kept
-from swiftjax.trees.lifting import Lowering
-
-GIVEN_LABEL = -1
-"""The label of a word that keeps the one it has in the input."""
-_RULED_OUT = -1e5
-"""A tree that scores less has a label that cannot go on its arc, or lacks a kept arc."""
+from swiftjax.support.waiting import waiting
+from swiftjax.support.workers import LocalRoutine, Routine
 
 log = logging.getLogger(__name__)
-
-_ByWord = dict[str, np.ndarray]
-"""The program's outputs, with words in place of slots."""
-
-
-class Parses(NamedTuple):
-    """What a search found for a batch, as numbers in the model's vocabulary. Trees come best first."""
-
-    tags: dict[str, Int[np.ndarray, " words"]]
-    heads: Int[np.ndarray, "trees words"]
-    labels: Int[np.ndarray, "trees words"]
-    scores: Float[np.ndarray, "trees sentences"] | None = None
-    """Only if the beam is kept. It is -inf where a sentence has no tree of a rank."""
+_moved = jax.jit(lambda _anchor, *arrays: arrays, keep_unused=True)
 
 
 class Engine:
@@ -70,21 +45,17 @@ class Engine:
         keep_some_freed_memory()
         model = merged(model)
         self.model, self.precision = model, precision
-        self._devices = devices = devices or jax.local_devices()
+        self.devices = devices = devices or jax.local_devices()
         self.streams = max(core_count(), len(devices))
-        self.tuning = tuning_for(model, devices[0], self.streams, batch_words, precision)
+        self.tuning = tuning_for(model, devices[0], batch_words, precision)
         self.bfloat16 = precision == "bfloat16" or (
             precision == "auto" and prefers_bfloat16(model, devices[0].platform)
         )
-        self.featurize = featurizer(model.vocabulary)
-        self._lower = Lowering(model.vocabulary.labels, model.vocabulary.once_only)
-        if devices[0].platform == "cpu" and len(devices) > 1:
-            # Views of JAX's own aligned arrays let every core share one copy.
-            weights = jax.tree.map(np.asarray, jax.device_put(model.weights, devices[0]))
-            self.model = replace(model, weights=weights)
-        self._weights: dict[tuple[int, type], dict[str, Array]] = {}
-        # A stream borrows a device for a batch. Two may share one, so that it need not wait for the
-        # host, but more would only fill its memory. Last in, first out, so small jobs compile for one.
+        self._anchors = [jax.device_put(np.int32(0), device) for device in devices]
+        self._weights: dict[tuple[str, bool], list[dict[str, Array]]] = {}
+        self._placing = threading.Lock()
+        # A stream borrows a device for a batch. Two may share an accelerator, so that it need not wait
+        # for the host, but more would only fill its memory. Last in, first out, so small jobs use one.
         self._idle: LifoQueue[int] = LifoQueue()
         for loan in reversed(range(min(self.streams, 2 * len(devices)))):
             self._idle.put(loan % len(devices))
@@ -94,106 +65,107 @@ class Engine:
         normalizes = bool(length_normalize) and beam > 1
         return Search(int(beam), normalizes, self.tuning.unroll, self.bfloat16)
 
-    def predict(self, batch: Batch, search: Search) -> Parses:
-        """Tag and parse the words of the `lookup` column."""
-        lengths, kept = batch.lengths, Kept.of(batch)
-        count, trees = int(lengths.sum()), search.beam if search.keep_beam else 1
-        found = {
-            name: np.empty(
-                (1 if name in search.tags else trees, count),
-                np.float32 if name == "scores" else np.int32,
-            )
-            for name in search.outputs
-        }
-        self._fill_retrying(found, partial(self.lay_out, batch, search.beam), search)
-        # A user's system was searched for dead ends only on short sentences.
-        if found["heads"][0].min(initial=0) < 0:
-            raise SwiftjaxError(f"the system {self.model.config.system} left a sentence unfinished")
-        for heads, labels in zip(found["heads"], found["labels"], strict=True):
-            self._lower(heads, labels, lengths, kept and kept.heads != FREE)
-        if kept:
-            found["labels"][:, kept.has_label] = GIVEN_LABEL
-        scores = None
-        if search.keep_beam:
-            scores = np.full((trees, len(lengths)), -np.inf, np.float32)
-            scores[0] = 0  # No words make one tree, with no moves.
-            scores[:, lengths > 0] = found["scores"][:, batch.first_words[lengths > 0]]
-            scores[1:][scores[1:] < _RULED_OUT] = -np.inf
-        tags = {column: found[column][0] for column in search.tags}
-        return Parses(tags, found["heads"], found["labels"], scores)
+    def complete(self, steps: Asking[Found]) -> Found:
+        """Run some of a client's steps in this thread."""
+        found: Found = self.serve([LocalRoutine(steps)])[0]
+        return found
 
-    def run(self, work: Work, slots: Slots) -> Int[np.ndarray, " slots"]:
-        """Run a program that gives one number for each slot."""
-        (name,), found = work.outputs, np.empty((1, len(slots.places)), np.int32)
-        lay_out = partial(make_batches, slots, slots.widths, None, beam=work.beam)
-        self._fill_retrying({name: found}, lay_out, work)
-        return found[0]
+    def serve(self, routines: Sequence[Routine]) -> list[Any]:
+        """Advance routines side by side, so that they share batches. Return what else each gives."""
+        latest = [routine.receive() for routine in routines]
+        while True:
+            alike = defaultdict(list)
+            for number, request in enumerate(latest):
+                if isinstance(request, DeviceRequest):
+                    alike[request.works, request.tuning].append(number)
+            if not alike:
+                return latest
+            for numbers in alike.values():
+                with waiting("Parsing"):
+                    answers = self._answers([latest[number] for number in numbers])
+                for number, answer in zip(numbers, answers, strict=True):
+                    routines[number].send(answer)
+            for number in chain(*alike.values()):
+                latest[number] = routines[number].receive()
 
-    def warm_up(
-        self, search: Work, longest: int, keeps_heads: bool = False, feature_count: int = 0
-    ) -> None:
+    def warm_up(self, works: Sequence[Work], longest: int, feature_count: int) -> None:
         """Run an empty batch of every shape that sentences of up to `longest` slots can take."""
-        if not feature_count:
-            feature_count = self.featurize.slots(Spans.of(["a"]), np.array([1])).features.shape[1]
-        batches = [
-            empty_batch(shape, size, feature_count, keeps_heads)
-            for time in ROW_LENGTHS[: np.searchsorted(ROW_LENGTHS, longest) + 1]
-            for shape in shapes_of(time, self.tuning, search.beam)
-            for size in shape.feature_rows
-        ]
+        tuning, keeps = self.tuning, any("kept" in one.inputs for one in works[0].stages)
+        times = tuning.row_lengths[: np.searchsorted(tuning.row_lengths, longest) + 1]
+        shapes = [shape for time in times for shape in tuning.shapes(time, widest(works))]
+        shapes += [BatchShape(1, time) for time in tuning.single_rows]
 
         def run_all(device: int) -> None:
-            for batch in batches:
-                stop_if_abandoned()
-                jax.block_until_ready(self.launch(batch, search, device))
+            for shape in shapes:
+                for size in tuning.table_sizes(shape):
+                    stop_if_abandoned()
+                    self.launch(empty_batch(shape, size, feature_count, keeps), works, device)
 
-        list(ordered_map(run_all, range(len(self._devices)), self.streams))
+        list(ordered_map(run_all, range(len(self.devices)), self.streams))
 
-    def lay_out(self, batch: Batch, beam: int, tuning: Tuning | None = None) -> Iterable[Placed]:
-        if not len(lengths := batch.lengths[batch.lengths > 0]):
-            return []
-        slots = self.featurize.slots(batch.words["lookup"], lengths)
-        return make_batches(slots, lengths, Kept.of(batch), tuning or self.tuning, beam)
+    def launch(self, batch: DeviceBatch, works: Sequence[Work], device: int = 0) -> list[Arrays]:
+        """Run a batch on one of the devices. A stage that two works have runs once."""
+        # This is far quicker than `device_put`. The anchor only names the device.
+        given = _moved(self._anchors[device], *batch)
+        done: dict[Stage, list[Array]] = {}
+        results = []
+        for work in works:
+            arrays = dict(zip(batch._fields, given, strict=True))
+            for stage in work.stages:
+                if stage not in done:
+                    inputs = [arrays[name] for name in stage.inputs]
+                    done[stage] = run_stage(
+                        self.model, stage, self._weights_on(device, stage), inputs
+                    )
+                arrays.update(zip(stage.outputs, done[stage], strict=True))
+            results.append({name: arrays[name] for name in work.outputs})
+        return [{name: np.asarray(array) for name, array in some.items()} for some in results]
 
-    def launch(self, batch: DeviceBatch, search: Work, device: int = 0) -> dict[str, Array]:
-        """Start a batch on one of the devices."""
-        if (key := (device, type(search))) not in self._weights:
-            self._weights[key] = jax.device_put(search.weights(self.model), self._devices[device])
-        weights = self._weights[key]
-        return get_program(self.model, search, weights, batch, self._devices[device])(
-            weights, batch
-        )
+    def _weights_on(self, device: int, stage: Stage) -> dict[str, Array]:
+        with self._placing:
+            if (key := (stage.name, stage.bfloat16)) not in self._weights:
+                first = jax.device_put(stage.weights(self.model), self.devices[0])
+                # On a CPU these are views of JAX's own aligned arrays, so all cores share one copy.
+                views = jax.tree.map(np.asarray, first) if self.devices[1:] else None
+                self._weights[key] = [
+                    first,
+                    *(jax.device_put(views, one) for one in self.devices[1:]),
+                ]
+        return self._weights[key][device]
 
-    def _fill_retrying(
-        self, found: _ByWord, lay_out: Callable[[Tuning], Iterable[Placed]], search: Work
-    ) -> None:
-        """Go on with smaller batches if the device runs out of memory, and keep them if that helped."""
-        tuning = self.tuning
-        while rows := self._fill(found, lay_out(tuning), search):
-            if rows == 1:
-                raise SwiftjaxError(
-                    "the device ran out of memory even with the smallest batch; "
-                    "free some, or use a narrower beam or a smaller model"
-                )
-            tuning = replace(tuning, batch_words=max(1, tuning.batch_words // 4))
-            log.warning(f"Out of memory. Trying batches of {tuning.batch_words:,} words.")
-        if tuning.batch_words < self.tuning.batch_words:
-            self.tuning = tuning
-
-    def _fill(self, found: _ByWord, batches: Iterable[Placed], search: Work) -> int:
-        """Return 0, or the rows of a batch that there was no memory for."""
-        for batch, words, slots in batches:
+    def _answers(self, requests: Sequence[DeviceRequest]) -> Sequence[Tuning | list[list[Arrays]]]:
+        """Ask for smaller batches if the device runs out of memory, and keep them if that helped."""
+        works, tuning, _ = requests[0]
+        if tuning.batch_words > self.tuning.batch_words:
+            return [self.tuning] * len(requests)
+        parts, results = [part for request in requests for part in request.batches], {}
+        for batch, rows in gathered_batches(parts, tuning, widest(works)):
             stop_if_abandoned()
             device = self._idle.get()
             try:
-                results = self.launch(batch, search, device)
-                by_slot = [np.asarray(results[name]) for name in found]
+                found = self.launch(batch, works, device)
             except Exception as error:
                 if is_out_of_memory(error):
-                    return np.shape(batch.places)[0]
+                    return [_smaller(tuning, batch)] * len(requests)
                 raise
             finally:
                 self._idle.put(device)
-            for array, values in zip(found.values(), by_slot, strict=True):
-                array[:, words] = values.reshape(len(array), -1).take(slots, axis=1)
-        return 0
+            for part, own in rows.items():
+                results[part] = [
+                    {name: array[..., own, :] for name, array in some.items()} for some in found
+                ]
+        if tuning.batch_words < self.tuning.batch_words:
+            self.tuning = tuning
+        in_order = map(results.pop, range(len(parts)))
+        return [[next(in_order) for _ in request.batches] for request in requests]
+
+
+def _smaller(tuning: Tuning, failed: DeviceBatch) -> Tuning:
+    if failed.shape.rows == 1:
+        raise SwiftjaxError(
+            "the device ran out of memory even with the smallest batch; "
+            "free some, or use a narrower beam or a smaller model"
+        ) from None
+    tuning = replace(tuning, batch_words=max(1, tuning.batch_words // 4))
+    log.warning(f"Out of memory. Trying batches of {tuning.batch_words:,} words.")
+    return tuning

@@ -6,21 +6,22 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from swiftjax.batch import Batch
-from swiftjax.engine.dispatch import Engine, Parses
+from swiftjax.engine.client import Asking, Client, Parses
 from swiftjax.engine.search import MAX_BEAM, Search
 from swiftjax.support.spans import offsets
 
 _WIDENING = 4
 
 
-def best_trees(engine: Engine, batch: Batch, search: Search, count: int) -> Parses:
+def best_trees(client: Client, batch: Batch, search: Search, count: int) -> Asking[Parses]:
     """Search again with a wider beam where copies of one tree crowded out the others."""
     lengths, first_words = batch.lengths, batch.first_words
     arcs = np.zeros((count, lengths.sum(), 2), np.int32)
     scores, waiting = np.full((count, len(lengths)), -np.inf, np.float32), np.arange(len(lengths))
     tags = {column: np.zeros(lengths.sum(), np.int32) for column in search.tags}
     while len(waiting):
-        sizes, beam = lengths[waiting], engine.predict(batch.take(waiting), search)
+        (beam,) = yield from client.predict(batch.take(waiting), search)
+        sizes = lengths[waiting]
         for column, found in beam.tags.items():
             tags[column][batch.words_of(waiting)] = found
         trees, totals = np.stack([beam.heads, beam.labels], axis=-1), np.asarray(beam.scores)

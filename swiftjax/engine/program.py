@@ -1,45 +1,82 @@
-"""The program that is compiled for a search. Tags, a head and a label come out for each word."""
+"""What is compiled for each stage of a parse: the encoder, the tagger and the search."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Int
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
 
 from swiftjax.decoding.beam_search import BeamSearch
 from swiftjax.decoding.greedy_search import GreedySearch
 from swiftjax.decoding.loop import Searcher, decode_rows
 from swiftjax.decoding.once_only import OnceOnly
-from swiftjax.decoding.scoring import WORST, Choices, first_best
-from swiftjax.engine.device_batch import LONGEST, DeviceBatch
-from swiftjax.engine.search import Search
+from swiftjax.decoding.scoring import WORST, Choices
+from swiftjax.engine.search import Encoding, Search, Tagging
+from swiftjax.engine.tuning import LONGEST, unrolled
+from swiftjax.model.columns import Filled
+from swiftjax.model.encoders import TagInputs
+from swiftjax.model.layers import WordVectors, first_best
 from swiftjax.model.matmul import precision
 from swiftjax.model.network import Network, build_network
 from swiftjax.model.scorers import locator
 from swiftjax.storage.models import Model
+from swiftjax.storage.vocabulary import Vocabulary
 from swiftjax.systems.base import MoveScores, System
 from swiftjax.trees.kept_arcs import Kept
+from swiftjax.trees.sentence import base_label, plain
+
+Grid = Int[Array, "3 rows time"]
 
 
-def program_of(model: Model, search: Search) -> Callable[..., dict[str, Array]]:
-    """Return a function of the weights and a `DeviceBatch`."""
-    config, vocabulary = model.config, model.vocabulary
+def program_of(model: Model, stage: Any) -> Callable[..., list[Array]]:
+    """Return a function of a stage's weights and inputs."""
+    run: Any = {Encoding: _encode, Tagging: _tag, Search: _find_trees}[type(stage)]
+    unread: Any = dict.fromkeys(model.weights)
+
+    def function(weights: dict[str, Array], *inputs: Array) -> list[Array]:
+        with precision(stage.bfloat16):
+            network = build_network(model.config, model.vocabulary, unread | weights)
+            return list(run(network, model.vocabulary, stage, *inputs))
+
+    return function
+
+
+def unpacked(
+    grid: Grid, unroll: int = 1
+) -> tuple[Int[Array, "time rows"], Bool[Array, "time rows"], Filled]:
+    """Return each slot's row of features, where a sentence or padding begins, and how far words go."""
+    places, lengths, is_word = grid
+    filled = Filled.of(lengths, unrolled(unroll, grid.shape[-1]))
+    return places.T, ((lengths > 0) | (is_word == 0)).T, filled
+
+
+def _encode(
+    network: Network, _: Vocabulary, stage: Encoding, features: Array, grid: Grid
+) -> tuple[WordVectors, TagInputs]:
+    return network.encode_distinct(features, *unpacked(grid, stage.unroll))
+
+
+def _tag(
+    network: Network, _: Vocabulary, stage: Tagging, x: TagInputs, grid: Grid
+) -> list[Int[Array, "rows time"]]:
+    return [tags.T for tags in network.best_tags(stage.outputs, x, unpacked(grid)[2])]
+
+
+def _find_trees(
+    network: Network,
+    vocabulary: Vocabulary,
+    search: Search,
+    vectors: WordVectors,
+    grid: Grid,
+    arcs: Grid | None = None,
+) -> list[Array]:
+    """Return the arrays of `search.outputs`, as [trees, rows, time]."""
+    lengths, (_, begins, _), system = grid[1], unpacked(grid), network.system
+    kept: Any = None if arcs is None else Kept(arcs[0], arcs[1] > 0, arcs[2])  # type: ignore[arg-type]
+    (rows, time), batch_scorer = lengths.shape, network.batch_scorer(vectors)
     once_only = OnceOnly(vocabulary) if vocabulary.once_only else None
-
-    def parse(weights: dict[str, Array], batch: DeviceBatch) -> dict[str, Array]:
-        with precision(search.bfloat16):
-            return _parse(build_network(config, vocabulary, weights), once_only, search, batch)
-
-    return parse
-
-
-def _parse(
-    network: Network, once_only: OnceOnly | None, search: Search, batch: DeviceBatch
-) -> dict[str, Array]:
-    """Return the arrays of `search.outputs`: tags as [rows, time], the rest as [trees, rows, time]."""
-    features, places, lengths, begins, kept = jax.tree.map(jnp.asarray, batch)
-    (rows, time), system = places.shape, network.system
-    batch_scorer, tag_inputs = network.encode_distinct(features, places.T, begins.T)
     score = batch_scorer.with_labels if search.ranks_labels else batch_scorer
     labels_last = network.labels_last and not search.ranks_labels
 
@@ -57,21 +94,32 @@ def _parse(
         if search.beam > 1 or search.keep_beam
         else GreedySearch(system)
     )
-    decoded = decode_rows(searcher, scorer, lengths, min(time, LONGEST), search.unroll)
+    decoded = decode_rows(
+        searcher, scorer, lengths, min(time, LONGEST), unrolled(search.unroll, time)
+    )
     found = {
         name: array[:, : search.beam if search.keep_beam else 1].swapaxes(0, 1)
         for name, array in decoded._asdict().items()
     }
     if labels_last:
         heads = found["heads"].T
-        scores = batch_scorer.label_words(heads, begins.T)
-        found["labels"] = (
-            once_only.best_labels(scores, heads, begins.T, jax.tree.map(jnp.transpose, kept))
+        scores = batch_scorer.label_words(heads, begins)
+        labels = (
+            once_only.best_labels(scores, heads, begins, jax.tree.map(jnp.transpose, kept))
             if once_only
             else first_best(scores)
-        ).T
-    found |= {column: network.best_tags(column, tag_inputs).T for column in search.tags}
-    return {name: found[name] for name in search.outputs}
+        )
+        found |= {"labels": labels.T, "label_shares": _shares(vocabulary, scores, labels).T}
+    return [found[name] for name in search.outputs]
+
+
+def _shares(
+    vocabulary: Vocabulary, scores: Float[Array, "*words labels"], labels: Int[Array, "*words"]
+) -> Float[Array, "*words"]:
+    """Sum the probabilities of the labels that differ from each word's only in their subtype."""
+    names = [base_label(plain(label)) for label in vocabulary.labels]
+    bases = jnp.asarray(np.unique(names, return_inverse=True)[1], jnp.int32)
+    return jnp.where(bases == bases[labels][..., None], jax.nn.softmax(scores), 0).sum(-1)
 
 
 def _keeping(system: System, scores: MoveScores, choices: Choices, kept: Kept) -> MoveScores:

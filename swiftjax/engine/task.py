@@ -3,19 +3,21 @@
 import logging
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from swiftjax.batch import Batch, Labels
 from swiftjax.config import TAG_COLUMNS, in_order
+from swiftjax.engine.client import GIVEN_LABEL, Asking, Client, Parses
 from swiftjax.engine.confidence import CALIBRATION, confidence_of, rival_search
-from swiftjax.engine.dispatch import GIVEN_LABEL, Engine, Parses
 from swiftjax.engine.k_best import best_trees
 from swiftjax.engine.search import MAX_BEAM, Search, check_count
 from swiftjax.errors import SwiftjaxError
 from swiftjax.storage.models import Model
-from swiftjax.systems.registry import configured
+
+if TYPE_CHECKING:  # A task also runs in processes that do not import JAX.
+    from swiftjax.engine.dispatch import Engine
 
 LEMMA = "lemma"
 
@@ -29,14 +31,13 @@ class Task:
     """Those asked for. The search leaves out UPOS if the treebank had none, and lemmas need all."""
     k_best: int | None = None
     confidence: bool = False
-    keep_heads: bool = False
     skips: bool = False
     """Whether a bad item is logged and passed over, or ends the stream."""
 
     @classmethod
     def checked(
         cls,
-        engine: Engine,
+        engine: "Engine",
         beam: int | None = None,
         *,
         length_normalize: bool = False,
@@ -47,6 +48,8 @@ class Task:
         on_error: str = "stop",
     ) -> Self:
         """By default, the beam is the one that the model was trained for, and the tags are all."""
+        from swiftjax.systems.registry import configured
+
         if on_error not in ("stop", "skip"):
             raise SwiftjaxError(f"on_error must be stop or skip, not {on_error!r}")
         model = engine.model
@@ -71,34 +74,42 @@ class Task:
             for name, known in model.vocabulary.tags.items()
             if LEMMA in asked or (name in asked and known != ["_"])
         )
-        search = replace(search, tags=in_order(needed))
-        return cls(search, asked, k_best, bool(confidence), keep_heads, on_error == "skip")
+        search = replace(search, tags=in_order(needed), keeps_arcs=keep_heads)
+        return cls(search, asked, k_best, bool(confidence), on_error == "skip")
 
-    def warm_up(self, engine: Engine, longest: int) -> None:
-        for search in [self.search, *[rival_search(self.search)] * self.confidence]:
-            engine.warm_up(search, longest, self.keep_heads)
+    def searches(self, model: Model) -> list[Search]:
+        """Its own, and then any that its confidence needs."""
+        return [self.search, rival_search(model, self.search)] if self.confidence else [self.search]
 
-    def find(self, engine: Engine, batch: Batch) -> Parses:
+    def find(self, client: Client, batch: Batch) -> Asking[list[Parses]]:
+        own, *others = self.searches(client.model)
+        if (
+            own.keeps_arcs and "kept_head" not in batch.words
+        ):  # Only some inputs of a job may have arcs to keep.
+            own, *others = (replace(one, keeps_arcs=False) for one in (own, *others))
         if self.k_best is None:
-            return engine.predict(batch, self.search)
-        return best_trees(engine, batch, self.search, self.k_best)
+            return (yield from client.predict(batch, own, *others))
+        best = yield from best_trees(client, batch, own, self.k_best)
+        return [best, *((yield from client.predict(batch, *others)) if others else ())]
 
-    def with_tags(self, engine: Engine, batch: Batch, parses: Parses) -> Batch:
+    def with_tags(self, model: Model, batch: Batch, parses: Parses) -> Batch:
         """Leave out those that only lemmas needed. UPOS stays for input that has none of its own."""
-        known, wanted = engine.model.vocabulary.tags, {*self.tags, *{"upos"} - batch.words.keys()}
+        known, wanted = model.vocabulary.tags, {*self.tags, *{"upos"} - batch.words.keys()}
         shown = (name for name in parses.tags if name in wanted and known[name] != ["_"])
         return batch.adding(**{name: Labels(known[name], parses.tags[name]) for name in shown})
 
-    def with_trees(self, engine: Engine, batch: Batch, parses: Parses) -> Batch:
+    def with_trees(
+        self, model: Model, batch: Batch, parses: Parses, rivals: Parses | None = None
+    ) -> Batch:
         """If the beam was kept, a sentence comes once for each of its trees."""
-        names = engine.model.vocabulary.labels
+        names = model.vocabulary.labels
         columns = {"head": parses.heads, "deprel": parses.labels}
         if given := batch.words.get("kept_label"):
             is_given = parses.labels == GIVEN_LABEL
             columns["deprel"] = np.where(is_given, len(names) + given.numbers, parses.labels)
             names = [*names, *given.names]
-        if self.confidence:
-            columns["confidence"] = confidence_of(parses, engine, batch, self.search)
+        if rivals:
+            columns["confidence"] = confidence_of(parses, rivals, model, batch)
         chosen: Any = 0
         if parses.scores is not None:
             sentences, ranks = np.isfinite(parses.scores.T).nonzero()

@@ -1,7 +1,7 @@
 """The sizes and the precision that suit a model on a device."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,12 +10,15 @@ from swiftjax.support.machine import has_bfloat16, memory_bytes
 
 BFLOAT16_TOLERANCE = 0.05
 """The most dev LAS that bfloat16 may cost a model before `auto` stops choosing it."""
+SHORTEST, LONGEST = 128, 2048
+"""Rows for most sentences, and for the words of any. Only subwords need longer ones."""
+MOST_SLOTS = 32768
 _MOST_WORDS = 2**20
 _MOST_EXACT_WORDS = 2**14
 """Even one word fills such a batch, and a larger one is no faster."""
 _UNKNOWN_MEMORY = 16 * 2**30
-_BYTES_OF_CONLLU = 64
-"""For a word."""
+_HOST_BYTES = 2**10
+"""For each word that is under way, in all the steps."""
 
 _FOR_SMALL_MODELS = {
     # The library is quick at products alone. Whatever else it takes, XLA can no longer fuse.
@@ -26,55 +29,106 @@ _FOR_SMALL_MODELS = {
 }
 
 
+class BatchShape(NamedTuple):
+    rows: int
+    time: int
+
+
 @dataclass(frozen=True)
 class Tuning:
     batch_words: int
     free_width: int
     """A wider beam gets a smaller batch, in proportion."""
-    overhead_words: int
-    """A batch of no words takes as long as this many more would."""
-    unroll: int
-    window_words: int
-    """How many words a thread takes at a time."""
+    overhead_rows: float
+    """A batch of no rows takes as long as this many more would."""
+    row_lengths: tuple[int, ...]
+    """A sentence goes in the shortest that holds it."""
+    smallest_words: int
+    shrink: int = 4
+    """Each shape has so many times fewer rows than the last, down to `smallest_words`."""
+    single_rows: tuple[int, ...] = ()
+    """The lengths of the shapes that have one row."""
+    unroll: int = 1
+    piece_words: int = 2**15
+    """The host takes so many at a time. More would outgrow a core's cache."""
+    gathers: bool = False
+    """Whether several of the host's pieces go into one batch."""
     is_exact: bool = False
     """Whether rows of one length have one shape, so that not even rounding depends on the input's size."""
-    smallest_step: int = 1024
-    """Below this many slots, the only shapes are single rows."""
 
     def words_at(self, beam: int) -> int:
         return max(1, self.batch_words * self.free_width // max(beam, self.free_width))
 
+    def shapes(self, time: int, beam: int) -> list[BatchShape]:
+        """Return those for sentences that need rows of one length, from the largest down."""
+        rows = [-(-self.words_at(beam) // time)]
+        while rows[-1] // self.shrink * time >= self.smallest_words:
+            rows.append(rows[-1] // self.shrink)
+        return [BatchShape(count, time) for count in rows]
+
+    def cost(self, shape: BatchShape, slots: int) -> float:
+        """About how long it takes to run so many slots in batches of one shape."""
+        return (
+            -(-slots // (shape.rows * shape.time)) * (shape.rows + self.overhead_rows) * shape.time
+        )
+
+    def table_sizes(self, shape: BatchShape) -> tuple[int, ...]:
+        """For the distinct words of a batch. The first holds most texts, and the last any."""
+        slots = shape.rows * shape.time
+        return (slots,) if slots < 2**12 or self.is_exact else (slots // 2, slots)
+
+    def table_size(self, shape: BatchShape, distinct: int) -> int:
+        return next(size for size in self.table_sizes(shape) if size >= distinct)
+
 
 def for_cpu(model: Model, batch_words: int | None = None, is_exact: bool = False) -> Tuning:
-    words = batch_words or (2048 if is_exact or is_large(model) else 6144)
-    words = min(words, _MOST_EXACT_WORDS) if is_exact else words
-    tuning = Tuning(
-        words, 4, overhead_words=256, unroll=1, window_words=max(2**15, words), is_exact=is_exact
+    rows, words = (
+        _row_lengths(model),
+        batch_words or (2048 if is_exact or is_large(model) else 6144),
     )
-    if model.vocabulary.encoder:
-        # A transformer takes seconds over a batch, so a last one that is mostly padding is dear.
-        return replace(tuning, overhead_words=32, smallest_step=512)
-    return tuning
+    if is_exact:
+        tuning = Tuning(min(words, _MOST_EXACT_WORDS), 8, 0, rows, 2 * MOST_SLOTS, is_exact=True)
+    elif is_large(
+        model
+    ):  # Even an empty slot is dear, and so more shapes are worth their compiles.
+        tuning = Tuning(words, 8, 0.25, rows, 512, single_rows=(16, 48, 128, 512))
+    else:
+        tuning = Tuning(words, 8, 12, rows, 6144, single_rows=(256,))
+    least = 2**13 if is_large(model) else tuning.piece_words  # Or output would come only rarely.
+    return replace(tuning, piece_words=max(least, tuning.batch_words))
 
 
-def for_accelerator(
-    model: Model, device_bytes: int, streams: int, batch_words: int | None = None
-) -> Tuning:
+def for_accelerator(model: Model, device_bytes: int, batch_words: int | None = None) -> Tuning:
     """A batch takes at most a quarter of the device, since the next one starts before it ends."""
-    fitting = max(1, device_bytes // 4 // _bytes_per_word(model))
+    fitting = max(
+        1, min(device_bytes // _bytes_per_word(model), memory_bytes() // _HOST_BYTES) // 4
+    )
     words = batch_words or min(_MOST_WORDS, 2 ** (fitting.bit_length() - 1))
-    # On the host a window swells about tenfold, and each stream has three under way.
-    window = max(2**15, min(words, memory_bytes() // (64 * streams * _BYTES_OF_CONLLU)))
-    return Tuning(words, free_width=1, overhead_words=words // 8, unroll=4, window_words=window)
+    smallest, shrink = (1024, 4) if is_large(model) else (words // 8, 8)
+    tuning = Tuning(words, 1, 0, _row_lengths(model), smallest, shrink, unroll=4, gathers=True)
+    # The host binds here, so it spends some memory to send half as many messages.
+    return replace(tuning, piece_words=min(words, 2 * tuning.piece_words))
 
 
-def tuning_for(
-    model: Model, device: Any, streams: int, batch_words: int | None, precision: str
-) -> Tuning:
+def tuning_for(model: Model, device: Any, batch_words: int | None, precision: str) -> Tuning:
     if device.platform == "cpu":
         return for_cpu(model, batch_words, is_exact=precision == "float32")
     memory = (device.memory_stats() or {}).get("bytes_limit", _UNKNOWN_MEMORY)
-    return for_accelerator(model, memory, streams, batch_words)
+    return for_accelerator(model, memory, batch_words)
+
+
+def unrolled(unroll: int, time: int) -> int:
+    """Long rows are few, so on an accelerator their launches are all that they cost."""
+    return 2 * unroll if unroll > 1 and time > SHORTEST else unroll
+
+
+def _row_lengths(model: Model) -> tuple[int, ...]:
+    """A recurrent layer stops at the last word, but attention costs the square of a row's length."""
+    return (
+        (SHORTEST, 512, LONGEST, 8192, MOST_SLOTS)
+        if model.vocabulary.encoder
+        else (SHORTEST, LONGEST)
+    )
 
 
 def prefers_bfloat16(model: Model, platform: str) -> bool:

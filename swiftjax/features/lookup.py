@@ -18,8 +18,6 @@ UNKNOWN = 0
 _SCRAMBLE = np.uint64(0xD6E8FEB86659FD93)
 _OUTLINE = 5
 """An outline is the classes of so many characters. `Dr` and `Drake` have one shape, but two outlines."""
-_FEW_WORDS = 128
-"""Too few for finding the distinct ones to pay."""
 
 
 class Slots(NamedTuple):
@@ -143,7 +141,5 @@ class Featurizer:
 
     def slots(self, words: Spans, lengths: Int[np.ndarray, " sentences"]) -> Slots:
         """A word has one slot."""
-        if len(words) <= _FEW_WORDS:
-            return Slots(self(words), np.arange(len(words)), lengths)
-        distinct, places = words.distinct()
+        distinct, places = words.fewer()
         return Slots(self(distinct), places, lengths)

@@ -75,6 +75,9 @@ class Windows(NamedTuple):
 
 def overlapping(sizes: Int[np.ndarray, " sequences"], room: int, margin: int) -> Windows:
     """Cover each sequence with windows that give every place `margin` others on each side."""
+    if sizes.max(initial=0) <= room:
+        zeros = np.zeros_like(sizes)
+        return Windows(np.arange(len(sizes)), zeros, zeros, sizes, zeros, sizes)
     stride = room - 2 * margin
     counts = 1 + -(-np.maximum(sizes - room, 0) // stride)
     owner = np.repeat(np.arange(len(sizes)), counts)

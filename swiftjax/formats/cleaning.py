@@ -104,7 +104,7 @@ def clean(chunks: Sequence[Chunk], keeps_words: bool = False) -> CleanText:
     bounds = offsets(np.fromiter((len(chunk.content) + 1 for chunk in chunks), np.intp))
     owners = np.searchsorted(bounds, places, "right") - 1
     gaps = _gaps(kinds, places)
-    opening = np.flatnonzero(np.diff(owners, prepend=-1))
+    opening = (owners != np.concatenate([[-1], owners[:-1]])).nonzero()[0]
     opens = np.array([chunk.opens_paragraph for chunk in chunks], bool)[owners[opening]]
     gaps[opening] = np.where(opens, Gap.PARAGRAPH, Gap.CUT)
     breaks = firsts.searchsorted(np.flatnonzero(codes == 0x200B) if "\u200b" in text else [])

@@ -12,7 +12,7 @@ from swiftjax.formats.cleaning import NO_BREAK_SPACES, CleanText, Gap, clean
 from swiftjax.formats.conllu_reader import MAY_SKIP
 from swiftjax.formats.lines import NOT_UTF8
 from swiftjax.formats.text import line_ends_in
-from swiftjax.support.spans import Spans, code_points, offsets, ranges
+from swiftjax.support.spans import Spans, code_points, gaps_to, offsets, ranges
 from swiftjax.support.utf8 import Utf8, is_surrogate
 from swiftjax.trees.sentence import MAX_WORDS, too_long
 
@@ -50,7 +50,7 @@ def with_words(batch: Batch, text: CleanText, cuts: Cuts) -> Batch:
         forms, written, tokens = _expanded(tokens, sizes, cuts.expansions)
         first_words, token_sizes = offsets(sizes)[first_words], np.zeros(len(forms), np.int32)
         token_sizes[offsets(sizes)[sizes > 1]] = sizes[sizes > 1]
-    lengths, places = np.diff(first_words, append=len(forms)), written.starts[first_words]
+    lengths, places = gaps_to(first_words, len(forms)), written.starts[first_words]
     pieces = text.piece_at(places)
     chunks = text.chunk[pieces]
     shifts = text.chunk_starts[chunks].repeat(lengths)

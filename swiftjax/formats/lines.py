@@ -38,12 +38,13 @@ def whole_lines(
     up_to_cut = _UP_TO_LAST_LINE_END if at_any_line else _UP_TO_LAST_BLANK_LINE
     pending, line = b"", 1
     for more in pieces:
-        pending += more
-        if whole := up_to_cut.match(pending):
-            data, pending = pending[: whole.end()], pending[whole.end() :]
+        if not (whole := up_to_cut.match(more)):  # A blank line may lie across the two.
+            pending, more = b"", pending + more
+        if whole := whole or up_to_cut.match(more):
+            data, pending = pending + memoryview(more)[: whole.end()], more[whole.end() :]
             yield data, line
             line += count_lines(data)
-        elif len(pending) > MAX_ITEM_BYTES:
+        elif len(pending := more) > MAX_ITEM_BYTES:
             if at_any_line:
                 raise InputError(source, line, f"the line is longer than {LIMIT}")
             raise _endless_sentence(pending, source, line).hinting(MAY_BE_TEXT)

@@ -4,15 +4,20 @@ import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
 
-from swiftjax.batch import Chunk, Problem
+from swiftjax.batch import Batch, Chunk, Problem
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.formats.lines import LIMIT, MAX_ITEM_BYTES, NOT_UTF8
 from swiftjax.formats.text import cut_string, without_surrogates
+from swiftjax.support.ordered_map import gathered
 
 LONG_RECORD = f"the record is longer than {LIMIT}"
+_BLOCK_BYTES, _LONG_LINE_BYTES = 2**14, 2**17
+_BYTES_A_LINE = 20
+"""Even empty lines must fill a block."""
 _MAX_JSON_BYTES = 256 * 2**20
 _NEXT_ITEM = re.compile(r"\s*,?\s*")
 
@@ -65,13 +70,44 @@ def _fault(record: Mapping[str, Any], fields: Fields) -> str | None:
     return None
 
 
-def read_json_lines(pieces: Iterable[bytes]) -> Iterator[Record]:
-    for number, line in enumerate(_lines(pieces), 1):
-        if len(line) > MAX_ITEM_BYTES:
-            yield number, LONG_RECORD
-        # Joining files with `cat` leaves byte-order marks on later lines too.
-        elif line := line.removeprefix(codecs.BOM_UTF8).strip():
-            yield number, as_record(line)
+@dataclass(frozen=True)
+class JsonLines:
+    """The content of a chunk whose records are yet to be read, on any core."""
+
+    lines: list[bytes]
+    fields: Fields
+
+    def __len__(self) -> int:
+        return sum(map(len, self.lines)) + _BYTES_A_LINE * len(self.lines)
+
+
+def json_line_chunks(pieces: Iterable[bytes], start: Chunk, fields: Fields) -> Iterator[Chunk]:
+    for lines in gathered(_lines(pieces), _BLOCK_BYTES, lambda line: len(line) + _BYTES_A_LINE):
+        block = start._replace(content=JsonLines(lines, fields), opens_document=False)
+        # A long record is several chunks, which need not share a batch.
+        yield from _records_in(block) if len(lines[-1]) > _LONG_LINE_BYTES else [block]
+        start = start._replace(first_line=start.first_line + len(lines))
+
+
+def with_records(batch: Batch) -> Batch:
+    """Read the `JsonLines` among a batch's chunks."""
+    chunks: list[Chunk] = []
+    for chunk in batch.chunks:
+        chunks += _records_in(chunk) if isinstance(chunk.content, JsonLines) else [chunk]
+    return Batch(chunks or [batch.chunks[0]._replace(content="")])
+
+
+def _records_in(block: Chunk) -> Iterator[Chunk]:
+    def records() -> Iterator[Record]:
+        for number, line in enumerate(block.content.lines, block.first_line):
+            if len(line) > MAX_ITEM_BYTES:
+                yield number, LONG_RECORD
+            # Joining files with `cat` leaves byte-order marks on later lines too.
+            elif line := line.removeprefix(codecs.BOM_UTF8).strip():
+                yield number, as_record(line)
+
+    chunks = chunks_of(records(), block.source, block.content.fields)
+    return (chunk._replace(output=block.output) for chunk in chunks) if block.output else chunks
 
 
 def _lines(pieces: Iterable[bytes]) -> Iterator[bytes]:

@@ -10,11 +10,13 @@ from pathlib import Path
 from stat import S_ISDIR
 from typing import Self
 
+import numpy as np
+
 from swiftjax.batch import Chunk
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.formats.conllu_lines import COLUMNS
 from swiftjax.formats.lines import check_start, whole_lines
-from swiftjax.formats.records import Fields, as_record, chunks_of, read_json, read_json_lines
+from swiftjax.formats.records import Fields, as_record, chunks_of, json_line_chunks, read_json
 from swiftjax.formats.streams import (
     PIECE_BYTES,
     STANDARD_STREAM,
@@ -99,13 +101,10 @@ class Source:
             return chunks_of(rows, start.source, self.fields)
         assert not isinstance(part, range)
         pieces = part or self.pipe or read_pieces(self.path)
-        if self.has_records:
-            records = (
-                read_json(pieces, start.source)
-                if self.format == "json"
-                else read_json_lines(pieces)
-            )
-            return chunks_of(records, start.source, self.fields)
+        if self.format == "json":
+            return chunks_of(read_json(pieces, start.source), start.source, self.fields)
+        if self.format == "jsonl":
+            return json_line_chunks(pieces, start, self.fields)
         lines = whole_lines(pieces, start.source, at_any_line=self.format != "conllu")
         if self.format == "conllu":
             return _of_conllu(lines, start)
@@ -129,10 +128,20 @@ def _of_conllu(lines: Iterable[tuple[bytes, int]], start: Chunk) -> Iterator[Chu
 
 
 def _check_columns(data: bytes, source: str, first_line: int) -> None:
-    for found in _COLUMN_NAMES.finditer(data) if b"global.columns" in data else ():
+    for found in _COLUMN_NAMES.finditer(data) if _names_columns(data) else ():
         if found[1].decode(errors="replace").lower().split() != list(COLUMNS):
             cause = "its columns are not CoNLL-U's ten; save it with those alone, in their order"
             raise InputError(source, first_line + data.count(b"\n", 0, found.start()), cause)
+
+
+def _names_columns(data: bytes) -> bool:
+    """One reader feeds all the cores, and this takes a third of the time of a search for bytes.
+
+    Wherever `global.columns` lies, one of these four pieces of it starts at a multiple of four.
+    """
+    words = np.frombuffer(data, np.uint32, len(data) // 4)
+    pieces = np.frombuffer(b".colcoluolumlumn", np.uint32)
+    return any((words == piece).any() for piece in pieces) and b"global.columns" in data
 
 
 def _format_of(start: bytes, suffix: str) -> str:

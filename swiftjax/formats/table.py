@@ -61,6 +61,11 @@ def write_table(batch: Batch, schema: Any) -> Any:
     return pa.Table.from_arrays([ids, *arrays], schema=schema)
 
 
+def table_and_last_id(batch: Batch, schema: Any) -> tuple[Any, Any]:
+    """The last document may have no rows."""
+    return write_table(batch, schema), batch.chunks[-1].document_id
+
+
 def _array(column: Column, kind: Any) -> Any:
     if isinstance(column, np.ndarray):
         return pa.array(column, kind)

@@ -48,7 +48,7 @@ def _read_varint(source: BytesIO) -> int:
 
 
 def write_struct(fields: Struct) -> bytes:
-    """A struct inside it may be given as the bytes that it was written to."""
+    """A struct or a number inside it may be given as the bytes that it was written to."""
     pieces, last = list[bytes](), 0
     for number, field in fields.items():
         step, kind, last = number - last, field.kind, number
@@ -60,8 +60,8 @@ def write_struct(fields: Struct) -> bytes:
 
 
 def _write(value: Any, kind: int) -> bytes:
-    if _I16 <= kind <= _I64:
-        return _varint((value << 1) ^ (value >> 63))
+    if isinstance(value, int):
+        return write_number(value)
     if isinstance(value, dict):
         return write_struct(value)
     if isinstance(value, Typed):
@@ -69,6 +69,10 @@ def _write(value: Any, kind: int) -> bytes:
         header = bytes([size * 16 + kind]) if size < 15 else bytes([240 + kind]) + _varint(size)
         return b"".join([header, *(_write(item, kind) for item in value.value)])
     return _varint(len(value)) + value if kind == _BINARY else value
+
+
+def write_number(number: int) -> bytes:
+    return _varint((number << 1) ^ (number >> 63))
 
 
 def _varint(number: int) -> bytes:

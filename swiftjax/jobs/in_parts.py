@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from itertools import chain, groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,11 @@ from swiftjax.batch import Batch
 from swiftjax.engine.confidence import CALIBRATION
 from swiftjax.engine.task import Task
 from swiftjax.errors import InputError, SwiftjaxError
-from swiftjax.formats import order
 from swiftjax.formats.conllu_writer import Extras
 from swiftjax.formats.parts import Part, parts_of
 from swiftjax.jobs.job import ParseJob
-from swiftjax.jobs.writing import by_output, write_outputs
+from swiftjax.jobs.writing import Writing, packed_by_output, write_outputs
+from swiftjax.steps import Plan
 from swiftjax.storage.hub import local_model
 from swiftjax.storage.jobs import JobRecord, claimed, read_job, write_job
 from swiftjax.storage.models import NAMED, fingerprint
@@ -63,8 +64,12 @@ class JobInParts:
             if is_first:
                 each = enumerate(output.sources for output in job.outputs)
                 joined = (_joined(parts[source], n) for n, sources in each for source in sources)
-                batches = order.settled(chain.from_iterable(joined), task.skips)
-                write_outputs(batches, job.outputs, task, extras, job.parser.engine.streams)
+                writing = Writing(task, extras, job.outputs[0].is_table)
+                plan = Plan(task, job.parser.engine.tuning, writing, is_part=False)
+                with closing(
+                    job.parser.scheduler.join(chain.from_iterable(joined), plan)
+                ) as results:
+                    write_outputs(results, job.outputs, writing.schema)
 
     def _settings(self, task: Task, extras: Extras) -> dict[str, Any]:
         """All that decides the output, apart from the inputs."""
@@ -78,7 +83,7 @@ class JobInParts:
             "tags": list(task.tags),
             "k-best": task.k_best,
             "confidence": task.confidence and model.measures.get(CALIBRATION, True),
-            "keep-heads": task.keep_heads,
+            "keep-heads": search.keeps_arcs,
             **extras._asdict(),
         }
 
@@ -114,11 +119,14 @@ class JobInParts:
         if len(waiting) < len(share):
             log.info(f"Parts already finished: {len(share) - len(waiting):,} of {len(share):,}")
         chunks = self.job.chunks(enumerate(saved.part for saved in waiting))
-        with closing(self.job.parser.stream(chunks, task, is_part=True)) as batches:
-            groups = groupby(by_output(batches), lambda batch: batch.chunks[0].output)
+        words = self.job.words * len(waiting) // max(1, len(share) * jax.process_count())
+        with closing(
+            self.job.parser.stream(chunks, task, packed_by_output, True, words)
+        ) as results:
+            groups = groupby(chain.from_iterable(results), itemgetter(0))
             for saved in tqdm(waiting, unit="part", disable=None, leave=False):
                 try:
-                    saved.save(next(groups)[1])
+                    saved.save(map(itemgetter(1), next(groups)[1]))
                 except InputError as error:
                     before, _ = Part(saved.part.source, 0, saved.part.start).extent()
                     raise InputError(error.source, before + error.line, error.cause) from None

@@ -7,14 +7,14 @@ from typing import Any
 
 import jax
 
-from swiftjax.batch import Chunk, Problem
+from swiftjax.batch import Chunk, Problem, bytes_per_word
 from swiftjax.engine.task import Task
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.formats.conllu_writer import Extras
 from swiftjax.formats.parts import Part
 from swiftjax.formats.sources import Source
 from swiftjax.jobs.outputs import Output
-from swiftjax.jobs.writing import write_outputs
+from swiftjax.jobs.writing import Writing, write_outputs
 from swiftjax.parser import Parser
 
 
@@ -29,6 +29,12 @@ class ParseJob:
     def sources(self) -> list[Source]:
         return [source for output in self.outputs for source in output.sources]
 
+    @property
+    def words(self) -> int:
+        """A low guess from the inputs' sizes."""
+        files = (source for source in self.sources if source.path.is_file())
+        return sum(one.path.stat().st_size // bytes_per_word(one.format) for one in files)
+
     def task_and_extras(self, **defaults: Any) -> tuple[Task, Extras]:
         options = {**defaults, **self.options}
         extras = Extras(**{name: options.pop(name) for name in Extras._fields if name in options})
@@ -40,8 +46,9 @@ class ParseJob:
         task, extras = self.task_and_extras()
         each = enumerate(output.sources for output in self.outputs)
         chunks = self.chunks((n, Part(source)) for n, sources in each for source in sources)
-        with closing(self.parser.stream(chunks, task)) as batches:
-            write_outputs(batches, self.outputs, task, extras, self.parser.engine.streams)
+        writing = Writing(task, extras, self.outputs[0].is_table)
+        with closing(self.parser.stream(chunks, task, writing, words=self.words)) as results:
+            write_outputs(results, self.outputs, writing.schema)
 
     def chunks(self, parts: Iterable[tuple[int, Part]]) -> Iterator[Chunk]:
         """Read parts for numbered outputs. One file among many that cannot be read is a problem."""

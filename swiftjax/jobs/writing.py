@@ -1,18 +1,21 @@
 """Write parsed batches to their outputs, and say what was skipped or not predicted."""
 
 import logging
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from itertools import groupby, pairwise
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import chain, groupby, pairwise
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from swiftjax.batch import Batch
 from swiftjax.engine.task import Task
 from swiftjax.errors import SwiftjaxError
 from swiftjax.formats.conllu_writer import Extras, write_conllu
-from swiftjax.formats.streams import open_output
+from swiftjax.formats.streams import STANDARD_STREAM, open_output
 from swiftjax.jobs.outputs import Output
-from swiftjax.support.ordered_map import ordered_map
 
 _SCORED_COLUMNS = ("lemma", "upos", "xpos", "feats", "deps")
 
@@ -22,6 +25,7 @@ log = logging.getLogger(__name__)
 class _Written(NamedTuple):
     output: int
     data: Any
+    words: int
     problems: int
     lost_files: int
     copied: list[str]
@@ -32,41 +36,68 @@ class _UnreadError(SwiftjaxError):
     """An output must not be replaced when none of its inputs could be read."""
 
 
-def by_output(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """Cut batches where the output changes."""
-    for batch in batches:
-        outputs = [chunk.output for chunk in batch.chunks]
-        cuts = [n for n, (a, b) in enumerate(pairwise(outputs), 1) if a != b]
-        yield from (batch.of_chunks(*bounds) for bounds in pairwise([0, *cuts, len(outputs)]))
+def by_output(batch: Batch) -> list[Batch]:
+    """Cut a batch where the output changes."""
+    outputs = [chunk.output for chunk in batch.chunks]
+    cuts = [n for n, (a, b) in enumerate(pairwise(outputs), 1) if a != b]
+    return [batch.of_chunks(*bounds) for bounds in pairwise([0, *cuts, len(outputs)])]
+
+
+def packed_by_output(batch: Batch) -> list[tuple[int, bytes]]:
+    """For a job in parts, where each part counts as an output."""
+    from swiftjax.storage.parts import packed
+
+    return [(some.chunks[0].output, packed(some)) for some in by_output(batch)]
+
+
+@dataclass(frozen=True)
+class Writing:
+    """Turning batches into their outputs' format, on any core, and then writing those in order."""
+
+    task: Task
+    extras: Extras
+    is_table: bool
+
+    @property
+    def schema(self) -> Any:
+        if not self.is_table:
+            return None
+        from swiftjax.formats.table import pa, table_schema
+
+        return table_schema(pa.string(), self.task.confidence)
+
+    def __call__(self, batch: Batch) -> list[_Written]:
+        return [self._written(some) for some in by_output(batch)]
+
+    def _written(self, batch: Batch) -> _Written:
+        predicted = {*self.task.search.tags, "lemma"}.intersection(self.task.tags)
+        given = _SCORED_COLUMNS if batch.format == "conllu" else ()
+        copied = [name for name in given if name in batch.words and name not in predicted]
+        if self.is_table:
+            from swiftjax.formats.parquet_writer import row_group
+            from swiftjax.formats.table import write_table
+
+            data: Any = row_group(write_table(batch.without(*copied), self.schema))
+            copied = []
+        else:
+            data = np.asarray(write_conllu(batch, self.extras))
+            copied = [name for name in copied if not batch.words[name].is_blank().all()]
+        problems = [placed.problem.is_of_file for placed in batch.placed_problems()]
+        counts = int(batch.lengths.sum()), problems.count(False), sum(problems)
+        return _Written(batch.chunks[0].output, data, *counts, copied)
 
 
 def write_outputs(
-    batches: Iterable[Batch], outputs: Sequence[Output], task: Task, extras: Extras, threads: int
+    results: Iterable[list[_Written]], outputs: Sequence[Output], schema: Any
 ) -> None:
-    schema, predicted = None, {*task.search.tags, "lemma"}.intersection(task.tags)
-    if outputs[0].is_table:
-        from swiftjax.formats.table import pa, table_schema, write_table
-
-        schema = table_schema(pa.string(), task.confidence)
-
-    def written(batch: Batch) -> _Written:
-        given = _SCORED_COLUMNS if batch.format == "conllu" else ()
-        copied = [name for name in given if name in batch.words and name not in predicted]
-        if schema is None:
-            data = write_conllu(batch, extras)
-            copied = [name for name in copied if not batch.words[name].is_blank().all()]
-        else:
-            data, copied = write_table(batch.without(*copied), schema), []
-        problems = [placed.problem.is_of_file for placed in batch.placed_problems()]
-        return _Written(batch.chunks[0].output, data, problems.count(False), sum(problems), copied)
-
     skipped, lost, finished, copied = 0, 0, 0, set[str]()
-    with closing(ordered_map(written, by_output(batches), threads)) as results:
-        for number, pieces in groupby(results, lambda piece: piece.output):
+    with _progress(outputs[0]) as advance:
+        for number, pieces in groupby(chain.from_iterable(results), lambda piece: piece.output):
             lost_before = lost
-            with suppress(_UnreadError), _writer(outputs[number], schema, threads) as write:
+            with suppress(_UnreadError), _writer(outputs[number], schema) as write:
                 for piece in pieces:
                     write(piece.data)
+                    advance(piece.words)
                     skipped, lost = skipped + piece.problems, lost + piece.lost_files
                     copied.update(piece.copied)
                 if lost - lost_before >= len(outputs[number].sources):
@@ -92,12 +123,28 @@ def write_outputs(
 
 
 @contextmanager
-def _writer(output: Output, schema: Any, threads: int) -> Iterator[Callable[[Any], Any]]:
+def _progress(output: Output) -> Iterator[Callable[[int], Any]]:
+    """Count words on a terminal, unless the trees themselves go there."""
+    if not sys.stderr.isatty() or (output.path in (None, STANDARD_STREAM) and sys.stdout.isatty()):
+        yield lambda _: None
+        return
+    from tqdm import tqdm
+    from tqdm.contrib.logging import logging_redirect_tqdm
+
+    with (
+        tqdm(desc="Parsed", unit=" words", unit_scale=True, leave=False, delay=1) as bar,
+        logging_redirect_tqdm([logging.getLogger("swiftjax")]),
+    ):
+        yield bar.update
+
+
+@contextmanager
+def _writer(output: Output, schema: Any) -> Iterator[Callable[[Any], Any]]:
     with open_output(output.path) as stream:
         if schema is None:
             yield stream.write
         else:
-            from swiftjax.formats.parquet_writer import parquet_writer
+            from swiftjax.formats.parquet_writer import parquet_joiner
 
-            with parquet_writer(stream, schema, threads) as write:
+            with parquet_joiner(stream, schema) as write:
                 yield write

@@ -8,6 +8,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from swiftjax.config import Config
+from swiftjax.model.columns import Filled
 from swiftjax.model.dropout import Noise, dropout
 from swiftjax.model.layers import Boundaries, Convolution, Distinct, WordVectors, by_slot
 from swiftjax.model.matmul import linear
@@ -42,11 +43,11 @@ class StackedEncoder(nnx.Module):
         self.taggers = _taggers(width, tag_counts, rngs)
 
     def __call__(
-        self, x: WordVectors | Distinct, begins: Boundaries, noise: Noise | None
+        self, x: WordVectors | Distinct, begins: Boundaries, noise: Noise | None, filled: Filled
     ) -> Encoded:
         outputs: list[Any] = [x if isinstance(x, Distinct) else dropout(x, self.dropout, noise)]
         for layer in self.layers:
-            outputs.append(dropout(layer(outputs[-1], begins), self.dropout, noise))
+            outputs.append(dropout(layer(outputs[-1], begins, filled), self.dropout, noise))
         return outputs[-1] + outputs[-2], outputs[self.tagger_layers]
 
 
@@ -59,7 +60,7 @@ class DenseEncoder(nnx.Module):
         self.taggers = _taggers(inputs, tag_counts, rngs)
 
     def __call__(
-        self, x: WordVectors | Distinct, begins: Boundaries, noise: Noise | None
+        self, x: WordVectors | Distinct, begins: Boundaries, noise: Noise | None, filled: Filled
     ) -> Encoded:
         x = dropout(by_slot(x), self.dropout, noise)
         return jnp.tanh(self.layer(x)), x
@@ -98,9 +99,9 @@ class PaperEncoder(nnx.Module):
         )
 
     def __call__(
-        self, x: WordVectors | Distinct, begins: Boundaries, noise: Noise | None
+        self, x: WordVectors | Distinct, begins: Boundaries, noise: Noise | None, filled: Filled
     ) -> Encoded:
-        x = self.tagger_lstm(x, begins)
+        x = self.tagger_lstm(x, begins, filled)
         features = self.tag_features(x, noise)
         soft_tags = self.tag_embedding(jax.nn.softmax(self.taggers["upos"](features)))
-        return self.parser_lstm(jnp.concatenate([x, soft_tags], axis=-1), begins), features
+        return self.parser_lstm(jnp.concatenate([x, soft_tags], axis=-1), begins, filled), features

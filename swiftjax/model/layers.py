@@ -30,6 +30,13 @@ def rows_at(
     return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def first_best(scores: Float[Array, "*shape"], axis: int = -1) -> Int[Array, "*others"]:
+    """An argmax from two plain reductions, which a CPU vectorises."""
+    is_best = scores == scores.max(axis, keepdims=True)
+    places = jax.lax.broadcasted_iota(jnp.int32, scores.shape, axis % scores.ndim)
+    return jnp.where(is_best, places, scores.shape[axis] - 1).min(axis)
+
+
 def sentence_ends(begins: Boundaries) -> Boundaries:
     """Mark the slots after which a new sentence, padding or the end of the row comes."""
     return jnp.roll(begins, -1, axis=0)
@@ -42,7 +49,9 @@ class Convolution(nnx.Module):
         self.mix = linear(3 * inputs, size, rngs=rngs)
         self.norm = nnx.LayerNorm(size, rngs=rngs)
 
-    def __call__(self, inputs: WordVectors | Distinct, begins: Boundaries) -> WordVectors:
+    def __call__(
+        self, inputs: WordVectors | Distinct, begins: Boundaries, _: object = None
+    ) -> WordVectors:
         x = by_slot(inputs)
         before = jnp.where(begins[..., None], 0, jnp.roll(x, 1, axis=0))
         after = jnp.where(sentence_ends(begins)[..., None], 0, jnp.roll(x, -1, axis=0))

@@ -1,7 +1,6 @@
 """The whole network: embedding, encoder and scorer, for any transition system."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,10 +12,11 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from swiftjax.config import Config
+from swiftjax.model.columns import WHOLE, Filled
 from swiftjax.model.dropout import Noise
 from swiftjax.model.embedding import Embedding
-from swiftjax.model.encoders import DenseEncoder, PaperEncoder, StackedEncoder, TagInputs
-from swiftjax.model.layers import Distinct, WordVectors
+from swiftjax.model.encoders import DenseEncoder, Encoded, PaperEncoder, StackedEncoder, TagInputs
+from swiftjax.model.layers import Distinct, WordVectors, first_best
 from swiftjax.model.scorers import SCORERS, Context, Locate, MoveShape, Tables, locator
 from swiftjax.model.transformer import Transformer
 from swiftjax.storage.vocabulary import NO_LABEL, Vocabulary
@@ -25,7 +25,6 @@ from swiftjax.systems.registry import configured
 
 FORBIDDEN = -1e9
 """Added to the score of a label that a move cannot carry. Finite, so that no NaN can follow."""
-_FEW_TAGS, _TAG_BLOCKS = 128, 16
 _ENCODERS: dict[str, type] = {"paper": PaperEncoder, "dense": DenseEncoder}
 
 
@@ -117,35 +116,35 @@ class Network(nnx.Module):
         noise: Noise | None = None,
     ) -> tuple[BatchScorer, dict[str, Float[Array, "time rows tags"]]]:
         """Read packed rows of words. `begins` marks where a sentence or padding starts."""
-        words, x = self.encoder(self.embedding(features, noise), begins, noise)
+        words, x = self.encoder(self.embedding(features, noise), begins, noise, WHOLE)
         tags = {column: tagger(x) for column, tagger in self.encoder.taggers.items()}
-        return self._batch_scorer(words, noise), tags
+        return self.batch_scorer(words, noise), tags
 
     def encode_distinct(
         self,
         features: Int[Array, "distinct features"],
         places: Int[Array, "time rows"],
         begins: Bool[Array, "time rows"],
-    ) -> tuple[BatchScorer, TagInputs]:
-        """As `encode`, for slots that name their rows of `features`. `best_tags` gives the tags."""
+        filled: Filled,
+    ) -> Encoded:
+        """As `encode`, for slots that name their rows of `features`, and up to the last layer."""
         vectors = (
             self.embedding(features[places], None)
             if isinstance(self.embedding, Transformer)
             else Distinct(self.embedding(features, None), places)
         )
-        words, x = self.encoder(vectors, begins, None)
-        return self._batch_scorer(words, None), x
+        encoded: Encoded = self.encoder(vectors, begins, None, filled)
+        return encoded
 
-    def best_tags(self, column: str, x: TagInputs) -> Int[Array, "time rows"]:
-        tagger, (time, rows, width) = self.encoder.taggers[column], x.shape
-        if tagger.out_features <= _FEW_TAGS or rows == 1:
-            return tagger(x).argmax(-1)
+    def best_tags(
+        self, columns: Sequence[str], x: TagInputs, filled: Filled
+    ) -> list[Int[Array, "time rows"]]:
         # A whole batch's scores would be its largest array, and mapping that memory afresh for each
         # batch costs a CPU more than the product does.
-        blocks = x.reshape(math.gcd(time, _TAG_BLOCKS), -1, width)
-        return lax.map(lambda block: tagger(block).argmax(-1), blocks).reshape(time, rows)
+        taggers = [self.encoder.taggers[column] for column in columns]
+        return list(filled.in_blocks(lambda some: [first_best(one(some)) for one in taggers], x))
 
-    def _batch_scorer(self, words: WordVectors, noise: Noise | None) -> BatchScorer:
+    def batch_scorer(self, words: WordVectors, noise: Noise | None = None) -> BatchScorer:
         tables = self.scorer.prepare(words, noise)
         return BatchScorer(self.scorer, tables, self.labels_last, self.label_masks)
 

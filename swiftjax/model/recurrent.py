@@ -10,8 +10,9 @@ from flax import nnx
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from swiftjax.model.columns import WHOLE, Filled
 from swiftjax.model.layers import Boundaries, Distinct, WordVectors, by_slot, rows_at, sentence_ends
-from swiftjax.model.matmul import einsum, is_bfloat16, large_matmul, linear, matmul
+from swiftjax.model.matmul import einsum, large_matmul, linear, matmul
 
 Both = Float[Array, "time 2 rows width"]
 """Each direction in the order in which it reads, so the second is reversed in time."""
@@ -19,11 +20,11 @@ Resets = Bool[Array, "time 2 rows 1"]
 Now = Float[Array, "2 rows width"]
 
 _NARROW = 64
-"""Up to this many units, all the weights of a layer stay in a core's cache in bfloat16."""
+"""Up to this many units, all the weights of a layer stay in a core's cache."""
 
 
-def _both(forward: Array, backward: Array) -> Array:
-    return jnp.stack([forward, backward[::-1]], axis=1)
+def _both(forward: Array, backward: Array, filled: Filled) -> Array:
+    return jnp.stack([forward, filled.reversed(backward)], axis=1)
 
 
 class _Weights(NamedTuple):
@@ -46,19 +47,31 @@ class LSTM(nnx.Module):
         self.recurrent = nnx.Param(nnx.initializers.lecun_normal()(rngs.params(), (size, 4 * size)))
 
     @staticmethod
-    def run(pair: tuple[Any, Any], x: Both | Distinct, resets: Resets) -> Both:
+    def run(pair: tuple[Any, Any], x: Both | Distinct, resets: Resets, filled: Filled) -> Both:
         arrays = ((cell.project.kernel, cell.project.bias, cell.recurrent) for cell in pair)
         weights = _Weights(*(jnp.stack([a[...], b[...]]) for a, b in zip(*arrays, strict=True)))
         if not isinstance(x, Distinct):
-            return _lstm(x, weights, resets)
-        # The projection is a lookup, in a table with a row for each word and direction.
-        table = matmul(x.vectors, jnp.hstack([*weights.kernel])).reshape(2 * len(x.vectors), -1)
+            # A custom gradient cannot take a length that is traced.
+            return (_lstm if filled is WHOLE else _hidden)(x, weights, resets, filled)
+        (count, width), size = x.vectors.shape, weights.recurrent.shape[1]
+        if count >= x.places.size and max(width // 2, size) <= _NARROW:
+            # One product over the input and the state spares writing all the projections to memory.
+            parts = [part[...] for cell in pair for part in (cell.project.kernel, cell.recurrent)]
+            joined = jnp.concatenate(parts).reshape(2, width + size, -1)
+            places = _both(x.places, x.places, filled)
 
-        def gate_inputs(places: Array, hidden: Now) -> Now:
-            projected = rows_at(table, places) + weights.bias[:, None]
-            return projected + _each_way(hidden, weights.recurrent)
+            def products(places: Array, hidden: Now) -> Now:
+                return _each_way(jnp.concatenate([rows_at(x.vectors, places), hidden], -1), joined)
 
-        return _steps(gate_inputs, _both(2 * x.places, 2 * x.places + 1), resets, weights)[0]
+        else:  # The projection is a lookup, in a table with a row for each word and direction.
+            table = matmul(x.vectors, jnp.hstack([*weights.kernel])).reshape(2 * count, -1)
+            places = _both(2 * x.places, 2 * x.places + 1, filled)
+
+            def products(places: Array, hidden: Now) -> Now:
+                return rows_at(table, places) + _each_way(hidden, weights.recurrent)
+
+        bias = weights.bias[:, None]
+        return _steps(lambda *now: products(*now) + bias, places, resets, weights, filled)[0]
 
 
 def _gate_scale(size: int) -> Float[np.ndarray, " gates"]:
@@ -77,7 +90,11 @@ def _each_way(x: Now, weights: Float[Array, "2 inputs outputs"]) -> Now:
 
 
 def _steps(
-    gate_inputs: Callable[[Array, Now], Now], inputs: Array, resets: Resets, weights: _Weights
+    gate_inputs: Callable[[Array, Now], Now],
+    inputs: Array,
+    resets: Resets,
+    weights: _Weights,
+    filled: Filled,
 ) -> tuple[Both, Both, Both]:
     """Return the hidden states, the gates, and the cells that each step began with."""
     size = weights.recurrent.shape[1]
@@ -90,32 +107,27 @@ def _steps(
         return (hidden, cell), (hidden, gates, old_cell)
 
     zeros = jnp.zeros((*resets.shape[1:3], size), jnp.float32)
-    return lax.scan(step, (zeros, zeros), (inputs, resets))[1]
+    outputs: tuple[Both, Both, Both] = filled.scan(step, (zeros, zeros), (inputs, resets))
+    return outputs
 
 
-@jax.custom_vjp
-def _lstm(x: Both, weights: _Weights, resets: Resets) -> Both:
-    if not (is_bfloat16() and max(x.shape[-1] // 2, weights.recurrent.shape[1]) <= _NARROW):
-        return _lstm_forward(x, weights, resets)[0]
-    # One product over the input and the state spares writing all the projections to memory.
-    joined = jnp.concatenate([weights.kernel, weights.recurrent], axis=1)
-
-    def gate_inputs(now: Now, hidden: Now) -> Now:
-        both = jnp.concatenate([now, hidden], axis=-1)
-        return _each_way(both, joined) + weights.bias[:, None]
-
-    return _steps(gate_inputs, x, resets, weights)[0]
+def _hidden(x: Both, weights: _Weights, resets: Resets, filled: Filled) -> Both:
+    return _lstm_forward(x, weights, resets, filled)[0]
 
 
-def _lstm_forward(x: Both, weights: _Weights, resets: Resets) -> tuple[Both, Any]:
+def _lstm_forward(x: Both, weights: _Weights, resets: Resets, filled: Filled) -> tuple[Both, Any]:
     inputs, of_projection = jax.vjp(_projected, x, weights.kernel, weights.bias)
     hidden, gates, old_cells = _steps(
-        lambda now, hidden: now + _each_way(hidden, weights.recurrent), inputs, resets, weights
+        lambda now, hidden: now + _each_way(hidden, weights.recurrent),
+        inputs,
+        resets,
+        weights,
+        filled,
     )
     return hidden, (hidden, gates, old_cells, weights.recurrent, resets, of_projection)
 
 
-def _lstm_backward(saved: Any, gradient: Both) -> tuple[Both, _Weights, None]:
+def _lstm_backward(_: Filled, saved: Any, gradient: Both) -> tuple[Both, _Weights, None]:
     """Unlike autodiff, keep only three arrays, and get the weights' gradient in one large product."""
     hidden, gates, old_cells, recurrent, resets, of_projection = saved
     transposed = recurrent.swapaxes(1, 2)
@@ -135,6 +147,7 @@ def _lstm_backward(saved: Any, gradient: Both) -> tuple[Both, _Weights, None]:
     return of_x, _Weights(of_kernel, of_bias, jnp.stack(of_recurrent)), None
 
 
+_lstm = jax.custom_vjp(_hidden, nondiff_argnums=(3,))
 _lstm.defvjp(_lstm_forward, _lstm_backward)
 
 
@@ -146,9 +159,10 @@ class SRU(nnx.Module):
         self.peephole = nnx.Param(jnp.zeros(size))
 
     @staticmethod
-    def run(pair: tuple[Any, Any], x: Both | Distinct, resets: Resets) -> Both:
+    def run(pair: tuple[Any, Any], x: Both | Distinct, resets: Resets, filled: Filled) -> Both:
         if isinstance(x, Distinct):
-            inputs = _both(*(by_slot(x._replace(vectors=cell.project(x.vectors))) for cell in pair))
+            forward, backward = (x._replace(vectors=cell.project(x.vectors)) for cell in pair)
+            inputs = _both(by_slot(forward), by_slot(backward), filled)
         else:
             inputs = jnp.stack([cell.project(x[:, way]) for way, cell in enumerate(pair)], axis=1)
         forget, value, show, skip = jnp.split(inputs, 4, axis=-1)
@@ -160,7 +174,7 @@ class SRU(nnx.Module):
             cell = value + jax.nn.sigmoid(forget + peephole * cell) * (cell - value)
             return cell, cell
 
-        cells = lax.scan(step, jnp.zeros_like(value[0]), (forget, value, resets))[1]
+        cells = filled.scan(step, jnp.zeros_like(value[0]), (forget, value, resets))
         return skip + jax.nn.sigmoid(show) * (cells - skip)
 
 
@@ -174,9 +188,13 @@ class Bidirectional(nnx.Module):
         self.forward = nnx.List([cell(width, size, rngs) for width in widths])
         self.backward = nnx.List([cell(width, size, rngs) for width in widths])
 
-    def __call__(self, x: WordVectors | Distinct, begins: Boundaries) -> WordVectors:
-        resets = _both(begins, sentence_ends(begins))[..., None]
-        both: Any = x if isinstance(x, Distinct) else _both(x, x)
+    def __call__(
+        self, x: WordVectors | Distinct, begins: Boundaries, filled: Filled = WHOLE
+    ) -> WordVectors:
+        resets = _both(begins, sentence_ends(begins), filled)[..., None]
+        if filled is not WHOLE and not isinstance(x, Distinct):  # A lookup spares a reversed copy.
+            x = Distinct(x.reshape(begins.size, -1), jnp.arange(begins.size).reshape(begins.shape))
+        both: Any = x if isinstance(x, Distinct) else _both(x, x, filled)
         for pair in zip(self.forward, self.backward, strict=True):
-            both = pair[0].run(pair, both, resets)
-        return jnp.concatenate([both[:, 0], both[::-1, 1]], axis=-1)
+            both = pair[0].run(pair, both, resets, filled)
+        return jnp.concatenate([both[:, 0], filled.reversed(both[:, 1])], axis=-1)

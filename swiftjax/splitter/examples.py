@@ -113,8 +113,8 @@ def atom_stream(
     """
     begins = np.diff(text.paragraph, prepend=-1) > 0
     atoms, seen = text.atoms, SeenAtoms(text.atoms, np.flatnonzero(begins) - 1)
-    counts = np.bincount(seen.places).tolist()
-    spellings = Counter(dict(zip(seen.distinct.strings(), counts, strict=True)))
+    distinct, places = atoms.spans.distinct()
+    spellings = Counter(dict(zip(distinct.strings(), np.bincount(places).tolist(), strict=True)))
     values = {
         name: sorted(
             value

@@ -1,7 +1,6 @@
 """What a learnt splitter sees of each atom. Saved splitters depend on all of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
@@ -41,7 +40,7 @@ class SeenAtoms:
         """No paragraph's last atom sees the next one."""
         self.atoms, self.has_next = atoms, np.ones(len(atoms.kinds), bool)
         self.has_next[lasts] = False
-        self.distinct, self.places = atoms.spans.distinct()
+        self.distinct, self.places = atoms.spans.fewer()
 
     def pairs(self, joins_spaces: bool) -> tuple[Int[np.ndarray, " n"], UInt64[np.ndarray, " n"]]:
         """Return the atoms that could join the next one, and a key for each such pair."""
@@ -58,7 +57,7 @@ class SeenAtoms:
 
 
 def lowered(spans: Spans) -> Spans:
-    return replace(spans, codes=lower_codes(spans.codes))
+    return Spans(lower_codes(spans.codes), spans.starts, spans.ends)
 
 
 class AtomFeatures:

@@ -25,6 +25,7 @@ from swiftjax.splitter.model import NETWORK, SplitterSizes
 from swiftjax.splitter.network import SplitterNetwork
 from swiftjax.splitter.variants import Variants, short_paragraphs
 from swiftjax.storage.models import Parts
+from swiftjax.support.compile_cache import cached_jit
 from swiftjax.support.waiting import waiting
 
 _TIME, _ROWS = 64, 16
@@ -97,7 +98,7 @@ def _fit(
         # A row's last atom cannot see what follows it.
         return optax.sigmoid_binary_cross_entropy(odds, batch.targets)[:-1].mean()
 
-    @jax.jit
+    @cached_jit
     def learn(weights: Any, state: Any, batch: AtomStream, step: Int[Array, ""]) -> tuple[Any, Any]:
         with precision(bfloat16=False):
             gradients = jax.grad(loss)(weights, batch, step)

@@ -2,16 +2,17 @@
 
 import json
 import logging
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int
 
-from swiftjax.batch import Batch, Chunk
-from swiftjax.engine.dispatch import Engine
+from swiftjax.batch import Batch
+from swiftjax.engine.client import Asking, Client
+from swiftjax.engine.tuning import SHORTEST
 from swiftjax.features.lookup import Slots
 from swiftjax.features.packing import overlapping
 from swiftjax.formats.cleaning import CleanText, Gap, clean
@@ -21,14 +22,14 @@ from swiftjax.lemmatizer.model import Lemmatizer
 from swiftjax.splitter.atoms import Atoms, Kind, find_atoms, fold
 from swiftjax.splitter.features import AtomFeatures, SeenAtoms, lowered
 from swiftjax.splitter.lists import find_items
-from swiftjax.storage.models import BUNDLED, Model, load_model
-from swiftjax.support.spans import Spans, offsets, ranges, rolled
+from swiftjax.storage.models import BUNDLED, Model, Parts, load_model
+from swiftjax.support.spans import Spans, gaps_to, offsets, ranges, rolled
 from swiftjax.trees.sentence import MAX_WORDS
 
 MARKS = ENDS_TOKEN, ENDS_SENTENCE, EXPANDS = 1, 2, 4
 """Bits for an atom. The last says that the token which ends there is several words."""
 NETWORK = "network."
-_WINDOW, _MARGIN = 128, 12
+_WINDOW, _MARGIN = SHORTEST, 12
 _SHORTEST_PIECE = 20
 """Of a sentence that is cut for its length, in words."""
 
@@ -44,33 +45,45 @@ class SplitterSizes(NamedTuple):
 
 @dataclass(frozen=True)
 class Marking:
-    """The work of running the network, which is always in float32."""
+    """The work of running the network, which is one stage, and always in float32."""
 
     sizes: SplitterSizes
-    saved: Mapping[str, np.ndarray] = field(compare=False, repr=False)
-    outputs, beam = ("marks",), 1
+    unroll: int
+    name, bfloat16, beam = "the splitter", False, 1
+    inputs, outputs = ("features", "grid"), ("marks",)
+
+    @property
+    def stages(self) -> tuple["Marking"]:
+        return (self,)
 
     def weights(self, model: Model) -> dict[str, np.ndarray]:
-        names = (name for name in self.saved if name.startswith(NETWORK))
-        return {name.removeprefix(NETWORK): self.saved[name].astype(np.float32) for name in names}
-
-    def function(self, model: Model) -> Callable[..., dict[str, Any]]:
-        from swiftjax.splitter.network import marks_of  # A cached program needs no Flax.
-
-        return partial(marks_of, self.sizes)
-
-
-class Splitter:
-    def __init__(self, engine: Engine) -> None:
-        if "splitter" not in (parts := engine.model.parts):
+        if "splitter" not in model.parts:
             log.info(
                 "This model has learnt no splitter, so raw text is split as English, "
                 "by the bundled model's."
             )
-            parts = load_model(BUNDLED).parts
+        saved = _parts_of(model)["splitter"]
+        names = (name for name in saved if name.startswith(NETWORK))
+        return {name.removeprefix(NETWORK): saved[name].astype(np.float32) for name in names}
+
+    def structure(self, model: Model) -> str:
+        return ""
+
+    def function(self, model: Model) -> Callable[..., list[Any]]:
+        from swiftjax.splitter.network import marks_of
+
+        return partial(marks_of, self.sizes, self.unroll)
+
+
+def _parts_of(model: Model) -> Parts:
+    return model.parts if "splitter" in model.parts else load_model(BUNDLED).parts
+
+
+class Splitter:
+    def __init__(self, model: Model, unroll: int) -> None:
+        parts = _parts_of(model)
         saved, expansions = parts["splitter"], parts.get("expansions")
-        self._engine = engine
-        self._marking = Marking(SplitterSizes(*saved["sizes"].tolist()), saved)
+        self.marking = Marking(SplitterSizes(*saved["sizes"].tolist()), unroll)
         description = json.loads(saved["description"].tobytes())
         self._features = AtomFeatures(description["features"])
         self._cuts_letters = description["cuts_letters"]
@@ -78,16 +91,17 @@ class Splitter:
         self._pairs, self._habits = saved["pairs"], saved["habits"]
         self._expand = Lemmatizer(expansions) if expansions else None
 
-    def __call__(self, batch: Batch) -> Batch:
+    @property
+    def feature_count(self) -> int:
+        return len(self._features.first_rows)
+
+    def __call__(self, client: Client, batch: Batch) -> Asking[Batch]:
         """Find the sentences and the words of raw text."""
         text = clean(batch.chunks)
-        return with_words(batch, text, self._cuts(text, by_line=batch.format == "lines"))
+        cuts = yield from self._cuts(client, text, by_line=batch.format == "lines")
+        return with_words(batch, text, cuts)
 
-    def warm_up(self) -> None:
-        self._engine.warm_up(self._marking, _WINDOW, feature_count=len(self._features.first_rows))
-        self(Batch([Chunk("text", "a")]))
-
-    def _cuts(self, text: CleanText, by_line: bool) -> Cuts:
+    def _cuts(self, client: Client, text: CleanText, by_line: bool) -> Asking[Cuts]:
         atoms = find_atoms(text, self._cuts_letters)
         starts, ends = atoms.spans.starts, atoms.spans.ends
         if not len(starts):
@@ -96,7 +110,7 @@ class Splitter:
         items = np.empty(0, np.intp) if by_line else find_items(text)
         opens[items] = True
         firsts = np.searchsorted(starts, text.pieces.starts[opens])
-        marks = self._marks(atoms, firsts)
+        marks = yield from self._marks(client, atoms, firsts)
 
         ends_sentence = (marks & ENDS_SENTENCE > 0) & (not by_line)
         if len(items):  # The full stop after an item's number ends nothing.
@@ -121,17 +135,17 @@ class Splitter:
         return Cuts(tokens.starts, tokens.ends, rolled(ends_sentence, 1), expansions)
 
     def _marks(
-        self, atoms: Atoms, firsts: Int[np.ndarray, " paragraphs"]
-    ) -> Int[np.ndarray, " atoms"]:
+        self, client: Client, atoms: Atoms, firsts: Int[np.ndarray, " paragraphs"]
+    ) -> Asking[Int[np.ndarray, " atoms"]]:
         seen, habits = SeenAtoms(atoms, firsts - 1), np.zeros(len(atoms.kinds), np.uint8)
         first, keys = seen.pairs(self._joins_spaces)
         if len(self._pairs):
             at, is_known = find(self._pairs, keys)
             habits[first] = self._habits[at] * is_known
         features, places = self._features(seen, habits)
-        windows = overlapping(np.diff(firsts, append=len(places)), _WINDOW, _MARGIN)
+        windows = overlapping(gaps_to(firsts, len(places)), _WINDOW, _MARGIN)
         slots = ranges(firsts[windows.owner] + windows.start, windows.size)
-        marks = self._engine.run(self._marking, Slots(features, places[slots], windows.size))
+        marks = yield from client.run(self.marking, Slots(features, places[slots], windows.size))
         own = offsets(windows.size) + windows.own_from - windows.start
         return marks[ranges(own, windows.own_to - windows.own_from)]
 
@@ -159,7 +173,9 @@ def _end_long_sentences(
     sizes: Int[np.ndarray, " tokens"],
     merits: Callable[[], Int[np.ndarray, " tokens"]],
 ) -> None:
-    words, merits = sizes.cumsum(), cache(merits)
+    if (words := sizes.cumsum())[-1] <= MAX_WORDS:
+        return
+    merits = cache(merits)
     bounds = np.append(0, words[ends_sentence])
     for long in np.flatnonzero(np.diff(bounds) > MAX_WORDS).tolist():
         start, end = bounds[long : long + 2]

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from swiftjax.engine.device_batch import DeviceBatch
+from swiftjax.engine.program import unpacked
+from swiftjax.model.columns import WHOLE, Filled
 from swiftjax.model.dropout import Noise, dropout
 from swiftjax.model.layers import Boundaries, Distinct, WordVectors, rows_at
 from swiftjax.model.matmul import linear, precision
@@ -31,23 +32,28 @@ class SplitterNetwork(nnx.Module):
         begins: Boundaries,
         noise: Noise | None = None,
         rate: float = 0.0,
+        filled: Filled = WHOLE,
     ) -> Float[Array, "time rows marks"]:
         """Return the log-odds of each of the `MARKS`."""
-        x = self.layers[0](atoms, begins)
+        x = self.layers[0](atoms, begins, filled)
         for layer in self.layers[1:]:
-            x = x + layer(dropout(x, rate, noise), begins)
+            x = x + layer(dropout(x, rate, noise), begins, filled)
         return self.output(dropout(x, rate, noise))
 
 
 def marks_of(
-    sizes: SplitterSizes, weights: dict[str, Array], batch: DeviceBatch
-) -> dict[str, Array]:
+    sizes: SplitterSizes,
+    unroll: int,
+    weights: dict[str, Array],
+    features: Int[Array, "distinct features"],
+    grid: Int[Array, "3 rows time"],
+) -> list[Int[Array, "rows time"]]:
     """Give each atom its `MARKS`, and in the higher bits its log-odds of ending a sentence."""
     network = nnx.eval_shape(lambda: SplitterNetwork(sizes, nnx.Rngs(0)))
     fill(network, weights)
-    features, places, _, begins, _ = jax.tree.map(jnp.asarray, batch)
+    places, begins, filled = unpacked(grid, unroll)
     with precision(bfloat16=False):
-        odds = network(Distinct(network.embed(features), places.T), begins.T)
+        odds = network(Distinct(network.embed(features), places), begins, filled=filled)
     marks = jnp.where(odds > 0, jnp.array(MARKS), 0).sum(axis=-1)
     grades = (16 * odds[..., MARKS.index(ENDS_SENTENCE)]).astype(jnp.int32)
-    return {"marks": (marks + (grades << len(MARKS))).T}
+    return [(marks + (grades << len(MARKS))).T]

@@ -12,7 +12,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from swiftjax.config import Config
+from swiftjax.config import NETWORK_SETTINGS, Config
 from swiftjax.errors import SwiftjaxError
 from swiftjax.storage.vocabulary import Vocabulary, prevailing_form
 from swiftjax.support.files import atomic_write, check_format, reading, write_bytes
@@ -58,9 +58,16 @@ class Model:
 
     @cached_property
     def structure(self) -> str:
-        """A digest of all that shapes the network. Models of different seeds share it."""
-        shaping = replace(self, config=replace(self.config, seed=0)).description
-        return hashlib.sha256(json.dumps(shaping).encode()).hexdigest()
+        """A digest of all that a parse's programs take from a model, but for its weights' values."""
+        config, words = self.config, self.vocabulary
+        unseen = ("min_count", "encoder", "features")  # They show only in the arrays' shapes.
+        settings = [getattr(config, name) for name in NETWORK_SETTINGS if name not in unseen]
+        shapes = sorted((name, array.shape) for name, array in self.weights.items())
+        sizes = [len(words.features.get(name, ())) for name in config.features]
+        encoder = [(words.encoder or {}).get(name) for name in ("heads", "epsilon", "window")]
+        labels = words.labels, words.root_labels, words.word_labels, words.once_only
+        facts = settings, config.objective == "local", shapes, sizes, encoder, labels
+        return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 
 def save_model(model: Model, folder: Path) -> None:

@@ -16,7 +16,7 @@ from swiftjax.formats.parts import LONGEST_SEARCH, Part, parts_of, row_groups
 from swiftjax.formats.records import Fields
 from swiftjax.formats.sources import Source
 from swiftjax.formats.streams import is_compressed
-from swiftjax.storage.parts import SavedPart, saved_parts
+from swiftjax.storage.parts import SavedPart, packed, saved_parts
 from swiftjax.support.utf8 import Utf8
 
 
@@ -39,7 +39,7 @@ def convert_parts(inputs: Sequence[Any], settings: dict[str, Any], folder: Path)
                     start._replace(first_line=line, problem=Problem(cause))
                     for line, cause in notes["skipped"]
                 ]
-                new.save([replace(batch, chunks=[*batch.chunks, *skipped] or [start])])
+                new.save([packed(replace(batch, chunks=[*batch.chunks, *skipped] or [start]))])
                 converted += [old, old.with_suffix(".json")]
         characters += part.extent()[1] if kind == "parquet" else 0
     return converted

@@ -1,5 +1,6 @@
 """The parse of one part of a job: its batches, column by column, in a file with a checksum."""
 
+import gzip
 import hashlib
 import json
 import logging
@@ -15,7 +16,8 @@ import numpy as np
 from swiftjax.batch import Batch, Chunk, Column, Labels, Problem, as_utf8
 from swiftjax.errors import SwiftjaxError
 from swiftjax.formats.parts import Part
-from swiftjax.formats.streams import open_output, read_pieces
+from swiftjax.formats.streams import read_pieces
+from swiftjax.support.files import atomic_write
 from swiftjax.support.utf8 import Utf8
 
 _SIZE_BYTES = 8
@@ -28,11 +30,10 @@ class SavedPart:
     part: Part
     path: Path
 
-    def save(self, batches: Iterable[Batch]) -> None:
-        with open_output(self.path) as stream:
-            for message in chain([self.part.extent()], map(_as_saved, batches)):
-                data = msgspec.msgpack.encode(message)
-                stream.write(len(data).to_bytes(_SIZE_BYTES) + data)
+    def save(self, batches: Iterable[bytes]) -> None:
+        """Each batch is `packed`."""
+        with atomic_write(self.path) as stream:
+            stream.writelines(chain([_member(self.part.extent())], batches))
 
     def read(self) -> tuple[Sequence[int], Iterator[Batch]]:
         """Return the part's extent and its batches. Damage may show only after the last."""
@@ -75,13 +76,19 @@ def saved_parts(parts: Sequence[Part], folder: Path, settings: dict[str, Any]) -
     return [SavedPart(part, folder / f"part-{digest}-{n:06}.gz") for n, part in enumerate(parts)]
 
 
-def _as_saved(batch: Batch) -> list[Any]:
+def _member(message: Any) -> bytes:
+    """A gzip file may have many members, so each can be compressed on a core of its own."""
+    data = msgspec.msgpack.encode(message)
+    return gzip.compress(len(data).to_bytes(_SIZE_BYTES) + data, 1, mtime=0)
+
+
+def packed(batch: Batch) -> bytes:
     columns = [
         {name: _saved_column(column) for name, column in some.items()}
         for some in (batch.words, batch.sentences)
     ]
     chunks = [chunk._replace(content=None) for chunk in batch.chunks]
-    return [chunks, _saved_column(batch.lengths), *columns, list(batch.problems.items())]
+    return _member([chunks, _saved_column(batch.lengths), *columns, list(batch.problems.items())])
 
 
 def _as_batch(saved: list[Any]) -> Batch:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Self
 
@@ -11,6 +11,7 @@ from jaxtyping import Int, Integer, Shaped, UInt32, UInt64
 
 _BASE = 0x9E3779B97F4A7C15  # Odd, so it has an inverse modulo 2**64.
 _INVERSE = pow(_BASE, -1, 2**64)
+_FEW_STRINGS = 128
 _LONGEST_POLYNOMIAL = 128
 """Patterns such as the Thue-Morse sequence make longer strings collide, whatever the base."""
 
@@ -19,6 +20,8 @@ def ranges(
     starts: Int[np.ndarray, " n"], lengths: Int[np.ndarray, " n"], step: int = 1
 ) -> Int[np.ndarray, " total"]:
     """Concatenate `length` numbers from `start` on, over all the pairs."""
+    if len(starts) == 1:  # As for one sentence, where each of NumPy's calls counts.
+        return np.arange(starts[0], starts[0] + lengths[0] * step, step, dtype=np.intp)
     if not lengths.all():
         used = lengths.nonzero()
         starts, lengths = starts[used], lengths[used]
@@ -34,17 +37,23 @@ def offsets(lengths: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
     return lengths.cumsum() - lengths
 
 
+def gaps_to(starts: Int[np.ndarray, " n"], end: int) -> Int[np.ndarray, " n"]:
+    """Return the lengths of pieces that start there, without the cost of a call of `np.diff`."""
+    return np.concatenate([starts[1:], [end]])[: len(starts)] - starts
+
+
 def rolled(values: Shaped[np.ndarray, " n"], shift: int) -> Shaped[np.ndarray, " n"]:
     """Like `np.roll` by one place either way, without its cost for each call."""
     return np.concatenate([values[-shift:], values[:-shift]])
 
 
 def distinct_keys(keys: Integer[np.ndarray, " n"]) -> tuple[np.ndarray, Int[np.ndarray, " n"]]:
-    """Return a place of each distinct key, and each key's number. `return_index` would be slower."""
-    distinct, numbers = np.unique(keys, return_inverse=True)
-    examples = np.empty(len(distinct), np.intp)
-    examples[numbers] = np.arange(len(keys))
-    return examples, numbers
+    """Return a place of each distinct key, and each key's number. `np.unique` would be slower."""
+    order, is_new = keys.argsort(), np.ones(len(keys), bool)
+    ordered, numbers = keys[order], np.empty(len(keys), np.intp)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:])
+    numbers[order] = is_new.cumsum() - 1
+    return order[is_new], numbers
 
 
 def code_points(text: str) -> UInt32[np.ndarray, " characters"]:
@@ -88,7 +97,7 @@ class Spans:
         return [text[a:b] for a, b in zip(self.starts.tolist(), self.ends.tolist(), strict=True)]
 
     def take(self, places: Int[np.ndarray, " taken"] | slice) -> Self:
-        return replace(self, starts=self.starts[places], ends=self.ends[places])
+        return type(self)(self.codes, self.starts[places], self.ends[places])
 
     def replaced(self, places: Int[np.ndarray, " n"], new: "Spans") -> "Spans":
         starts, ends = self.starts.copy(), self.ends.copy()
@@ -120,6 +129,10 @@ class Spans:
         """Return the distinct strings, laid end to end, and each string's place among them."""
         examples, places = distinct_keys(self.keys())
         return self.take(examples).packed(), places
+
+    def fewer(self) -> tuple["Spans", Int[np.ndarray, " strings"]]:
+        """As `distinct`, unless there are too few strings for that to pay."""
+        return self.distinct() if len(self) > _FEW_STRINGS else (self, np.arange(len(self)))
 
 
 @lru_cache(4)

@@ -19,7 +19,6 @@ from swiftjax.storage.runs import METRICS
 from swiftjax.storage.sweeps import Json, read_record, result_path, write_record
 from swiftjax.support import runtime
 from swiftjax.support.allocator import keep_all_freed_memory
-from swiftjax.support.compile_cache import use_compile_cache
 from swiftjax.support.files import sha256, write_bytes, write_json
 from swiftjax.support.locks import locked
 from swiftjax.support.machine import keep_to_cores
@@ -122,7 +121,6 @@ def main(job_file: str, out: str, work: str, cores: str | None = None) -> None:
         given = json.loads(Path(job_file).read_bytes())
         job = msgspec.convert(given, Job, dec_hook=lambda _, path: Path(path))
         keep_all_freed_memory()
-        use_compile_cache()
         # Another sweep may share this model, or an earlier one may have left its job running.
         with locked(job.path(Path(work), ".lock")):
             do_job(job, Path(out), Path(work))

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
+from swiftjax.support.compile_cache import cached_jit
 from swiftjax.systems.base import KIND_NAMES, Move, State, System
 
 _BATCH_WORDS = 8192
@@ -116,7 +117,7 @@ def _start(system: System[Any], lengths: Int[Array, " batch"], capacity: int) ->
     return jax.vmap(lambda length: system.init(length, capacity))(lengths)
 
 
-@partial(jax.jit, static_argnums=(0, 3))
+@partial(cached_jit, static_argnums=(0, 3))
 def _follow_oracle(
     system: System[Any], states: State, gold: Int[Array, "batch capacity"], steps: int
 ) -> tuple[State, tuple[Move, Bool[Array, "steps batch moves"], Int[Array, "steps batch context"]]]:
@@ -127,7 +128,7 @@ def _follow_oracle(
     return jax.lax.scan(lambda now, _: jax.vmap(follow)(now, gold), states, length=steps)
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(cached_jit, static_argnums=(0,))
 def _derives(
     system: System[Any], gold: Int[Array, "batch capacity"], lengths: Int[Array, " batch"]
 ) -> Bool[Array, " batch"]:

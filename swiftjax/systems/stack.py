@@ -10,8 +10,6 @@ from jaxtyping import Array, ArrayLike, Bool, Int
 
 from swiftjax.systems.base import NO_WORD, ROOT, Flag, Move, Scalar, State, System, last_marked
 
-_LONGEST_SELECT = 256
-
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -148,14 +146,8 @@ def reaches_all(count: Scalar, kept: Int[Array, " slots"]) -> Flag:
 
 
 def put(array: Int[Array, " slots"], index: Scalar, value: Scalar, when: Flag) -> Array:
-    """Set one entry if `when` holds.
-
-    A select fuses with its neighbours, where a scatter is a launch of its own, but it reads everything.
-    """
-    place = jnp.where(when, index, len(array))
-    if len(array) <= _LONGEST_SELECT:
-        return jnp.where(jnp.arange(len(array)) == place, value, array)
-    return array.at[place].set(value, mode="drop")
+    """Set one entry if `when` holds. A select fuses with its neighbours, and a scatter does not."""
+    return jnp.where(jnp.arange(len(array)) == jnp.where(when, index, -1), value, array)
 
 
 def gold_arcs(moves: Move, gold: Int[Array, " slots"]) -> Bool[Array, " moves"]:

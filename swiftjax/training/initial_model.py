@@ -19,6 +19,7 @@ from swiftjax.model.network import Network, weights_of
 from swiftjax.model.pretrained import read_pretrained
 from swiftjax.storage.models import Model
 from swiftjax.storage.vocabulary import Vocabulary
+from swiftjax.support.compile_cache import cached_jit
 from swiftjax.support.files import sha256
 from swiftjax.trees.sentence import Sentence, plain
 
@@ -98,7 +99,7 @@ def continued_model(config: Config, trees: Iterable[Sentence], old: Model) -> Mo
 
 def random_weights(config: Config, vocabulary: Vocabulary) -> dict[str, np.ndarray]:
     # One compile is quicker than one for each initializer, and code that runs once needs no tuning.
-    initialize = jax.jit(
+    initialize = cached_jit(
         lambda key: Network(config, vocabulary, nnx.Rngs(key)),
         compiler_options={"xla_backend_optimization_level": 0},
     )

@@ -19,6 +19,7 @@ from swiftjax.model.matmul import precision
 from swiftjax.model.network import build_network, weights_of
 from swiftjax.storage.models import Model
 from swiftjax.support.allocator import release_freed_memory
+from swiftjax.support.compile_cache import cached_jit
 from swiftjax.support.waiting import waiting
 from swiftjax.training.data.batches import Batches, Layout
 from swiftjax.training.losses.objective import batch_loss
@@ -61,7 +62,7 @@ class Learner:
             self._row_updates = RowUpdates(config, network.embedding, batches.steps)
         average = weights if config.average_decay else None
         self._progress: Progress = self._replicate(
-            Progress(jnp.asarray(0), weights, average, jax.jit(self._new_optimizer)(weights))
+            Progress(jnp.asarray(0), weights, average, cached_jit(self._new_optimizer)(weights))
         )
         self._frozen = self._replicate(frozen)
         whole, split = PartitionSpec(), PartitionSpec(_AXIS)
@@ -72,7 +73,7 @@ class Learner:
             out_specs=whole,
             check_vma=False,
         )
-        self._compiled_step = jax.jit(step, donate_argnums=0)
+        self._compiled_step = cached_jit(step, devices, donate_argnums=0)
         self._compiled_shapes: set[Any] = set()
 
     def learn(self, layout: Layout) -> Float[Array, ""]:

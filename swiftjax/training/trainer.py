@@ -15,6 +15,7 @@ from jax.experimental import multihost_utils
 from tqdm import tqdm
 
 from swiftjax.config import Config
+from swiftjax.engine.client import Client
 from swiftjax.engine.confidence import CALIBRATION, calibrate
 from swiftjax.engine.dispatch import Engine
 from swiftjax.errors import SwiftjaxError
@@ -244,7 +245,11 @@ def measured(model: Model, dev: Sequence[Sentence], calibrates: bool = True) -> 
     if calibrates:
         with waiting("Calibrating the confidence"):
             engine = Engine(model, precision="float32", devices=jax.local_devices()[:1])
-            measures[CALIBRATION] = calibrate(engine, dev)
+            client, search = (
+                Client.of(engine.model, engine.tuning),
+                engine.search(model.config.own_beam),
+            )
+            measures[CALIBRATION] = engine.complete(calibrate(client, search, dev))
     return replace(model, measures=measures)
 
 

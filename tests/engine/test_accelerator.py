@@ -2,6 +2,8 @@
 
 import json
 import re
+from dataclasses import replace
+from itertools import chain
 
 import jax
 import jax.extend
@@ -10,6 +12,8 @@ import pytest
 
 from experiments import gpu_check, gpu_program
 from experiments.launches import Count, count_launches
+from swiftjax import Parser
+from swiftjax.engine import tuning
 from swiftjax.engine.dispatch import Engine
 from swiftjax.engine.tuning import for_accelerator
 from swiftjax.formats.treebank import read_trees
@@ -30,13 +34,15 @@ def loops_in(jaxpr, depth=0):
 
 
 @pytest.mark.parametrize("beam", [1, 8])
-def test_the_program_is_a_scan_for_each_layer_and_one_flat_loop(beam, monkeypatch):
+def test_the_program_has_a_flat_loop_for_each_layer_for_the_tags_and_for_the_search(
+    beam, monkeypatch
+):
     def traced(function, *arguments, platform):
         return jax.make_jaxpr(function)(*arguments).jaxpr
 
     monkeypatch.setattr(gpu_program, "exported", traced)
     jaxpr, facts = gpu_program.parsing_program(load_model(BUNDLED), beam)
-    assert list(loops_in(jaxpr)) == [("scan", 0)] * 3 + [("while", 0)]
+    assert list(loops_in(jaxpr)) == [("scan" if beam == 1 else "while", 0)] * 4 + [("while", 0)]
     assert facts["words"] == 2**20 // beam
 
 
@@ -58,11 +64,29 @@ def test_the_written_program_opens_without_our_types(tmp_path, capsys):
     assert (program.platforms, facts["moves_per_turn"]) == (("cuda",), 4)
 
 
-def test_a_batch_follows_the_devices_memory_and_the_beam():
+def test_a_batch_follows_the_devices_memory_and_the_beam(monkeypatch):
+    monkeypatch.setattr(tuning, "memory_bytes", lambda: 2**40)
     model = load_model(BUNDLED)
-    large, small, tiny = (for_accelerator(model, size * 2**30, 1) for size in (140, 16, 4))
+    large, small, tiny = (for_accelerator(model, size * 2**30) for size in (140, 16, 4))
     assert (large.batch_words, small.batch_words) == (2**20, 4 * tiny.batch_words)
     assert small.batch_words < large.batch_words == 256 * large.words_at(256)
+
+
+def test_the_pieces_of_a_window_share_batches_and_parse_as_they_do_apart(monkeypatch):
+    words = [tree.forms for tree in read_trees(SAMPLE)]
+    sentences = [[*chain(*words)][:300], *words, [], *words, [*chain(*words)][5:140]]
+    heads = [[None] * (len(one) - 1) + [0] * bool(one) for one in sentences]
+    apart, together = (Parser(random_model("asw"), precision="float32") for _ in range(2))
+    expected = apart.parse(sentences, keep_heads=heads)
+    gathering = for_accelerator(together.model, 0, batch_words=2**13)
+    together.engine.tuning, shapes = replace(gathering, piece_words=300, unroll=2), []
+    monkeypatch.setattr(
+        Engine,
+        "launch",
+        lambda *given, real=Engine.launch: shapes.append(given[1].shape) or real(*given),
+    )
+    assert together.parse(sentences, keep_heads=heads) == expected
+    assert shapes == [(64, 128), (4, 2048)]
 
 
 def test_launches_are_counted_through_loops_and_calls():
@@ -90,7 +114,9 @@ ENTRY %main (x: f32[]) -> f32[] {
 @pytest.mark.slow
 def test_the_gpu_check_runs_small_on_a_cpu(tmp_path):
     gpu_check.main(["--small", "--systems", "ah", "--out", str(tmp_path / "out.json")])
-    defaults, stages, *rows = json.loads((tmp_path / "out.json").read_text())["results"]
+    saved = json.loads((tmp_path / "out.json").read_text())
+    stages, text, defaults, *rows = saved["results"]
+    assert ([*text["words_per_second"]], saved["missing"]) == (["whole", "host"], [])
     assert (defaults["bfloat16"], defaults["tuning"]["unroll"]) == (True, 4)
     assert [*stages["words_per_second"]] == ["reading", "features", "encoder", "device", "writing"]
     assert (rows[-1]["system"], rows[-1]["uas"] > 25) == ("ah", True)
@@ -98,10 +124,10 @@ def test_the_gpu_check_runs_small_on_a_cpu(tmp_path):
 
 @pytest.mark.slow
 def test_the_gpu_check_sees_a_device_that_computes_wrongly(monkeypatch):
-    def launch(engine, batch, search, device=0):
-        if search.unroll > 1:
-            batch = batch._replace(places=np.roll(batch.places, 1, axis=1))
-        return original(engine, batch, search, device)
+    def launch(engine, batch, works, device=0):
+        if works[0].unroll > 1:
+            batch.grid[0] = np.roll(batch.grid[0], 1, axis=1)
+        return original(engine, batch, works, device)
 
     check, original = gpu_check.Check(list(read_trees(SAMPLE)), is_small=True), Engine.launch
     assert gpu_check.fault_in([check.agreement(1)]) is None
@@ -109,6 +135,8 @@ def test_the_gpu_check_sees_a_device_that_computes_wrongly(monkeypatch):
     assert "agree with the CPU" in gpu_check.fault_in([check.agreement(1)])
 
 
-def test_the_gpu_check_fails_when_it_compared_nothing(tmp_path):
+def test_the_gpu_check_fails_when_it_compared_nothing_and_says_what_is_missing(tmp_path, capsys):
     with pytest.raises(SystemExit, match="not shown to agree"):
         gpu_check.main(["--small", "--seconds", "0", "--out", str(tmp_path / "out.json")])
+    assert "Not measured: stage_speeds; file_speed in.txt out.parquet;" in capsys.readouterr().err
+    assert json.loads((tmp_path / "out.json").read_text())["missing"][-1]["system"] == "attardi"

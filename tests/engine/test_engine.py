@@ -1,10 +1,7 @@
-"""Batches, memory, precision and the cache of compiled programs."""
+"""Batches, memory and precision."""
 
 import gc
-import os
 import random
-import subprocess
-import sys
 import threading
 from concurrent.futures import CancelledError
 from dataclasses import replace
@@ -14,34 +11,44 @@ import numpy as np
 import pytest
 
 import swiftjax
-from swiftjax import Parser, SwiftjaxError
-from swiftjax.engine import program_cache, tuning
+from experiments.stages import predicted
+from swiftjax import SwiftjaxError
+from swiftjax.engine import tuning
 from swiftjax.engine.dispatch import Engine
+from swiftjax.engine.tuning import for_cpu
+from swiftjax.features.vocabulary import featurizer
 from swiftjax.formats.treebank import read_trees
 from swiftjax.storage.models import BUNDLED, load_model
 from swiftjax.support.ordered_map import ordered_map
-from tests.helpers import DATA, SAMPLE, batch_of, random_model
+from tests.helpers import DATA, SAMPLE, batch_of, batches_of
 
 SENTENCES = [tree.forms for tree in read_trees(SAMPLE)]
 MODEL = load_model(BUNDLED)
 
 
 def shapes(sentences, beam=1, **options):
-    batches = Engine(MODEL, **options).lay_out(batch_of(sentences), beam)
-    return [placed.batch.places.shape for placed in batches]
+    """Return each batch's rows and their length, and how far its words go."""
+    batches = [one.batch for one in batches_of(sentences, MODEL, for_cpu(MODEL, **options), beam)]
+    return [(*batch.shape, batch.grid[2].nonzero()[1].max() + 1) for batch in batches]
+
+
+def test_two_shapes_serve_every_size_and_their_loops_end_with_the_words():
+    assert shapes([["a"] * 3], batch_words=1_000_000) == [(1, 256, 3)]
+    assert shapes([["a"] * 200]) == [(1, 256, 200)]
+    assert shapes([["a"] * 10] * 40) == [(1, 256, 250), (1, 256, 150)]
+    assert shapes([["a"] * 10] * 96) == [(48, 128, 20)]
+    assert shapes([["a"] * 16] * 800) == [(48, 128, 128), (48, 128, 128), (48, 128, 16)]
 
 
 def test_a_batch_is_no_larger_than_its_input_and_its_beam_call_for():
-    assert shapes([["a"] * 3], batch_words=1_000_000) == [(1, 16)]
-    assert shapes([["a"] * 3], batch_words=1_000_000, precision="float32") == [(128, 128)]
-    assert shapes([["a"] * 128] * 100) == [(48, 128), (48, 128), (12, 128)]
-    assert shapes([["a"] * 128] * 3, beam=256) == [(1, 128)] * 3
-    assert shapes([["a"], ["a"] * 2000]) == [(1, 128), (1, 2048)]
+    assert shapes([["a"] * 3], batch_words=1_000_000, is_exact=True) == [(128, 128, 3)]
+    assert shapes([["a"] * 128] * 4, beam=256) == [(2, 128, 128)] * 2
+    assert shapes([["a"], ["a"] * 600]) == [(1, 256, 1), (3, 2048, 600)]
 
 
 @pytest.mark.parametrize("kinds", [5, 10**6])
 def test_every_word_lies_in_one_slot_with_its_own_features(kinds):
-    rng, engine = random.Random(0), Engine(MODEL)
+    rng = random.Random(0)
     known = [word for sentence in SENTENCES for word in sentence]
     sentences = [
         [known[number % len(known)] + "s" * (number // len(known) % 9) for number in numbers]
@@ -49,11 +56,11 @@ def test_every_word_lies_in_one_slot_with_its_own_features(kinds):
     ]
     words = batch_of(sentences)
     found, sizes = np.full((len(words.words["lookup"]), 8), -1), []
-    for batch, numbers, slots in engine.lay_out(words, 1):
+    for batch, numbers, slots in batches_of(sentences, MODEL, for_cpu(MODEL)):
         assert (found[numbers] == -1).all()
-        found[numbers] = batch.features[batch.places.ravel()[slots]]
-        sizes += batch.lengths[batch.lengths > 0].tolist()
-    np.testing.assert_array_equal(found, engine.featurize(words.words["lookup"]))
+        found[numbers] = batch.features[batch.grid[0].ravel()[slots]]
+        sizes += batch.grid[1][batch.grid[1] > 0].tolist()
+    np.testing.assert_array_equal(found, featurizer(MODEL.vocabulary)(words.words["lookup"]))
     assert sorted(sizes) == sorted(len(sentence) for sentence in sentences if sentence)
 
 
@@ -64,7 +71,7 @@ def test_small_calls_and_large_ones_agree(parser):
 @pytest.mark.parametrize("room", [1, 0])
 def test_running_out_of_memory_gets_smaller_batches_and_then_one_line(parser, monkeypatch, room):
     def launch(engine, batch, *rest):
-        if len(batch.places) > room:
+        if batch.shape.rows > room:
             raise jax.errors.JaxRuntimeError(
                 "RESOURCE_EXHAUSTED: Out of memory allocating 9 bytes."
             )
@@ -84,20 +91,20 @@ def test_running_out_of_memory_gets_smaller_batches_and_then_one_line(parser, mo
 def test_a_stop_waits_for_a_batch_and_not_for_a_chunk(monkeypatch):
     launched, under_way, ends = [], threading.Event(), []
 
-    def launch(engine, batch, search, device):
+    def launch(engine, batch, works, device):
         launched.append(batch)
         under_way.set()
         threading.Event().wait(0.01)
-        return dict.fromkeys(search.outputs, np.zeros(batch.places.shape, np.int32))
+        return [dict.fromkeys(works[0].outputs, batch.grid[0])]
 
     def work(sentences):
         try:
-            return engine.predict(batch_of(sentences), engine.search(256))
+            return predicted(engine, batch_of(sentences), engine.search(256))
         except CancelledError as error:
             ends.append(error)
 
     def interrupted():
-        yield [["a"] * 128] * 1000
+        yield [["a"] * 128] * 2000
         under_way.wait()
         raise KeyboardInterrupt
 
@@ -125,50 +132,3 @@ def test_the_caller_s_collector_stays_on_during_a_parse(parser, monkeypatch):
     parser.parse_text("Gulls cry.")
     parser.parse([["Go"]])
     assert seen == {True}
-
-
-@pytest.mark.slow
-@pytest.mark.usefixtures("quick_compiles")
-def test_nothing_is_compiled_after_a_warm_up():
-    model = random_model("ah", scorer="factored")
-    Parser(model, batch_words=256).warm_up(tags="all")
-    before = set(program_cache._programs)
-    for length in (1, 17, 49, 128):
-        for count in (1, 2, 700):
-            Parser(model, batch_words=256).parse([["a"] * length] * count, tags="all")
-    assert set(program_cache._programs) == before
-
-
-@pytest.mark.slow
-def test_python_gets_the_cache_with_no_change_of_settings_and_damage_is_mended(tmp_path):
-    script = """
-import sys, jax, swiftjax
-parser = swiftjax.load()
-before = dict(jax.config.values)
-assert parser.parse([["Gulls", "cry"]])[0].heads == [2, 0]
-assert before == jax.config.values and not before["jax_compilation_cache_dir"]
-print("flax" in sys.modules)
-"""
-
-    def compiles():
-        environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
-        result = subprocess.run(
-            [sys.executable, "-c", script], env=environment, capture_output=True
-        )
-        assert result.stderr == b""
-        return result.stdout.strip() == b"True"
-
-    assert [compiles(), compiles()] == [True, False]
-    (program,) = tmp_path.glob("swiftjax/program-*")
-    program.write_bytes(program.read_bytes()[:-100])
-    assert [compiles(), compiles()] == [True, False]
-
-
-@pytest.mark.slow
-def test_a_program_that_came_from_jaxs_own_cache_is_never_saved_broken(monkeypatch):
-    """The tests have JAX's cache on, as `train` does. Two models here compile to one program."""
-    first = random_model("asd", scorer="factored")
-    second = replace(first, config=replace(first.config, epochs=3))
-    for model in (first, second, second):
-        monkeypatch.setattr(program_cache, "_programs", {})
-        assert Parser(model).parse([["a"]])[0].heads == [0]

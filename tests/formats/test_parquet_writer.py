@@ -1,7 +1,5 @@
-"""Parquet that is encoded in threads and joined, against what pyarrow's one writer makes."""
+"""Parquet that is encoded in pieces and joined, against what pyarrow's one writer makes."""
 
-import threading
-import weakref
 from io import BytesIO
 from types import SimpleNamespace
 
@@ -10,9 +8,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from swiftjax.formats import parquet_writer as module
-from swiftjax.formats.parquet_joiner import ParquetJoiner
-from swiftjax.formats.parquet_writer import encoded, parquet_writer
+from swiftjax.formats.parquet_writer import options, parquet_joiner, row_group
 from swiftjax.formats.thrift import read_struct, write_struct
 
 ROWS = np.arange(3000)
@@ -28,20 +24,15 @@ TABLE = pa.table(
 )
 
 
-@pytest.fixture(autouse=True)
-def _small_groups(monkeypatch):
-    monkeypatch.setattr(module, "_ROW_GROUP", 100)
-
-
 def pieces(size, rows=3000):
     return [TABLE[start : min(start + size, rows)] for start in range(0, rows, size)]
 
 
-def written(tables, threads):
+def written(tables):
     data = bytearray()
-    with parquet_writer(SimpleNamespace(write=data.extend), TABLE.schema, threads) as write:
+    with parquet_joiner(SimpleNamespace(write=data.extend), TABLE.schema) as write:
         for table in tables:
-            write(table)
+            write(row_group(table))
     return bytes(data)
 
 
@@ -53,83 +44,37 @@ def footer_of(data):
     return data[-8 - int.from_bytes(data[-8:-4], "little") : -8]
 
 
-@pytest.mark.parametrize("threads", [0, 1, 3])
 @pytest.mark.parametrize("rows", [0, 1, 100, 1400, 1500, 2950])
-def test_the_file_is_that_of_one_writer(rows, threads):
+def test_the_file_is_that_of_one_writer(rows):
     expected = BytesIO()
-    with parquet.ParquetWriter(expected, TABLE.schema, **module._options(TABLE.schema)) as writer:
+    with parquet.ParquetWriter(expected, TABLE.schema, **options(TABLE.schema)) as writer:
         for table in pieces(100, rows):
             writer.write_table(table)
-    data = written(pieces(100, rows), threads)
+    data = written([TABLE[:0], *pieces(100, rows)])
     assert opened(data).read().equals(TABLE[:rows])
     if int(pa.__version__.partition(".")[0]) >= 27:  # Older ones write fields that we leave out.
         assert data == expected.getvalue()
 
 
-def test_small_tables_make_the_same_groups_on_any_threads(monkeypatch):
-    monkeypatch.setattr(module, "_MOST_WAITING", 4)
-    [data] = {written([TABLE[:0], *pieces(7)], threads) for threads in (1, 2, 5)}
-    assert opened(data).read().equals(TABLE)
-    assert opened(data).num_row_groups == 29
-
-
-def test_small_tables_do_not_pile_up():
-    held = []
-    with parquet_writer(BytesIO(), TABLE.schema, 1) as write:
-        for _ in range(600):
-            write(table := TABLE[:0])
-            held.append(weakref.ref(table))
-        assert sum(reference() is not None for reference in held) < 100
-
-
-def test_a_file_to_join_may_have_many_groups():
-    table, stream = pa.table({"n": range(20)}), BytesIO()
-    joiner = ParquetJoiner(stream, encoded(table))
-    parquet.write_table(table, some := BytesIO(), row_group_size=1)
-    for _ in range(2):
-        joiner.add(some.getvalue())
-    joiner.finish()
-    assert opened(stream.getvalue()).read()["n"].to_pylist() == [*range(20)] * 2
-
-
 def test_a_damaged_page_is_noticed():
-    data = bytearray(written(pieces(100), 2))
+    data = bytearray(written(pieces(100)))
     column = opened(bytes(data)).metadata.row_group(20).column(1)
     data[column.dictionary_page_offset + column.total_compressed_size - 1] ^= 1
     with pytest.raises(OSError, match="CRC"):
         opened(bytes(data)).read()
 
 
-def test_groups_are_encoded_at_once_and_few_are_held(monkeypatch):
-    together, writes = threading.Barrier(3, timeout=20), []
-    with parquet_writer(SimpleNamespace(write=writes.append), TABLE.schema, 3) as write:
-        monkeypatch.setattr(module, "encoded", lambda table: (together.wait(), encoded(table))[1])
-        for given, table in enumerate(pieces(100), 1):
-            write(table)
-            assert given - len(writes[1:]) <= 3
+def test_an_error_leaves_no_footer():
+    def interrupted():
+        with parquet_joiner(stream, TABLE.schema) as write:
+            write(row_group(TABLE))
+            raise KeyboardInterrupt
 
-
-@pytest.mark.parametrize("error", [KeyboardInterrupt, pa.ArrowInvalid, BrokenPipeError])
-def test_an_error_leaves_no_thread_and_no_footer(error):
-    before, data = set(threading.enumerate()), bytearray()
-
-    def take(some):
-        if error is BrokenPipeError and len(data) > 5000:
-            raise error
-        data.extend(some)
-
-    def run():
-        with parquet_writer(SimpleNamespace(write=take), TABLE.schema, 3) as write:
-            for table in pieces(100):
-                write(table)
-            if error is KeyboardInterrupt:
-                raise error
-            write(TABLE.drop_columns("form"))
-
-    with pytest.raises(error):
-        run()
-    assert set(threading.enumerate()) <= before
-    assert not data.endswith(b"PAR1")
+    stream = BytesIO()
+    with pytest.raises(KeyboardInterrupt):
+        interrupted()
+    with pytest.raises(pa.ArrowInvalid):
+        opened(stream.getvalue())
 
 
 def test_thrift_gives_back_a_footer_as_it_was():

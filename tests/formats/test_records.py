@@ -18,7 +18,6 @@ from pyarrow import parquet
 from swiftjax import parse
 from swiftjax.engine.dispatch import Engine
 from swiftjax.formats.lines import MAX_ITEM_BYTES
-from swiftjax.formats.parquet_writer import parquet_writer
 from tests.helpers import DATA, SAMPLE, refusal, tool
 
 TEXTS = {
@@ -94,14 +93,12 @@ def test_a_parquet_output_is_the_library_s_table(parser, parsed, flags):
     assert parquet.read_table("out.parquet").equals(parser.table(TEXTS.values(), TEXTS))
 
 
-def test_a_large_table_is_written_in_row_groups():
-    piece = pa.table({"n": range(100_000)})
-    with Path("out").open("wb") as stream, parquet_writer(stream, piece.schema, 1) as write:
-        for _ in range(7):
-            write(piece)
-        assert stream.tell() > 1000
-    file = parquet.ParquetFile("out")
-    assert (file.num_row_groups, file.metadata.num_rows) == (3, 700_000)
+def test_a_large_table_is_written_in_row_groups(parsed):
+    Path("in.txt").write_text(("Gulls cry. " * 100 + "\n\n") * 200)
+    parsed("in.txt", "-o", "out.parquet", "--tags", "none")
+    file = parquet.ParquetFile("out.parquet")
+    assert (file.num_row_groups, file.metadata.num_rows) == (2, 60_000)
+    assert file.read()["sentence"].to_pylist() == [n // 3 + 1 for n in range(60_000)]
 
 
 def test_a_treebank_becomes_a_table_with_no_offsets(parsed):

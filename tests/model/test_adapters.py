@@ -28,7 +28,7 @@ from swiftjax.storage.models import (
 )
 from swiftjax.support.spans import Spans
 from swiftjax.training.initial_model import new_model
-from tests.helpers import SAMPLE, batch_of, has_repeats, is_tree, network_of, refusal
+from tests.helpers import SAMPLE, batches_of, has_repeats, is_tree, network_of, refusal
 from tests.tiny_encoder import save_encoder
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -64,9 +64,10 @@ def test_merged_weights_give_the_states_that_the_adapters_give(saved):
 
 
 def test_a_transformer_spends_no_full_batch_on_a_few_rows(saved):
-    words = batch_of([["a"] * 6] * 16 * 17)  # With its two markers, 16 fill a row.
-    batches = swiftjax.load(saved[0]).engine.lay_out(words, 1)
-    assert [placed.batch.places.shape for placed in batches] == [(16, 128), (4, 128)]
+    engine = swiftjax.load(saved[0]).engine
+    words = [["a"] * 6] * 16 * 20  # With its two markers, 16 fill a row.
+    batches = batches_of(words, engine.model, engine.tuning)
+    assert [placed.batch.shape for placed in batches] == [(16, 128), (4, 128)]
 
 
 def test_a_base_that_has_moved_is_named_and_a_changed_one_is_refused(saved, tmp_path, monkeypatch):

@@ -11,10 +11,10 @@ from flax import nnx
 
 import swiftjax
 from swiftjax.config import PRESETS, Config
-from swiftjax.engine.dispatch import Engine
 from swiftjax.features.vectors import Vectors
-from swiftjax.features.vocabulary import build_vocabulary
+from swiftjax.features.vocabulary import build_vocabulary, featurizer
 from swiftjax.formats.treebank import read_trees
+from swiftjax.model.columns import WHOLE, Filled
 from swiftjax.model.dropout import Noise
 from swiftjax.model.layers import Convolution, Distinct
 from swiftjax.model.matmul import matmul, precision
@@ -145,7 +145,7 @@ def test_pretrained_vectors_serve_seen_unseen_and_capitalised_words(tmp_path):
     save_model(new_model(config, [tree], vectors), tmp_path)
     model = load_model(tmp_path)
     assert model.vocabulary.features == {"form": ["Gulls", "common"]}
-    features = Engine(model).featurize(Spans.of(["Gulls", "zebra", "Zebra", "rare", "never"]))
+    features = featurizer(model.vocabulary)(Spans.of(["Gulls", "zebra", "Zebra", "rare", "never"]))
     found = network_of(model).embedding(jnp.asarray(features), None).tolist()
     assert found[:3] == [[1, 2], [3, 4], [3, 4]]
     assert found[3] == found[4] != found[2]
@@ -196,15 +196,14 @@ def test_the_best_tags_are_those_with_the_highest_scores(column, shape):
         model.weights[f"encoder.taggers.{column}.{part}"] for part in ("kernel", "bias")
     )
     x = np.random.default_rng(0).normal(size=(*shape, len(kernel))).astype("f")
-    assert (
-        network_of(model).best_tags(column, x).tolist() == (x @ kernel + bias).argmax(-1).tolist()
-    )
+    (found,) = network_of(model).best_tags([column], x, Filled(jnp.asarray(len(x) - 3)))
+    assert found[:-3].tolist() == (x @ kernel + bias).argmax(-1)[:-3].tolist()
 
 
 def test_a_large_tag_set_never_has_a_whole_batch_of_scores():
     network = network_of(load_model(BUNDLED))
     tagger = network.encoder.taggers["feats"]
     x = np.zeros((128, 48, tagger.in_features), "f")
-    program = jax.jit(lambda x: network.best_tags("feats", x)).lower(x).compile()
+    program = jax.jit(lambda x: network.best_tags(["feats"], x, WHOLE)).lower(x).compile()
     all_scores = 128 * 48 * tagger.out_features * x.itemsize
     assert program.memory_analysis().temp_size_in_bytes < all_scores / 4

@@ -1,39 +1,41 @@
-import warnings
-
 import jax
 import numpy as np
 import pytest
-from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
-from swiftjax.support.compile_cache import use_compile_cache
+from swiftjax.support.compile_cache import cached_jit
 
 
-@pytest.fixture(params=["ours", "named by the user"])
-def cache(request, tmp_path, monkeypatch):
-    names = ("jax_compilation_cache_dir", "jax_persistent_cache_min_compile_time_secs")
-    old = {name: jax.config.values[name] for name in names}
-    monkeypatch.setattr("platformdirs.user_cache_dir", lambda _: str(tmp_path))
-    jax.config.update(names[0], None if request.param == "ours" else str(tmp_path))
-    use_compile_cache()
-    jax.config.update(names[1], 0)
-    reset_cache()
-    yield tmp_path
-    for name, value in old.items():
-        jax.config.update(name, value)
-    reset_cache()
+@pytest.fixture
+def entries(tmp_path):
+    old = jax.config.values["jax_compilation_cache_dir"]
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path))
+    yield lambda: {path: path.stat().st_ino for path in tmp_path.glob("program-*[0-9a-f]")}
+    jax.config.update("jax_compilation_cache_dir", old)
+
+
+def scaled(factor, array=(1, 2)):
+    function = cached_jit(lambda name, x: {name: x * factor}, static_argnums=(0,))
+    return function("found", np.array(array, np.int32))["found"].tolist()
+
+
+def test_a_program_is_found_again_by_its_text(entries):
+    assert scaled(3) == [3, 6]
+    first = entries()
+    assert (scaled(3, [5, 6]), len(first), entries()) == ([15, 18], 1, first)
+    assert (scaled(4), scaled(3, [1]), len(entries())) == ([4, 8], [3], 3)
+
+
+def test_large_constants_are_never_taken_from_another_program(entries):
+    for start in (0, 1):
+        table = np.arange(start, start + 5000, dtype=np.int32)
+        assert cached_jit(lambda x, table=table: x + table)(np.int32(1))[0] == start + 1
+        nested = jax.jit(lambda x, table=table: jax.lax.map(lambda one: one + table, x))
+        assert cached_jit(nested)(np.ones(1, np.int32))[0, 0] == start + 1
 
 
 @pytest.mark.parametrize("kept_bytes", [0, 100])
-def test_a_truncated_entry_is_replaced_without_a_warning(cache, kept_bytes):
-    def compile_and_run():
-        assert jax.jit(lambda x: x * 3 + 1)(np.int32(2)) == 7
-
-    compile_and_run()
-    (entry,) = cache.glob("*lambda*-cache")
+def test_a_truncated_entry_is_replaced(entries, kept_bytes):
+    scaled(3)
+    (entry,) = entries()
     entry.write_bytes(entry.read_bytes()[:kept_bytes])
-    with warnings.catch_warnings(action="error"):
-        compile_and_run()
-        repaired = entry.stat()
-        compile_and_run()
-    assert repaired.st_size > kept_bytes
-    assert entry.stat().st_mtime_ns == repaired.st_mtime_ns
+    assert (scaled(3), entry.stat().st_size > kept_bytes) == ([3, 6], True)

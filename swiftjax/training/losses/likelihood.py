@@ -12,6 +12,7 @@ from swiftjax.model.adapters import merged
 from swiftjax.model.matmul import precision
 from swiftjax.model.network import build_network
 from swiftjax.storage.models import Model
+from swiftjax.support.compile_cache import cached_jit
 from swiftjax.support.spans import offsets
 from swiftjax.systems.derivation import Derivation
 from swiftjax.training.data.batches import Batches, Shard
@@ -47,7 +48,7 @@ def gold_scores(
         examples, replace(model.config, epochs=1, batch_unit="words", batch_size=2048), shards=1
     )
 
-    @jax.jit
+    @cached_jit
     def losses_of(weights: dict[str, Array], shard: Shard) -> Float[Array, " candidates"]:
         network = build_network(model.config, vocabulary, weights)
         shard = without_labels(shard) if network.labels_last else shard

@@ -1,0 +1,80 @@
+"""Loops over the columns of packed rows. Their length can be data, so that one shape serves many sizes."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Int, Shaped
+
+from swiftjax.model.layers import rows_at
+
+_MOST_OPEN_ROWS = 1024
+"""Only a full batch has more rows. A GPU runs a loop of known length without waiting for the host."""
+BLOCK = 16
+
+
+class Filled(NamedTuple):
+    """How far the words of a batch go. A loop that stops there has no gradient."""
+
+    columns: Int[Array, ""] | None = None
+    """None for all of them."""
+    unroll: int = 1
+
+    @classmethod
+    def of(cls, lengths: Int[Array, "rows time"], unroll: int) -> "Filled":
+        """`lengths` has each sentence's length at its first column."""
+        rows, time = lengths.shape
+        if rows > _MOST_OPEN_ROWS:
+            return cls(None, unroll)
+        return cls(jnp.where(lengths > 0, lengths + jnp.arange(time), 0).max(), unroll)
+
+    def reversed(self, x: Shaped[Array, "time ..."]) -> Shaped[Array, "time ..."]:
+        """Turn the filled columns round, and leave the others where they are."""
+        if self.columns is None:
+            return x[::-1]
+        columns = jnp.arange(len(x))
+        return rows_at(x, jnp.where(columns < self.columns, self.columns - 1 - columns, columns))
+
+    def scan(self, step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, inputs: Any) -> Any:
+        """Return the outputs of a `lax.scan`. Those past the filled columns mean nothing."""
+        if self.columns is None:
+            return lax.scan(step, carry, inputs, unroll=self.unroll)[1]
+        time = len(jax.tree.leaves(inputs)[0])
+        size = math.gcd(time, self.unroll)
+
+        def turn(number: Array, loop: tuple[Any, Any]) -> tuple[Any, Any]:
+            (carry, outputs), made = loop, []
+            at: dict[str, Any] = {"axis": 0, "allow_negative_indices": False}
+            now = jax.tree.map(
+                lambda x: lax.dynamic_slice_in_dim(x, number * size, size, **at), inputs
+            )
+            for column in range(size):
+                carry, output = step(carry, jax.tree.map(lambda x, n=column: x[n], now))
+                made.append(output)
+            return carry, jax.tree.map(
+                lambda x, *new: lax.dynamic_update_slice_in_dim(
+                    x, jnp.stack(new), number * size, **at
+                ),
+                outputs,
+                *made,
+            )
+
+        step = jax.jit(step)  # Traced only once.
+        _, one = jax.eval_shape(step, carry, jax.tree.map(lambda x: x[0], inputs))
+        blank = jax.tree.map(lambda x: jnp.zeros((time, *x.shape), x.dtype), one)
+        return lax.fori_loop(0, -(-self.columns // size), turn, (carry, blank))[1]
+
+    def in_blocks(self, function: Callable[[Array], Any], x: Shaped[Array, "time ..."]) -> Any:
+        """Apply a function to a few columns at a time, so that what it makes stays small."""
+        size = math.gcd(len(x), BLOCK)
+        blocks = Filled(None if self.columns is None else -(-self.columns // size))
+        found = blocks.scan(
+            lambda _, some: (_, function(some)), (), x.reshape(-1, size, *x.shape[1:])
+        )
+        return jax.tree.map(lambda array: array.reshape(len(x), *array.shape[2:]), found)
+
+
+WHOLE = Filled()

@@ -1,0 +1,84 @@
+"""All that the host does to a batch, as a generator that can run in any thread or worker process.
+
+Nothing here imports JAX, which would more than double a worker's memory and its time to start.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from swiftjax.batch import Batch
+from swiftjax.engine.client import Asking, Client
+from swiftjax.engine.task import LEMMA, Task
+from swiftjax.engine.tuning import Tuning
+from swiftjax.formats import order
+from swiftjax.formats.cleaning import clean_words
+from swiftjax.formats.conllu_reader import read_conllu
+from swiftjax.formats.cuts import read_tokens
+from swiftjax.formats.objects import read_words
+from swiftjax.formats.records import with_records
+from swiftjax.lemmatizer.model import Lemmatizer
+from swiftjax.splitter.model import Splitter
+from swiftjax.storage.models import Model
+from swiftjax.trees.sentence import MAX_WORDS
+
+
+class Plan(NamedTuple):
+    task: Task | None
+    tuning: Tuning
+    finish: Callable[[Batch], Any] | None
+    is_part: bool
+
+
+class Steps:
+    def __init__(self, model: Model, tuning: Tuning) -> None:
+        self._model, self._tuning = replace(model, weights={}, written=None), tuning
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Steps, (self._model, self._tuning)
+
+    def run(self, plan: Plan, batch: Batch) -> Asking[Any]:
+        """Yield any requests for the device, and then the batch's tally."""
+        if not batch.sentences:  # Or else it was parsed as a part of a job.
+            batch = yield from self._parsed(plan, batch)
+        batch = yield from order.settling(batch, bool(plan.task and plan.task.skips), plan.is_part)
+        return plan.finish(batch) if plan.finish else batch
+
+    def _parsed(self, plan: Plan, batch: Batch) -> Asking[Batch]:
+        task, model, client = plan.task, self._model, replace(self.client, tuning=plan.tuning)
+        batch = yield from self._with_words(client, batch, bool(task and task.search.keeps_arcs))
+        if task is None:
+            return batch
+        if not task.skips:
+            batch = order.through_first_problem(batch)
+        form = batch.words["form"]
+        lookup = clean_words(
+            form.spans() if batch.format == "conllu" else form, model.vocabulary.normal_form
+        )
+        batch = batch.adding(lookup=lookup)
+        parses, *rivals = yield from task.find(client, batch)
+        if LEMMA in task.tags:
+            batch = batch.adding(lemma=self._lemmatizer(lookup, parses.tags))
+        return task.with_trees(model, task.with_tags(model, batch, parses), parses, *rivals)
+
+    def _with_words(self, client: Client, batch: Batch, keep_heads: bool) -> Asking[Batch]:
+        if batch.format == "conllu":
+            return read_conllu(batch, MAX_WORDS, keep_heads)
+        if batch.format == "words":
+            return read_words(batch, keep_heads)
+        if batch.format == "tokens":
+            return read_tokens(batch)
+        return (yield from self.splitter(client, with_records(batch)))
+
+    @cached_property
+    def client(self) -> Client:
+        return Client.of(self._model, self._tuning)
+
+    @cached_property
+    def splitter(self) -> Splitter:
+        return Splitter(self._model, self._tuning.unroll)
+
+    @cached_property
+    def _lemmatizer(self) -> Lemmatizer:
+        return Lemmatizer(self._model.parts["lemmas"])
