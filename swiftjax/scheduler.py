@@ -31,7 +31,7 @@ class Scheduler:
     def __init__(self, engine: Engine) -> None:
         self.engine, self.steps = engine, Steps(engine.model, engine.tuning)
         self._workers: Workers | None = None
-        self._starting = threading.Lock()
+        self._starting, self._earlier_words = threading.Lock(), 0
 
     def parse(self, chunks: Iterable[Chunk], plan: Plan, words: int) -> Generator[Any, None, None]:
         """`words` is about how many there are, or 0 if that is not known."""
@@ -55,8 +55,10 @@ class Scheduler:
         self, pieces: Iterable[_Piece], plan: Plan, streams: int, size: int, expected: int = 0
     ) -> Generator[Any, None, None]:
         def started() -> Iterator[tuple[Routine, int]]:
-            words = 0
+            # An accelerator waits for the host, so there many calls of middling size count too.
+            words = self._earlier_words
             for batch, weight in pieces:
+                self._earlier_words += weight * (plan.tuning.gathers and streams > 0)
                 is_long = max(words := words + weight, expected) >= WORDS_FOR_WORKERS
                 yield self._routine(plan, batch, streams, is_long), weight
 
@@ -75,7 +77,7 @@ class Scheduler:
         threads = 2 * len(self.engine.devices) + 1 if plan.tuning.gathers else 2 * streams - 1
         with closing(ordered_map(tallied, windows, threads if streams else 0)) as parsed:
             turns = order.with_bases(pair for window in parsed for pair in window)
-            yield from ordered_map(finished, turns, 2 * streams if streams > 1 else 0)
+            yield from ordered_map(finished, turns, 2 * streams * bool(plan.finish and streams > 1))
 
     def _routine(self, plan: Plan, batch: Batch, streams: int, is_long: bool) -> Routine:
         # Python's own objects would cost more to send than to parse here.

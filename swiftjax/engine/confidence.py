@@ -21,7 +21,8 @@ from swiftjax.trees.sentence import Sentence, base_label
 
 CALIBRATION = "confidence"
 """The key in a model's measures. Other evidence or another width would need a new key."""
-_WIDTH = 8
+_BENDS = (0, 2, 4)
+"""The log-odds of a share at which the regression may change its slope."""
 _WIDEST_MARGIN = 10
 _PENALTY = 1.0
 """On the squared weights. It keeps them finite for a label that was always right."""
@@ -32,9 +33,12 @@ _ByWord = Int[np.ndarray, " words"]
 def rival_search(model: Model, search: Search) -> Search:
     """A beam that leaves the labels until last is far quicker. A regression holds only for its own."""
     fitted = model.measures.get(CALIBRATION, {"labels_last": model.config.scorer == "factored"})
-    labels_last = fitted.get("labels_last", False)
-    changes: dict[str, Any] = {"ranks_labels": not labels_last, "has_label_shares": labels_last}
-    return replace(search, beam=_WIDTH, length_normalize=False, tags=(), keep_beam=True, **changes)
+    search = replace(search, length_normalize=False, tags=(), keep_beam=True)
+    if fitted.get(
+        "labels_last"
+    ):  # With no places spent on labels, half the width holds as many trees.
+        return replace(search, beam=4, ranks_labels=False, has_label_shares=True)
+    return replace(search, beam=8, ranks_labels=True)
 
 
 class _Rivals:
@@ -63,17 +67,15 @@ class _Rivals:
         )
         margin = np.log(best / rival)
         is_unopposed = ((agreement > 0.5) | (self._scores == -np.inf)).all(0)
-        return np.column_stack(
-            [
-                np.ones_like(margin),
-                margin,
-                is_unopposed,
-                margin * is_unopposed,
-                np.average(agreement, axis=0, weights=weights),
-                np.log(self._lengths),
-                np.log1p(np.abs(heads - self._numbers)) * (heads > 0),
-            ]
-        )
+        share = np.average(agreement, axis=0, weights=weights)
+        distance = np.log1p(np.abs(heads - self._numbers)) * (heads > 0)
+        kinds = [np.ones_like(margin), margin, is_unopposed, margin * is_unopposed, share]
+        kinds += [np.log(self._lengths), distance]
+        if self._label_shares is not None:
+            of_head, odds = np.average(self._heads == heads, axis=0, weights=weights), _odds(share)
+            kinds += [_odds(share / of_head.clip(1e-9)), odds]
+            kinds += [(odds - bend).clip(0) for bend in _BENDS]
+        return np.column_stack(kinds)
 
     def _agreement(self, heads: _ByWord, labels: _ByWord) -> Float[np.ndarray, "width words"]:
         """How likely each tree is to have each arc. Subtypes do not count, since LAS ignores them."""
@@ -130,6 +132,11 @@ def calibrate(client: Client, search: Search, trees: Sequence[Sentence]) -> Aski
     by_label = zip(rivals.label_names.tolist(), fitted[kinds:], strict=True)
     labels_last = beam.label_shares is not None
     return {"weights": fitted[:kinds], "labels": dict(by_label), "labels_last": labels_last}
+
+
+def _odds(shares: Float[np.ndarray, " words"]) -> Float[np.ndarray, " words"]:
+    shares = shares.clip(1e-4, 1 - 1e-4)
+    return np.log(shares / (1 - shares))
 
 
 def _sigmoid(logits: Float[np.ndarray, " words"]) -> Float[np.ndarray, " words"]:

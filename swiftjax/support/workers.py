@@ -110,6 +110,7 @@ class _Worker:
     def __init__(self, shared: object, core: int | None) -> None:
         self._memory = SharedMemory(descriptor := os.memfd_create("swiftjax"))
         self._memory.put(shared)
+        self._errors = open(os.memfd_create("swiftjax-errors"), "rb+", 0)  # noqa: SIM115
         # The package's own folder may be reached only through a hook, or a directory since left.
         path = [*map(os.path.abspath, sys.path), str(Path(__file__).parents[2])]
         self.process: Any = subprocess.Popen(
@@ -117,7 +118,7 @@ class _Worker:
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
+            stderr=self._errors,
             pass_fds=[descriptor],
             env=os.environ | _ONE_THREAD,
             process_group=0,  # Ctrl-C is for the user's program to handle.
@@ -131,7 +132,7 @@ class _Worker:
                 os.sched_setaffinity(self.process.pid, [core])
             self.courier.submit(os.sched_setaffinity, 0, [core])
         self._is_ready = False
-        weakref.finalize(self, _end, self.process, os.getpid())
+        weakref.finalize(self, _end, self.process, self._errors, os.getpid())
 
     def exchange(self, number: int, start: tuple[Any, ...], value: Any) -> Any:
         if not self._is_ready:
@@ -151,15 +152,18 @@ class _Worker:
 
     def _wait(self) -> None:
         if not self.process.stdout.read(1):
-            status = self.process.wait()
-            fate = f"was killed by {signal.Signals(-status).name}" if status < 0 else "failed"
-            cause = ", perhaps for lack of memory" * (status == -signal.SIGKILL)
-            raise SwiftjaxError(f"the worker process {self.process.pid} {fate}{cause}")
+            if (status := self.process.wait()) < 0:
+                fate = f"was killed by {signal.Signals(-status).name}"
+                fate += ", perhaps for lack of memory" * (status == -signal.SIGKILL)
+            else:
+                said = os.pread(self._errors.fileno(), 2**16, 0).decode(errors="replace")
+                fate = f"failed: {(said.strip().splitlines() or [status])[-1]}"
+            raise SwiftjaxError(f"the worker process {self.process.pid} {fate}")
 
 
-def _end(process: Any, owner: int) -> None:
+def _end(process: Any, errors: Any, owner: int) -> None:
     if os.getpid() == owner:  # And not a fork of it.
-        with process:
+        with process, errors:
             process.kill()
 
 

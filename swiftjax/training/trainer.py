@@ -244,13 +244,14 @@ def measured(model: Model, dev: Sequence[Sentence], calibrates: bool = True) -> 
     measures = model.measures | {"bfloat16_las_cost": cost}
     if calibrates:
         with waiting("Calibrating the confidence"):
-            engine = Engine(model, precision="float32", devices=jax.local_devices()[:1])
-            client, search = (
-                Client.of(engine.model, engine.tuning),
-                engine.search(model.config.own_beam),
-            )
-            measures[CALIBRATION] = engine.complete(calibrate(client, search, dev))
+            measures[CALIBRATION] = calibration(model, dev)
     return replace(model, measures=measures)
+
+
+def calibration(model: Model, dev: Sequence[Sentence]) -> dict[str, Any]:
+    engine = Engine(model, precision="float32", devices=jax.local_devices()[:1])
+    client, search = Client.of(engine.model, engine.tuning), engine.search(model.config.own_beam)
+    return engine.complete(calibrate(client, search, dev))
 
 
 def _finish(run: Run, model: Model, dev: Sequence[Sentence], calibrates: bool) -> None:

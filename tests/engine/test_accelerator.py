@@ -72,21 +72,22 @@ def test_a_batch_follows_the_devices_memory_and_the_beam(monkeypatch):
     assert small.batch_words < large.batch_words == 256 * large.words_at(256)
 
 
+@pytest.mark.slow
 def test_the_pieces_of_a_window_share_batches_and_parse_as_they_do_apart(monkeypatch):
     words = [tree.forms for tree in read_trees(SAMPLE)]
     sentences = [[*chain(*words)][:300], *words, [], *words, [*chain(*words)][5:140]]
     heads = [[None] * (len(one) - 1) + [0] * bool(one) for one in sentences]
     apart, together = (Parser(random_model("asw"), precision="float32") for _ in range(2))
     expected = apart.parse(sentences, keep_heads=heads)
-    gathering = for_accelerator(together.model, 0, batch_words=2**13)
-    together.engine.tuning, shapes = replace(gathering, piece_words=300, unroll=2), []
+    gathering = for_accelerator(together.model, 0, batch_words=2**16)
+    together.engine.tuning, shapes = replace(gathering, piece_words=1000, unroll=2), []
     monkeypatch.setattr(
         Engine,
         "launch",
         lambda *given, real=Engine.launch: shapes.append(given[1].shape) or real(*given),
     )
     assert together.parse(sentences, keep_heads=heads) == expected
-    assert shapes == [(64, 128), (4, 2048)]
+    assert shapes == [(512, 128), (4, 2048)]
 
 
 def test_launches_are_counted_through_loops_and_calls():

@@ -148,5 +148,5 @@ def test_confidence_is_calibrated_on_ewt_and_tells_right_arcs_from_wrong(parser,
         np.concatenate([tree.confidence for tree in trees]),
         rightness(gold, trees),
     )
-    assert calibration_error(confidence, is_right) < 0.03
+    assert calibration_error(confidence, is_right) < 0.0125
     assert confidence[is_right].mean() > confidence[~is_right].mean() + 0.15

@@ -24,3 +24,8 @@ def counting(living):
         yield len(living)
     finally:
         living.pop()
+
+
+class Unreadable:
+    def __reduce__(self):
+        return int, ("no number",)

@@ -4,7 +4,6 @@ import gc
 import json
 import logging
 import os
-import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -69,6 +68,11 @@ def test_errors_and_notices_come_back_and_the_worker_lives_on(caplog):
     assert workers.start(routines.summing, 0).receive()
 
 
+def test_a_worker_that_cannot_start_says_why():
+    with pytest.raises(SwiftjaxError, match=r"failed: ValueError: invalid literal"):
+        Workers(1, routines.Unreadable()).start(routines.counting).receive()
+
+
 def test_an_abandoned_routine_is_let_go_and_workers_end_with_their_owner():
     workers = Workers(1, [])
     assert [workers.start(routines.counting).receive() for _ in range(3)] == [1, 1, 1]
@@ -103,7 +107,8 @@ def test_a_worker_that_dies_gives_one_line_and_the_next_call_starts_anew(use_wor
     def texts():
         for number in range(60):
             if number == 30:
-                children()[0].send_signal(signal.SIGKILL)
+                for child in children():
+                    child.kill()
             yield TEXT
 
     parser = swiftjax.load()

@@ -59,7 +59,7 @@ def few_compiles(quick_compiles):
         patch.setattr(trainer, "dev_scores", dev_scores)
         patch.setattr(starting_model, "new_model", once_each(starting_model.new_model))
         patch.setattr(trainer, "usable_trees", once_each(trainer.usable_trees))
-        patch.setattr(trainer, "calibrate", lambda *_: None)
+        patch.setattr(trainer, "calibration", lambda *_: None)
         yield learners
 
 
