@@ -114,9 +114,8 @@ class Engine:
             for stage in work.stages:
                 if stage not in done:
                     inputs = [arrays[name] for name in stage.inputs]
-                    done[stage] = run_stage(
-                        self.model, stage, self._weights_on(device, stage), inputs
-                    )
+                    weights = self._weights_on(device, stage)
+                    done[stage] = run_stage(self.model, stage, weights, inputs)
                 arrays.update(zip(stage.outputs, done[stage], strict=True))
             results.append({name: arrays[name] for name in work.outputs})
         return [{name: np.asarray(array) for name, array in some.items()} for some in results]
@@ -127,10 +126,8 @@ class Engine:
                 first = jax.device_put(stage.weights(self.model), self.devices[0])
                 # On a CPU these are views of JAX's own aligned arrays, so all cores share one copy.
                 views = jax.tree.map(np.asarray, first) if self.devices[1:] else None
-                self._weights[key] = [
-                    first,
-                    *(jax.device_put(views, one) for one in self.devices[1:]),
-                ]
+                others = [jax.device_put(views, one) for one in self.devices[1:]]
+                self._weights[key] = [first, *others]
         return self._weights[key][device]
 
     def _answers(self, requests: Sequence[DeviceRequest]) -> Sequence[Tuning | list[list[Arrays]]]:

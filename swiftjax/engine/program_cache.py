@@ -7,6 +7,7 @@ than all the rest of a start.
 import hashlib
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
@@ -57,16 +58,16 @@ class _Program:
         options = cpu_options(model) if device.platform == "cpu" else {}
 
         def function(*arrays: Array) -> list[Array]:
-            return stage.function(model)(
-                dict(zip(names, arrays, strict=False)), *arrays[len(names) :]
-            )
+            by_name = dict(zip(names, arrays, strict=False))
+            return stage.function(model)(by_name, *arrays[len(names) :])
 
         if not is_our_code(model.config):  # It may be edited, or call back to the host.
             jitted = jax.jit(function, compiler_options=options)
             return lambda arguments: jitted(*arguments)
 
-        if self._code:
-            return self._loaded(self._code, device)
+        with suppress(jax.errors.JaxRuntimeError):  # A back end that cannot share costs only time.
+            if self._code:
+                return self._loaded(self._code, device)
         cores = is_large(model) and core_count()  # Only such a model's operations are shared out.
         entry = CacheEntry.of((self._key, _source(), cores), device)
         if loaded := entry.read(lambda code: self._loaded(code, device)):
@@ -77,8 +78,9 @@ class _Program:
         exported = jax.export.export(jax.jit(function), platforms=platforms)(*arguments)
         lowered = jax.jit(renamed(exported.call), keep_unused=True).lower(*arguments)
         executable: Any = lowered.compile(options).runtime_executable()
-        self._code = device.client.serialize_executable(executable)
-        entry.write(self._code)
+        with suppress(jax.errors.JaxRuntimeError):
+            self._code = device.client.serialize_executable(executable)
+            entry.write(self._code)
         return executable.execute
 
     def _loaded(self, code: bytes, device: Any) -> Callable[[list[Array]], list[Array]]:

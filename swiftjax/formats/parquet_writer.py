@@ -16,6 +16,8 @@ pa = import_extra("pyarrow", "Parquet", "parquet")
 pq = import_extra("pyarrow.parquet", "Parquet", "parquet")
 
 _SELDOM_REPEATED = ("start", "end", "confidence")
+LEAST_ROWS = 2**14
+_MOST_WAITING = 64
 _MAGIC = b"PAR1"
 # The fields' numbers in parquet.thrift.
 _NUM_ROWS, _ROW_GROUPS = 3, 4  # FileMetaData
@@ -46,9 +48,12 @@ class RowGroup(NamedTuple):
     offsets: list[int]
 
 
-def row_group(table: Any) -> RowGroup:
-    if not len(table):
-        return RowGroup(0, b"", [], [])
+def prepared(table: Any) -> Any:
+    """Encode a table, unless it is so small that it should share its row group."""
+    return _row_group(table) if len(table) >= LEAST_ROWS else table
+
+
+def _row_group(table: Any) -> RowGroup:
     pages, footer = _encoded(table)
     (group,), gap = footer[_ROW_GROUPS].value.value, os.urandom(16)
     group.pop(_ORDINAL, None)  # Only encryption needs it, and it cannot count past 32,767.
@@ -65,21 +70,37 @@ def row_group(table: Any) -> RowGroup:
 
 
 @contextmanager
-def parquet_joiner(stream: BinaryIO, schema: Any) -> Iterator[Callable[[RowGroup], None]]:
-    """It never seeks. After an error there is no footer, so no reader takes a part for the whole."""
+def parquet_joiner(stream: BinaryIO, schema: Any) -> Iterator[Callable[[Any], None]]:
+    """Take `prepared` tables. After an error there is no footer, so no reader takes a part for all."""
     (_, footer), entries, page_bytes = _encoded(schema.empty_table()), list[bytes](), 0
+    small: list[Any] = []
 
-    def add(group: RowGroup) -> None:
+    def write(group: RowGroup) -> None:
         nonlocal page_bytes
-        if group.rows:
-            offsets = [*(write_number(offset + page_bytes) for offset in group.offsets), b""]
-            entries.append(b"".join(map(bytes.__add__, group.entry, offsets)))
-            stream.write(group.pages)
-            footer[_NUM_ROWS].value += group.rows
-            page_bytes += len(group.pages)
+        offsets = [*(write_number(offset + page_bytes) for offset in group.offsets), b""]
+        entries.append(b"".join(map(bytes.__add__, group.entry, offsets)))
+        stream.write(group.pages)
+        footer[_NUM_ROWS].value += group.rows
+        page_bytes += len(group.pages)
+
+    def flush(least: int = 1) -> None:
+        if sum(map(len, small)) >= least:
+            write(_row_group(pa.concat_tables(small).combine_chunks()))
+            small.clear()
+        elif len(small) > _MOST_WAITING:  # Many small tables take more room than their rows.
+            small[:] = [pa.concat_tables(small).combine_chunks()]
+
+    def add(some: Any) -> None:
+        if isinstance(some, RowGroup):
+            flush()
+            write(some)
+        else:
+            small.append(some)
+            flush(2 * LEAST_ROWS)
 
     stream.write(_MAGIC)
     yield add
+    flush()
     footer[_ROW_GROUPS].value.value = entries
     data = write_struct(footer)
     stream.write(data + len(data).to_bytes(4, "little") + _MAGIC)

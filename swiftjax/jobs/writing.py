@@ -74,10 +74,10 @@ class Writing:
         given = _SCORED_COLUMNS if batch.format == "conllu" else ()
         copied = [name for name in given if name in batch.words and name not in predicted]
         if self.is_table:
-            from swiftjax.formats.parquet_writer import row_group
+            from swiftjax.formats.parquet_writer import prepared
             from swiftjax.formats.table import write_table
 
-            data: Any = row_group(write_table(batch.without(*copied), self.schema))
+            data: Any = prepared(write_table(batch.without(*copied), self.schema))
             copied = []
         else:
             data = np.asarray(write_conllu(batch, self.extras))

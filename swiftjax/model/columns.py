@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -46,24 +47,23 @@ class Filled(NamedTuple):
         size = math.gcd(time, self.unroll)
 
         def turn(number: Array, loop: tuple[Any, Any]) -> tuple[Any, Any]:
-            (carry, outputs), made = loop, []
-            at: dict[str, Any] = {"axis": 0, "allow_negative_indices": False}
-            now = jax.tree.map(
-                lambda x: lax.dynamic_slice_in_dim(x, number * size, size, **at), inputs
-            )
+            def read(x: Array) -> Array:
+                return lax.dynamic_slice_in_dim(x, start, size, allow_negative_indices=False)
+
+            def write(x: Array, *new: Array) -> Array:
+                return lax.dynamic_update_slice_in_dim(
+                    x, jnp.stack(new), start, 0, allow_negative_indices=False
+                )
+
+            (carry, outputs), start, made = loop, number * size, []
+            now = jax.tree.map(read, inputs)
             for column in range(size):
-                carry, output = step(carry, jax.tree.map(lambda x, n=column: x[n], now))
+                carry, output = step(carry, jax.tree.map(itemgetter(column), now))
                 made.append(output)
-            return carry, jax.tree.map(
-                lambda x, *new: lax.dynamic_update_slice_in_dim(
-                    x, jnp.stack(new), number * size, **at
-                ),
-                outputs,
-                *made,
-            )
+            return carry, jax.tree.map(write, outputs, *made)
 
         step = jax.jit(step)  # Traced only once.
-        _, one = jax.eval_shape(step, carry, jax.tree.map(lambda x: x[0], inputs))
+        _, one = jax.eval_shape(step, carry, jax.tree.map(itemgetter(0), inputs))
         blank = jax.tree.map(lambda x: jnp.zeros((time, *x.shape), x.dtype), one)
         return lax.fori_loop(0, -(-self.columns // size), turn, (carry, blank))[1]
 

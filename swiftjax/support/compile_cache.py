@@ -21,7 +21,7 @@ import jax
 import jax.extend.core
 import numpy as np
 import platformdirs
-from jax.experimental import serialize_executable
+from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support.files import write_bytes
@@ -81,7 +81,7 @@ def cached_jit(
 ) -> Callable[..., Any]:
     """`jax.jit`, for positional arguments. A program is traced, and then looked for by its text."""
     fresh, static = renamed(function), options.get("static_argnums", ())
-    jitted = jax.jit(fresh, **options)
+    jitted, uncached = jax.jit(fresh, **options), jax.jit(function, **options)
 
     @lru_cache(MOST_PROGRAMS)
     def holder(_signature: object) -> list[Any]:
@@ -93,24 +93,18 @@ def cached_jit(
         constants = [hashlib.sha256(one.tobytes()).digest() for one in _constants(traced.jaxpr)]
         key = text, constants, options, [place.id for place in places], core_count()
         entry = CacheEntry.of(key, places[0])
-        trees = jax.tree.structure(lowered.args_info), lowered.out_tree
-        if not (
-            program := entry.read(
-                lambda code: serialize_executable.deserialize_and_load(
-                    code, *trees, places[0].client, places
-                )
-            )
-        ):
+        where = jax.tree.structure(lowered.args_info), lowered.out_tree, places[0].client, places
+        if not (program := entry.read(lambda code: deserialize_and_load(code, *where))):
             program = lowered.compile()
             with suppress(ValueError, NotImplementedError, jax.errors.JaxRuntimeError):
-                entry.write(serialize_executable.serialize(program)[0])
+                entry.write(serialize(program)[0])
         return program
 
     def call(*arguments: Any) -> Any:
         arrays = [one for place, one in enumerate(arguments) if place not in static]
         leaves, tree = jax.tree.flatten(arrays)
         if jax.process_count() > 1 or any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
-            return jitted(*arguments)
+            return uncached(*arguments)  # Processes that sum together must agree on its name.
         shapes = ((np.shape(leaf), getattr(leaf, "dtype", type(leaf))) for leaf in leaves)
         if not (held := holder((tree, *shapes, *(arguments[place] for place in static)))):
             held.append(compiled(jitted.trace(*arguments)))

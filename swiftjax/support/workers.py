@@ -103,6 +103,7 @@ class _Remote:
         )
 
     def __del__(self) -> None:
+        self._latest.cancel()
         self._worker.ended.append(self._number)
 
 
@@ -186,11 +187,12 @@ def work(descriptor: int) -> None:
     while os.write(done, b".") and os.read(0, 1):
         try:
             number, start, value, ended = memory.get()
-            for old in ended:
-                routines.pop(old, None)
             if start:
                 routines[number] = start[0](shared, *start[1:])
-            memory.put((_advanced(routines[number], value), None, notices.lines))
+            routine = routines[number]
+            for old in ended:  # It may be among them.
+                routines.pop(old, None)
+            memory.put((_advanced(routine, value), None, notices.lines))
         except Exception as error:
             memory.put((None, error, notices.lines))
         notices.lines.clear()

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from swiftjax.formats.parquet_writer import options, parquet_joiner, row_group
+from swiftjax.formats.parquet_writer import options, parquet_joiner, prepared
 from swiftjax.formats.thrift import read_struct, write_struct
 
 ROWS = np.arange(3000)
@@ -24,6 +24,11 @@ TABLE = pa.table(
 )
 
 
+@pytest.fixture(autouse=True)
+def _small_groups(monkeypatch):
+    monkeypatch.setattr("swiftjax.formats.parquet_writer.LEAST_ROWS", 100)
+
+
 def pieces(size, rows=3000):
     return [TABLE[start : min(start + size, rows)] for start in range(0, rows, size)]
 
@@ -32,7 +37,7 @@ def written(tables):
     data = bytearray()
     with parquet_joiner(SimpleNamespace(write=data.extend), TABLE.schema) as write:
         for table in tables:
-            write(row_group(table))
+            write(prepared(table))
     return bytes(data)
 
 
@@ -56,6 +61,12 @@ def test_the_file_is_that_of_one_writer(rows):
         assert data == expected.getvalue()
 
 
+def test_small_tables_share_groups_and_keep_their_order():
+    file = opened(written([*pieces(2, 500), TABLE[500:2990], TABLE[2990:]]))
+    sizes = [file.metadata.row_group(n).num_rows for n in range(file.num_row_groups)]
+    assert (sizes, file.read().equals(TABLE)) == ([200, 200, 100, 2490, 10], True)
+
+
 def test_a_damaged_page_is_noticed():
     data = bytearray(written(pieces(100)))
     column = opened(bytes(data)).metadata.row_group(20).column(1)
@@ -67,7 +78,7 @@ def test_a_damaged_page_is_noticed():
 def test_an_error_leaves_no_footer():
     def interrupted():
         with parquet_joiner(stream, TABLE.schema) as write:
-            write(row_group(TABLE))
+            write(prepared(TABLE))
             raise KeyboardInterrupt
 
     stream = BytesIO()
