@@ -1,23 +1,22 @@
-"""Compile our programs for an H100, with no GPU, and check how much they launch and wait.
+"""Check how much our work would launch and wait on an H100.
 
 These are the compiler's counts, with autotuning off. They are not timings.
 """
 
 import os
-import re
 import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-from jax.experimental import topologies
 
 from experiments.gpu_program import H100_BYTES, exported
+from experiments.h100 import Count, compiled_for_h100
 from experiments.stages import parser_on
 from swiftjax import systems
 from swiftjax.config import PRESETS, Config
@@ -39,79 +38,9 @@ from swiftjax.training.initial_model import new_model
 from swiftjax.training.learner import Learner
 from swiftjax.training.runs.request import SAMPLE
 
-# An H100 SXM with 80 GB, under the names that XLA's GpuDeviceInfoProto has for its figures.
-_CARD = {
-    "core_count": 132,
-    "fpus_per_core": 128,
-    "clock_rate_ghz": 1.98,
-    "device_memory_size": 85_049_802_752,
-    "memory_bandwidth": 3_352_320_000_000,
-    "l2_cache_size": 50 * 2**20,
-    "shared_memory_per_core": 228 * 2**10,
-    "shared_memory_per_block": 48 * 2**10,
-    "shared_memory_per_block_optin": 227 * 2**10,
-    "registers_per_core_limit": 2**16,
-    "registers_per_block_limit": 2**16,
-    "threads_per_warp": 32,
-    "threads_per_block_limit": 1024,
-    "threads_per_core_limit": 2048,
-    "block_dim_limit_x": 2**31 - 1,
-    "block_dim_limit_y": 2**16 - 1,
-    "block_dim_limit_z": 2**16 - 1,
-    "cuda_compute_capability": "{ major: 9 }",
-}
-_TARGET = (
-    f"gpu_device_info {{ {' '.join(f'{name}: {value}' for name, value in _CARD.items())} }} "
-    'platform_name: "CUDA" device_description_str: "NVIDIA H100 80GB HBM3" '
-    "runtime_version { major: 13 } dnn_version_info { major: 9 minor: 10 }"
-)
-_FREE = ("bitcast", "constant", "get-tuple-element", "opt-barrier", "parameter", "tuple")
 _MOVES_A_WORD = 2
 """The most that arc-swift can need. It takes about 1.5, and a few turns more for its wide states."""
 _TEXT, _LONG_SENTENCES = "Raw text with long sentences", (600, *[200] * 10)
-
-
-@dataclass
-class Count:
-    launches: int = 0
-    """Outside the loops of unknown length."""
-    waits: list["Count"] = field(default_factory=list)
-    """The body of each such loop, or an empty count for a conditional. The host waits on both."""
-
-
-def count_launches(hlo: str) -> Count:
-    bodies = {
-        "" if entry else name: body
-        for entry, name, body in re.findall(r"(?ms)^(ENTRY )?%([\w.-]+) [^\n]*\{$(.*?)^\}", hlo)
-    }
-
-    def walk(name: str) -> Count:
-        total = Count()
-        for opcode, rest in re.findall(r"(?m)^ .*? = .*?[\])}] ([a-z][\w-]*)\((.*)", bodies[name]):
-            if opcode == "conditional":
-                total.waits.append(Count())
-            elif opcode not in ("while", "call"):
-                total.launches += opcode not in _FREE
-            else:
-                inner = walk(re.findall(r"(?:body|to_apply)=%([\w.-]+)", rest)[0])
-                trips = re.findall(r"known_trip_count\D+(\d+)", rest) or ["1"] * (opcode == "call")
-                total.launches += inner.launches * sum(map(int, trips))
-                total.waits += inner.waits if trips else [inner]
-        return total
-
-    return walk("")
-
-
-def compiled_for_h100(program: jax.export.Exported) -> tuple[Count, float]:
-    """Return the counts, and the scratch memory in GB."""
-    (card,) = topologies.get_topology_desc(
-        "h100", "cuda", target_config=_TARGET, topology="1x1x1"
-    ).devices
-    sharding = jax.sharding.NamedSharding(jax.sharding.Mesh([card], "card"), jax.P())
-    shapes = (jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=sharding) for a in program.in_avals)
-    options: Any = {"xla_gpu_autotune_level": 0}
-    compiled: Any = jax.jit(program.call).lower(*shapes).compile(options)
-    return count_launches(compiled.as_text()), compiled.memory_analysis().temp_size_in_bytes / 1e9
 
 
 def training_step() -> tuple[jax.export.Exported, int]:
@@ -123,6 +52,12 @@ def training_step() -> tuple[jax.export.Exported, int]:
     batch, numbers = learner._host_batch(layout), (np.float32(1), np.int32(0))
     program = exported(learner._step, learner._progress, learner._frozen, *batch, *numbers)
     return program, layout.shape[0] * layout.shape[1]
+
+
+def oracle_paths() -> tuple[jax.export.Exported, int]:
+    system, gold = systems.get("asw"), np.zeros((256, 32), np.int32)
+    states, steps = jax.vmap(lambda n: system.init(n, 32))(gold[:, 0]), system.step_limit(32)
+    return exported(lambda *given: _follow_oracle(system, *given, steps), states, gold), gold.size
 
 
 @dataclass(frozen=True)
@@ -218,30 +153,18 @@ def budgets() -> Iterator[Budget]:
     if sorted(np.concatenate([*lengths]))[-len(_LONG_SENTENCES) :] != sorted(_LONG_SENTENCES):
         sys.exit("The splitter has cut the long sentences, so they were not counted.")
     yield Budget(_TEXT, engine.runs, words, 20, 3)
-    for name, beam, most in (("Greedy", 1, 4), ("Beam 8", 8, 64)):
-        engine.runs, shape = [], engine.tuning.shapes(SHORTEST, beam)[0]
-        batch = empty_batch(
-            shape, engine.tuning.table_sizes(shape)[0], len(engine.model.config.features)
-        )
+    tuning, features = engine.tuning, len(engine.model.config.features)
+    for name, beam, *limits in (("Greedy", 1, 4, 1), ("Beam 8", 8, 64, 3)):
+        engine.runs, shape = [], tuning.shapes(SHORTEST, beam)[0]
+        batch = empty_batch(shape, tuning.table_sizes(shape)[0], features)
         batch.grid[1, :, 0] = shape.time
         engine.launch(batch, [parser.task(beam).search])
-        yield Budget(
-            f"{name}, a full batch",
-            engine.runs,
-            shape.rows * shape.time,
-            most,
-            3 if beam > 1 else 1,
-        )
-    program, words = training_step()
-    yield Budget(
-        "A training step of `fast`", [Run("", *compiled_for_h100(program))], words, 3400, 0
-    )
-    system, gold = systems.get("asw"), np.zeros((256, 32), np.int32)
-    states = jax.vmap(lambda length: system.init(length, 32))(gold[:, 0])
-    program = exported(
-        lambda *given: _follow_oracle(system, *given, system.step_limit(32)), states, gold
-    )
-    yield Budget("The oracle's paths", [Run("", *compiled_for_h100(program))], gold.size, 180, 0)
+        yield Budget(f"{name}, a full batch", engine.runs, shape.rows * shape.time, *limits)
+    for name, (program, words), most in (
+        ("A training step of `fast`", training_step(), 3400),
+        ("The oracle's paths", oracle_paths(), 180),
+    ):
+        yield Budget(name, [Run(name, *compiled_for_h100(program))], words, most, 0)
 
 
 def main() -> None:

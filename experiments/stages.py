@@ -41,12 +41,12 @@ def laid_out(client: Client, words: Batch, beam: int = 1) -> list[DeviceBatch]:
     return [batch for batch, _ in gathered_batches(parts, client.tuning, beam)]
 
 
-class _EncoderAlone(Search):
-    outputs: Any = ()
+class _WithoutTrees(Search):
+    outputs: Any = ("upos",)
 
     @property
     def stages(self) -> tuple[Stage, ...]:
-        return super().stages[:1]
+        return tuple(stage for stage in super().stages if not isinstance(stage, Search))
 
 
 def stages(engine: Engine, conllu: bytes, beam: int = 1) -> tuple[dict[str, Job], int]:
@@ -62,7 +62,9 @@ def stages(engine: Engine, conllu: bytes, beam: int = 1) -> tuple[dict[str, Job]
     return {
         "reading": lambda: read(conllu),
         "features": lambda: laid_out(client, words, beam),
-        "encoder": on_device(_EncoderAlone(**vars(task.search))),
+        "encoder": on_device(
+            _WithoutTrees(unroll=task.search.unroll, bfloat16=task.search.bfloat16)
+        ),
         "device": on_device(task.search),
         "writing": lambda: write_conllu(parsed),
     }, int(words.lengths.sum())

@@ -76,11 +76,9 @@ def test_kills_at_awkward_moments_change_nothing(tiny_run, tmp_path):
 
 
 NEVER_BETTER = """
-import sys
 from swiftjax import train
 from swiftjax.training import trainer
-if sys.argv[-1] != "0":
-    trainer.dev_scores = lambda *_: trainer.Scores(1, 0.0, 0.0, 0.0)
+trainer.dev_scores = lambda *_: trainer.Scores(1, 0.0, 0.0, 0.0)
 train.run_as_program(train.main)
 """
 
@@ -94,8 +92,7 @@ def test_one_device_and_two_processes_match_two_devices(tiny_run, tmp_path, monk
     def with_clocks_and_scores_that_disagree(name, *arguments):
         words = command(name, *arguments, "--checkpoint-seconds", 1000 * arguments[-1])
         # By its own scores, the second process would stop after epoch 3.
-        # Both run one script, since XLA pairs their sums by a digest that covers the call stack.
-        return [words[0], "-c", NEVER_BETTER, *words[3:]]
+        return [words[0], "-c", NEVER_BETTER, *words[3:]] if arguments[-1] else words
 
     with monkeypatch.context() as patch:
         patch.setattr("tests.helpers.command", with_clocks_and_scores_that_disagree)

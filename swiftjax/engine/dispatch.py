@@ -106,19 +106,25 @@ class Engine:
     def launch(self, batch: DeviceBatch, works: Sequence[Work], device: int = 0) -> list[Arrays]:
         """Run a batch on one of the devices. A stage that two works have runs once."""
         # This is far quicker than `device_put`. The anchor only names the device.
-        given = _moved(self._anchors[device], *batch)
-        done: dict[Stage, list[Array]] = {}
-        results = []
-        for work in works:
+        given, place = _moved(self._anchors[device], *batch), self.devices[device]
+        done: dict[Stage, Sequence[Any]] = {}
+
+        def run(work: Work, waits: bool) -> dict[str, Any]:
             arrays = dict(zip(batch._fields, given, strict=True))
             for stage in work.stages:
-                if stage not in done:
-                    inputs = [arrays[name] for name in stage.inputs]
-                    weights = self._weights_on(device, stage)
-                    done[stage] = run_stage(self.model, stage, weights, inputs)
+                if stage not in done or (waits and not isinstance(done[stage][0], jax.Array)):
+                    inputs, weights = (
+                        [arrays[x] for x in stage.inputs],
+                        self._weights_on(device, stage),
+                    )
+                    done[stage] = run_stage(self.model, stage, weights, inputs, place, waits)
                 arrays.update(zip(stage.outputs, done[stage], strict=True))
-            results.append({name: arrays[name] for name in work.outputs})
-        return [{name: np.asarray(array) for name, array in some.items()} for some in results]
+            return arrays
+
+        for work in works:  # Start every compile before waiting for any.
+            run(work, waits=False)
+        results = [(work.outputs, run(work, waits=True)) for work in works]
+        return [{name: np.asarray(arrays[name]) for name in names} for names, arrays in results]
 
     def _weights_on(self, device: int, stage: Stage) -> dict[str, Array]:
         with self._placing:

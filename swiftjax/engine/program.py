@@ -1,11 +1,14 @@
 """What is compiled for each stage of a parse: the encoder, the tagger and the search."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
 from swiftjax.decoding.beam_search import BeamSearch
@@ -19,7 +22,7 @@ from swiftjax.model.columns import Filled
 from swiftjax.model.encoders import TagInputs
 from swiftjax.model.layers import WordVectors, first_best
 from swiftjax.model.matmul import precision
-from swiftjax.model.network import Network, build_network
+from swiftjax.model.network import Network, build_network, fill
 from swiftjax.model.scorers import locator
 from swiftjax.storage.models import Model
 from swiftjax.storage.vocabulary import Vocabulary
@@ -37,10 +40,25 @@ def program_of(model: Model, stage: Any) -> Callable[..., list[Array]]:
 
     def function(weights: dict[str, Array], *inputs: Array) -> list[Array]:
         with precision(stage.bfloat16):
-            network = build_network(model.config, model.vocabulary, unread | weights)
+            network = nnx.clone(
+                _blank_network(_ByStructure(model.structure, replace(model, weights=unread)))
+            )
+            fill(network, unread | weights)
             return list(run(network, model.vocabulary, stage, *inputs))
 
     return function
+
+
+@dataclass(frozen=True)
+class _ByStructure:
+    structure: str
+    model: Model = field(compare=False)
+
+
+@lru_cache(1)
+def _blank_network(key: _ByStructure) -> Network:
+    """Building one takes as long as tracing a small stage."""
+    return build_network(key.model.config, key.model.vocabulary, key.model.weights)
 
 
 def unpacked(

@@ -7,6 +7,7 @@ than all the rest of a start.
 import hashlib
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import cache, lru_cache
 from importlib.metadata import version
@@ -30,17 +31,31 @@ _finding = threading.Lock()
 
 
 def run_stage(
-    model: Model, stage: Stage, weights: dict[str, Array], inputs: Sequence[Array]
-) -> list[Array]:
-    """Start a stage on the device that holds its arrays."""
-    device: Any = inputs[0].device
+    model: Model,
+    stage: Stage,
+    weights: dict[str, Array],
+    inputs: Sequence[Any],
+    device: Any,
+    waits: bool,
+) -> Sequence[Any]:
+    """Start a stage on a device.
+
+    Unless it `waits`, a stage that has to compile does so in the background, and gives only the shapes
+    of its outputs. With those as inputs, the next stage can be traced meanwhile.
+    """
     key: Any = stage.structure(model), stage, *(one.shape for one in inputs), device.device_kind
     with _finding:
         program = _program(key)
     if device not in program.loaded:
-        with program.lock, waiting(f"Compiling {stage.name}"):
+        with waiting(f"Compiling {stage.name}"), program.lock:
             if device not in program.loaded:
-                program.loaded[device] = program.load(model, stage, weights, inputs)
+                program.load(model, stage, weights, inputs, device)
+            if waits:
+                program.finish()
+        if device not in program.loaded:
+            return program.shapes
+    if any(isinstance(one, jax.ShapeDtypeStruct) for one in inputs):
+        return [None] * len(stage.outputs)
     return program.loaded[device]([*weights.values(), *inputs])
 
 
@@ -48,14 +63,24 @@ class _Program:
     def __init__(self, key: tuple[Any, ...]) -> None:
         self.lock = threading.Lock()
         self.loaded: dict[Any, Callable[[list[Array]], list[Array]]] = {}
+        self.shapes: list[jax.ShapeDtypeStruct] = []
         self._key, self._code = key, b""
+        self._compiling: dict[Any, Future[None]] = {}
 
     def load(
-        self, model: Model, stage: Stage, weights: dict[str, Array], inputs: Sequence[Array]
-    ) -> Callable[[list[Array]], list[Array]]:
-        device: Any = inputs[0].device
-        names = list(weights)
-        options = cpu_options(model) if device.platform == "cpu" else {}
+        self,
+        model: Model,
+        stage: Stage,
+        weights: dict[str, Array],
+        inputs: Sequence[Any],
+        device: Any,
+    ) -> None:
+        """Find the program, or else start to compile it."""
+        if device in self._compiling:
+            return
+        self.finish()
+        names, rows = list(weights), inputs[stage.inputs.index("grid")].shape[1]
+        options = cpu_options(model, rows) if device.platform == "cpu" else {}
 
         def function(*arrays: Array) -> list[Array]:
             by_name = dict(zip(names, arrays, strict=False))
@@ -63,30 +88,44 @@ class _Program:
 
         if not is_our_code(model.config):  # It may be edited, or call back to the host.
             jitted = jax.jit(function, compiler_options=options)
-            return lambda arguments: jitted(*arguments)
-
+            self.loaded[device] = lambda arguments: jitted(*arguments)
+            return
         with suppress(jax.errors.JaxRuntimeError):  # A back end that cannot share costs only time.
-            if self._code:
-                return self._loaded(self._code, device)
+            if self._code and self._load_code(self._code, device):
+                return
         cores = is_large(model) and core_count()  # Only such a model's operations are shared out.
         entry = CacheEntry.of((self._key, _source(), cores), device)
-        if loaded := entry.read(lambda code: self._loaded(code, device)):
-            return loaded
-        arguments = [*weights.values(), *inputs]
+        if entry.read(lambda code: self._load_code(code, device)):
+            return
+        # The weights name the device.
+        arguments = [*weights.values(), *(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in inputs)]
         # Exporting keeps large constants inside the program, where JAX would make them arguments.
         platforms = ["cpu"] if device.platform == "cpu" else None
         exported = jax.export.export(jax.jit(function), platforms=platforms)(*arguments)
         lowered = jax.jit(renamed(exported.call), keep_unused=True).lower(*arguments)
-        executable: Any = lowered.compile(options).runtime_executable()
+        self.shapes = [jax.ShapeDtypeStruct(one.shape, one.dtype) for one in exported.out_avals]
+        pool = ThreadPoolExecutor(1, "swiftjax-compiler")
+        self._compiling[device] = pool.submit(self._compile, lowered, options, entry, device)
+        pool.shutdown(wait=False)
+
+    def finish(self) -> None:
+        """Wait for a compile that is under way. One that failed can then be tried again."""
+        for device, compiling in list(self._compiling.items()):
+            wait([compiling])
+            self._compiling.pop(device).result()
+
+    def _compile(self, lowered: Any, options: Any, entry: CacheEntry, device: Any) -> None:
+        executable = lowered.compile(options).runtime_executable()
         with suppress(jax.errors.JaxRuntimeError):
             self._code = device.client.serialize_executable(executable)
             entry.write(self._code)
-        return executable.execute
+        self.loaded[device] = executable.execute
 
-    def _loaded(self, code: bytes, device: Any) -> Callable[[list[Array]], list[Array]]:
+    def _load_code(self, code: bytes, device: Any) -> bool:
         options = jax.extend.backend.get_compile_options(1, 1, np.array([[device.id]]))
-        executable, self._code = device.client.deserialize_executable(code, [device], options), code
-        return executable.execute
+        self.loaded[device] = device.client.deserialize_executable(code, [device], options).execute
+        self._code = code
+        return True
 
 
 _program = lru_cache(MOST_PROGRAMS)(_Program)

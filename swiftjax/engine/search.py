@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any, ClassVar, Protocol
 
@@ -117,10 +118,10 @@ class Search(_OfNetwork):
         more = ["scores"] * self.keep_beam + ["label_shares"] * self.has_label_shares
         return (*self.tags, "heads", "labels", *more)
 
-    @property
+    @cached_property
     def stages(self) -> tuple[Stage, ...]:
         tagging = [Tagging(self.tags, self.bfloat16)] if self.tags else []
-        return Encoding(self.unroll, self.bfloat16), *tagging, replace(self, tags=())
+        return Encoding(self.unroll, self.bfloat16), replace(self, tags=()), *tagging
 
 
 def check_count(value: object, name: str, most: int) -> None:

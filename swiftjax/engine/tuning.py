@@ -1,6 +1,7 @@
 """The sizes and the precision that suit a model on a device."""
 
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -141,10 +142,18 @@ def is_large(model: Model) -> bool:
     return _bytes_per_word(model) > 2**13
 
 
-def cpu_options(model: Model) -> dict[str, Any]:
+def cpu_options(model: Model, rows: int) -> dict[str, Any]:
     """For XLA's compiler."""
     options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
-    return options | ({} if is_large(model) else _FOR_SMALL_MODELS)
+    if is_large(model):
+        return options
+    if rows == 1:  # It has so little to compute that quick compiling counts for more.
+        options["xla_backend_optimization_level"] = 1
+        if version("jaxlib").startswith(
+            "0.10."
+        ):  # Later releases lack the older, quicker emitters.
+            options["xla_cpu_use_fusion_emitters"] = False
+    return options | _FOR_SMALL_MODELS
 
 
 def _bytes_per_word(model: Model) -> int:

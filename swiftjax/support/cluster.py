@@ -61,6 +61,8 @@ def join(
         hide_waits()
     # The service swallows SIGTERM. Only orbax's checkpoint managers, which we do not use, ask it.
     jax.config.update("jax_enable_preemption_service", False)
+    # A program records where it was called from, and CPUs wait for ever to sum with one that differs.
+    jax.config.update("jax_traceback_in_locations_limit", 0)
     try:
         with waiting("Waiting for the other processes"):
             jax.distributed.initialize(

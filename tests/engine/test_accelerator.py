@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from experiments import gpu_check, gpu_program
-from experiments.launches import Count, count_launches
+from experiments.h100 import Count, count_launches
 from swiftjax import Parser
 from swiftjax.engine import tuning
 from swiftjax.engine.dispatch import Engine
@@ -42,7 +42,8 @@ def test_the_program_has_a_flat_loop_for_each_layer_for_the_tags_and_for_the_sea
 
     monkeypatch.setattr(gpu_program, "exported", traced)
     jaxpr, facts = gpu_program.parsing_program(load_model(BUNDLED), beam)
-    assert list(loops_in(jaxpr)) == [("scan" if beam == 1 else "while", 0)] * 4 + [("while", 0)]
+    fixed = "scan" if beam == 1 else "while", 0
+    assert list(loops_in(jaxpr)) == [fixed] * 3 + [("while", 0), fixed]
     assert facts["words"] == 2**20 // beam
 
 

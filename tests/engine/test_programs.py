@@ -19,7 +19,7 @@ def loaded(monkeypatch):
     names, load = [], program_cache._Program.load
 
     def noted(program, model, stage, *arrays):
-        names.append(stage.name)
+        names.extend([stage.name] * (not program._compiling))
         return load(program, model, stage, *arrays)
 
     monkeypatch.setattr(program_cache._Program, "load", noted)
@@ -30,7 +30,7 @@ def loaded(monkeypatch):
 def test_sizes_share_a_program_and_an_option_compiles_only_its_stage(loaded):
     parser = Parser(MODEL)
     parser.parse([["a"]])
-    assert loaded() == ["the encoder", "the tagger", "the search"]
+    assert loaded() == ["the encoder", "the search", "the tagger"]
     for sentences in ([["a"] * 30], [["a"] * 10] * 40, [["a"] * 200]):
         parser.parse(sentences)
     assert loaded() == []

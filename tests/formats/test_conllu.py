@@ -12,6 +12,7 @@ from swiftjax.batch import Batch, Labels
 from swiftjax.errors import InputError
 from swiftjax.formats.conllu_reader import read_conllu
 from swiftjax.formats.conllu_writer import write_conllu
+from swiftjax.formats.lines import whole_lines
 from swiftjax.formats.sources import Source
 from swiftjax.formats.treebank import read_trees
 from tests.helpers import DATA, SAMPLE, as_conllu, refusal, words_of
@@ -160,6 +161,24 @@ def test_the_reader_agrees_with_the_conllu_library(shared, name):
     assert ours == [
         [(w["form"], w["upos"], w["head"], w["deprel"]) for w in tree] for tree in theirs
     ]
+
+
+@pytest.mark.parametrize("shift", range(4))
+def test_other_columns_are_noticed_at_any_byte_of_a_joined_file(tmp_path, shift):
+    start = SAMPLE.read_bytes() * 4 + b"\n" * shift
+    (tmp_path / "a.conllu").write_bytes(start + b"# global.columns = ID FORM\n1\tGo\n")
+    with pytest.raises(InputError, match=f":{len(start.splitlines()) + 1}: its columns"):
+        list(Source.of(tmp_path / "a.conllu").chunks())
+
+
+@pytest.mark.parametrize("size", [1, 2, 7, 50])
+def test_reads_of_any_size_are_cut_between_sentences(size):
+    data = b"1\ta\r\n\r\n1\tb\n2\tc\n \n\n1\td\n\n1\te"
+    pieces = [data[start : start + size] for start in range(0, len(data), size)]
+    chunks, lines = zip(*whole_lines(pieces, "", at_any_line=False), strict=True)
+    assert (b"".join(chunks), len(chunks) > 1) == (data, True)
+    assert all(not chunk.splitlines()[-1].strip() for chunk in chunks[:-1])
+    assert [*lines] == [1 + b"".join(chunks[:n]).count(b"\n") for n in range(len(chunks))]
 
 
 def test_blank_lines_of_every_kind_part_sentences():
