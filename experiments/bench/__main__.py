@@ -1,6 +1,5 @@
 """Measure swiftjax beside its last release, spaCy and UDPipe, and write the figures, a table and a plot."""
 
-import argparse
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -12,7 +11,7 @@ from typing import Any
 from tqdm import tqdm
 
 from experiments.bench import peers, report
-from experiments.bench.setting import SWIFTJAX, machine, released, slices
+from experiments.bench.setting import SWIFTJAX, bench_flags, machine, released, slices
 from experiments.bench.timing import Worker, whole_process
 from swiftjax.formats.treebank import find_splits
 from swiftjax.support.files import write_json
@@ -148,12 +147,9 @@ class Bench:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--treebank", type=Path, required=True, help="the folder of UD English EWT")
+    parser = bench_flags(__doc__)
     parser.add_argument("--model", type=Path, default=BUNDLED)
     parser.add_argument("--spacy-model", default="en_core_web_sm", help="a name or a folder")
-    parser.add_argument("--work", type=Path, default=Path("build/bench"), help="needs about 4 GB")
-    parser.add_argument("--out", type=Path, default=Path("experiments/results"))
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     bench = Bench(

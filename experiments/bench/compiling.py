@@ -1,6 +1,5 @@
 """The time that first calls of many sizes lose to compiling, beside the last release."""
 
-import argparse
 from bisect import bisect_left
 from itertools import accumulate
 from pathlib import Path
@@ -8,7 +7,7 @@ from statistics import median
 
 from experiments.bench import peers
 from experiments.bench.report import ratio
-from experiments.bench.setting import machine, released
+from experiments.bench.setting import bench_flags, machine, released
 from experiments.bench.timing import Worker
 from swiftjax.formats.treebank import find_splits
 from swiftjax.support.files import write_json
@@ -27,10 +26,7 @@ def texts_of(train: Path) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--treebank", type=Path, required=True, help="the folder of UD English EWT")
-    parser.add_argument("--work", type=Path, default=Path("build/bench"))
-    parser.add_argument("--out", type=Path, default=Path("experiments/results"))
+    parser = bench_flags(__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     ((train, *_), _), work = find_splits(arguments.treebank), arguments.work.resolve()

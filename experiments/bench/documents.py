@@ -1,6 +1,5 @@
 """Measure the work that starts from raw text and documents, beside the last release and spaCy."""
 
-import argparse
 import json
 from itertools import cycle, islice
 from pathlib import Path
@@ -13,7 +12,7 @@ from tqdm import tqdm
 
 from experiments.bench import peers
 from experiments.bench.report import ratio
-from experiments.bench.setting import SWIFTJAX, machine, released, slices
+from experiments.bench.setting import SWIFTJAX, bench_flags, machine, released, slices
 from experiments.bench.timing import Worker, whole_process
 from experiments.raw_text import paragraphs
 from swiftjax.formats.treebank import find_splits
@@ -139,11 +138,8 @@ def table(results: dict[str, Any]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--treebank", type=Path, required=True, help="the folder of UD English EWT")
+    parser = bench_flags(__doc__)
     parser.add_argument("--spacy-model", default="en_core_web_sm", help="a name or a folder")
-    parser.add_argument("--work", type=Path, default=Path("build/bench"))
-    parser.add_argument("--out", type=Path, default=Path("experiments/results"))
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     ((train, *_), _), work = find_splits(arguments.treebank), arguments.work.resolve()

@@ -1,11 +1,10 @@
 """Score the two English models, and time `en-accurate` beside the latest release's."""
 
-import argparse
 from pathlib import Path
 from statistics import median
 
 from experiments.bench import peers, report
-from experiments.bench.setting import machine, released
+from experiments.bench.setting import bench_flags, machine, released
 from experiments.bench.timing import Worker
 from swiftjax.formats.treebank import find_splits
 from swiftjax.support.files import write_json
@@ -39,10 +38,7 @@ def speeds(dev: Path, work: Path) -> dict[str, list[float]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--treebank", type=Path, required=True, help="the folder of UD English EWT")
-    parser.add_argument("--work", type=Path, default=Path("build/bench"), help="needs about 3 GB")
-    parser.add_argument("--out", type=Path, default=Path("experiments/results"))
+    parser = bench_flags(__doc__)
     arguments = parser.parse_args()
     _, dev = find_splits(arguments.treebank)
     if dev is None:

@@ -1,5 +1,6 @@
 """What the benchmarks run on: the machine, the last release, and a new text for each round."""
 
+import argparse
 import platform
 import subprocess
 import sys
@@ -14,6 +15,15 @@ from swiftjax.support.machine import processor_name
 
 SWIFTJAX = (sys.executable, "-m", "swiftjax")
 RELEASE = "b79d93e"
+
+
+def bench_flags(about: str | None) -> argparse.ArgumentParser:
+    """Those of every benchmark that runs the release too."""
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument("--treebank", type=Path, required=True, help="the folder of UD English EWT")
+    parser.add_argument("--work", type=Path, default=Path("build/bench"), help="needs up to 4 GB")
+    parser.add_argument("--out", type=Path, default=Path("experiments/results"))
+    return parser
 
 
 def machine(others: Sequence[str] = ("spacy", "ufal.udpipe")) -> dict[str, str]:

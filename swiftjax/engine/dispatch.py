@@ -113,10 +113,8 @@ class Engine:
             arrays = dict(zip(batch._fields, given, strict=True))
             for stage in work.stages:
                 if stage not in done or (waits and not isinstance(done[stage][0], jax.Array)):
-                    inputs, weights = (
-                        [arrays[x] for x in stage.inputs],
-                        self._weights_on(device, stage),
-                    )
+                    inputs = [arrays[name] for name in stage.inputs]
+                    weights = self._weights_on(device, stage)
                     done[stage] = run_stage(self.model, stage, weights, inputs, place, waits)
                 arrays.update(zip(stage.outputs, done[stage], strict=True))
             return arrays

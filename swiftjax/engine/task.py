@@ -83,9 +83,8 @@ class Task:
 
     def find(self, client: Client, batch: Batch) -> Asking[list[Parses]]:
         own, *others = self.searches(client.model)
-        if (
-            own.keeps_arcs and "kept_head" not in batch.words
-        ):  # Only some inputs of a job may have arcs to keep.
+        # Only some inputs of a job may have arcs to keep.
+        if own.keeps_arcs and "kept_head" not in batch.words:
             own, *others = (replace(one, keeps_arcs=False) for one in (own, *others))
         if self.k_best is None:
             return (yield from client.predict(batch, own, *others))
