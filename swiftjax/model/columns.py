@@ -14,7 +14,7 @@ from swiftjax.model.layers import rows_at
 
 _MOST_OPEN_ROWS = 1024
 """Only a full batch has more rows. A GPU runs a loop of known length without waiting for the host."""
-BLOCK = 16
+BLOCK = 8
 
 
 class Filled(NamedTuple):

@@ -206,4 +206,4 @@ def test_a_large_tag_set_never_has_a_whole_batch_of_scores():
     x = np.zeros((128, 48, tagger.in_features), "f")
     program = jax.jit(lambda x: network.best_tags(["feats"], x, WHOLE)).lower(x).compile()
     all_scores = 128 * 48 * tagger.out_features * x.itemsize
-    assert program.memory_analysis().temp_size_in_bytes < all_scores / 2
+    assert program.memory_analysis().temp_size_in_bytes < all_scores / 4
