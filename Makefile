@@ -8,8 +8,8 @@ EWT13 ?= ../shared/treebanks/en_ewt-1.3
 LATIN ?= ../shared/treebanks/la_perseus
 # The folder that holds the five treebanks of `languages`.
 TREEBANKS ?= ../shared/treebanks
-# Tokenised sentences of Wikipedia, for `model`.
-WIKIPEDIA ?= ../shared/text/wikipedia.tok.xz
+# The folder of the unlabelled text that is not in nltk_data, for `model`.
+TEXT ?= ../shared/text
 GOLD = $(EWT)/en_ewt-ud-train.conllu
 DEV = $(EWT)/en_ewt-ud-dev.conllu
 BIN := $(VENV)/bin
@@ -20,7 +20,7 @@ PYTEST = $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 READY_PYTHON := $(if $(wildcard $(VENV)/installed*),$(BIN)/python,$(PYTHON))
 SWEEP = -m swiftjax.sweep experiments/studies/$@.toml --work-dir build/studies
 
-.PHONY: demo test test-all lint bench bench-documents bench-models bench-compiling bench-host languages gpu-check launches count-launches parity accurate-model model table1 beam vectors full-size ptb capacity objectives latin
+.PHONY: demo test test-all lint bench bench-documents bench-models bench-compiling bench-host languages gpu-check launches count-launches parity accurate-model model fast-model balanced-model table1 beam vectors full-size ptb capacity objectives latin
 
 demo: $(VENV)/installed
 	$(BIN)/swiftjax parse docs/example.conllu
@@ -42,8 +42,8 @@ bench: bench-documents bench-models bench-compiling bench-host
 bench-documents: .venv-bench/installed-peers
 	.venv-bench/bin/python -m experiments.bench.documents --treebank $(EWT)
 
-bench-models: $(VENV)/installed-dev
-	$(BIN)/python -m experiments.bench.models --treebank $(EWT)
+bench-models: .venv-bench/installed-peers
+	.venv-bench/bin/python -m experiments.bench.models --treebank $(EWT)
 
 bench-compiling: $(VENV)/installed-dev
 	$(BIN)/python -m experiments.bench.compiling --treebank $(EWT)
@@ -91,43 +91,49 @@ parity:
 	.venv-parity/bin/python -m pip install --quiet --editable . torch transformers
 	.venv-parity/bin/python -m experiments.encoder_parity
 
-# These two rebuild the package's models. After a kill, the same command goes on.
-accurate-model: $(VENV)/installed-dev
-	$(BIN)/swiftjax train --treebank $(EWT) --preset adapters --no-splitter --devices 1 --out $(WORK)/teacher --resume $(FLAGS)
-	$(BIN)/python -m experiments.bundle $(WORK)/teacher en-accurate --dev $(DEV)
-
-# How much text en-accurate labels, and the commit whose bundled model the student starts from.
-WORDS ?= 2400000
-START = d6c8c82
+# These rebuild the package's models. After a kill, the same command goes on.
 WORK = build/model
-STUDENT_DATA = $(GOLD) $(GOLD) $(GOLD) $(WORK)/silver.conllu
-MORE_WORDS = $(BIN)/python -m experiments.more_words --vectors $(WORK)/vectors --train $(GOLD) $(WORK)/silver.conllu --
-from_conda = micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) -c conda-forge --no-deps '$(1)' && touch $@
+CORPORA = $(WORK)/nltk/lib/nltk_data/corpora
+RECIPE = $(BIN)/python -m experiments.english
+STUDENT_DATA = --train $(GOLD) $(GOLD) $(GOLD) $(WORK)/edited.conllu --vectors $(WORK)/vectors.txt
+STUDENT = $(BIN)/swiftjax train $(STUDENT_DATA) --dev $(DEV) --resume --devices 1 --no-splitter --no-lemmas \
+  --no-pseudo-projective --float16-weights --min-count 14 --batch-size 2048 --weight-decay 0.02 $(FLAGS)
+bundle = $(RECIPE).bundle $(WORK)/$(1) $(2) --train $(GOLD) --dev $(DEV)
 
-model: $(WORK)/start/weights.safetensors
-	$(BIN)/swiftjax train --init $(<D) --train $(STUDENT_DATA) --dev $(DEV) --out $(WORK)/student --resume \
-	  --once-only --sparse-updates --float16-weights --no-splitter --no-lemmas --devices 1 \
-	  --epochs 10 --learning-rate 0.003 --batch-size 2048 --dropout 0.1 --word-dropout 0.2 $(FLAGS)
-	$(MORE_WORDS) refit $(WORK)/student $(WORK)/refitted
-	$(BIN)/python -m experiments.bundle $(WORK)/refitted en-fast --dev $(DEV)
+accurate-model: $(VENV)/installed-dev
+	$(BIN)/swiftjax train --treebank $(EWT) --preset adapters --no-splitter --no-lemmas --devices 1 --out $(WORK)/teacher --resume $(FLAGS)
+	$(call bundle,teacher,en-accurate)
 
-$(WORK)/start/weights.safetensors: $(WORK)/silver.conllu $(WORK)/vectors/installed
-	mkdir -p $(WORK)/earlier
-	git archive $(START):swiftjax/data/en_ewt | tar -x -C $(WORK)/earlier
-	$(MORE_WORDS) add $(WORK)/earlier $(@D)
+model: fast-model balanced-model
+
+fast-model: $(WORK)/edited.conllu $(WORK)/vectors.txt
+	$(STUDENT) --out $(WORK)/fast --epochs 24 --learning-rate 0.005 --dropout 0.1
+	$(RECIPE).rare_words $(WORK)/fast $(WORK)/fast-refitted $(STUDENT_DATA)
+	$(RECIPE).parts $(WORK)/fast-refitted --train $(GOLD) --wordnet $(CORPORA)/wordnet
+	$(call bundle,fast-refitted,en-fast)
+
+balanced-model: $(WORK)/edited.conllu $(WORK)/vectors.txt
+	$(STUDENT) --out $(WORK)/balanced --epochs 12 --learning-rate 0.003 --dropout 0.2 \
+	  --hidden-size 128 --parser-layers 3 --dense-size 128 --bfloat16
+	$(RECIPE).rare_words $(WORK)/balanced $(WORK)/balanced-refitted $(STUDENT_DATA)
+	$(call bundle,balanced-refitted,en-balanced)
+
+$(WORK)/vectors.txt: $(WORK)/silver.conllu
+	$(RECIPE).vectors $@ --train $(GOLD) $<
+
+$(WORK)/edited.conllu: $(WORK)/silver.conllu
+	$(RECIPE).edited_trees $< $@ --gold $(GOLD) --wordnet $(CORPORA)/wordnet
 
 $(WORK)/silver.conllu: $(WORK)/text.tok
-	$(BIN)/swiftjax parse --model en-accurate --tags upos,xpos,feats $< -o $@ --work-dir $(WORK)/parts --part-bytes 1000000
+	$(BIN)/swiftjax parse --model en-accurate $< -o $@ --work-dir $(WORK)/parts --part-bytes 1000000
 
 $(WORK)/text.tok: $(WORK)/nltk/installed | $(VENV)/installed-dev
-	$(BIN)/python -m experiments.student_text $(<D)/lib/nltk_data/corpora $@ --wikipedia $(WIKIPEDIA) --words $(WORDS) \
-	  --held-out $(WORK)/held-out --exclude $(wildcard $(foreach folder,$(EWT) $(EWT13),$(folder)/*dev.conllu $(folder)/*test.conllu))
+	$(RECIPE).student_text $(CORPORA) $@ --text $(TEXT) --held-out $(WORK)/held-out \
+	  --exclude $(wildcard $(foreach folder,$(EWT) $(EWT13),$(folder)/*dev.conllu $(folder)/*test.conllu))
 
 $(WORK)/nltk/installed:
-	$(call from_conda,nltk_data=2022.05.27)
-
-$(WORK)/vectors/installed:
-	$(call from_conda,spacy-model-en_core_web_lg=3.8)
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) -c conda-forge --no-deps nltk_data=2022.05.27
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -2,6 +2,8 @@
 
 import argparse
 import sys
+import textwrap
+from collections.abc import Callable
 from pathlib import Path
 
 
@@ -15,7 +17,21 @@ def paragraphs(treebank: Path) -> list[str]:
     return [" ".join(words) for words in found if words]
 
 
+def wrapped(paragraph: str) -> str:
+    return textwrap.fill(paragraph, 72, break_long_words=False, break_on_hyphens=False)
+
+
+LAYOUTS: dict[str, Callable[[list[str]], str]] = {
+    "blank-lines": "\n\n".join,
+    "line-breaks": "\n".join,
+    "wrapped": lambda found: "\n\n".join(map(wrapped, found)),
+}
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("treebank", type=Path, help="a CoNLL-U file")
-    sys.stdout.buffer.write("\n\n".join(paragraphs(parser.parse_args().treebank)).encode() + b"\n")
+    parser.add_argument("--layout", choices=LAYOUTS, default="blank-lines", help="of paragraphs")
+    arguments = parser.parse_args()
+    sys.stdout.buffer.write(
+        LAYOUTS[arguments.layout](paragraphs(arguments.treebank)).encode() + b"\n"
+    )

@@ -42,11 +42,11 @@ def laid_out(client: Client, words: Batch, beam: int = 1) -> list[DeviceBatch]:
 
 
 class _WithoutTrees(Search):
-    outputs: Any = ("upos",)
+    outputs: Any = ()
 
     @property
     def stages(self) -> tuple[Stage, ...]:
-        return tuple(stage for stage in super().stages if not isinstance(stage, Search))
+        return super().stages[:1]
 
 
 def stages(engine: Engine, conllu: bytes, beam: int = 1) -> tuple[dict[str, Job], int]:

@@ -100,6 +100,7 @@ def _of_config(name: str) -> Setting:
 
 CONFIG_FLAGS = {name: _of_config(name) for name in FLAGS}
 SYSTEM_FLAGS = {name: CONFIG_FLAGS[name] for name in SYSTEM_SETTINGS if name in FLAGS}
+LEXICON = Setting(Path, "lines of a form, a UPOS or _, and the lemma to give it", metavar="FILE")
 CLUSTER_FLAGS = {
     "distributed": Setting(bool, "join the other processes of a Slurm or TPU job"),
     "coordinator": Setting(str, "the address of process 0", metavar="HOST:PORT"),

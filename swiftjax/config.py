@@ -83,6 +83,9 @@ class Config:
     once_only: bool = _setting(
         False, "learn which relations a head takes at most once, and hold parses to that"
     )
+    agreement: bool = _setting(
+        False, "learn which tags and labels go together, and hold parses to that"
+    )
 
     encoder: str = _setting("", "a BERT, RoBERTa or XLM-R to fine-tune, as a Hub id or a folder")
     adapter_rank: Annotated[int, Meta(ge=0, lt=257)] = _setting(
@@ -97,7 +100,7 @@ class Config:
     )
     min_count: Size = _setting(2, "occurrences that a feature needs for its own embedding")
     embedding_size: Size = _setting(96, "size of the summed feature embeddings")
-    architecture: Literal["lstm", "sru", "cnn", "paper", "dense"] = _setting(
+    architecture: Literal["clipped", "lstm", "sru", "cnn", "paper", "dense"] = _setting(
         "lstm", "the layers above the input"
     )
     hidden_size: Size = _setting(48, "encoder units in each direction")
@@ -255,13 +258,14 @@ _ACCURATE: dict[str, Any] = {
 
 _FAST: dict[str, Any] = {
     "pseudo_projective": True,
+    "architecture": "clipped",
     "scorer": "factored",
     "tag_columns": TAG_COLUMNS,
     "epoch_updates": 150,
     "patience": 6,
     "sparse_updates": True,
 }
-_FOR_USE = {"splitter": True, "lemmas": True, "once_only": True}
+_FOR_USE = {"splitter": True, "lemmas": True, "once_only": True, "agreement": True}
 
 _ADAPTERS: dict[str, Any] = {
     "adapter_rank": 16,

@@ -3,7 +3,7 @@
 from argparse import BooleanOptionalAction, Namespace
 from pathlib import Path
 
-from swiftjax.cli import CLUSTER_FLAGS, UsageError, command, given, join_cluster, positive
+from swiftjax.cli import CLUSTER_FLAGS, LEXICON, UsageError, command, given, join_cluster, positive
 from swiftjax.config import Setting
 from swiftjax.support.process import importing, run_as_program
 from swiftjax.support.waiting import waiting
@@ -26,8 +26,11 @@ _FILES = {
     "part_bytes": Setting(positive, "input per part (default: 64 MiB)", default=64 * 2**20),
 }
 _MODEL = {
-    "model": Setting(str, "en-fast (the default), en-accurate, a folder or a Hugging Face Hub id"),
+    "model": Setting(
+        str, "en-fast (the default), en-balanced, en-accurate, a folder or a Hugging Face Hub id"
+    ),
     "encoder": Setting(Path, "the encoder under en-accurate or other adapters (default: download)"),
+    "lexicon": LEXICON,
     "batch_words": Setting(positive, "most words in a batch (default: by device)"),
     "precision": Setting(str, "of matrix products", ("auto", "float32", "bfloat16"), "auto"),
 }

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence, Sized
 from functools import cached_property, partial
 from itertools import count, pairwise
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
@@ -15,6 +16,7 @@ from swiftjax.engine.task import Task
 from swiftjax.engine.tuning import MOST_SLOTS, SHORTEST
 from swiftjax.errors import SwiftjaxError
 from swiftjax.formats.objects import KeepHeads, is_iterable, text_chunks, word_chunks
+from swiftjax.lemmatizer.lemmas import users_lexicon
 from swiftjax.model.adapters import ready_model
 from swiftjax.scheduler import Scheduler
 from swiftjax.steps import Plan
@@ -238,12 +240,21 @@ def load(
     batch_words: int | None = None,
     precision: str = "auto",
     encoder: str | os.PathLike[str] | None = None,
+    lexicon: str | os.PathLike[str] | None = None,
 ) -> Parser:
-    """Load `en-fast`, which is the default, `en-accurate`, a folder or a Hugging Face Hub id.
+    """Load `en-fast`, which is the default, `en-balanced`, `en-accurate`, a folder or a Hub id.
 
     `batch_words` overrides the batch size that suits the back end. `precision` is `float32`,
     `bfloat16` or `auto`, which takes bfloat16 where the device gains by it. `encoder` is a folder
-    with the pretrained encoder of a model with adapters, in place of a download.
+    with the pretrained encoder of a model with adapters, in place of a download. `lexicon` is a file
+    with lines of a form, a UPOS and a lemma, which win over the model's own lemmas.
     """
     use_every_core()
-    return Parser(ready_model(model, encoder), batch_words, precision)
+    loaded = ready_model(model, encoder)
+    if lexicon is not None:
+        if "lemmas" not in loaded.parts:
+            raise SwiftjaxError(
+                "a lexicon needs a model that predicts lemmas; train one with --lemmas"
+            )
+        loaded = loaded.adding(users_lexicon(Path(lexicon), loaded))
+    return Parser(loaded, batch_words, precision)

@@ -4,6 +4,7 @@ The host works on small pieces. A window is the pieces that share the device's b
 takes one window at a time.
 """
 
+import logging
 import threading
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
@@ -26,12 +27,15 @@ _MOST_WORKERS = 32
 _Piece = tuple[Batch, int]
 """With about how many words it has."""
 
+log = logging.getLogger(__name__)
+
 
 class Scheduler:
     def __init__(self, engine: Engine) -> None:
         self.engine, self.steps = engine, Steps(engine.model, engine.tuning)
         self._workers: Workers | None = None
         self._starting, self._earlier_words = threading.Lock(), 0
+        self._has_warned = False
 
     def parse(self, chunks: Iterable[Chunk], plan: Plan, words: int) -> Generator[Any, None, None]:
         """`words` is about how many there are, or 0 if that is not known."""
@@ -76,8 +80,17 @@ class Scheduler:
         # While some wait for a device, for a worker or for their turn, the others keep the cores busy.
         threads = 2 * len(self.engine.devices) + 1 if plan.tuning.gathers else 2 * streams - 1
         with closing(ordered_map(tallied, windows, threads if streams else 0)) as parsed:
-            turns = order.with_bases(pair for window in parsed for pair in window)
+            turns = order.with_bases(self._noted(pair) for window in parsed for pair in window)
             yield from ordered_map(finished, turns, 2 * streams * bool(plan.finish and streams > 1))
+
+    def _noted(self, pair: tuple[Routine, order.Tally]) -> tuple[Routine, order.Tally]:
+        if (source := pair[1].foreign_source) is not None and not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                f"{source or 'The text'}: most of it is not in this model's script or vocabulary, so "
+                "its parses may be nonsense. For another language, run: swiftjax train --treebank NAME"
+            )
+        return pair
 
     def _routine(self, plan: Plan, batch: Batch, streams: int, is_long: bool) -> Routine:
         # Python's own objects would cost more to send than to parse here.

@@ -12,15 +12,18 @@ from swiftjax.batch import Batch
 from swiftjax.engine.client import Asking, Client
 from swiftjax.engine.task import LEMMA, Task
 from swiftjax.engine.tuning import Tuning
+from swiftjax.features.language import ForeignText
 from swiftjax.formats import order
 from swiftjax.formats.cleaning import clean_words
 from swiftjax.formats.conllu_reader import read_conllu
 from swiftjax.formats.cuts import read_tokens
 from swiftjax.formats.objects import read_words
 from swiftjax.formats.records import with_records
-from swiftjax.lemmatizer.model import Lemmatizer
+from swiftjax.lemmatizer.auxiliaries import ParsedWords
+from swiftjax.lemmatizer.lemmas import Lemmas
 from swiftjax.splitter.model import Splitter
 from swiftjax.storage.models import Model
+from swiftjax.support.spans import Spans
 from swiftjax.trees.sentence import MAX_WORDS
 
 
@@ -40,9 +43,11 @@ class Steps:
 
     def run(self, plan: Plan, batch: Batch) -> Asking[Any]:
         """Yield any requests for the device, and then the batch's tally."""
+        is_foreign, skips = False, bool(plan.task and plan.task.skips)
         if not batch.sentences:  # Or else it was parsed as a part of a job.
             batch = yield from self._parsed(plan, batch)
-        batch = yield from order.settling(batch, bool(plan.task and plan.task.skips), plan.is_part)
+            is_foreign = "lookup" in batch.words and self._is_foreign(batch.words["lookup"])
+        batch = yield from order.settling(batch.without("lookup"), skips, plan.is_part, is_foreign)
         return plan.finish(batch) if plan.finish else batch
 
     def _parsed(self, plan: Plan, batch: Batch) -> Asking[Batch]:
@@ -59,7 +64,8 @@ class Steps:
         batch = batch.adding(lookup=lookup)
         parses, *rivals = yield from task.find(client, batch)
         if LEMMA in task.tags:
-            batch = batch.adding(lemma=self._lemmatizer(lookup, parses.tags))
+            best = parses.heads[0], parses.labels[0], batch.lengths
+            batch = batch.adding(lemma=self._lemmas(ParsedWords(lookup, parses.tags, *best)))
         return task.with_trees(model, task.with_tags(model, batch, parses), parses, *rivals)
 
     def _with_words(self, client: Client, batch: Batch, keep_heads: bool) -> Asking[Batch]:
@@ -80,5 +86,10 @@ class Steps:
         return Splitter(self._model, self._tuning.unroll)
 
     @cached_property
-    def _lemmatizer(self) -> Lemmatizer:
-        return Lemmatizer(self._model.parts["lemmas"])
+    def _lemmas(self) -> Lemmas:
+        return Lemmas(self._model)
+
+    @cached_property
+    def _is_foreign(self) -> Callable[[Spans], bool]:
+        language = self._model.vocabulary.language
+        return ForeignText(language) if language else lambda _: False

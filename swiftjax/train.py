@@ -22,8 +22,9 @@ _OF_THE_RUN = {
     "dev": Setting(Path, "trees that choose the best epoch (default: held out of training)"),
     "treebank": Setting(Path, "a folder with *train* and *dev* files, or a UD name: English-EWT"),
     "vectors": Setting(Path, "GloVe or word2vec text vectors"),
+    "lexicon": cli.LEXICON,
     "init": Setting(
-        str, "a model and its settings to start from: a folder, en-fast or en-accurate"
+        str, "a model and its settings to start from: a folder, or a name such as en-fast"
     ),
     "out": Setting(Path, "a new or empty folder (default: a fresh runs/SYSTEM-N)"),
     "resume": Setting(bool, "go on with the run in --out, or else the latest in runs/"),
@@ -64,7 +65,7 @@ def main(arguments: Namespace) -> None:
         with waiting("Fetching the treebank"):
             arguments.train, arguments.dev = find_splits(find_treebank(arguments.treebank))
     init = arguments.init and local_model(arguments.init)
-    data = Data(arguments.train or [], arguments.dev, arguments.vectors, init)
+    data = Data(arguments.train or [], arguments.dev, arguments.vectors, init, arguments.lexicon)
     settings = cli.given(arguments, cli.CONFIG_FLAGS)
     request = Request(data, settings, arguments.preset, arguments.devices)
     with waiting("Checking the data"):

@@ -1,15 +1,16 @@
-"""The steps of `make model`: the text, the targets and the added words."""
+"""The steps of `make model`: the text, and the trees that are rewritten by rule."""
 
-from collections import Counter
+import random
 from dataclasses import replace
+from itertools import filterfalse
 
-import numpy as np
+from experiments.english import student_text
+from experiments.english.clauses import clause_of, nested
+from experiments.english.edited_trees import Editor, flat
+from swiftjax.formats.treebank import read_trees
+from tests.helpers import SAMPLE, has_repeats, is_projective, is_tree
 
-from experiments import more_words, student_text
-from swiftjax.features.vocabulary import featurizer
-from swiftjax.storage.models import BUNDLED, load_model
-from swiftjax.support.spans import Spans
-from tests.helpers import network_of
+TREES = [replace(tree, lemmas=[*map(str.lower, tree.forms)]) for tree in read_trees(SAMPLE)]
 
 
 def test_a_students_text_has_no_held_out_sentence_or_long_part_of_one():
@@ -20,28 +21,31 @@ def test_a_students_text_has_no_held_out_sentence_or_long_part_of_one():
     assert sorted(map(" ".join, chosen)) == ["Great food", "a b c d e f g x"]
 
 
-def test_headlines_lose_their_small_words_and_half_get_capitals():
-    sentences = [
-        "The mayor is jailed after a long trial.",
-        "A new bridge will open in the spring .",
-    ]
-    assert [*student_text.headlines([*sentences, "He is jailed after a very long trial."])] == [
-        "Mayor jailed after long trial",
-        "New Bridge to Open in Spring",
-    ]
+def test_nested_words_give_their_tree_back():
+    for tree in filter(lambda tree: is_projective(tree.heads), TREES):
+        root = nested(tree)[-1]
+        assert ([word.form for word in root], root.heads()) == (list(tree.forms), list(tree.heads))
 
 
-def test_a_new_word_is_embedded_like_its_neighbour_and_old_ones_as_before():
-    model = replace(load_model(BUNDLED), parts={})
-    old = ["the", "dog", "ran", "of", "quickly", "green", "we", "and", "seven", "could", "is"]
-    vectors = dict(zip(old, np.random.default_rng(0).normal(size=(len(old), 99)), strict=True))
-    vectors["qqq"] = vectors["the"]
-    larger = more_words.with_more_words(model, vectors, Counter(), 10**6)
-    words, table = larger.vocabulary.features["lower"], larger.weights["embedding.table"]
-    nearness = {word: np.corrcoef(table[[len(words), 1 + words.index(word)]])[0, 1] for word in old}
-    assert (words[-1], max(nearness, key=nearness.get)) == ("qqq", "the")
-    before, after = (
-        network_of(one).embedding(featurizer(one.vocabulary)(Spans.of(old)), None)
-        for one in (model, larger)
+def test_a_clause_keeps_its_subject_and_objects_and_no_other_clause():
+    verbs = [word for tree in TREES for word in nested(tree)]
+    pairs = [(verb, found) for verb in verbs if (found := clause_of(verb, random.Random(0)))]
+    assert len(pairs) > 50
+    for verb, clause in pairs:
+        objects = (
+            [w.lemma for w in side if "obj" in w.label] for side in (verb.right, clause.rest)
+        )
+        assert next(objects) == next(objects)
+        assert not {"advcl", "conj", "punct"} & {w.label for one in clause.rest for w in one}
+
+
+def test_rewritten_trees_are_trees_of_every_kind():
+    verbs = {word.lemma for tree in TREES for word in nested(tree)}
+    editor = Editor(
+        filterfalse(has_repeats, TREES), {"teacher", "friend", "child"}, verbs, random.Random(0)
     )
-    np.testing.assert_array_equal(before, after)
+    trees = [flat(editor.tree()) for _ in range(300)]
+    assert all(is_tree(tree.heads) and is_projective(tree.heads) for tree in trees)
+    assert not any(map(has_repeats, trees))
+    assert {"iobj", "conj", "aux"} <= {label for tree in trees for label in tree.deprels}
+    assert any("Mood=Imp" in tree.feats[0] for tree in trees)

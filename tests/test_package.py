@@ -79,7 +79,9 @@ def test_the_wheel_holds_the_model_and_parses_outside_the_checkout(tmp_path):
         cwd=ROOT,
         check=True,
     )
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+    (path,) = tmp_path.glob("*.whl")
+    assert path.stat().st_size < 45_000_000
+    with zipfile.ZipFile(path) as wheel:
         wheel.extractall(tmp_path / "site")
     data = tmp_path / "site/swiftjax/data"
     assert (data / "sample.conllu").is_file()

@@ -1,4 +1,4 @@
-"""Measure swiftjax beside its last release, spaCy and UDPipe, and write the figures, a table and a plot."""
+"""Measure swiftjax beside its last release, spaCy and UDPipe, and write the figures and a table."""
 
 import subprocess
 import sys
@@ -88,7 +88,6 @@ class Bench:
                 "release": (old, ("parse", None), None),
                 "beam_8": (one, ("parse", model, 8), None),
                 "confidence": (one, ("parse", model, 1, "auto", True), None),
-                "float32": (one, ("parse", model, 1, "float32"), None),
                 "udpipe": (peer, ("peer", "udpipe", str(self.peer_models["udpipe"]), 0), None),
                 "arc_swift": (one, ("parse", self.work / "asw", 1, "float32"), None),
                 "arc_eager": (one, ("parse", self.work / "aeS", 1, "float32"), None),
@@ -162,7 +161,6 @@ def main() -> None:
         "processes": bench.processes(),
     }
     write_json(arguments.out / "bench.json", results)
-    report.plot(arguments.out)
     print(report.table(results), report.beside_release(results), sep="\n\n")
 
 

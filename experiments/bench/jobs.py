@@ -76,9 +76,9 @@ def matrix_products(count: int, rows: int, inner: int, columns: int) -> Rounds:
     return lambda _: lambda: [product(a, b).block_until_ready().shape for _ in range(count)]
 
 
-def las(path: Path, model: str | Path, beam: int) -> float:
+def las(path: Path, model: str, precision: str) -> float:
     trees = list(read_trees(path))
-    parses = swiftjax.load(model, precision="float32").parse([tree.forms for tree in trees], beam)
+    parses = swiftjax.load(model, precision=precision).parse([tree.forms for tree in trees])
     return round(score(zip(trees, parses, strict=True)).las, 2)
 
 

@@ -52,6 +52,12 @@ def raw_text(model: Path | None, tags: str = "upos") -> Rounds:
     return lambda path: partial(_read, parser.parse_text, "\n\n".join(paragraphs(path)), tags=tags)
 
 
+def text_to_table(model: str | None, precision: str) -> Rounds:
+    """Sentences, words, tags, features, lemmas and trees for each paragraph."""
+    parser = swiftjax.load(model, precision=precision)
+    return lambda path: partial(parser.table, paragraphs(path))
+
+
 def warm_up_long_text() -> None:
     swiftjax.load().parse_text("a " * 150, tags="upos")
 

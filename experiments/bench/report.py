@@ -1,13 +1,8 @@
-"""The benchmark's figures as a Markdown table and a plot."""
+"""The benchmark's figures as a Markdown table."""
 
-import json
 from functools import partial
-from pathlib import Path
 from statistics import median
 from typing import Any
-
-# Neither peer's LAS is measured here. docs/speed.md says where each comes from.
-_SPACY_LAS, _UDPIPE_LAS = 82.0, 81.1
 
 
 def _rates(results: dict[str, Any]) -> dict[str, float]:
@@ -43,8 +38,6 @@ def table(results: dict[str, Any]) -> str:
     seconds = {stage: 1 / rates[stage] for stage in ("reading", "features", "encoder", "writing")}
     seconds["decode"] = 1 / rates["device"] - seconds["encoder"]
     ours = {
-        "Warm speed against spaCy": against("greedy", "spacy"),
-        "Warm in `--precision float32`": f"{rates['float32']:,.0f} words/s",
         "Two cores against one, 5 million words from file to file": two_cores(
             "swiftjax", 5 * 10**6
         ),
@@ -85,35 +78,3 @@ def beside_release(results: dict[str, Any]) -> str:
             both = (f"{run['seconds']:.2f} s and {run['megabytes']:.0f} MB" for run in (new, old))
             lines.append(f"Words {words}, cores {cores}: {', against '.join(both)}")
     return "\n".join(lines)
-
-
-def plot(folder: Path) -> None:
-    """Draw `bench.png` from the results in a folder, once both benchmarks have written theirs."""
-    from matplotlib.figure import Figure
-
-    paths = folder / "bench.json", folder / "models.json"
-    if not all(map(Path.exists, paths)):
-        return
-    results, models = (json.loads(path.read_bytes()) for path in paths)
-    rates, scores = _rates(results), models["las"]
-    is_apart = results["warm"]["bfloat16"] and "float32" not in models["rates"]
-    accurate = "swiftjax en-accurate" + " (timed on an older CPU, with no bfloat16)" * is_apart
-    # A label, its side, the speed, the LAS and the colour.
-    points = [
-        ("swiftjax en-fast", 1, rates["greedy"], scores["greedy"], "C0"),
-        ("en-fast, beam 8", -1, rates["beam_8"], scores["beam_8"], "C0"),
-        (accurate, 1, median(models["rates"]["en-accurate"]), scores["en-accurate"], "C0"),
-        ("spaCy (LAS of a model trained on EWT)", 1, rates["spacy"], _SPACY_LAS, "C7"),
-        ("UDPipe 1 (published LAS,\non EWT 2.5)", -1, rates["udpipe"], _UDPIPE_LAS, "C7"),
-    ]
-    figure = Figure(figsize=(7.6, 3.2), layout="constrained")
-    axes = figure.subplots()
-    for label, side, rate, las, colour in points:
-        axes.scatter(rate, las, color=colour, s=50, zorder=2)
-        place: dict[str, Any] = {"xytext": (8 * side, -3), "ha": "left" if side > 0 else "right"}
-        axes.annotate(label, (rate, las), textcoords="offset points", **place)
-    axes.set(xscale="log", xlim=(200, 3 * 10**6), ymargin=0.12)
-    axes.set(xlabel="Words a second, warm, on one core", ylabel="LAS on English EWT")
-    axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.grid(alpha=0.3)
-    figure.savefig(folder / "bench.png", dpi=110)

@@ -76,27 +76,23 @@ class Language:
         rows = [line.split("|") for line in _run("udeval", "-v", gold, parsed).splitlines()]
         return {row[0].strip(): float(row[3]) for row in rows if row[0].strip() in SCORES}
 
-    def speeds(self) -> dict[str, float]:
+    def speed(self, system: str) -> float:
         """Return the words a second, warm, on one core, from the training file's raw text."""
-        words = sum(len(peers.words(one)) for one in peers.read(self.files.train))
-        jobs = {
-            "swiftjax": ("raw_text", self.model("swiftjax"), "all"),
-            "udpipe": ("udpipe_from_text", str(self.model("udpipe"))),
-        }
+        words, model = (
+            sum(len(peers.words(one)) for one in peers.read(self.files.train)),
+            self.model(system),
+        )
+        job = ("udpipe_from_text", str(model)) if system == "udpipe" else ("raw_text", model, "all")
         with Worker(1) as worker:
-            worker.seconds(self.files.train, *jobs["swiftjax"])  # This compiles.
-            return {
-                system: words
-                / median(worker.seconds(self.files.train, *job) for _ in range(ROUNDS))
-                for system, job in jobs.items()
-            }
+            _, *seconds = (worker.seconds(self.files.train, *job) for _ in range(1 + ROUNDS))
+        return words / median(seconds)
 
 
 def _run(program: str, *arguments: Any) -> str:
     return subprocess.check_output([_PROGRAMS / program, *arguments], text=True)
 
 
-def table(results: dict[str, dict[str, dict[str, float]]]) -> str:
+def table(results: dict[str, dict[str, dict[str, Any]]]) -> str:
     rows = [
         [language if system == SYSTEMS[0] else "", "UDPipe" if system == "udpipe" else system]
         + [f"{found[name]:.2f}" for name in SCORES]
@@ -116,6 +112,9 @@ def main() -> None:
     parser.add_argument("--split", choices=("dev", "test"), default="test")
     parser.add_argument("--work", type=Path, default=Path("build/languages"))
     parser.add_argument("--out", type=Path, default=Path("experiments/results/languages.json"))
+    parser.add_argument(
+        "--systems", nargs="+", choices=SYSTEMS, default=SYSTEMS, help="the other keeps its figures"
+    )
     arguments = parser.parse_args()
     languages = {
         name: Language(arguments.treebanks / folder, arguments.work)
@@ -127,17 +126,21 @@ def main() -> None:
     with ThreadPoolExecutor(free_cores.qsize()) as pool:
         trainings = {
             (name, system): pool.submit(languages[name].training_seconds, system, free_cores)
-            for name, system in product(languages, SYSTEMS)
+            for name, system in product(languages, arguments.systems)
         }
-    results: dict[str, dict[str, dict[str, float]]] = {}
-    for name, language in languages.items():
-        seconds = {system: round(trainings[name, system].result()) for system in SYSTEMS}
-        results[name] = {
-            system: language.scores(system, arguments.split)
-            | {"speed": round(speed), "training": seconds[system]}
-            for system, speed in language.speeds().items()
+    earlier = json.loads(arguments.out.read_bytes()) if arguments.out.exists() else {}
+    if earlier.get("split") != arguments.split:
+        earlier = {}
+    results = {name: earlier.get(name, {}) for name in languages}
+    for (name, system), seconds in trainings.items():
+        language, training = languages[name], round(seconds.result())
+        timed = {
+            "speed": round(language.speed(system)),
+            "training": training,
+            "cpu": processor_name(),
         }
-    write_json(arguments.out, {"cpu": processor_name(), "split": arguments.split, **results})
+        results[name][system] = language.scores(system, arguments.split) | timed
+    write_json(arguments.out, {"split": arguments.split, **results})
     print(table(results))
 
 

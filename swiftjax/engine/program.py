@@ -11,6 +11,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
+from swiftjax.decoding.agreement import Agreeing
 from swiftjax.decoding.beam_search import BeamSearch
 from swiftjax.decoding.greedy_search import GreedySearch
 from swiftjax.decoding.loop import Searcher, decode_rows
@@ -77,9 +78,31 @@ def _encode(
 
 
 def _tag(
-    network: Network, _: Vocabulary, stage: Tagging, x: TagInputs, grid: Grid
+    network: Network,
+    vocabulary: Vocabulary,
+    stage: Tagging,
+    x: TagInputs,
+    grid: Grid,
+    labels: Int[Array, "trees rows time"],
 ) -> list[Int[Array, "rows time"]]:
-    return [tags.T for tags in network.best_tags(stage.outputs, x, unpacked(grid)[2])]
+    """The tags agree with the best tree, and are the same whichever of them are asked for."""
+    agreeing, columns = _agreeing(vocabulary), list(vocabulary.tags)
+    needed = columns[: columns.index(stage.outputs[-1]) + 1] if agreeing else stage.outputs
+
+    def best(x: TagInputs, roles: Int[Array, "time rows"]) -> list[Int[Array, "time rows"]]:
+        scores = {column: network.encoder.taggers[column](x) for column in needed}
+        tags = agreeing.best_tags(scores, roles) if agreeing else jax.tree.map(first_best, scores)
+        return [tags[column] for column in stage.outputs]
+
+    _, begins, filled = unpacked(grid)
+    roles = agreeing.roles(labels[0].T.clip(0), begins) if agreeing else labels[0].T
+    # A whole batch's scores would be its largest array, and mapping that memory afresh for each
+    # batch costs a CPU more than the product does.
+    return [tags.T for tags in filled.in_blocks(best, x, roles)]
+
+
+def _agreeing(vocabulary: Vocabulary) -> Agreeing | None:
+    return Agreeing(vocabulary, vocabulary.agreement) if vocabulary.agreement else None
 
 
 def _find_trees(
@@ -87,6 +110,7 @@ def _find_trees(
     vocabulary: Vocabulary,
     search: Search,
     vectors: WordVectors,
+    tag_inputs: TagInputs,
     grid: Grid,
     arcs: Grid | None = None,
 ) -> list[Array]:
@@ -97,12 +121,18 @@ def _find_trees(
     once_only = OnceOnly(vocabulary) if vocabulary.once_only else None
     score = batch_scorer.with_labels if search.ranks_labels else batch_scorer
     labels_last = network.labels_last and not search.ranks_labels
+    agreeing = _agreeing(vocabulary)
+    fits = agreeing.label_scores(network.encoder.taggers["upos"](tag_inputs)) if agreeing else None
 
     def scorer(choices: Choices, columns: Int[Array, " states"]) -> MoveScores:
         locate = locator(choices.sentence * time + columns, time, rows)
         scores = score(locate, choices.moves, choices.context)
         words = choices.sentence[:, None], columns[:, None] + jnp.arange(choices.state.capacity)
         given = kept and Kept(*(column[words] for column in kept))
+        if fits is not None and not labels_last:
+            moves, by_slot = choices.moves, fits.reshape(time * rows, -1)
+            of_dependents = by_slot.at[locate(moves.dependent)].get(mode="clip")
+            scores += jnp.where(moves.is_arc[..., None], of_dependents, 0)
         if once_only and not labels_last:
             scores = once_only.masked(scores, choices, given)
         return _keeping(system, scores, choices, given) if given else scores
@@ -122,6 +152,7 @@ def _find_trees(
     if labels_last:
         heads = found["heads"].T
         scores = batch_scorer.label_words(heads, begins)
+        scores += 0 if fits is None else fits[:, :, None]
         labels = (
             once_only.best_labels(scores, heads, begins, jax.tree.map(jnp.transpose, kept))
             if once_only

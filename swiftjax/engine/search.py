@@ -88,7 +88,7 @@ class Encoding(_OfNetwork):
 class Tagging(_OfNetwork):
     outputs: tuple[str, ...]
     bfloat16: bool
-    name, layers, inputs = "the tagger", ("encoder.taggers.",), ("tag_inputs", "grid")
+    name, layers, inputs = "the tagger", ("encoder.taggers.",), ("tag_inputs", "grid", "labels")
 
 
 @dataclass(frozen=True)
@@ -107,11 +107,11 @@ class Search(_OfNetwork):
     has_label_shares: bool = False
     """Whether a model that labels last also gives each label's probability, whatever its subtype."""
     keeps_arcs: bool = False
-    name, layers = "the search", ("scorer.",)
+    name, layers = "the search", ("scorer.", "encoder.taggers.upos.")
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return ("words", "grid", *["kept"] * self.keeps_arcs)
+        return ("words", "tag_inputs", "grid", *["kept"] * self.keeps_arcs)
 
     @property
     def outputs(self) -> tuple[str, ...]:

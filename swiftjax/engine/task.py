@@ -116,7 +116,7 @@ class Task:
             scores = parses.scores[ranks, sentences]
             batch = batch.take(sentences).adding_to_sentences(rank=ranks + 1, score=scores)
         found = {name: column[chosen] for name, column in columns.items()}
-        return batch.without("lookup").adding(**found | {"deprel": Labels(names, found["deprel"])})
+        return batch.adding(**found | {"deprel": Labels(names, found["deprel"])})
 
 
 def _tag_columns(model: Model, tags: str | Collection[str]) -> tuple[str, ...]:

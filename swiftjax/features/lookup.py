@@ -10,6 +10,7 @@ from jaxtyping import Int, Int32, UInt64
 
 from swiftjax.support.characters import CharacterTable
 from swiftjax.support.spans import Spans
+from swiftjax.support.typography import typewritten
 
 UNKNOWN = 0
 """In each feature's part of the table, the row for values that are not in the vocabulary."""
@@ -116,9 +117,13 @@ class Featurizer:
     """Looks up each feature of each word. The first feature stands for the whole word."""
 
     def __init__(
-        self, values: Mapping[str, Sequence[str]], pretrained: Sequence[str] | None
+        self,
+        values: Mapping[str, Sequence[str]],
+        pretrained: Sequence[str] | None,
+        plain_quotes: bool = False,
     ) -> None:
         """`pretrained` lists the words that have only a pretrained vector, if vectors were used."""
+        self._plain_quotes = plain_quotes
         first, *others = values.values()
         lists = [[*first, *(pretrained or ())], *others]
         # With vectors, a word that is unknown as it stands is looked for in lower case.
@@ -132,6 +137,7 @@ class Featurizer:
         self._index = _Index(np.concatenate(keys), np.concatenate(rows))
 
     def __call__(self, words: Spans) -> Int32[np.ndarray, "words features"]:
+        words = typewritten(words) if self._plain_quotes else words
         keys = _features(self._names, words).keys().reshape(len(self._names), -1) + self._salts
         found = self._index.find(keys.ravel()).reshape(keys.shape)
         if self._has_vectors:

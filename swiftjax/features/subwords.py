@@ -13,6 +13,7 @@ from swiftjax.errors import import_extra
 from swiftjax.features.lookup import Slots
 from swiftjax.features.packing import overlapping
 from swiftjax.support.spans import Spans, offsets, ranges
+from swiftjax.support.typography import typewritten
 
 MAX_WINDOW = 256
 """Fine-tuning sees few longer sentences, so it would leave the later positions untrained."""
@@ -47,7 +48,8 @@ class Subwords:
     is, or 0 if it is only context. The words themselves take the sentence's first slots.
     """
 
-    def __init__(self, encoder: Mapping[str, Any]) -> None:
+    def __init__(self, encoder: Mapping[str, Any], plain_quotes: bool = False) -> None:
+        self._plain_quotes = plain_quotes
         _, self._encode = read_tokenizer(encoder["tokenizer"])
         self._first, self._last, self._unknown = (
             encoder[marker] for marker in ("first", "last", "unknown")
@@ -77,7 +79,7 @@ class Subwords:
         self, words: Spans, lengths: Int[np.ndarray, " sentences"]
     ) -> tuple[Int[np.ndarray, " pieces"], Int[np.ndarray, " words"]]:
         """Return the subwords of all the words, and how many each has."""
-        types, places = words.distinct()
+        types, places = (typewritten(words) if self._plain_quotes else words).distinct()
         # The space marks the start of a word for RoBERTa. A lone surrogate becomes `?`.
         texts = [" " + text.encode(errors="replace").decode() for text in types.strings()]
         cuts = [encoding.ids or [self._unknown] for encoding in self._encode(texts)]

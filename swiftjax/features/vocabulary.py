@@ -1,17 +1,21 @@
 """Gather a vocabulary from trees, and look words up in it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from jaxtyping import Int32
 
 from swiftjax.config import Config
+from swiftjax.features.language import language_of
 from swiftjax.features.lookup import Featurizer, count_values, recounted
 from swiftjax.features.subwords import Subwords
 from swiftjax.features.vectors import Vectors
-from swiftjax.formats.cleaning import clean_strings
+from swiftjax.formats.cleaning import clean_words
 from swiftjax.storage.vocabulary import NO_LABEL, Vocabulary, prevailing_form
+from swiftjax.support.spans import Spans
+from swiftjax.support.typography import typewritten
+from swiftjax.trees.agreement import Companions
 from swiftjax.trees.once_only import Repeats
 from swiftjax.trees.sentence import Sentence, plain
 
@@ -19,8 +23,12 @@ from swiftjax.trees.sentence import Sentence, plain
 def featurizer(vocabulary: Vocabulary) -> Featurizer | Subwords:
     """Return what looks words up, once `clean_words` has put them in the vocabulary's form."""
     if vocabulary.encoder:
-        return Subwords(vocabulary.encoder)
-    return Featurizer(vocabulary.features, vocabulary.pretrained)
+        return Subwords(vocabulary.encoder, vocabulary.plain_quotes)
+    return Featurizer(vocabulary.features, vocabulary.pretrained, vocabulary.plain_quotes)
+
+
+def as_looked_up(words: Sequence[str]) -> list[str]:
+    return typewritten(clean_words(Spans.of(words))).strings()
 
 
 def numbered(tags: Sequence[str], known: Sequence[str]) -> Int32[np.ndarray, " words"]:
@@ -33,15 +41,15 @@ def build_vocabulary(
     config: Config,
     sentences: Iterable[Sentence],
     vectors: Vectors | None = None,
-    once_only: Collection[str] = (),
+    earlier: Vocabulary | None = None,
     verbatim: bool = False,
 ) -> Vocabulary:
-    """`once_only` has the relations that are known to be so. `verbatim` leaves words uncleaned."""
+    """What an `earlier` one holds parses to is kept. `verbatim` leaves words uncleaned."""
     features = () if config.encoder else config.features
     words: Counter[str] = Counter()
     tags: dict[str, set[str]] = {column: set() for column in config.tag_columns}
     arcs: set[tuple[str, bool]] = set()
-    repeats = Repeats()
+    repeats, companions = Repeats(), Companions(config.tag_columns)
     for sentence in sentences:
         words.update(sentence.forms)
         arcs.update(zip(sentence.deprels, (head == 0 for head in sentence.heads), strict=True))
@@ -49,8 +57,10 @@ def build_vocabulary(
             seen.update(getattr(sentence, column))
         if config.once_only:
             repeats.add(sentence)
+        if config.agreement:
+            companions.add(sentence)
     if not verbatim:
-        words = recounted(words, clean_strings(list(words)))
+        words = recounted(words, as_looked_up(list(words)))
     values = {}
     for name in features:
         vector_of = vectors.row if vectors and name == features[0] else lambda _: None
@@ -61,6 +71,7 @@ def build_vocabulary(
         )
     trained = set(next(iter(values.values()), ()))
     word_labels = sorted(label for label, from_root in arcs if not from_root)
+    once_only, agreement = (earlier.once_only, earlier.agreement) if earlier else ([], None)
     return Vocabulary(
         features=values,
         pretrained=[word for word in vectors.rows if word not in trained] if vectors else None,
@@ -70,4 +81,7 @@ def build_vocabulary(
         word_labels=word_labels,
         once_only=repeats.once_only(word_labels, once_only) if config.once_only else [],
         normal_form=prevailing_form(values) if verbatim else "NFC",
+        plain_quotes=not verbatim,
+        agreement=companions.agreement(agreement) if config.agreement else None,
+        language=None if verbatim else language_of(words),
     )

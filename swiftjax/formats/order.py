@@ -28,22 +28,27 @@ class Tally(NamedTuple):
     skipped: list[str]
     error: SwiftjaxError | None
     """To be raised after the batch, which ends where it lies."""
+    foreign_source: str | None = None
+    """Where it comes from, if its words seem to be of another language than the model's."""
 
 
-def settling(batch: Batch, skips: bool, is_part: bool = False) -> Generator[Tally, Bases, Batch]:
+def settling(
+    batch: Batch, skips: bool, is_part: bool = False, is_foreign: bool = False
+) -> Generator[Tally, Bases, Batch]:
     """Count sentences in their documents and outputs, and characters in their documents.
 
     A sentence that is a line of its file has that line's number. A part of a job is neither counted
     nor logged, since what comes before it is known only once it is joined.
     """
     problems, error = batch.placed_problems(), None
+    foreign = max(batch.chunks, key=lambda chunk: chunk.weight).source if is_foreign else None
     if problems and not skips:
         (place, sentence, problem), problems = problems[0], []
         error = batch.chunks[place].error(problem)
         error = error.hinting(problem.remedy) if isinstance(error, InputError) else error
         batch = batch.take(np.arange(sentence)).of_chunks(0, place + 1)
     if is_part:
-        yield Tally([], [], error)
+        yield Tally([], [], error, foreign)
         return batch
 
     bounds, chunks = batch.chunk_bounds, batch.sentences["chunk"]
@@ -58,7 +63,7 @@ def settling(batch: Batch, skips: bool, is_part: bool = False) -> Generator[Tall
         for chunk, last in zip(batch.chunks, lasts.tolist(), strict=True)
     ]
     skipped = [str(batch.chunks[place].error(problem)) for place, _, problem in problems]
-    bases = yield Tally(each, skipped, error)
+    bases = yield Tally(each, skipped, error, foreign)
 
     in_document, in_output, is_new = bases[chunks].T
     offsets = np.array([chunk.offset for chunk in batch.chunks])[chunks]

@@ -10,6 +10,7 @@ from collections import Counter
 
 from swiftjax.lemmatizer.edit_search import explanations
 from swiftjax.lemmatizer.model import is_never_added
+from swiftjax.support.typography import APOSTROPHES
 from swiftjax.trees.sentence import Sentence, base_label
 
 Pair = tuple[str, str]
@@ -93,4 +94,6 @@ def _adds_address(form: str, target: str) -> bool:
 def _is_clipped(pair: Pair) -> bool:
     """Tell whether a form is its target less some letters, with no apostrophe in their place."""
     form, letters = pair[0].lower(), iter(pair[1].lower())
-    return not re.search("['’]", form) and all(c in letters for c in filter(str.isalpha, form))
+    return not any(sign in APOSTROPHES for sign in form) and all(
+        c in letters for c in filter(str.isalpha, form)
+    )

@@ -30,6 +30,12 @@ class TaggedForms(NamedTuple):
     def of(cls, forms: Spans, tags: UInt64[np.ndarray, "2 words"], dotless: bool) -> Self:
         return cls(forms, in_both_cases(forms.codes, dotless)[0], tags)
 
+    def take(self, places: Int[np.ndarray, " taken"]) -> "TaggedForms":
+        return TaggedForms(self.forms.take(places), self.lower, self.tags[:, places])
+
+    def lowered(self) -> Spans:
+        return Spans(self.lower, self.forms.starts, self.forms.ends)
+
 
 def tag_keys(
     tags: Mapping[str, Int[np.ndarray, " words"]], count: int

@@ -1,51 +1,75 @@
-"""Learn a lemmatiser: a lexicon, and log-linear rankings of edits and casings for other forms."""
+"""Learn a lemmatiser: which forms it lists, and what it adds to an earlier one."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import compress, repeat
-from typing import Any
+from operator import eq
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float16, Int, UInt32, UInt64
-from scipy import sparse
+from jaxtyping import Int
 
 from swiftjax.features.vocabulary import numbered
 from swiftjax.formats.cleaning import clean_strings
-from swiftjax.lemmatizer.edit_search import find_rules
-from swiftjax.lemmatizer.edits import Edits
-from swiftjax.lemmatizer.evidence import accounted_for, lemmas_to_learn
-from swiftjax.lemmatizer.features import (
-    CASING_BITS,
-    EDIT_BITS,
-    casing_features,
-    edit_features,
-    lemma_facts,
-)
-from swiftjax.lemmatizer.keys import MIX, TaggedForms, find, lexicon_keys, pack, tag_keys
-from swiftjax.lemmatizer.model import best_of_groups
-from swiftjax.storage.models import Parts
+from swiftjax.lemmatizer.auxiliaries import learn_auxiliaries
+from swiftjax.lemmatizer.evidence import Pair, accounted_for, lemmas_to_learn
+from swiftjax.lemmatizer.keys import TaggedForms, lexicon_keys, tag_keys
+from swiftjax.lemmatizer.lexicon import Entries, Lexicon, saved_lexicon
+from swiftjax.lemmatizer.model import Lemmatizer, best_of_groups
+from swiftjax.lemmatizer.rankings import facts_of, learn_rankings
+from swiftjax.lemmatizer.signs import Respelling, signs_of
+from swiftjax.storage.models import Model, Parts
 from swiftjax.storage.vocabulary import Vocabulary
 from swiftjax.support.spans import Spans
 from swiftjax.trees.sentence import Sentence
 
-_MOST_EXAMPLES = 60_000
-"""Distinct words that the rankings learn from."""
-_WRONG_TAGS = 0.3
-"""Unknown words are often tagged wrongly, so this share of the examples for edits are too."""
 _SURE_COUNT = 5
 """A form in lower case that was seen this often keeps its target under a new UPOS."""
-_STEPS, _RATE, _MOMENTUM, _PENALTY = 30, 0.15, 0.7, 1.0
+_SAME_LANGUAGE = 0.8
+"""The share of new words that a lemmatiser must get right to keep its edits."""
 _ADDRESS = re.compile(r"\w@|@\w|://|www\.|\w\?\w")
 _PERSONAL = re.compile(_ADDRESS.pattern + r"|\d{4}")
 """Addresses and long numbers are left to the edits, so that a model keeps no list of them."""
 
+Counts = Counter[tuple[Any, ...]]
+"""Of a form, its target and its two `tag_keys`."""
 
-def learn_lemmas(trees: Iterable[Sentence], vocabulary: Vocabulary) -> Parts:
-    """A treebank with no lemmas gives nothing."""
+
+class Examples(NamedTuple):
+    forms: Sequence[str]
+    tags: Mapping[str, Int[np.ndarray, " words"]]
+    targets: Sequence[str]
+    times: Sequence[float] = ()
+    """How often each was seen, if not once."""
+
+
+class Dictionary(NamedTuple):
+    """What is known of a language beside its treebank. It is taken on trust."""
+
+    inflections: Examples
+    """Their `times` are below 1, so that the treebank outvotes them."""
+    lemmas: Examples
+    """The edit that gives one of these forms is favoured."""
+
+
+def examples_of(words: Mapping[tuple[str, ...], float], vocabulary: Vocabulary) -> Examples:
+    """Each word is a form, a lemma and a tag for each of the vocabulary's columns."""
+    forms, lemmas, *tags = map(list, zip(*words, strict=True))
+    numbers = zip(vocabulary.tags, map(numbered, tags, vocabulary.tags.values()), strict=True)
+    return Examples(clean_strings(forms), dict(numbers), clean_strings(lemmas), [*words.values()])
+
+
+def learn_lemmas(
+    trees: Callable[[], Iterable[Sentence]],
+    model: Model,
+    dictionary: Dictionary | None = None,
+) -> Parts:
+    """Add to what the model knows of lemmas. A treebank with none gives nothing."""
+    vocabulary, parts = model.vocabulary, model.parts
     words = Counter(
         word
-        for tree in trees
+        for tree in trees()
         for word in zip(
             tree.forms,
             lemmas_to_learn(tree),
@@ -56,63 +80,105 @@ def learn_lemmas(trees: Iterable[Sentence], vocabulary: Vocabulary) -> Parts:
     )
     if all(word[1] == "_" for word in words):
         return {}
-    forms, lemmas, *tags = map(list, zip(*words, strict=True))
-    forms, lemmas = clean_strings(forms), clean_strings(lemmas)
-    numbers = zip(vocabulary.tags, map(numbered, tags, vocabulary.tags.values()), strict=True)
-    return {"lemmas": learn_lemmatizer(forms, dict(numbers), lemmas, list(words.values()))}
+    lemmas = learn_lemmatizer(examples_of(words, vocabulary), dictionary, parts.get("lemmas"))
+    auxiliaries = learn_auxiliaries(trees(), vocabulary, parts.get("auxiliaries"))
+    return {"lemmas": lemmas, "auxiliaries": auxiliaries}
 
 
 def learn_lemmatizer(
-    forms: Sequence[str],
-    tags: Mapping[str, Int[np.ndarray, " words"]],
-    targets: Sequence[str],
-    times: Sequence[int] = (),
+    examples: Examples,
+    dictionary: Dictionary | None = None,
+    earlier: Mapping[str, np.ndarray] | None = None,
 ) -> dict[str, np.ndarray]:
-    """Return the arrays for a `Lemmatizer`, given words that were each seen so many `times`."""
-    entries = zip(forms, map(str.strip, targets), *tag_keys(tags, len(forms)), strict=True)
-    counts: Counter[tuple[Any, ...]] = Counter()
-    pairs: Counter[tuple[str, str]] = Counter()
-    for entry, count in zip(entries, times or repeat(1), strict=False):
+    """Return the arrays for a `Lemmatizer`."""
+    signs = earlier["signs"] if earlier else signs_of(examples.targets)
+    respelt = Respelling(signs)
+    counts, regular = _worth_learning(_counted(examples, respelt))
+    initials = Counter(target[0] for form, target, *_ in counts if form.startswith("I"))
+    dotless = bool(earlier["dotless"][0]) if earlier else initials["ı"] > initials["i"]
+    listed = Counter({key: n for key, n in counts.items() if not _PERSONAL.search(key[1])})
+    more_facts = np.empty(0, np.uint32)
+    if dictionary:
+        listed.update(_in_each_case(_counted(dictionary.inflections, respelt)))
+        more_facts = facts_of(_tagged(_counted(dictionary.lemmas, respelt), dotless)[1]).ravel()
+    gives_rule = np.array([key[:2] in regular and not _ADDRESS.search(key[0]) for key in counts])
+    rankings = learn_rankings(*_tagged(counts, dotless), gives_rule, more_facts, dotless)
+    saved = {"dotless": np.array([dotless], np.uint8), "signs": signs, **rankings}
+    if earlier:
+        return _extended(earlier, saved, listed, examples)
+    return saved | saved_lexicon(_entries(listed, dotless))
+
+
+def _extended(
+    old: Mapping[str, np.ndarray], new: dict[str, np.ndarray], listed: Counts, examples: Examples
+) -> dict[str, np.ndarray]:
+    """A form that was listed changes its target only under the tags that the examples give it.
+
+    The old edits stay unless they fail, as on another language. Doing this twice changes nothing.
+    """
+    lexicon, dotless = Lexicon(old), bool(old["dotless"][0])
+    words, _ = _tagged(listed, dotless)
+    keys = lexicon_keys(words.forms.keys(), words.tags)
+    unlisted = Counter(dict(compress(listed.items(), ~lexicon(keys)[1])))
+    rising = sorted(zip(listed.values(), keys[-1].tolist(), listed, strict=True))
+    exact = {key: word[1] for count, key, word in rising if count}
+    entries = _entries(unlisted, dotless) | lexicon.entries() | exact
+
+    found = Lemmatizer(old)(Spans.of(examples.forms), examples.tags).strings()
+    right = np.average([*map(eq, found, examples.targets)], weights=examples.times or None)
+    kept = old if right >= _SAME_LANGUAGE else new
+    facts = np.union1d(old["lemma_facts"], new["lemma_facts"])
+    return {**kept, "lemma_facts": facts} | saved_lexicon(entries)
+
+
+def _counted(examples: Examples, respelt: Respelling) -> Counts:
+    forms, targets = (respelt(Spans.of(side)).strings() for side in examples[:3:2])
+    tags = tag_keys(examples.tags, len(forms)).tolist()
+    entries = zip(forms, map(str.strip, targets), *tags, strict=True)
+    counts = Counts()
+    times: Iterable[Any] = examples.times or repeat(1)
+    for entry, count in zip(entries, times, strict=False):
         if entry[1]:
             counts[entry] += count
-            pairs[entry[:2]] += count
+    return counts
+
+
+def _worth_learning(counts: Counts) -> tuple[Counts, set[Pair]]:
+    """Also return the pairs that follow a rule."""
+    pairs: Counter[Pair] = Counter()
+    for key, count in counts.items():
+        pairs[key[:2]] += count
     regular, irregular = accounted_for(pairs)
     learnt = regular | irregular
-    counts = Counter({key: count for key, count in counts.items() if key[:2] in learnt})
-    # No edit makes `mouse`, so `Mice` is listed too, with no vote against what was seen.
-    for form, target, *tagged in [key for key in counts if key[:2] in irregular]:
-        for case in (str.lower, str.capitalize, str.upper):
-            counts[case(form), case(target) if "\t" in target else target, *tagged] += 0
-    if all(_PERSONAL.search(target) for _, target, *_ in counts):
-        counts["_", "_", 0, 0] = 1  # Lookups need a table that is not empty.
-    forms, targets, *columns = zip(*counts, strict=True)
-    initials = Counter(target[0] for form, target, *_ in counts if form.startswith("I"))
-    dotless = initials["ı"] > initials["i"]
-    keys = np.array(columns, np.uint64)
-    words, answers = (TaggedForms.of(Spans.of(side), keys, dotless) for side in (forms, targets))
-    listed = np.flatnonzero([not _PERSONAL.search(target) for target in targets])
-    gives_rule = np.array([key[:2] in regular and not _ADDRESS.search(key[0]) for key in counts])
-    seen = np.array(list(counts.values()))
-    return {
-        "dotless": np.array([dotless], np.uint8),
-        **_lexicon(_take(words, listed), answers.forms.take(listed), seen[listed]),
-        **_rankings(words, answers, gives_rule, dotless),
-    }
+    counts = Counts({key: count for key, count in counts.items() if key[:2] in learnt})
+    counts.update(_in_each_case(Counts({key: 0 for key in counts if key[:2] in irregular})))
+    return counts or Counts({("_", "_", 0, 0): 1}), regular
 
 
-def _take(words: TaggedForms, places: Int[np.ndarray, " taken"]) -> TaggedForms:
-    return TaggedForms(words.forms.take(places), words.lower, words.tags[:, places])
+def _in_each_case(counts: Counts) -> Counts:
+    """No edit makes `mouse`, so `Mice` is listed too."""
+    return Counts(
+        {
+            (case(form), case(target) if "\t" in target else target, *tags): count
+            for (form, target, *tags), count in counts.items()
+            for case in (str.lower, str.capitalize, str.upper)
+        }
+    )
 
 
-def _lower(words: TaggedForms) -> Spans:
-    return Spans(words.lower, words.forms.starts, words.forms.ends)
+def _tagged(counts: Counts, dotless: bool) -> tuple[TaggedForms, TaggedForms]:
+    """Return the forms and the targets."""
+    tags = np.array([key[2:] for key in counts], np.uint64).reshape(-1, 2).T
+    forms, targets = (Spans.of([key[side] for key in counts]) for side in (0, 1))
+    return TaggedForms.of(forms, tags, dotless), TaggedForms.of(targets, tags, dotless)
 
 
-def _lexicon(
-    words: TaggedForms, targets: Spans, counts: Int[np.ndarray, " words"]
-) -> dict[str, np.ndarray]:
+def _entries(listed: Counts, dotless: bool) -> Entries:
     """Give each key its commonest target, unless a less telling key gives that already."""
-    targets, numbers = targets.distinct()
+    if not listed:
+        return {}
+    (words, answers), counts = _tagged(listed, dotless), np.array([*listed.values()])
+    targets, numbers = answers.forms.distinct()
     forms, overall = words.forms.keys(), np.bincount(numbers, counts)[numbers]
     given, keys, entries = np.full(len(forms), -1), [], []
     for level, level_keys in enumerate(lexicon_keys(forms, words.tags)):
@@ -122,98 +188,10 @@ def _lexicon(
         best = best_of_groups(groups, votes, overall)[groups]
         needed = numbers[best] != given
         if level == 0:
-            needed = (votes[best] >= _SURE_COUNT) & (forms == _lower(words).keys())
+            needed = (votes[best] >= _SURE_COUNT) & (forms == words.lowered().keys())
         given[needed] = numbers[best[needed]]
         kept, examples = np.unique(groups[needed], return_index=True)
         keys.append(distinct[kept])
         entries.append(given[needed][examples])
-    ordered, order = np.unique(np.concatenate(keys), return_index=True)
-    return {
-        "targets": pack(targets.strings()),
-        "lexicon_keys": ordered,
-        "lexicon_targets": np.concatenate(entries)[order].astype(np.int32),
-    }
-
-
-def _rankings(
-    words: TaggedForms, answers: TaggedForms, gives_rule: Bool[np.ndarray, " words"], dotless: bool
-) -> dict[str, np.ndarray]:
-    random = np.random.default_rng(0)
-    owners, lower, cased = _lower(words).keys() * MIX, _lower(answers).keys(), answers.forms.keys()
-    upos = words.tags[0]
-    told = np.concatenate([lemma_facts(lower, upos, False), lemma_facts(cased, upos, True)])
-    owned, firsts = np.unique(told + owners, return_index=True)
-    facts, witnesses = np.unique(told.ravel()[firsts], return_counts=True)
-
-    def known(asked: UInt32[np.ndarray, "*n"], by: Int[np.ndarray, " n"]) -> Bool[np.ndarray, "*n"]:
-        """A form is to seem new, so what only that form tells does not count."""
-        places, there = find(facts, asked)
-        return witnesses[places] * there > find(owned, asked + owners[by])[1]
-
-    sample = np.sort(random.permutation(len(owners))[:_MOST_EXAMPLES])
-    pairs = zip(*(_lower(side).take(sample).strings() for side in (words, answers)), strict=True)
-    found_rules = find_rules(dict.fromkeys(compress(pairs, gives_rule[sample])))
-    rules = pack([affix for rule in found_rules for affix in rule])
-    edits = Edits(rules, dotless)
-    words = _take(words, sample)
-    mistagged = words._replace(tags=_mistag(words, random))
-
-    found = edits.candidates(words)
-    asked = lemma_facts(found.keys, mistagged.tags[0][found.words], cased=False)
-    features = edit_features(edits, mistagged, found, known(asked, sample[found.words]))
-    right = found.keys == lower[sample[found.words]]
-    edit_weights = _fit(features, found.words, right, EDIT_BITS)
-
-    keys = edits.apply(words.forms, found.take(np.flatnonzero(right))).keys()
-    features = casing_features(words, keys, known(lemma_facts(keys, words.tags[0], True), sample))
-    casing_weights = _fit(
-        features.swapaxes(1, 2).reshape(len(features), -1),
-        np.arange(len(sample)).repeat(len(keys)),
-        (keys == cased[sample]).T.ravel(),
-        CASING_BITS,
-    )
-    return {
-        "lemma_facts": facts,
-        "rules": rules,
-        "edit_weights": edit_weights,
-        "casing_weights": casing_weights,
-    }
-
-
-def _mistag(words: TaggedForms, random: np.random.Generator) -> UInt64[np.ndarray, "2 words"]:
-    """Give some words the tags of another that ends alike, as a tagger might."""
-    starts, ends = words.forms.starts, words.forms.ends
-    endings = Spans(words.lower, np.maximum(starts, ends - 2), ends).keys()
-    order = np.lexsort((random.random(len(ends)), endings))
-    wrong = random.random(len(ends)) < _WRONG_TAGS
-    tags = words.tags.copy()
-    tags[:, order[wrong]] = words.tags[:, np.roll(order, 1)[wrong]]
-    return tags
-
-
-def _fit(
-    features: Int[np.ndarray, "features candidates"],
-    words: Int[np.ndarray, " candidates"],
-    right: Bool[np.ndarray, " candidates"],
-    bits: int,
-) -> Float16[np.ndarray, " weights"]:
-    """Raise the summed probability of each word's right candidates, by AdaGrad with momentum."""
-    usable = np.isin(words, words[right])
-    places, right = features.T[usable].astype(np.int32), right[usable]
-    _, firsts, words = np.unique(words[usable], return_index=True, return_inverse=True)
-    weights, squares, velocity = np.zeros((3, 2**bits), np.float32)
-    rows = np.arange(len(words) + 1, dtype=np.int32) * len(features)
-    matrix = sparse.csr_array(
-        (np.ones(places.size, np.float32), places.ravel(), rows), (len(words), len(weights))
-    )
-    for _ in range(_STEPS):
-        scores = matrix @ weights
-        odds = np.exp(np.maximum(scores - np.maximum.reduceat(scores, firsts)[words], -50))
-        given, wanted = (
-            part / np.add.reduceat(part, firsts)[words] for part in (odds, odds * right)
-        )
-        gradient = matrix.T @ (given - wanted) + _PENALTY * weights
-        squares += gradient**2
-        velocity = _MOMENTUM * velocity + _RATE * gradient / np.sqrt(squares + 1)
-        weights -= velocity
-    return weights.astype(np.float16)
+    chosen = targets.take(np.concatenate(entries)).strings()
+    return dict(zip(np.concatenate(keys).tolist(), chosen, strict=True))

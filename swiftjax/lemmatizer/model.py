@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 
 import numpy as np
-from jaxtyping import Int, UInt64
+from jaxtyping import Bool, Int, UInt64
 
 from swiftjax.lemmatizer.edits import Edits
 from swiftjax.lemmatizer.features import casing_features, edit_features, lemma_facts
-from swiftjax.lemmatizer.keys import TaggedForms, find, lexicon_keys, tag_keys, unpack
+from swiftjax.lemmatizer.keys import TaggedForms, find, in_both_cases, lexicon_keys, tag_keys
+from swiftjax.lemmatizer.lexicon import Lexicon
+from swiftjax.lemmatizer.signs import Respelling
 from swiftjax.support.characters import CharacterTable
-from swiftjax.support.spans import Spans, distinct_keys
+from swiftjax.support.spans import Spans, distinct_keys, rolled
 
 _FEW_WORDS = 64
 """Too few for finding the distinct ones to pay."""
@@ -28,6 +30,17 @@ def _never_added_counts(spans: Spans) -> Int[np.ndarray, " strings"]:
     return totals[spans.ends] - totals[spans.starts]
 
 
+def _has_mixed_case(words: TaggedForms, dotless: bool) -> Bool[np.ndarray, " words"]:
+    """Such as `pH` and `GPUs`, whose capitals no sentence's start or heading explains."""
+    forms = words.forms
+    lower, upper = in_both_cases(forms.codes, dotless)
+    is_upper, is_lower = forms.codes != lower, forms.codes != upper
+    after_letter = is_upper & rolled(is_upper | is_lower, 1)
+    inner, small = (np.append(0, flags.cumsum()) for flags in (after_letter, is_lower))
+    seconds = np.minimum(forms.starts + 1, forms.ends)
+    return (inner[forms.ends] > inner[seconds]) & (small[forms.ends] > small[forms.starts])
+
+
 def best_of_groups(
     groups: Int[np.ndarray, " n"], *scores: np.ndarray
 ) -> Int[np.ndarray, " groups"]:
@@ -44,8 +57,7 @@ class Lemmatizer:
 
     def __init__(self, saved: Mapping[str, np.ndarray]) -> None:
         self._dotless = bool(saved["dotless"][0])
-        self._targets = unpack(saved["targets"])
-        self._lexicon, self._entries = saved["lexicon_keys"], saved["lexicon_targets"]
+        self._lexicon, self._respelt = Lexicon(saved), Respelling(saved["signs"])
         self._facts = saved["lemma_facts"]
         self._edits = Edits(saved["rules"], self._dotless)
         self._edit_weights = saved["edit_weights"].astype(np.float32)
@@ -53,6 +65,7 @@ class Lemmatizer:
 
     def __call__(self, forms: Spans, tags: Mapping[str, Int[np.ndarray, " words"]]) -> Spans:
         """Return one string for each form."""
+        forms = self._respelt(forms)
         keys, tagged = forms.keys(), tag_keys(tags, len(forms))
         if len(forms) <= _FEW_WORDS:
             return self._look_up(forms, keys, tagged)
@@ -62,10 +75,8 @@ class Lemmatizer:
     def _look_up(
         self, forms: Spans, keys: UInt64[np.ndarray, " words"], tags: UInt64[np.ndarray, "2 words"]
     ) -> Spans:
-        places, listed = find(self._lexicon, lexicon_keys(keys, tags))
-        place = np.where(listed[2], places[2], np.where(listed[1], places[1], places[0]))
-        results = self._targets.take(self._entries[place]).packed()
-        unknown = np.flatnonzero(~listed.any(0))
+        results, listed = self._lexicon(lexicon_keys(keys, tags))
+        results, unknown = results.packed(), np.flatnonzero(~listed)
         if len(unknown):
             guesses = self._guess(forms.take(unknown).packed(), tags[:, unknown])
             results = results.replaced(unknown, guesses.packed())
@@ -83,5 +94,5 @@ class Lemmatizer:
         keys = results.keys()
         _, known = find(self._facts, lemma_facts(keys, tags[0], cased=True))
         scores = self._casing_weights.take(casing_features(words, keys, known)).sum(0)
-        best = scores.argmax(0), np.arange(len(forms))
+        best = scores.argmax(0) * ~_has_mixed_case(words, self._dotless), np.arange(len(forms))
         return Spans(results.codes, results.starts[best], results.ends[best])

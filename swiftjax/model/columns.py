@@ -67,14 +67,13 @@ class Filled(NamedTuple):
         blank = jax.tree.map(lambda x: jnp.zeros((time, *x.shape), x.dtype), one)
         return lax.fori_loop(0, -(-self.columns // size), turn, (carry, blank))[1]
 
-    def in_blocks(self, function: Callable[[Array], Any], x: Shaped[Array, "time ..."]) -> Any:
+    def in_blocks(self, function: Callable[..., Any], *arrays: Shaped[Array, "time ..."]) -> Any:
         """Apply a function to a few columns at a time, so that what it makes stays small."""
-        size = math.gcd(len(x), BLOCK)
+        time, size = len(arrays[0]), math.gcd(len(arrays[0]), BLOCK)
         blocks = Filled(None if self.columns is None else -(-self.columns // size))
-        found = blocks.scan(
-            lambda _, some: (_, function(some)), (), x.reshape(-1, size, *x.shape[1:])
-        )
-        return jax.tree.map(lambda array: array.reshape(len(x), *array.shape[2:]), found)
+        cut = [array.reshape(-1, size, *array.shape[1:]) for array in arrays]
+        found = blocks.scan(lambda _, some: (_, function(*some)), (), cut)
+        return jax.tree.map(lambda array: array.reshape(time, *array.shape[2:]), found)
 
 
 WHOLE = Filled()

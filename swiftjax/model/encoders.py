@@ -12,11 +12,12 @@ from swiftjax.model.columns import Filled
 from swiftjax.model.dropout import Noise, dropout
 from swiftjax.model.layers import Boundaries, Convolution, Distinct, WordVectors, by_slot
 from swiftjax.model.matmul import linear
-from swiftjax.model.recurrent import LSTM, SRU, Bidirectional
+from swiftjax.model.recurrent import LSTM, SRU, Bidirectional, Clipped
 
 TagInputs = Float[Array, "time rows inputs"]
 Encoded = tuple[WordVectors, TagInputs]
 TagCounts = dict[str, int]
+_CELLS: dict[str, Any] = {"clipped": Clipped, "lstm": LSTM, "sru": SRU}
 
 
 def _taggers(inputs: int, tag_counts: TagCounts, rngs: nnx.Rngs) -> nnx.Dict:
@@ -35,8 +36,7 @@ class StackedEncoder(nnx.Module):
         def layer(inputs: int) -> nnx.Module:
             if config.architecture == "cnn":
                 return Convolution(inputs, width, rngs)
-            cell = LSTM if config.architecture == "lstm" else SRU
-            return Bidirectional(cell, inputs, config.hidden_size, 1, rngs)
+            return Bidirectional(_CELLS[config.architecture], inputs, config.hidden_size, 1, rngs)
 
         depth = config.tagger_layers + config.parser_layers
         self.layers = nnx.List([layer(inputs)] + [layer(width) for _ in range(depth - 1)])

@@ -1,6 +1,6 @@
 """The whole network: embedding, encoder and scorer, for any transition system."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,8 +15,8 @@ from swiftjax.config import Config
 from swiftjax.model.columns import WHOLE, Filled
 from swiftjax.model.dropout import Noise
 from swiftjax.model.embedding import Embedding
-from swiftjax.model.encoders import DenseEncoder, Encoded, PaperEncoder, StackedEncoder, TagInputs
-from swiftjax.model.layers import Distinct, WordVectors, first_best
+from swiftjax.model.encoders import DenseEncoder, Encoded, PaperEncoder, StackedEncoder
+from swiftjax.model.layers import Distinct, WordVectors
 from swiftjax.model.scorers import SCORERS, Context, Locate, MoveShape, Tables, locator
 from swiftjax.model.transformer import Transformer
 from swiftjax.storage.vocabulary import NO_LABEL, Vocabulary
@@ -135,14 +135,6 @@ class Network(nnx.Module):
         )
         encoded: Encoded = self.encoder(vectors, begins, None, filled)
         return encoded
-
-    def best_tags(
-        self, columns: Sequence[str], x: TagInputs, filled: Filled
-    ) -> list[Int[Array, "time rows"]]:
-        # A whole batch's scores would be its largest array, and mapping that memory afresh for each
-        # batch costs a CPU more than the product does.
-        taggers = [self.encoder.taggers[column] for column in columns]
-        return list(filled.in_blocks(lambda some: [first_best(one(some)) for one in taggers], x))
 
     def batch_scorer(self, words: WordVectors, noise: Noise | None = None) -> BatchScorer:
         tables = self.scorer.prepare(words, noise)

@@ -1,7 +1,7 @@
 """Recurrent layers over packed rows. The two directions of a layer share one scan."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -39,20 +39,33 @@ def _projected(x: Both, kernel: Array, bias: Array) -> Both:
     return jnp.stack([way.reshape(time, rows, -1) for way in flat], axis=1) + bias[:, None]
 
 
-class LSTM(nnx.Module):
-    """The weights of one direction of an LSTM layer."""
+class Gated(nnx.Module):
+    """The weights of one direction of a layer whose gates read its last output.
+
+    A kind of cell says how to squash all its gates at once, which XLA vectorises, and how to use them.
+    """
+
+    SCALES: ClassVar[tuple[float, ...]]
+    """For each gate, before it is squashed into [-1, 1]."""
+    BIASES: ClassVar[tuple[float, ...]]
+    squash: Callable[[Now], Now]
+    slope: Callable[[Now], Now]
+    """That of `squash`, from its result."""
+    update: Callable[[Now, Now], tuple[Now, Now]]
+    """From the gates and the old cell to the output and the new cell."""
 
     def __init__(self, inputs: int, size: int, rngs: nnx.Rngs) -> None:
-        self.project = linear(inputs, 4 * size, rngs=rngs)
-        self.recurrent = nnx.Param(nnx.initializers.lecun_normal()(rngs.params(), (size, 4 * size)))
+        gates = len(self.SCALES) * size
+        self.project = linear(inputs, gates, rngs=rngs)
+        self.recurrent = nnx.Param(nnx.initializers.lecun_normal()(rngs.params(), (size, gates)))
 
-    @staticmethod
-    def run(pair: tuple[Any, Any], x: Both | Distinct, resets: Resets, filled: Filled) -> Both:
+    @classmethod
+    def run(cls, pair: tuple[Any, Any], x: Both | Distinct, resets: Resets, filled: Filled) -> Both:
         arrays = ((cell.project.kernel, cell.project.bias, cell.recurrent) for cell in pair)
         weights = _Weights(*(jnp.stack([a[...], b[...]]) for a, b in zip(*arrays, strict=True)))
         if not isinstance(x, Distinct):
             # A custom gradient cannot take a length that is traced.
-            return (_lstm if filled is WHOLE else _hidden)(x, weights, resets, filled)
+            return (_trainable if filled is WHOLE else _hidden)(cls, filled, x, weights, resets)
         (count, width), size = x.vectors.shape, weights.recurrent.shape[1]
         if count >= x.places.size and max(width // 2, size) <= _NARROW:
             # One product over the input and the state spares writing all the projections to memory.
@@ -71,39 +84,65 @@ class LSTM(nnx.Module):
                 return rows_at(table, places) + _each_way(hidden, weights.recurrent)
 
         bias = weights.bias[:, None]
-        return _steps(lambda *now: products(*now) + bias, places, resets, weights, filled)[0]
+        return _steps(cls, filled, lambda *now: products(*now) + bias, places, weights, resets)[0]
 
 
-def _gate_scale(size: int) -> Float[np.ndarray, " gates"]:
-    """sigmoid(x) is (1 + tanh(x / 2)) / 2. XLA vectorises one tanh over all gates, but not four."""
-    return np.repeat(np.array([0.5, 0.5, 0.5, 1], np.float32), size)
+def _share(gate: Now) -> Now:
+    return 0.5 * gate + 0.5
 
 
-def _update(gates: Now, cell: Now) -> tuple[Now, Now]:
-    write, forget, show, value = jnp.split(gates, 4, axis=-1)
-    cell = (0.5 * forget + 0.5) * cell + (0.5 * write + 0.5) * value
-    return (0.5 * show + 0.5) * jnp.tanh(cell), cell
+class LSTM(Gated):
+    """sigmoid(x) is (1 + tanh(x / 2)) / 2, so one tanh serves all four gates."""
+
+    SCALES, BIASES = (0.5, 0.5, 0.5, 1), (0, 1, 0, 0)
+    squash = staticmethod(jnp.tanh)
+    slope = staticmethod(lambda gates: 1 - gates**2)
+
+    @staticmethod
+    def update(gates: Now, cell: Now) -> tuple[Now, Now]:
+        write, forget, show, value = jnp.split(gates, 4, axis=-1)
+        cell = _share(forget) * cell + _share(write) * value
+        return _share(show) * jnp.tanh(cell), cell
+
+
+class Clipped(Gated):
+    """An LSTM that writes what it forgets, so its cell stays in [-1, 1], and clips in place of tanh."""
+
+    SCALES, BIASES = (1 / 3, 1 / 3, 2 / 3), (0, 0, 0)
+    squash = staticmethod(lambda inputs: lax.clamp(-1.0, inputs, 1.0))
+    slope = staticmethod(lambda gates: jnp.abs(gates) < 1)
+
+    @staticmethod
+    def update(gates: Now, cell: Now) -> tuple[Now, Now]:
+        keep, show, value = jnp.split(gates, 3, axis=-1)
+        cell = value + _share(keep) * (cell - value)
+        return _share(show) * cell, cell
 
 
 def _each_way(x: Now, weights: Float[Array, "2 inputs outputs"]) -> Now:
     return einsum("dri,dio->dro", x, weights)
 
 
+def _by_unit(of_gates: tuple[float, ...], size: int) -> Float[np.ndarray, " gates"]:
+    return np.repeat(np.array(of_gates, np.float32), size)
+
+
 def _steps(
+    kind: type[Gated],
+    filled: Filled,
     gate_inputs: Callable[[Array, Now], Now],
     inputs: Array,
-    resets: Resets,
     weights: _Weights,
-    filled: Filled,
+    resets: Resets,
 ) -> tuple[Both, Both, Both]:
     """Return the hidden states, the gates, and the cells that each step began with."""
     size = weights.recurrent.shape[1]
-    forget_bias = np.repeat(np.array([0, 1, 0, 0], np.float32), size)
+    biases, scales = _by_unit(kind.BIASES, size), _by_unit(kind.SCALES, size)
 
     def step(carry: tuple[Now, Now], now: tuple[Array, Array]) -> tuple[tuple[Now, Now], Any]:
         hidden, old_cell = (jnp.where(now[1], 0, part) for part in carry)
-        gates = jnp.tanh((gate_inputs(now[0], hidden) + forget_bias) * _gate_scale(size))
-        hidden, cell = _update(gates, old_cell)
+        gates = kind.squash((gate_inputs(now[0], hidden) + biases) * scales)
+        hidden, cell = kind.update(gates, old_cell)
         return (hidden, cell), (hidden, gates, old_cell)
 
     zeros = jnp.zeros((*resets.shape[1:3], size), jnp.float32)
@@ -111,31 +150,33 @@ def _steps(
     return outputs
 
 
-def _hidden(x: Both, weights: _Weights, resets: Resets, filled: Filled) -> Both:
-    return _lstm_forward(x, weights, resets, filled)[0]
+def _hidden(kind: type[Gated], filled: Filled, x: Both, weights: _Weights, resets: Resets) -> Both:
+    return _forward(kind, filled, x, weights, resets)[0]
 
 
-def _lstm_forward(x: Both, weights: _Weights, resets: Resets, filled: Filled) -> tuple[Both, Any]:
+def _forward(
+    kind: type[Gated], filled: Filled, x: Both, weights: _Weights, resets: Resets
+) -> tuple[Both, Any]:
+    def gate_inputs(now: Now, hidden: Now) -> Now:
+        return now + _each_way(hidden, weights.recurrent)
+
     inputs, of_projection = jax.vjp(_projected, x, weights.kernel, weights.bias)
-    hidden, gates, old_cells = _steps(
-        lambda now, hidden: now + _each_way(hidden, weights.recurrent),
-        inputs,
-        resets,
-        weights,
-        filled,
-    )
+    hidden, gates, old_cells = _steps(kind, filled, gate_inputs, inputs, weights, resets)
     return hidden, (hidden, gates, old_cells, weights.recurrent, resets, of_projection)
 
 
-def _lstm_backward(_: Filled, saved: Any, gradient: Both) -> tuple[Both, _Weights, None]:
+def _backward(
+    kind: type[Gated], _: Filled, saved: Any, gradient: Both
+) -> tuple[Both, _Weights, None]:
     """Unlike autodiff, keep only three arrays, and get the weights' gradient in one large product."""
     hidden, gates, old_cells, recurrent, resets, of_projection = saved
-    transposed = recurrent.swapaxes(1, 2)
+    transposed, scales = recurrent.swapaxes(1, 2), _by_unit(kind.SCALES, recurrent.shape[1])
 
     def step(carry: tuple[Now, Now], now: tuple[Array, ...]) -> tuple[Any, Array]:
         of_output, gates, old_cell, reset = now
-        of_gates, of_cell = jax.vjp(_update, gates, old_cell)[1]((carry[0] + of_output, carry[1]))
-        of_input = of_gates * (1 - gates**2) * _gate_scale(recurrent.shape[1])
+        _, backward = jax.vjp(kind.update, gates, old_cell)
+        of_gates, of_cell = backward((carry[0] + of_output, carry[1]))
+        of_input = of_gates * kind.slope(gates) * scales
         of_hidden = _each_way(of_input, transposed)
         return (jnp.where(reset, 0, of_hidden), jnp.where(reset, 0, of_cell)), of_input
 
@@ -147,8 +188,8 @@ def _lstm_backward(_: Filled, saved: Any, gradient: Both) -> tuple[Both, _Weight
     return of_x, _Weights(of_kernel, of_bias, jnp.stack(of_recurrent)), None
 
 
-_lstm = jax.custom_vjp(_hidden, nondiff_argnums=(3,))
-_lstm.defvjp(_lstm_forward, _lstm_backward)
+_trainable = jax.custom_vjp(_hidden, nondiff_argnums=(0, 1))
+_trainable.defvjp(_forward, _backward)
 
 
 class SRU(nnx.Module):
@@ -182,7 +223,7 @@ class Bidirectional(nnx.Module):
     """A stack of recurrent layers for each direction. The two meet only at the top."""
 
     def __init__(
-        self, cell: type[LSTM | SRU], inputs: int, size: int, depth: int, rngs: nnx.Rngs
+        self, cell: type[Gated | SRU], inputs: int, size: int, depth: int, rngs: nnx.Rngs
     ) -> None:
         widths = [inputs] + [size] * (depth - 1)
         self.forward = nnx.List([cell(width, size, rngs) for width in widths])

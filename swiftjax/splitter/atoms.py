@@ -14,6 +14,7 @@ from jaxtyping import Bool, Int
 from swiftjax.formats.cleaning import CleanText
 from swiftjax.support.characters import CharacterTable, one_of
 from swiftjax.support.spans import Spans, as_text, ranges, rolled
+from swiftjax.support.typography import plain_codes, plain_inside_words
 
 
 class Kind(IntEnum):
@@ -63,7 +64,6 @@ _KINDS = {
     Kind.SYMBOL: "(?s:.)",
 }
 _KIND = regex.compile("|".join(f"(?P<{kind.name}>{pattern})" for kind, pattern in _KINDS.items()))
-_FOLDED = dict.fromkeys("‘’‛ʼ´`′＇", "'") | dict.fromkeys("‐‑", "-")
 
 _WORD = rf"[\w--[{_UNSPACED}\p{{Hiragana}}\p{{Katakana}}]]"
 _IN_PATH = rf"[{_WORD}[!#-'*-;=?@^`|~]]"
@@ -86,22 +86,25 @@ _LONGEST_PIECE = 500
 """A longer run with no space, in a script that has spaces, is no prose."""
 _JOINER = 0x200D
 
-fold = CharacterTable(lambda character: ord(_FOLDED.get(character, character)), np.uint32)
-"""Gives apostrophes and hyphens the one shape that every treebank has."""
 _kinds = CharacterTable(lambda character: Kind[_KIND.match(character).lastgroup])
 
 
 class Atoms(NamedTuple):
     spans: Spans
-    """Of the folded text."""
+    """Of the text, with one shape of each sign."""
     kinds: Int[np.ndarray, " atoms"]
     space_after: Bool[np.ndarray, " atoms"]
 
 
-def find_atoms(text: CleanText, cuts_letters: bool = False) -> Atoms:
+def is_unspaced(kinds: Int[np.ndarray, " n"]) -> Bool[np.ndarray, " n"]:
+    return (kinds >= Kind.HIRAGANA) & (kinds <= Kind.UNSPACED)
+
+
+def find_atoms(text: CleanText, cuts_letters: bool = False, plain_quotes: bool = True) -> Atoms:
     """`cuts_letters` is for a language that leaves out spaces in a script that usually has them."""
-    codes = fold(text.pieces.codes)
+    codes = (plain_codes if plain_quotes else plain_inside_words)(text.pieces.codes)
     kinds = bases = _kinds(codes)
+    _keep_directions(text.pieces.codes, codes, kinds)
     is_mark = kinds == Kind.MARK
     is_mark[text.pieces.starts] = False
     if is_mark.any():
@@ -120,6 +123,17 @@ def find_atoms(text: CleanText, cuts_letters: bool = False) -> Atoms:
     ends = np.append(starts, len(codes))[1:]
     space_after = codes[ends - 1] == ord(" ")
     return Atoms(Spans(codes, starts, ends - space_after), kinds[starts], space_after)
+
+
+def _keep_directions(shapes: np.ndarray, codes: np.ndarray, kinds: np.ndarray) -> None:
+    """Where no space tells whether a quote opens or closes, as in `« oui »` or `。”他`, its shape does."""
+    quotes = np.flatnonzero(codes == ord('"'))
+    if not len(quotes):
+        return
+    before, after = kinds[quotes - 1], kinds[quotes + 1]
+    stands_alone = (before == Kind.SPACE) & (after == Kind.SPACE)
+    unclear = quotes[stands_alone | (before == Kind.STOP) & is_unspaced(after)]
+    kinds[unclear] = _kinds(shapes[unclear])
 
 
 def _join_emoji(codes: np.ndarray, kinds: np.ndarray, opens: np.ndarray) -> None:
@@ -145,7 +159,7 @@ def _addresses(text: CleanText, kinds: np.ndarray, cuts_letters: bool) -> list[t
     long = np.flatnonzero(sizes > _LONGEST_PIECE)
     for piece in np.setdiff1d(long, text.piece_at(text.word_breaks)).tolist():
         inside = kinds[pieces.starts[piece] : pieces.ends[piece]]
-        if not (cuts_letters or ((inside >= Kind.HIRAGANA) & (inside <= Kind.UNSPACED)).any()):
+        if not (cuts_letters or is_unspaced(inside).any()):
             found.append((pieces.starts[piece], pieces.ends[piece]))
             hinting = hinting[hinting != piece]
     places = ranges(pieces.starts[hinting], sizes[hinting] + 1)

@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, UInt8
 
 from swiftjax.batch import Chunk
 from swiftjax.features.lookup import count_values
-from swiftjax.formats.cleaning import clean
+from swiftjax.formats.cleaning import Gap, clean
 from swiftjax.splitter.atoms import Atoms, Kind, find_atoms
 from swiftjax.splitter.features import SPELLING, AtomFeatures, SeenAtoms, habits_of
 from swiftjax.splitter.gold_text import GoldParagraph, written
+from swiftjax.splitter.line_ends import line_ends
 from swiftjax.splitter.model import ENDS_SENTENCE, ENDS_TOKEN, EXPANDS, MARKS, plainly
 from swiftjax.support.spans import Spans, offsets
 
@@ -29,6 +30,7 @@ class Marked(NamedTuple):
     atoms: Atoms
     marks: Int[np.ndarray, " atoms"]
     paragraph: Int[np.ndarray, " atoms"]
+    line_ends: UInt8[np.ndarray, " atoms"]
     expansions: list[tuple[str, str]]
     """Each token of several words, and those with tabs between them."""
     cuts_letters: bool
@@ -72,7 +74,8 @@ def marked(paragraphs: Sequence[GoldParagraph], cuts_letters: bool) -> Marked:
     hidden = (last - first).sum() / len(tokens)
     # Some treebanks give a word of a multiword token no form.
     usable = [(form, words) for form, words in pairs if "_" not in words.split("\t")]
-    return Marked(atoms, marks, paragraph_of[first], usable, cuts_letters, hidden)
+    breaks = line_ends(text, atoms, text.gaps > Gap.LINE)
+    return Marked(atoms, marks, paragraph_of[first], breaks, usable, cuts_letters, hidden)
 
 
 def needs_letter_atoms(paragraphs: Sequence[GoldParagraph]) -> bool:
@@ -93,7 +96,7 @@ def _targets(text: Marked, seen: SeenAtoms, smoothing: float) -> Float[np.ndarra
     """
     targets = (text.marks[:, None] & np.array(MARKS) > 0).astype(np.float32)
     signs = np.flatnonzero(text.atoms.kinds >= Kind.STOP)
-    settings = seen.settings()
+    settings = 2 * seen.settings() + (seen.line_ends > 0)
     _, group = np.unique(
         seen.places[signs] * (settings.max() + 1) + settings[signs], return_inverse=True
     )
@@ -112,7 +115,7 @@ def atom_stream(
     treebank's paragraph that each came from.
     """
     begins = np.diff(text.paragraph, prepend=-1) > 0
-    atoms, seen = text.atoms, SeenAtoms(text.atoms, np.flatnonzero(begins) - 1)
+    atoms, seen = text.atoms, SeenAtoms(text.atoms, np.flatnonzero(begins) - 1, text.line_ends)
     distinct, places = atoms.spans.distinct()
     spellings = Counter(dict(zip(distinct.strings(), np.bincount(places).tolist(), strict=True)))
     values = {
@@ -142,6 +145,7 @@ def atom_stream(
     features, places = featurize(seen, habits)
     known = totals.any(axis=1)
     about = {"features": values, "joins_spaces": joins_spaces, "cuts_letters": text.cuts_letters}
+    about |= {"sees_lines": True, "plain_quotes": True}
     saved = {"pairs": pairs[known], "habits": habits_of(*totals[known].T)}
     saved["description"] = np.frombuffer(json.dumps(about, ensure_ascii=False).encode(), np.uint8)
     return AtomStream(features[places], begins, _targets(text, seen, smoothing)), featurize, saved

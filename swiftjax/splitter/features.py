@@ -8,6 +8,7 @@ from jaxtyping import Int, Int32, UInt8, UInt64
 
 from swiftjax.features.lookup import Featurizer, lower_codes
 from swiftjax.splitter.atoms import Atoms, Kind
+from swiftjax.splitter.line_ends import FIT_KINDS, LENGTH_KINDS
 from swiftjax.support.characters import CharacterTable
 from swiftjax.support.spans import Spans, distinct_keys, rolled
 
@@ -36,8 +37,14 @@ def habits_of(
 class SeenAtoms:
     """The distinct atoms of a text, so that work on each is done once."""
 
-    def __init__(self, atoms: Atoms, lasts: Int[np.ndarray, " paragraphs"]) -> None:
+    def __init__(
+        self,
+        atoms: Atoms,
+        lasts: Int[np.ndarray, " paragraphs"],
+        line_ends: UInt8[np.ndarray, " atoms"],
+    ) -> None:
         """No paragraph's last atom sees the next one."""
+        self.line_ends = line_ends
         self.atoms, self.has_next = atoms, np.ones(len(atoms.kinds), bool)
         self.has_next[lasts] = False
         self.distinct, self.places = atoms.spans.fewer()
@@ -61,19 +68,22 @@ def lowered(spans: Spans) -> Spans:
 
 
 class AtomFeatures:
-    """Gives rows of one table: those of an atom's spelling, then its setting, then its habit."""
+    """Gives rows of one table: for an atom's spelling, setting and habit, and the line end after it."""
 
-    def __init__(self, values: Mapping[str, Sequence[str]]) -> None:
+    def __init__(self, values: Mapping[str, Sequence[str]], sees_lines: bool = True) -> None:
         self._spelling = Featurizer(values, None)
         sizes = [1 + len(known) for known in values.values()] + [_SETTINGS, HABITS]
+        sizes += [LENGTH_KINDS, FIT_KINDS] * sees_lines
         *self.first_rows, self.row_count = accumulate(sizes, initial=0)
 
     def __call__(
         self, seen: SeenAtoms, habits: UInt8[np.ndarray, " atoms"]
     ) -> tuple[Int32[np.ndarray, "distinct features"], Int[np.ndarray, " atoms"]]:
         """Return the distinct lists of features, and each atom's place among them."""
-        settings = seen.settings()
-        examples, places = distinct_keys((seen.places * _SETTINGS + settings) * HABITS + habits)
+        settings, ends = seen.settings(), seen.line_ends
+        keys = ((seen.places * _SETTINGS + settings) * HABITS + habits) * 256 + ends
+        examples, places = distinct_keys(keys)
         spelling = self._spelling(seen.distinct)[seen.places[examples]]
-        features = np.column_stack([spelling, settings[examples], habits[examples]])
+        others = settings[examples], habits[examples], *np.divmod(ends[examples], FIT_KINDS)
+        features = np.column_stack([spelling, *others])[:, : len(self.first_rows)]
         return features + np.array(self.first_rows, np.int32), places

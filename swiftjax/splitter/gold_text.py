@@ -24,6 +24,8 @@ class GoldToken(NamedTuple):
     space_after: bool = True
     words: tuple[str, ...] = ()
     """Those of a multiword token."""
+    ends_line: bool = False
+    """Whether the space after it is a line break."""
 
 
 GoldParagraph = list[list[GoldToken]]
@@ -74,7 +76,7 @@ def paragraphs_of(trees: Sequence[Sentence]) -> list[GoldParagraph]:
 
 
 def written(sentence: Sequence[GoldToken]) -> str:
-    return "".join(token.form + " " * token.space_after for token in sentence)
+    return "".join(token.form + " \n"[token.ends_line] * token.space_after for token in sentence)
 
 
 def _text(tree: Sentence) -> str:

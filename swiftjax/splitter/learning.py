@@ -1,5 +1,6 @@
 """Train a splitter, and the expansions of its multiword tokens."""
 
+import json
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 from tqdm import trange
 
-from swiftjax.lemmatizer.learning import learn_lemmatizer
+from swiftjax.lemmatizer.learning import Examples, learn_lemmatizer
 from swiftjax.model.dropout import Noise, dropout
 from swiftjax.model.matmul import precision
 from swiftjax.model.network import weights_of
@@ -21,6 +22,7 @@ from swiftjax.model.schedule import rise_and_fall
 from swiftjax.splitter.examples import AtomStream, atom_stream, marked, needs_letter_atoms
 from swiftjax.splitter.features import AtomFeatures
 from swiftjax.splitter.gold_text import GoldParagraph
+from swiftjax.splitter.layouts import Layouts
 from swiftjax.splitter.model import NETWORK, SplitterSizes
 from swiftjax.splitter.network import SplitterNetwork
 from swiftjax.splitter.variants import Variants, short_paragraphs
@@ -55,17 +57,20 @@ def learn_splitter(
         tokens = sum(len(sentence) for paragraph in given for sentence in paragraph)
         copies = min(recipe.copies, max(2, _MOST_TOKENS // tokens))
         variants, cuts_letters = Variants(given, rng), needs_letter_atoms(given)
-        versions = list(enumerate(given)) + [
+        versions = (
             (origin, recipe.edit(version, rng) if recipe.edit else version)
             for _ in range(copies - 1)
             for origin, paragraph in enumerate(given)
             for version in variants.of(paragraph)
-        ]
-        origins, texts = zip(*versions, strict=True)
+        )
+        laid_out = Layouts(rng, variants.has_few_spaces).of(versions)
+        origins, texts = zip(*enumerate(given), *laid_out, strict=True)
         text = marked(texts, cuts_letters)
         stream, features, arrays = atom_stream(text, np.array(origins), copies, recipe.smoothing)
 
-    sizes = SplitterSizes(features.row_count, width=32, hidden=32, layers=2)
+    # Where spaces do not part the words, the network has far more to learn.
+    is_hard = variants.has_few_spaces or json.loads(arrays["description"].tobytes())["joins_spaces"]
+    sizes = SplitterSizes(features.row_count, width=32, hidden=32 if is_hard else 24)
     updates = _PASSES * len(stream.begins) // (copies * _TIME * _ROWS)
     weights = _fit(stream, features, sizes, min(updates + 50, recipe.most_updates), seed)
     arrays["sizes"] = np.array(sizes)
@@ -74,7 +79,7 @@ def learn_splitter(
         return {"splitter": arrays}
     forms, words = zip(*text.expansions, strict=True)
     with waiting("Learning to expand multiword tokens"):
-        return {"splitter": arrays, "expansions": learn_lemmatizer(forms, {}, words)}
+        return {"splitter": arrays, "expansions": learn_lemmatizer(Examples(forms, {}, words))}
 
 
 def _fit(
@@ -87,7 +92,8 @@ def _fit(
         state = optimizer.init(weights)
     unknown = np.array(features.first_rows, np.int32)
     rates = np.full(len(unknown), _UNKNOWN_RATE / 2)
-    rates[0], rates[-4:-1] = _UNKNOWN_RATE, 0  # The outline, shape and setting stay.
+    rates[0] = _UNKNOWN_RATE
+    rates[[-6, -5, -4, -2, -1]] = 0  # The outline, shape, setting and line end stay.
 
     def loss(weights: Any, batch: AtomStream, step: Int[Array, ""]) -> Float[Array, ""]:
         network = nnx.merge(graph, weights)

@@ -1,4 +1,4 @@
-"""Find the items of lists. Treebanks keep no line breaks, so no splitter could learn these."""
+"""Find the items of lists. Treebanks have too few for a splitter to learn them."""
 
 import re
 from collections import Counter

@@ -19,11 +19,13 @@ from swiftjax.formats.cleaning import CleanText, Gap, clean
 from swiftjax.formats.cuts import Cuts, Expansions, with_words
 from swiftjax.lemmatizer.keys import find
 from swiftjax.lemmatizer.model import Lemmatizer
-from swiftjax.splitter.atoms import Atoms, Kind, find_atoms, fold
+from swiftjax.splitter.atoms import Atoms, Kind, find_atoms
 from swiftjax.splitter.features import AtomFeatures, SeenAtoms, lowered
+from swiftjax.splitter.line_ends import line_ends
 from swiftjax.splitter.lists import find_items
 from swiftjax.storage.models import BUNDLED, Model, Parts, load_model
 from swiftjax.support.spans import Spans, gaps_to, offsets, ranges, rolled
+from swiftjax.support.typography import plain_inside_words
 from swiftjax.trees.sentence import MAX_WORDS
 
 MARKS = ENDS_TOKEN, ENDS_SENTENCE, EXPANDS = 1, 2, 4
@@ -40,7 +42,8 @@ class SplitterSizes(NamedTuple):
     rows: int
     width: int
     hidden: int
-    layers: int
+    is_lstm: int = False
+    """Whether it is two LSTM layers, and not a window of three atoms under clipped cells."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,8 @@ class Splitter:
         saved, expansions = parts["splitter"], parts.get("expansions")
         self.marking = Marking(SplitterSizes(*saved["sizes"].tolist()), unroll)
         description = json.loads(saved["description"].tobytes())
-        self._features = AtomFeatures(description["features"])
+        self._features = AtomFeatures(description["features"], description["sees_lines"])
+        self._plain_quotes = description["plain_quotes"]
         self._cuts_letters = description["cuts_letters"]
         self._joins_spaces = description["joins_spaces"]
         self._pairs, self._habits = saved["pairs"], saved["habits"]
@@ -102,7 +106,7 @@ class Splitter:
         return with_words(batch, text, cuts)
 
     def _cuts(self, client: Client, text: CleanText, by_line: bool) -> Asking[Cuts]:
-        atoms = find_atoms(text, self._cuts_letters)
+        atoms = find_atoms(text, self._cuts_letters, self._plain_quotes)
         starts, ends = atoms.spans.starts, atoms.spans.ends
         if not len(starts):
             return Cuts(starts, ends, atoms.space_after)
@@ -110,7 +114,8 @@ class Splitter:
         items = np.empty(0, np.intp) if by_line else find_items(text)
         opens[items] = True
         firsts = np.searchsorted(starts, text.pieces.starts[opens])
-        marks = yield from self._marks(client, atoms, firsts)
+        seen = SeenAtoms(atoms, firsts - 1, line_ends(text, atoms, opens))
+        marks = yield from self._marks(client, seen, firsts)
 
         ends_sentence = (marks & ENDS_SENTENCE > 0) & (not by_line)
         if len(items):  # The full stop after an item's number ends nothing.
@@ -135,9 +140,9 @@ class Splitter:
         return Cuts(tokens.starts, tokens.ends, rolled(ends_sentence, 1), expansions)
 
     def _marks(
-        self, client: Client, atoms: Atoms, firsts: Int[np.ndarray, " paragraphs"]
+        self, client: Client, seen: SeenAtoms, firsts: Int[np.ndarray, " paragraphs"]
     ) -> Asking[Int[np.ndarray, " atoms"]]:
-        seen, habits = SeenAtoms(atoms, firsts - 1), np.zeros(len(atoms.kinds), np.uint8)
+        habits = np.zeros(len(seen.places), np.uint8)
         first, keys = seen.pairs(self._joins_spaces)
         if len(self._pairs):
             at, is_known = find(self._pairs, keys)
@@ -188,7 +193,7 @@ def _end_long_sentences(
 
 def plainly(spans: Spans) -> Spans:
     """Expansions are learnt in lower case, and with one shape of apostrophe."""
-    return lowered(Spans(fold(spans.codes), spans.starts, spans.ends))
+    return lowered(Spans(plain_inside_words(spans.codes), spans.starts, spans.ends))
 
 
 def _reading(token: str, plain: str, expansion: str) -> tuple[list[str], bool]:

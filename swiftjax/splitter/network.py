@@ -8,19 +8,43 @@ from jaxtyping import Array, Float, Int
 from swiftjax.engine.program import unpacked
 from swiftjax.model.columns import WHOLE, Filled
 from swiftjax.model.dropout import Noise, dropout
-from swiftjax.model.layers import Boundaries, Distinct, WordVectors, rows_at
+from swiftjax.model.layers import Boundaries, Distinct, WordVectors, rows_at, sentence_ends
 from swiftjax.model.matmul import linear, precision
 from swiftjax.model.network import fill
-from swiftjax.model.recurrent import LSTM, Bidirectional
+from swiftjax.model.recurrent import LSTM, Bidirectional, Clipped
 from swiftjax.splitter.model import ENDS_SENTENCE, MARKS, SplitterSizes
+
+
+class Window(nnx.Module):
+    """A ReLU layer over each atom and its two neighbours. Each distinct atom is projected once."""
+
+    def __init__(self, inputs: int, size: int, rngs: nnx.Rngs) -> None:
+        self.project = linear(inputs, 3 * size, rngs=rngs)
+
+    def __call__(self, x: WordVectors | Distinct, begins: Boundaries, _: Filled) -> WordVectors:
+        if not isinstance(x, Distinct):
+            x = Distinct(x.reshape(begins.size, -1), jnp.arange(begins.size).reshape(begins.shape))
+        table = self.project(x.vectors).reshape(3 * len(x.vectors), -1)
+        before, own, after = (
+            rows_at(table, 3 * jnp.roll(x.places, 1 - n, 0) + n) for n in range(3)
+        )
+        before = jnp.where(begins[..., None], 0, before)
+        return jax.nn.relu(before + own + jnp.where(sentence_ends(begins)[..., None], 0, after))
 
 
 class SplitterNetwork(nnx.Module):
     def __init__(self, sizes: SplitterSizes, rngs: nnx.Rngs) -> None:
-        self.table = nnx.Param(0.1 * jax.random.normal(rngs.params(), (sizes.rows, sizes.width)))
-        inputs = [sizes.width] + [2 * sizes.hidden] * (sizes.layers - 1)
-        self.layers = nnx.List([Bidirectional(LSTM, n, sizes.hidden, 1, rngs) for n in inputs])
-        self.output = linear(2 * sizes.hidden, len(MARKS), rngs=rngs)
+        rows, width, hidden, is_lstm = sizes
+        self.table = nnx.Param(0.1 * jax.random.normal(rngs.params(), (rows, width)))
+        # Starting each of a scan's steps costs as much as its arithmetic, so a new splitter has one scan.
+        low = (
+            Bidirectional(LSTM, width, hidden, 1, rngs)
+            if is_lstm
+            else Window(width, 2 * hidden, rngs)
+        )
+        high = Bidirectional(LSTM if is_lstm else Clipped, 2 * hidden, hidden, 1, rngs)
+        self.layers = nnx.List([low, high])
+        self.output = linear(2 * hidden, len(MARKS), rngs=rngs)
 
     def embed(self, features: Int[Array, "*atoms features"]) -> Float[Array, "*atoms width"]:
         table = self.table[...]
@@ -36,8 +60,7 @@ class SplitterNetwork(nnx.Module):
     ) -> Float[Array, "time rows marks"]:
         """Return the log-odds of each of the `MARKS`."""
         x = self.layers[0](atoms, begins, filled)
-        for layer in self.layers[1:]:
-            x = x + layer(dropout(x, rate, noise), begins, filled)
+        x = x + self.layers[1](dropout(x, rate, noise), begins, filled)
         return self.output(dropout(x, rate, noise))
 
 

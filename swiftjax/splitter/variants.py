@@ -29,7 +29,7 @@ class Variants:
     def __init__(self, paragraphs: Sequence[GoldParagraph], rng: random.Random) -> None:
         self._rng = rng
         pairs = [pair for sentence in chain(*paragraphs) for pair in pairwise(sentence)]
-        self._has_few_spaces = sum(token.space_after for token, _ in pairs) < 0.3 * len(pairs)
+        self.has_few_spaces = sum(token.space_after for token, _ in pairs) < 0.3 * len(pairs)
         self._capitals = [token.form[0] for token, _ in pairs if token.form[0].isupper()]
         self._known = {token.form.lower() for pair in pairs for token in pair}
         self._names = [
@@ -61,14 +61,14 @@ class Variants:
             (0.1, self._with_title),
             (0.03, self._with_aside),
             (0.03, self._quoted),
-            (0.2, with_other_quotes),
+            (0.2, _with_other_quotes),
             (0.2, _closed_up),
         ):
             tokens = change(tokens) if rng.random() < rate else tokens
         if not unicodedata.category(tokens[-1].form[-1]).startswith("P"):
             return tokens
-        is_glued = rng.random() < (0.5 if self._has_few_spaces else 0.01)
-        has_space = not is_glued and (self._has_few_spaces or tokens[-1].space_after)
+        is_glued = rng.random() < (0.5 if self.has_few_spaces else 0.01)
+        has_space = not is_glued and (self.has_few_spaces or tokens[-1].space_after)
         return [*tokens[:-1], tokens[-1]._replace(space_after=has_space)]
 
     def _with_false_stop(self, tokens: Tokens) -> Tokens:
@@ -145,7 +145,7 @@ def _glued(forms: Sequence[str]) -> Tokens:
     return [GoldToken(form, place == len(forms)) for place, form in enumerate(forms, 1)]
 
 
-def with_other_quotes(tokens: Tokens) -> Tokens:
+def _with_other_quotes(tokens: Tokens) -> Tokens:
     curly = cycle("“”")
     return [
         token._replace(form=next(curly) if token.form == '"' else '"')

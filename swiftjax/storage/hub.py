@@ -14,6 +14,8 @@ from swiftjax.support.waiting import waiting
 _HUB_ID = re.compile(
     r"(?P<repository>(?P<owner>\w[\w.-]*)/\w[\w.-]*)(@(?P<revision>\S+))?", re.ASCII
 )
+_LANGUAGE = re.compile(r"[\w-]+")
+"""What other parsers take for one, such as `fr`, `French` or `fr_core_news_sm`."""
 _CONNECT_SECONDS, _SECONDS_BETWEEN_TRIES = 2, 0.5
 
 
@@ -24,6 +26,11 @@ def find_model(name: str | os.PathLike[str] | None) -> Path:
         raise SwiftjaxError(f"a model is a folder's path or a Hub id, not {type(name).__name__}")
     if isinstance(name, str) and name in NAMED:
         return local_model(name)
+    if isinstance(name, str) and _LANGUAGE.fullmatch(name) and not Path(name).exists():
+        raise SwiftjaxError(
+            f"{name}: not a model folder, nor one of {', '.join(NAMED)}. For another language, train "
+            "one on a UD treebank: swiftjax train --treebank French-GSD --out runs/french"
+        )
     files = ModelFiles(name, "so it is not a swiftjax model")
     files.find(DESCRIPTION)
     return files.find(WEIGHTS).parent

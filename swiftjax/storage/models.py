@@ -20,10 +20,15 @@ from swiftjax.support.files import atomic_write, check_format, reading, write_by
 FORMAT_VERSION = 5
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 BUNDLED = Path(__file__).parents[1] / "data" / "en_ewt"
-NAMED = {"en-fast": BUNDLED, "en-accurate": BUNDLED.with_name("en_accurate")}
+NAMED = {
+    "en-fast": BUNDLED,
+    "en-balanced": BUNDLED.with_name("en_balanced"),
+    "en-accurate": BUNDLED.with_name("en_accurate"),
+}
 
 Parts = dict[str, dict[str, np.ndarray]]
-"""The arrays of what is learnt apart from the network: `splitter`, `expansions` and `lemmas`."""
+"""The arrays of what stands apart from the network: `splitter` and `expansions` for raw text, and
+`lemmas`, `auxiliaries` and a user's `lexicon`."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,10 @@ class Model:
             "vocabulary": vars(self.vocabulary),
         }
 
+    def adding(self, parts: Parts) -> "Model":
+        written = self.written and (self.written[0], self.written[1] | parts)
+        return replace(self, parts=self.parts | parts, written=written)
+
     @cached_property
     def structure(self) -> str:
         """A digest of all that a parse's programs take from a model, but for its weights' values."""
@@ -66,16 +75,21 @@ class Model:
         sizes = [len(words.features.get(name, ())) for name in config.features]
         encoder = [(words.encoder or {}).get(name) for name in ("heads", "epsilon", "window")]
         labels = words.labels, words.root_labels, words.word_labels, words.once_only
-        facts = settings, config.objective == "local", shapes, sizes, encoder, labels
+        agreement = words.agreement and (words.agreement, words.tags)
+        facts = settings, config.objective == "local", shapes, sizes, encoder, labels, agreement
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 
-def save_model(model: Model, folder: Path) -> None:
-    """Write a model. Within a run only the weights change, so each save is one atomic step."""
+def save_model(model: Model, folder: Path, borrows_parts: bool = False) -> None:
+    """Write a model. Within a run only the weights change, so each save is one atomic step.
+
+    The package's other models borrow the parts of `en-fast`, so that it holds one copy of them.
+    """
     if model.config.float16_weights:
         model = replace(model, weights=_as(np.float16, model.weights))
-    description, weights = model.description, model.arrays
+    description, weights = model.description, model.weights if borrows_parts else model.arrays
     notes = {"checksum": checksum(description, weights), "measures": model.measures}
+    notes |= {"borrows_parts": True} if borrows_parts else {}
     # The description goes in place last, since a run can write that again but not its weights.
     with atomic_write(folder / DESCRIPTION) as stream:
         stream.write(json.dumps(description, ensure_ascii=False).encode() + b"\n")
@@ -107,11 +121,24 @@ def load_model(folder: Path) -> Model:
 
 def upgrade(model: Model, description: dict[str, Any]) -> Model:
     """Bring a model that was just read to today's form. What it lacks has its default by now."""
+    parts = {name: _upgraded_part(name, arrays) for name, arrays in model.parts.items()}
     if description["format_version"] == FORMAT_VERSION:
-        return model
+        return replace(model, parts=parts)
     # Training took words as they came, so a decomposed treebank left a decomposed vocabulary.
     vocabulary = replace(model.vocabulary, normal_form=prevailing_form(model.vocabulary.features))
-    return replace(model, vocabulary=vocabulary, written=(description, model.parts))
+    return replace(model, vocabulary=vocabulary, parts=parts, written=(description, model.parts))
+
+
+def _upgraded_part(name: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """An old splitter is an LSTM and sees no line ends. In old parts, each sign is itself."""
+    if name in ("lemmas", "expansions"):
+        return {"signs": np.empty((0, 2), np.uint32)} | arrays
+    about = json.loads(arrays["description"].tobytes()) if name == "splitter" else None
+    if about is None or "sees_lines" in about:
+        return arrays
+    about |= {"sees_lines": False, "plain_quotes": False}
+    description = np.frombuffer(json.dumps(about).encode(), np.uint8)
+    return arrays | {"description": description, "sizes": np.append(arrays["sizes"][:3], True)}
 
 
 def load_weights(model: Model, folder: Path) -> Model:
@@ -136,6 +163,8 @@ def _read_weights(folder: Path, description: dict[str, Any]) -> dict[str, Any]:
         for name in [name for name in weights if "/" in name]:
             part, _, inner = name.partition("/")
             parts.setdefault(part, {})[inner] = weights.pop(name)
+        if notes.get("borrows_parts"):
+            parts = load_model(BUNDLED).parts
         return {"weights": _as(np.float32, weights), "measures": notes["measures"], "parts": parts}
 
 

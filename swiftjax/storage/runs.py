@@ -20,6 +20,8 @@ TENSORBOARD = "tensorboard"
 
 Unset = dict[str, list[str]]
 """For each preset, the settings that it did not yet have when a run or a sweep began."""
+INIT = "init"
+"""In `Unset`, it stands for the settings that `--init` changes."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Data:
     vectors: Path | None = None
     init: Path | None = None
     """The folder of the model to start from."""
+    lexicon: Path | None = None
 
     def checksums(self) -> dict[str, list[str]]:
         return {role: [sha256(path) for path in paths] for role, paths in self.by_role().items()}
@@ -36,7 +39,11 @@ class Data:
     def by_role(self) -> dict[str, list[Path]]:
         files = {"train": self.train, "dev": _listed(self.dev), "vectors": _listed(self.vectors)}
         # Absent unless used, since the names of a sweep's results hash these keys.
-        return files | ({"init": [self.init / WEIGHTS]} if self.init else {})
+        others = {
+            "init": _listed(self.init and self.init / WEIGHTS),
+            "lexicon": _listed(self.lexicon),
+        }
+        return files | {role: paths for role, paths in others.items() if paths}
 
 
 def _listed(path: Path | None) -> list[Path]:
@@ -73,9 +80,11 @@ class Run:
             check_format(record, folder / RECORD, FORMAT_VERSION)
             record = upgrade(record)
             files = record["files"]
-            single = (files.get(role) for role in ("dev", "vectors", "init"))
-            dev, vectors, init = (Path(names[0]) if names else None for names in single)
-            data = Data([*map(Path, files["train"])], dev, vectors, init and _folder_of(init))
+            single = (files.get(role) for role in ("dev", "vectors", "init", "lexicon"))
+            dev, vectors, init, lexicon = (Path(names[0]) if names else None for names in single)
+            data = Data(
+                [*map(Path, files["train"])], dev, vectors, init and _folder_of(init), lexicon
+            )
             kept = {name: record[name] for name in ("devices", "unset", "verbatim")}
             config = Config(**record["config"])
             return cls(folder, config, data, record["sha256"], is_resumed=True, **kept)
@@ -117,11 +126,11 @@ def upgrade(record: dict[str, Any]) -> dict[str, Any]:
 
 def unset_in(version: int) -> Unset:
     """Runs and sweeps number their first three formats alike."""
-    if version >= 3:
-        return {}
-    later = ["splitter", "lemmas", "once_only"] + ["pseudo_projective"] * (version == 1)
-    fast = ["scorer", "tag_columns", "epoch_updates", "patience", "sparse_updates"]
-    return {"fast": later + fast, "accurate": later}
+    later, fast = ["agreement"], ["architecture"]
+    if version < 3:
+        later += ["splitter", "lemmas", "once_only"] + ["pseudo_projective"] * (version == 1)
+        fast += ["scorer", "tag_columns", "epoch_updates", "patience", "sparse_updates"]
+    return {"fast": later + fast, "accurate": later, "adapters": ["agreement"], INIT: ["lemmas"]}
 
 
 def _folder_of(weights: Path) -> Path:

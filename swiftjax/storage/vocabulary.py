@@ -2,11 +2,21 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict
 from unicodedata import is_normalized
+
+from swiftjax.trees.agreement import Agreement
 
 NO_LABEL = ""
 """Label 0, which the moves that build no arc carry."""
+
+
+class Language(TypedDict):
+    letters: str
+    words: list[str]
+    """The commonest ones. Both are in lower case."""
+    share: float
+    """How many of the treebank's words are among them."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,10 @@ class Vocabulary:
     """The relations that no head takes twice."""
     normal_form: str = "NFC"
     """The Unicode form in which words are looked up."""
+    plain_quotes: bool = False
+    """Whether all shapes of a quote, an apostrophe or a hyphen are looked up as one."""
+    agreement: Agreement | None = None
+    language: Language | None = None
 
 
 def prevailing_form(features: Mapping[str, Iterable[str]]) -> str:

@@ -81,8 +81,8 @@ def plan(settings: Mapping[str, Any], unset: Unset | None = None) -> list[Job]:
     jobs: dict[str, Job] = {}
     variants: dict[str, str] = {}
     for point in points:
-        # No result needs the first two, and the third would blur a comparison of searches.
-        given = {"splitter": False, "lemmas": False, "once_only": False, **point}
+        # No result needs the first two, and the others would blur a comparison of searches.
+        given = {**dict.fromkeys(("splitter", "lemmas", "once_only", "agreement"), False), **point}
         if (preset := given.pop("preset", None)) not in (None, *PRESETS):
             raise SwiftjaxError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
         files = (given.pop(name, NO_FILE) for name in ("vectors", "init"))

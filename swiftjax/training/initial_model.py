@@ -11,10 +11,10 @@ from flax import nnx
 
 from swiftjax.config import Config
 from swiftjax.errors import SwiftjaxError
+from swiftjax.features.language import both
 from swiftjax.features.lookup import UNKNOWN, feature_values
 from swiftjax.features.vectors import Vectors
-from swiftjax.features.vocabulary import build_vocabulary
-from swiftjax.formats.cleaning import clean_strings
+from swiftjax.features.vocabulary import as_looked_up, build_vocabulary
 from swiftjax.model.network import Network, weights_of
 from swiftjax.model.pretrained import read_pretrained
 from swiftjax.storage.models import Model
@@ -34,7 +34,7 @@ def new_model(
         return _pretrained_model(config, trees)
     first = config.features[0]
     if vectors:
-        vectors = vectors if verbatim else vectors.keyed_by(clean_strings)
+        vectors = vectors if verbatim else vectors.keyed_by(as_looked_up)
         vectors = vectors.keyed_by(partial(feature_values, first))
     vocabulary = build_vocabulary(config, trees, vectors, verbatim=verbatim)
     weights = random_weights(config, vocabulary)
@@ -68,9 +68,9 @@ def _pretrained_model(config: Config, trees: Iterable[Sentence]) -> Model:
 def continued_model(config: Config, trees: Iterable[Sentence], old: Model) -> Model:
     """New labels and tags go after the old ones, so each old array is a corner of its new one."""
     known = old.vocabulary
-    relearnt = {"splitter": config.splitter, "expansions": config.splitter, "lemmas": config.lemmas}
-    parts = {name: part for name, part in old.parts.items() if not relearnt[name]}
-    seen = build_vocabulary(config, trees, once_only=known.once_only)
+    relearnt = ("splitter", "expansions") if config.splitter else ()
+    parts = {name: part for name, part in old.parts.items() if name not in relearnt}
+    seen = build_vocabulary(config, trees, earlier=known)
 
     def joined(first: list[str], second: list[str]) -> list[str]:
         return list(dict.fromkeys(first + second))
@@ -85,8 +85,10 @@ def continued_model(config: Config, trees: Iterable[Sentence], old: Model) -> Mo
         root_labels=joined(known.root_labels, seen.root_labels),
         word_labels=joined(allowed, seen.word_labels),
         once_only=seen.once_only,
+        agreement=seen.agreement,
+        language=known.language and seen.language and both(known.language, seen.language),
     )
-    has_nothing_new = replace(vocabulary, once_only=known.once_only) == known
+    has_nothing_new = (vocabulary.tags, vocabulary.labels) == (known.tags, known.labels)
     if has_nothing_new and config.scorer == old.config.scorer:
         return Model(config, vocabulary, old.weights, parts=parts)
     weights = random_weights(config, vocabulary)

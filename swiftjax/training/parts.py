@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -11,6 +10,7 @@ import jax
 from swiftjax.errors import SwiftjaxError
 from swiftjax.formats.cleaning import clean_strings
 from swiftjax.lemmatizer.learning import learn_lemmas
+from swiftjax.lemmatizer.lemmas import users_lexicon
 from swiftjax.metrics.f1 import F1Counts
 from swiftjax.parser import Parser
 from swiftjax.splitter.gold_text import gold_text, has_text, paragraphs_of, written
@@ -31,12 +31,16 @@ def with_parts(
 
     @waiting("Saving the model")
     def saved(parts: Parts) -> Model:
-        save_model(extended := replace(model, parts=model.parts | parts), run.folder)
+        save_model(extended := model.adding(parts), run.folder)
         return extended
 
-    if run.config.lemmas and "lemmas" not in model.parts:
+    if run.config.lemmas and ("lemmas" not in model.parts or run.data.init):
         with waiting("Learning the lemmas"):
-            model = saved(learn_lemmas(train(), model.vocabulary))
+            model = saved(learn_lemmas(train, model))
+    if run.data.lexicon and "lemmas" in model.parts:
+        model = saved(users_lexicon(run.data.lexicon, model))
+    elif run.data.lexicon:
+        log.warning(f"The treebank has no lemmas, so the model does not use {run.data.lexicon}.")
     if run.config.splitter and "splitter" not in model.parts:
         with waiting("Reading the treebank's text"):
             paragraphs = gold_text(train)

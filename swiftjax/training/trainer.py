@@ -20,6 +20,7 @@ from swiftjax.engine.confidence import CALIBRATION, calibrate
 from swiftjax.engine.dispatch import Engine
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.vectors import read_vectors
+from swiftjax.formats.lexicon import read_lexicon
 from swiftjax.metrics.attachment import Scores, score
 from swiftjax.model.adapters import without_base
 from swiftjax.parser import Parser
@@ -72,6 +73,8 @@ def train(
         trees, paths = usable_trees(config, given())
     with waiting("Building the model"):
         model = starting_model(run, trees, vectors)
+    if run.data.lexicon:  # A fault in it should not wait for the last epoch.
+        read_lexicon(run.data.lexicon, model.vocabulary.tags["upos"])
     with waiting("Building the examples"):
         examples = make_examples(trees, paths, model.vocabulary, run.verbatim)
         del trees, paths, vectors

@@ -8,7 +8,7 @@ import pytest
 
 from swiftjax.lemmatizer import learning
 from swiftjax.lemmatizer.keys import unpack
-from swiftjax.lemmatizer.learning import learn_lemmas, learn_lemmatizer
+from swiftjax.lemmatizer.learning import Examples, learn_lemmas, learn_lemmatizer
 from swiftjax.lemmatizer.model import Lemmatizer
 from swiftjax.storage.models import NAMED, load_model
 from swiftjax.support.spans import Spans
@@ -20,11 +20,11 @@ PLAIN = [(stem + ending, stem) for stem in SEEN for ending in ("", "s")]
 
 def learn(pairs):
     forms, targets = zip(*pairs, strict=True)
-    return learn_lemmatizer(forms, {}, targets)
+    return learn_lemmatizer(Examples(forms, {}, targets))
 
 
 def lemmas_of(saved, *forms):
-    return Lemmatizer(saved)(Spans.of(forms), {}).strings()
+    return Lemmatizer(saved)(Spans.of(forms), {"upos": np.zeros(len(forms), int)}).strings()
 
 
 def strings_in(saved):
@@ -39,7 +39,8 @@ def tree_of(form, lemma, feats="_", misc="_", label="dep"):
 
 def learn_from(*trees):
     trees = [*(tree_of(*pair) for pair in PLAIN), *trees]
-    return learn_lemmas(trees, SimpleNamespace(tags={}))["lemmas"]
+    model = SimpleNamespace(vocabulary=SimpleNamespace(tags={"upos": ["_"]}), parts={})
+    return learn_lemmas(lambda: trees, model)["lemmas"]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from swiftjax.lemmatizer.learning import learn_lemmatizer
+from swiftjax.lemmatizer.learning import Dictionary, Examples, learn_lemmatizer
 from swiftjax.lemmatizer.model import Lemmatizer
 from swiftjax.support.spans import Spans
 from tests.helpers import ROOT
@@ -26,9 +26,13 @@ SEEN, UNSEEN = STEMS[:150], STEMS[150:]
 ODD = ["a", "s", "S", "x" * 100_000 + "s", "\ud800", "\udc00s", "🙂", "🙂s", "\0", "ß", "İ", "a s"]
 
 
-def learn(rows):
+def examples(rows, times=()):
     forms, upos, lemmas = zip(*rows, strict=True)
-    return learn_lemmatizer(forms, {"upos": np.array(upos)}, lemmas)
+    return Examples(forms, {"upos": np.array(upos)}, lemmas, times)
+
+
+def learn(rows, **more):
+    return learn_lemmatizer(examples(rows), **more)
 
 
 def lemmatize(lemmatizer, rows):
@@ -82,7 +86,7 @@ def test_tags_tell_homographs_apart_and_new_tags_are_harmless(saved):
 
 def test_finer_tags_outrank_upos():
     tags = {"upos": np.array([0, 0, 0]), "feats": np.array([1, 1, 2])}
-    lemmatizer = Lemmatizer(learn_lemmatizer(["lay"] * 3, tags, ["lay", "lay", "lie"]))
+    lemmatizer = Lemmatizer(learn_lemmatizer(Examples(["lay"] * 3, tags, ["lay", "lay", "lie"])))
     tags["feats"] = np.array([2, 1, 7])
     assert lemmatizer(Spans.of(["lay"] * 3), tags).strings() == ["lie", "lay", "lay"]
 
@@ -114,12 +118,14 @@ def test_a_new_ending_is_cut_where_endings_are_many():
 )
 def test_a_few_tokens_teach_how_to_expand_others(seen, unseen):
     words, wanted = seen.replace("|", "\t").split(" "), unseen.replace("|", "\t").split(" ")
-    lemmatizer = Lemmatizer(learn_lemmatizer(seen.replace("|", "").split(), {}, words))
+    lemmatizer = Lemmatizer(learn_lemmatizer(Examples(seen.replace("|", "").split(), {}, words)))
     assert lemmatizer(Spans.of(unseen.replace("|", "").split()), {}).strings() == wanted
 
 
 def test_expansion_may_change_letters_and_falls_back_to_the_token():
-    lemmatizer = Lemmatizer(learn_lemmatizer(["du", "dámelo"], {}, ["de\tle", "da\tme\tlo"]))
+    lemmatizer = Lemmatizer(
+        learn_lemmatizer(Examples(["du", "dámelo"], {}, ["de\tle", "da\tme\tlo"]))
+    )
     found = lemmatizer(Spans.of(["du", "dámelo", "other"]), {}).strings()
     assert found == ["de\tle", "da\tme\tlo", "other"]
 
@@ -140,7 +146,7 @@ def test_odd_strings_are_safe(saved):
     rows = [(form, NOUN, form) for form in ODD]
     blank = [("a", NOUN, " "), ("s", NOUN, "")]
     for lemmatizer in map(
-        Lemmatizer, [saved, learn(rows), learn(blank), learn_lemmatizer([], {}, [])]
+        Lemmatizer, [saved, learn(rows), learn(blank), learn_lemmatizer(Examples([], {}, []))]
     ):
         assert lemmatize(lemmatizer, []) == []
         assert lemmatize(lemmatizer, [("", NOUN)]) == [""]
@@ -158,11 +164,49 @@ def test_learning_repeats_and_survives_a_file():
 def test_the_file_format_stays_as_it_is():
     """Saved models break if the keys change, or the places of the features' weights."""
     saved = learn([("Cats", NOUN, "cat"), ("Paris", NAME, "Paris"), ("ran", VERB, "run")])
-    exact = (
-        abs(array) > 0.01 if array.dtype.kind == "f" else array
-        for _, array in sorted(saved.items())
+    names = "casing_weights", "edit_weights", "lemma_facts", "lexicon_keys", "rules"
+    exact = (abs(one) > 0.01 if one.dtype.kind == "f" else one for one in map(saved.get, names))
+    assert zlib.crc32(b"".join(array.tobytes() for array in exact)) == 1946802342
+
+
+@pytest.mark.parametrize(("theirs", "ours"), [("'", "’"), ("’", "'"), ("'", "ʼ")])
+def test_any_apostrophe_gives_the_treebanks_own(theirs, ours):
+    seen = [(f"l{theirs}", NOUN, "le"), (f"aujourd{theirs}hui", NOUN, f"aujourd{theirs}hui")] * 5
+    lemmatizer = Lemmatizer(learn([*corpus(suffixing, SEEN), *seen, ("»", NOUN, "»")]))
+    rows = [(f"l{ours}", NOUN), (f"bo{ours}kas", NOUN), ("»", NOUN)]
+    assert lemmatize(lemmatizer, rows) == ["le", f"bo{theirs}ka", "»"]
+
+
+def test_capitals_inside_a_word_stay(saved):
+    rows = [(form, NOUN) for form in ("mRNA", "GPUs", "pH", "Bakos", "BAKO", "Bako-Mida")]
+    assert lemmatize(Lemmatizer(saved), rows) == ["mRNA", "GPU", "pH", "bako", "bako", "bako-mida"]
+
+
+def test_a_dictionary_adds_forms_and_words_but_yields_to_the_treebank():
+    lemmas = {stem: stem + "xy"[number % 2] for number, stem in enumerate(STEMS)}
+    rows = [(stem + "n", VERB, lemma) for stem, lemma in lemmas.items()]
+    irregular = [("swam", VERB, "swim"), ("went", VERB, "wend")]
+    known = examples([(lemma, VERB, lemma) for lemma in lemmas.values()])
+    seen = [*rows[: len(SEEN)], ("went", VERB, "go"), ("go", VERB, "go")]
+    lemmatizer = Lemmatizer(
+        learn(seen, dictionary=Dictionary(examples(irregular, [0.5] * 2), known))
     )
-    assert zlib.crc32(b"".join(array.tobytes() for array in exact)) == 422593202
+    assert lemmatize(lemmatizer, rows) == list(lemmas.values())
+    assert lemmatize(lemmatizer, [("Swam", VERB), ("went", VERB)]) == ["swim", "go"]
+
+
+def test_more_examples_add_lemmas_and_lose_none(saved):
+    new = [*corpus(suffixing, UNSEEN[:20]), ("mice", NOUN, "mouse"), ("saw", NOUN, "sawe")] * 2
+    extended = learn(new, earlier=saved)
+    rows = [("mice", NOUN), ("saw", NOUN), ("saw", VERB), ("went", VERB), ("Bakos", NAME)]
+    assert lemmatize(Lemmatizer(extended), rows) == ["mouse", "sawe", "see", "go", "Bakos"]
+    assert safetensors.numpy.save(learn(new, earlier=extended)) == safetensors.numpy.save(extended)
+
+
+def test_examples_of_another_language_replace_the_edits(saved):
+    rows = corpus(prefixing, UNSEEN)
+    lemmatizer = Lemmatizer(learn(corpus(prefixing, SEEN), earlier=saved))
+    assert lemmatize(lemmatizer, rows) == [row[2] for row in rows]
 
 
 def test_lemmatizing_needs_no_scipy():

@@ -19,7 +19,7 @@ from swiftjax.model.dropout import Noise
 from swiftjax.model.layers import Convolution, Distinct
 from swiftjax.model.matmul import matmul, precision
 from swiftjax.model.network import Network
-from swiftjax.model.recurrent import LSTM, SRU, Bidirectional
+from swiftjax.model.recurrent import LSTM, SRU, Bidirectional, Clipped
 from swiftjax.model.scorers import BiaffineScorer, MoveShape
 from swiftjax.storage.models import BUNDLED, load_model, save_model
 from swiftjax.support.spans import Spans
@@ -33,16 +33,27 @@ BEGINS = np.array([[1], [0], [0], [1], [1], [0], [0]], bool)
 SENTENCES = [slice(0, 3), slice(3, 4), slice(4, 7)]
 
 
-def textbook_lstm(layer, x):
+def lstm_step(gates, memory):
+    i, f, o, g = jnp.split(gates, 4, axis=1)
+    memory = jax.nn.sigmoid(f + 1) * memory + jax.nn.sigmoid(i) * jnp.tanh(g)
+    return jax.nn.sigmoid(o) * jnp.tanh(memory), memory
+
+
+def clipped_step(gates, memory):
+    f, o, g = jnp.split(gates, 3, axis=1)
+    memory = jax.nn.hard_sigmoid(f) * memory + jax.nn.hard_sigmoid(-f) * jnp.clip(g / 1.5, -1, 1)
+    return jax.nn.hard_sigmoid(o) * memory, memory
+
+
+def textbook_lstm(layer, x, step=lstm_step):
     def one_way(cell, direction):
         outputs = [None] * len(x)
         for sentence in SENTENCES:
             hidden = memory = jnp.zeros((1, 4))
             for t in range(len(x))[sentence][::direction]:
                 gates = x[t] @ cell.project.kernel[...] + cell.project.bias[...]
-                i, f, o, g = jnp.split(gates + hidden @ cell.recurrent[...], 4, axis=1)
-                memory = jax.nn.sigmoid(f + 1) * memory + jax.nn.sigmoid(i) * jnp.tanh(g)
-                outputs[t] = hidden = jax.nn.sigmoid(o) * jnp.tanh(memory)
+                hidden, memory = step(gates + hidden @ cell.recurrent[...], memory)
+                outputs[t] = hidden
         return jnp.stack(outputs)
 
     return jnp.concatenate([one_way(layer.forward[0], 1), one_way(layer.backward[0], -1)], axis=-1)
@@ -53,13 +64,15 @@ def biased(cell):
     return jax.tree.map(lambda array: array + np.linspace(-1, 1, array.shape[-1], dtype="f"), layer)
 
 
-def test_the_lstm_and_its_gradient_match_the_textbook():
+@pytest.mark.parametrize(("cell", "step"), [(LSTM, lstm_step), (Clipped, clipped_step)])
+def test_a_cell_and_its_gradient_match_the_textbook(cell, step):
     def value_and_gradient(function):
         weights = np.random.default_rng(1).normal(size=(7, 1, 8))
         summed = jax.value_and_grad(lambda *a: (function(*a) * weights).sum(), (0, 1))
-        return jax.jit(summed)(biased(LSTM), X)
+        return jax.jit(summed)(biased(cell), 2 * X)
 
-    ours, expected = map(value_and_gradient, (lambda layer, x: layer(x, BEGINS), textbook_lstm))
+    ours = value_and_gradient(lambda layer, x: layer(x, BEGINS))
+    expected = value_and_gradient(lambda layer, x: textbook_lstm(layer, x, step))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), ours, expected)
 
 
@@ -69,7 +82,7 @@ def test_the_joined_product_in_bfloat16_is_the_same_lstm():
     assert 0 < abs(found - textbook_lstm(biased(LSTM), X)).max() < 0.02
 
 
-@pytest.mark.parametrize("cell", [LSTM, SRU])
+@pytest.mark.parametrize("cell", [LSTM, Clipped, SRU])
 def test_looking_up_the_projection_equals_computing_it(cell):
     layer, places = biased(cell), np.array([[2], [0], [2], [1], [1], [3], [0]])
     looked_up = layer(Distinct(jnp.asarray(X[:, 0]), places), BEGINS)

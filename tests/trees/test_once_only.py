@@ -34,7 +34,8 @@ def star(*labels):
 
 
 def learnt(trees, earlier=()):
-    return build_vocabulary(Config(once_only=True), trees, once_only=earlier).once_only
+    known = Vocabulary({}, None, {}, [], [], [], None, list(earlier))
+    return build_vocabulary(Config(once_only=True), trees, earlier=known).once_only
 
 
 def test_the_treebank_decides_which_relations_are_once_only():

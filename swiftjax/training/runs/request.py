@@ -11,7 +11,7 @@ from typing import Any
 from swiftjax.config import NETWORK_SETTINGS, PRESETS, SYSTEM_SETTINGS, Config, flag
 from swiftjax.errors import SwiftjaxError
 from swiftjax.storage.models import load_model
-from swiftjax.storage.runs import RECORD, Data, Run, Unset, check_unused
+from swiftjax.storage.runs import INIT, RECORD, Data, Run, Unset, check_unused
 from swiftjax.systems.registry import configured, settings_of
 
 SAMPLE = Path(__file__).parents[2] / "data" / "sample.conllu"
@@ -21,9 +21,9 @@ _FOR_THE_SAMPLE: dict[str, Any] = {"batch_size": 256, "epochs": 30}
 _BY_EPOCHS_ALONE = {"epoch_updates": 0, "patience": 0}
 _FOR_FINE_TUNING: dict[str, Any] = {
     **_BY_EPOCHS_ALONE,
-    # The model keeps those that it has, which a little new data could not replace.
+    # The model keeps the one that it has, which a little new data could not replace.
     "splitter": False,
-    "lemmas": False,
+    "lemmas": True,
     "epochs": 5,
     "learning_rate": 1e-3,
     "schedule": "linear",
@@ -91,6 +91,8 @@ class Request:
             config = Config(**self._preset(on_sample=not self.data.train) | given)
         if config.encoder and self.data.vectors:
             raise SwiftjaxError("--encoder takes the place of --vectors")
+        if self.data.lexicon and not config.lemmas:
+            raise SwiftjaxError("--lexicon needs --lemmas")
         system = configured(config)
         if config.explore and not system.has_dynamic_oracle:
             raise SwiftjaxError(
@@ -121,7 +123,8 @@ class Request:
                 raise SwiftjaxError(
                     f"{self.data.init}: it has {fixed}, and --init cannot change that"
                 )
-        return replace(old, **_FOR_FINE_TUNING | given)
+        later: dict[str, Any] = dict.fromkeys(self.unset.get(INIT, ()), False)
+        return replace(old, **_FOR_FINE_TUNING | later | given)
 
     def _new(self, folder: Path | None) -> Run:
         config = self.config()

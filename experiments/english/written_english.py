@@ -10,7 +10,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from swiftjax.splitter.gold_text import GoldParagraph, GoldToken
-from swiftjax.splitter.variants import Tokens, with_other_quotes
+from swiftjax.splitter.variants import Tokens
 
 _EDITED_SHARE = 0.4
 
@@ -40,6 +40,9 @@ _ALSO_WORDS = "no no No art sec fig max min tab app ex sat sun".split()
 _SAYING = """asked said cried shouted replied whispered wondered yelled added demanded""".split()
 _EMOJI = [*"🙂😂🍕🎉🔥🙏😍🚀✨", "👍🏽", "❤️", "👨\u200d👩", "🇫🇷"]
 _SUPERSCRIPTS = "¹²³⁴⁵⁶⁷⁸⁹"
+_POSSESSIVES = """my your his her our their""".split()
+_PRESENT_VERBS = """is has was makes gives takes helps allows gets keeps puts needs shows says wants
+comes means gave made took""".split()
 _STOPS = (".", "!", "?")
 
 
@@ -129,9 +132,34 @@ def _contract(tokens: Tokens, rng: random.Random) -> Tokens:
         return tokens
     place = rng.choice(places)
     host = rng.choice([tokens[place].form] * 3 + [f"O'{rng.choice(_NAMES)}"])
-    words = rng.choice([(host, rng.choice(_CLITICS)), (rng.choice(_NEGATED), "n't")])
+    words: tuple[str, ...] = rng.choice(
+        [(host, rng.choice(_CLITICS)), (rng.choice(_NEGATED), "n't")]
+    )
+    if words[1] in ("n't", "'d", "'ll") and rng.random() < 0.25:
+        words += ("'ve",)
     tokens = [*tokens[:place], GoldToken("".join(words), True, words), *tokens[place + 1 :]]
     return _shout(tokens, rng) if rng.random() < 0.3 else tokens
+
+
+def _spell_rightly(tokens: Tokens, rng: random.Random) -> Tokens:
+    """EWT has these words mostly or only as typos, for `it's`, `let's`, `won't` and the like."""
+    options = []
+    for place in _word_places(tokens):
+        before, word = tokens[place - 1].form.lower() if place else "", tokens[place].form
+        if word.lower() in _POSSESSIVES or word.lower() == "the":
+            options += [(place, "Its" if word.istitle() else "its")] * (2 if place else 20)
+        elif word in _PRESENT_VERBS and before.isalpha():
+            options += [(place, "lets")] * 2
+        elif before in _POSSESSIVES and word.islower():
+            options.append(
+                (place, rng.choice(["wont", "wont", "cant", "id", "ill", "shell", "well"]))
+            )
+        elif before in ("is", "was", "are", "were") and word.islower():
+            options.append((place, rng.choice(["wont to", "ill", "well", "wed"])))
+    if not options:
+        return tokens
+    place, text = rng.choice(options)
+    return [*tokens[:place], *_phrase(text), *tokens[place + 1 :]]
 
 
 def _interrupt(tokens: Tokens, rng: random.Random) -> Tokens:
@@ -170,7 +198,7 @@ def _drop_spaces(tokens: Tokens, rng: random.Random) -> Tokens:
 def _shout(tokens: Tokens, rng: random.Random) -> Tokens:
     return [
         GoldToken(form.upper(), space, tuple(word.upper() for word in words))
-        for form, space, words in tokens
+        for form, space, words, _ in tokens
     ]
 
 
@@ -221,6 +249,7 @@ _EDITS: list[Callable[[Tokens, random.Random], Tokens]] = [
     *[_replace_word] * 8,
     *[_new_ending] * 7,
     *[_interrupt, _abbreviate, _drop_spaces] * 2,
+    *[_spell_rightly] * 3,
     *[_contract, _quote_word, _shout],
 ]
 
@@ -232,4 +261,4 @@ def edited(paragraph: GoldParagraph, rng: random.Random) -> GoldParagraph:
     ]
     if rng.random() < 0.06 and sentences[0][0].form.istitle():
         sentences[0] = _as_item(sentences[0], rng)
-    return [*map(with_other_quotes, sentences)] if rng.random() < 0.2 else sentences
+    return sentences

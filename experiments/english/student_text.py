@@ -1,7 +1,7 @@
 """Gather openly licensed English for a teacher to label, one tokenised sentence a line.
 
-The corpora are those of conda-forge's `nltk_data`, and sentences from Wikipedia. The bundled model's
-card has their licences.
+The corpora are those of conda-forge's `nltk_data`, and four files of other text. The card of `en-fast`
+has their licences.
 """
 
 import argparse
@@ -29,10 +29,15 @@ _GARBLED = re.compile(r"\ufffd|/ /|\b\w \. \w \.| \. com\b")
 _SHARED_RUN = 8
 """A sentence that has this many words in a row in common with a held-out one is left out."""
 _NOVELS = "austen", "bryant", "burgess", "carroll", "chesterton", "edgeworth", "melville"
-_LEFT_OUT_OF_HEADLINES = re.compile(r"(?i)\b(an?|the|is|are|was|were|ha(s|ve) been) | ?\.$")
-_NOT_IN_HEADLINES = re.compile(
-    r"(?i)\b(i|you|he|she|it|we|they|there|this|that|these|my|your|him|her|them|but|had)\b|[`\"()]"
+_GIVING = re.compile(
+    r"(?i)\b(g[ia]ve[ns]?|giving|(offer|award|grant|hand|show|ask|allow|cost|afford|mail|earn|wish)(s|ed|ing)?"
+    r"|(owe|promise|charge|save|serve|fine|spare)[sd]?|sen[dt]s?|len[dt]s?|teach(es)?|taught|tells?|told"
+    r"|pays?|paid|sells?|sold|buys?|bought|brings?|brought|feeds?|fed|den(y|ies|ied)) "
+    r"(?!(to|that|by|in|on|for|of|as|with|at|up|out|from|about|if|how|what|and|away|off|back)\b)"
+    r"(?:(?!(?:to|that|by|in|on|for|of|as|with|at|from|about|and|or|is|was)\b)[\w'-]+ ){1,3}"
+    r"(an?|the|some|his|her|their|its|no|more|any|\$?\d+) "
 )
+_LONG_COORDINATION = re.compile(r"(,[^,]{2,40}){2} (and|or) ")
 
 
 def _texts(corpora: Path, pattern: str) -> Iterator[str]:
@@ -63,52 +68,42 @@ def _sentences(paragraphs: Iterable[str]) -> Iterator[str]:
     return (tree.text for trees in _split(plain, "text") for tree in trees)
 
 
-def headlines(sentences: Iterable[str]) -> Iterator[str]:
-    """Write short, impersonal sentences as a newspaper would, half of them with capitals."""
-    for number, sentence in enumerate(sentences):
-        if 6 <= sentence.count(" ") <= 16 and not _NOT_IN_HEADLINES.search(sentence):
-            words = (
-                _LEFT_OUT_OF_HEADLINES.sub("", sentence.strip()).replace(" will ", " to ").split()
-            )
-            yield " ".join(
-                word[0].upper() + word[1:] if not place or (number % 2 and len(word) > 3) else word
-                for place, word in enumerate(words)
-            )
-
-
-def long_coordinations(sentences: Iterable[str]) -> Iterator[str]:
-    return filter(re.compile(r"(,[^,]{2,40}){2} (and|or) ").search, sentences)
-
-
-def sources(corpora: Path, wikipedia: Path) -> dict[str, tuple[Iterable[str], int]]:
+def sources(corpora: Path, more_text: Path) -> dict[str, tuple[Iterable[str], int]]:
     """Return each one's sentences, and the most words to take."""
 
     def matches(pattern: str, files: str) -> Iterator[str]:
         for text in _texts(corpora, files):
             yield from map(html.unescape, re.findall(pattern, text, re.MULTILINE))
 
+    def lines(name: str) -> list[str]:
+        return lzma.decompress((more_text / name).read_bytes()).decode().splitlines()
+
     framenet = sorted(set(matches(r"<text>(.+)</text>", "framenet_v17/lu/*.xml")))
     novels = (text for author in _NOVELS for text in _texts(corpora, f"gutenberg/{author}-*"))
+    films = list(matches(r"^.+", "movie_reviews/*/*.txt"))
     return {
         "MASC": (_masc(corpora), 600_000),
-        "Wikipedia": (lzma.decompress(wikipedia.read_bytes()).decode().splitlines(), 500_000),
-        "FrameNet": (framenet, 600_000),
-        "long coordinations": (long_coordinations(framenet), 120_000),
-        "headlines": (headlines(framenet), 90_000),
-        "fiction": (_sentences(part for text in novels for part in text.split("\n\n")), 250_000),
+        "Wikipedia": (lines("wikipedia.tok.xz"), 450_000),
+        "news": (_sentences(lines("news.txt.xz")), 280_000),
+        "questions": (lines("questions.lines.xz"), 170_000),
+        "instructions": (lines("instructions.lines.xz"), 130_000),
+        "FrameNet": (framenet, 700_000),
+        "long coordinations": (filter(_LONG_COORDINATION.search, framenet), 110_000),
+        "verbs of giving": (filter(_GIVING.search, framenet + films), 130_000),
+        "fiction": (_sentences(part for text in novels for part in text.split("\n\n")), 230_000),
         "product reviews": (matches(r"##(.+)", "product_reviews_?/*.txt"), 200_000),
         "comparative sentences": (matches(r"^\w.+", "comparative_sentences/labeled*"), 150_000),
-        "pros and cons": (matches(r"<(?:Pros|Cons)>(.+)</", "pros_cons/Integrated*"), 60_000),
-        "film reviews": (matches(r"^.+", "movie_reviews/*/*.txt"), 150_000),
-        "State of the Union": (_sentences(matches(r"^.+", "state_union/*.txt")), 80_000),
-        "WordNet": (matches(r'; "([^"]+)"', "wordnet/data.*"), 100_000),
+        "pros and cons": (matches(r"<(?:Pros|Cons)>(.+)</", "pros_cons/Integrated*"), 100_000),
+        "film reviews": (films, 280_000),
+        "State of the Union": (_sentences(matches(r"^.+", "state_union/*.txt")), 100_000),
+        "WordNet": (matches(r'; "([^"]+)"', "wordnet/data.*"), 200_000),
     }
 
 
 def _rejoined(sentence: str) -> str:
     """Some corpora come cut into words, as the Penn Treebank cuts them."""
-    sentence = re.sub(r"``|''|`", '"', sentence)
-    return re.sub(r"(?i) (n?['’]) ?(s|m|d|t|re|ve|ll)\b", r"\1\2", sentence)
+    sentence = re.sub(r"``|''|`|[“”]", '"', re.sub("[‘’]", "'", sentence))
+    return re.sub(r"(?i) (n?') ?(s|m|d|t|re|ve|ll)\b", r"\1\2", sentence)
 
 
 def fingerprints(words: list[str]) -> set[str]:
@@ -136,30 +131,29 @@ def main() -> None:
     parser.add_argument("corpora", type=Path, help="the folder nltk_data/corpora")
     parser.add_argument("output", type=Path)
     parser.add_argument("--exclude", type=Path, nargs="+", required=True, help="dev and test trees")
-    parser.add_argument("--wikipedia", type=Path, required=True, help="a sentence a line, in .xz")
-    parser.add_argument("--words", type=int, required=True, help="the size of the sample to write")
+    parser.add_argument("--text", type=Path, required=True, help="the folder of the other files")
     parser.add_argument("--held-out", type=Path, help="a folder for other sentences of each source")
     arguments = parser.parse_args()
     held_out = (tree for path in arguments.exclude for tree in read_trees(path))
     excluded = {mark for tree in held_out for mark in fingerprints(list(tree.forms))}
     origins: dict[str, str] = {}
-    for name, (sentences, most) in sources(arguments.corpora, arguments.wikipedia).items():
+    for name, (sentences, most) in sources(arguments.corpora, arguments.text).items():
         if not (chosen := list(choose(sentences, most, excluded))):
             sys.exit(f"{arguments.corpora}: found no sentences of {name}")
         origins |= dict.fromkeys((" ".join(words) + "\n" for words in chosen), name)
     lines, counts, spare = [], Counter[str](), defaultdict[str, list[str]](list)
     for line in random.Random(0).sample([*origins], len(origins)):
-        if counts.total() < arguments.words:
+        if len(spare[origins[line]]) < _HELD_OUT:
+            spare[origins[line]].append(line)
+        else:
             lines.append(line)
             counts[origins[line]] += len(line.split())
-        else:
-            spare[origins[line]].append(line)
     write_bytes(arguments.output, "".join(lines).encode())
     if arguments.held_out:
         arguments.held_out.mkdir(exist_ok=True)
         for name, others in spare.items():
             path = arguments.held_out / f"{name.replace(' ', '-')}.tok"
-            write_bytes(path, "".join(others[-_HELD_OUT:]).encode())
+            write_bytes(path, "".join(others).encode())
     for name, count in [*counts.most_common(), ("In all", counts.total())]:
         print(f"{name}: {count:,} words")
 

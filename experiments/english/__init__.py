@@ -1,0 +1,1 @@
+"""The recipes of the English models in the package."""

@@ -1,0 +1,38 @@
+"""Learn the splitter and the lemmas that the English models share, and give them to a model."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+from experiments.english import wordnet
+from experiments.english.written_english import edited
+from swiftjax.formats.treebank import read_trees
+from swiftjax.lemmatizer.learning import learn_lemmas
+from swiftjax.splitter.gold_text import gold_text
+from swiftjax.splitter.learning import SplitterRecipe, learn_splitter
+from swiftjax.storage.models import Model, Parts, load_model, save_model
+
+RECIPE = SplitterRecipe(copies=10, most_updates=12_000, smoothing=0, edit=edited)
+
+
+def english_lemmas(model: Model, train: Path, words: Path) -> Parts:
+    trees = list(read_trees(train))
+    tags = {tags for tree in trees for tags in zip(tree.upos, tree.xpos, tree.feats, strict=True)}
+    dictionary = wordnet.dictionary(words, model.vocabulary, sorted(tags))
+    return learn_lemmas(lambda: trees, replace(model, parts={}), dictionary)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=Path, help="its folder")
+    parser.add_argument("--train", type=Path, required=True, help="EWT's training file")
+    parser.add_argument("--wordnet", type=Path, required=True)
+    arguments = parser.parse_args()
+    model = load_model(arguments.model)
+    parts = english_lemmas(model, arguments.train, arguments.wordnet)
+    parts |= learn_splitter(gold_text(lambda: read_trees(arguments.train)), recipe=RECIPE)
+    save_model(replace(model, parts=parts), arguments.model)
+
+
+if __name__ == "__main__":
+    main()

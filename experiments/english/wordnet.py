@@ -1,0 +1,54 @@
+"""What the English models take from WordNet 3.0: its words, its irregular forms, and who is a person."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from swiftjax.lemmatizer.learning import Dictionary, examples_of
+from swiftjax.storage.vocabulary import Vocabulary
+
+_FILES = {"NOUN": "noun", "VERB": "verb", "ADJ": "adj", "ADV": "adv"}
+_UNINFLECTED = ("NN", "VB", "JJ", "RB")
+_PEOPLE = "1:18"
+"""Nouns, in the file noun.person."""
+
+
+def _rows(path: Path) -> Iterator[list[str]]:
+    """Leave out the licence, whose lines are indented, and all that is not one plain word."""
+    for line in path.read_text(encoding="utf-8").splitlines():
+        if line.partition(" ")[0].isalpha():
+            yield line.split()
+
+
+def lemmas(folder: Path, upos: str) -> dict[str, int]:
+    """Each has the number of its senses that were met in a corpus."""
+    return {row[0]: int(row[5 + int(row[3])]) for row in _rows(folder / f"index.{_FILES[upos]}")}
+
+
+def people(folder: Path) -> set[str]:
+    """Return the nouns whose first sense is a person."""
+    senses = (line.split() for line in (folder / "index.sense").read_text().splitlines())
+    keys = (key.split("%") for key, _, number, _ in senses if number == "1")
+    return {word for word, kind in keys if kind.startswith(_PEOPLE)}
+
+
+def dictionary(folder: Path, vocabulary: Vocabulary, tags: Sequence[Sequence[str]]) -> Dictionary:
+    """`tags` are the sets of UPOS, XPOS and FEATS that words have."""
+    inflections: dict[tuple[str, ...], float] = {}
+    known: dict[tuple[str, ...], float] = {}
+    for upos, name in _FILES.items():
+        senses = lemmas(folder, upos)
+        common = {
+            word
+            for line in (folder / f"data.{name}").read_text(encoding="utf-8").splitlines()
+            if line[0].isdigit()
+            for word in line.split()[4 : 4 + 2 * int(line.split()[3], 16) : 2]
+        }
+        words = senses.keys() & {word.partition("(")[0] for word in common}
+        known |= {(word, word, upos, "", ""): 1 for word in sorted(words)}
+        bare = [some for some in tags if some[0] == upos and some[1] in _UNINFLECTED]
+        for form, *options in _rows(folder / f"{name}.exc"):
+            if options := [option for option in options if option in words]:
+                inflections[form, max(options, key=senses.__getitem__), upos, "", ""] = 0.5
+                # `saw` is a verb of its own too, but only where its tags say that it is not inflected.
+                inflections |= {(form, form, *some): 0.01 for some in bare if form in words}
+    return Dictionary(examples_of(inflections, vocabulary), examples_of(known, vocabulary))

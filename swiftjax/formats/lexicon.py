@@ -1,0 +1,44 @@
+"""Read a user's lexicon: lines of a form, a UPOS and a lemma."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from swiftjax.errors import InputError, SwiftjaxError
+from swiftjax.formats.lines import NOT_UTF8, check_start, whole_lines
+from swiftjax.formats.streams import name_of, read_pieces
+
+ANY_UPOS = "_"
+_UNIVERSAL = (
+    "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X".split()
+)
+
+
+def read_lexicon(path: Path, tags: Collection[str]) -> list[tuple[str, str, str]]:
+    """A UPOS must be one of UD's, or among a model's own `tags`."""
+    entries, source, known = [], name_of(path), {*_UNIVERSAL, *tags, ANY_UPOS}
+    for line, text in _lines(path):
+        fields = [field.strip() for field in text.strip().split("\t" if "\t" in text else None)]
+        if not any(fields):
+            continue
+        if len(fields) != 3 or not all(fields):
+            cause = "expected a form, a UPOS and a lemma, with tabs between them"
+            raise InputError(source, line, cause)
+        form, upos, lemma = fields
+        if upos not in known:
+            cause = f"{upos[:20]!r} is not a UPOS, such as NOUN, or {ANY_UPOS} for any"
+            raise InputError(source, line, cause)
+        entries.append((form, upos, lemma))
+    if not entries:
+        raise SwiftjaxError(f"{source}: the lexicon is empty")
+    return entries
+
+
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    source = name_of(path)
+    for data, first_line in whole_lines(read_pieces(path), source, at_any_line=True):
+        check_start(data, source)
+        for line, text in enumerate(data.splitlines(), first_line):
+            try:
+                yield line, text.decode("utf-8-sig")
+            except UnicodeDecodeError:
+                raise InputError(source, line, NOT_UTF8) from None
