@@ -95,8 +95,8 @@ parity:
 WORK = build/model
 CORPORA = $(WORK)/nltk/lib/nltk_data/corpora
 RECIPE = $(BIN)/python -m experiments.english
-STUDENT_DATA = --train $(GOLD) $(GOLD) $(GOLD) $(WORK)/edited.conllu --vectors $(WORK)/vectors.txt
-STUDENT = $(BIN)/swiftjax train $(STUDENT_DATA) --dev $(DEV) --resume --devices 1 --no-splitter --no-lemmas \
+STUDENT = $(BIN)/swiftjax train --train $(GOLD) $(GOLD) $(GOLD) $(WORK)/edited.conllu --dev $(DEV) \
+  --vectors $(WORK)/vectors.txt --resume --devices 1 --no-splitter --no-lemmas \
   --no-pseudo-projective --float16-weights --min-count 14 --batch-size 2048 --weight-decay 0.02 $(FLAGS)
 bundle = $(RECIPE).bundle $(WORK)/$(1) $(2) --train $(GOLD) --dev $(DEV)
 
@@ -108,15 +108,13 @@ model: fast-model balanced-model
 
 fast-model: $(WORK)/edited.conllu $(WORK)/vectors.txt
 	$(STUDENT) --out $(WORK)/fast --epochs 24 --learning-rate 0.005 --dropout 0.1
-	$(RECIPE).rare_words $(WORK)/fast $(WORK)/fast-refitted $(STUDENT_DATA)
-	$(RECIPE).parts $(WORK)/fast-refitted --train $(GOLD) --wordnet $(CORPORA)/wordnet
-	$(call bundle,fast-refitted,en-fast)
+	$(RECIPE).parts $(WORK)/fast --train $(GOLD) --wordnet $(CORPORA)/wordnet
+	$(call bundle,fast,en-fast) --words $(WORK)/vectors.txt
 
 balanced-model: $(WORK)/edited.conllu $(WORK)/vectors.txt
 	$(STUDENT) --out $(WORK)/balanced --epochs 12 --learning-rate 0.003 --dropout 0.2 \
 	  --hidden-size 128 --parser-layers 3 --dense-size 128 --bfloat16
-	$(RECIPE).rare_words $(WORK)/balanced $(WORK)/balanced-refitted $(STUDENT_DATA)
-	$(call bundle,balanced-refitted,en-balanced)
+	$(call bundle,balanced,en-balanced) --words $(WORK)/vectors.txt
 
 $(WORK)/vectors.txt: $(WORK)/silver.conllu
 	$(RECIPE).vectors $@ --train $(GOLD) $<

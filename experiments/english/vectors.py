@@ -14,7 +14,6 @@ from swiftjax.model.adapters import ready_model
 from swiftjax.support.files import write_bytes
 
 _MOST_WORDS = 45_000
-"""In float16, with the rest of `en-fast`, they take about 15 MB."""
 _SPREAD = 0.25
 
 

@@ -31,6 +31,16 @@ def people(folder: Path) -> set[str]:
     return {word for word, kind in keys if kind.startswith(_PEOPLE)}
 
 
+def _with_silent_e(verbs: set[str], listed: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Add the forms that two verbs could have. `fined` is not of `fin`, which has `finned`."""
+    return {
+        stem + ending: [stem + "e"] + [stem] * (stem + stem[-1] + ending not in listed)
+        for stem in sorted(verbs)
+        if stem + "e" in verbs and stem[-1] not in "aeiouy"
+        for ending in ("ed", "ing")
+    } | listed
+
+
 def dictionary(folder: Path, vocabulary: Vocabulary, tags: Sequence[Sequence[str]]) -> Dictionary:
     """`tags` are the sets of UPOS, XPOS and FEATS that words have."""
     inflections: dict[tuple[str, ...], float] = {}
@@ -46,9 +56,12 @@ def dictionary(folder: Path, vocabulary: Vocabulary, tags: Sequence[Sequence[str
         words = senses.keys() & {word.partition("(")[0] for word in common}
         known |= {(word, word, upos, "", ""): 1 for word in sorted(words)}
         bare = [some for some in tags if some[0] == upos and some[1] in _UNINFLECTED]
-        for form, *options in _rows(folder / f"{name}.exc"):
-            if options := [option for option in options if option in words]:
-                inflections[form, max(options, key=senses.__getitem__), upos, "", ""] = 0.5
+        listed = {form: options for form, *options in _rows(folder / f"{name}.exc")}
+        for form, options in (_with_silent_e(words, listed) if upos == "VERB" else listed).items():
+            # A shorter noun is more often an acronym, as `dui` is.
+            if (options := [one for one in options if one in words]) and len(form) > 3 * (upos == "NOUN"):
+                lemma = options[0] if upos == "NOUN" else max(options, key=senses.__getitem__)
+                inflections[form, lemma, upos, "", ""] = 0.5
                 # `saw` is a verb of its own too, but only where its tags say that it is not inflected.
                 inflections |= {(form, form, *some): 0.01 for some in bare if form in words}
     return Dictionary(examples_of(inflections, vocabulary), examples_of(known, vocabulary))

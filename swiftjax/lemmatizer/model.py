@@ -15,6 +15,7 @@ from swiftjax.support.spans import Spans, distinct_keys, rolled
 
 _FEW_WORDS = 64
 """Too few for finding the distinct ones to pay."""
+_SURE = np.float32(100)
 
 
 def is_never_added(character: str) -> bool:
@@ -30,11 +31,10 @@ def _never_added_counts(spans: Spans) -> Int[np.ndarray, " strings"]:
     return totals[spans.ends] - totals[spans.starts]
 
 
-def _has_mixed_case(words: TaggedForms, dotless: bool) -> Bool[np.ndarray, " words"]:
+def _has_mixed_case(
+    forms: Spans, is_upper: Bool[np.ndarray, " characters"], is_lower: Bool[np.ndarray, " characters"]
+) -> Bool[np.ndarray, " words"]:
     """Such as `pH` and `GPUs`, whose capitals no sentence's start or heading explains."""
-    forms = words.forms
-    lower, upper = in_both_cases(forms.codes, dotless)
-    is_upper, is_lower = forms.codes != lower, forms.codes != upper
     after_letter = is_upper & rolled(is_upper | is_lower, 1)
     inner, small = (np.append(0, flags.cumsum()) for flags in (after_letter, is_lower))
     seconds = np.minimum(forms.starts + 1, forms.ends)
@@ -89,10 +89,16 @@ class Lemmatizer:
         found = self._edits.candidates(words)
         _, known = find(self._facts, lemma_facts(found.keys, tags[0][found.words], cased=False))
         scores = self._edit_weights.take(edit_features(self._edits, words, found, known)).sum(0)
+        lower, upper = in_both_cases(forms.codes, self._dotless)
+        is_upper, is_lower = forms.codes != lower, forms.codes != upper
+        # The small letters after an acronym are its ending, though `GPUs` ends as `virus` does.
+        opens_ending = is_lower & rolled(is_upper & rolled(is_upper, 1), 1)
+        is_inside = (found.ends < forms.ends[found.words]) & (found.ends - found.starts > 1)
+        scores += _SURE * (is_inside & opens_ending.take(found.ends, mode="clip"))
         results = self._edits.apply(forms, found.take(best_of_groups(found.words, scores)))
 
         keys = results.keys()
         _, known = find(self._facts, lemma_facts(keys, tags[0], cased=True))
         scores = self._casing_weights.take(casing_features(words, keys, known)).sum(0)
-        best = scores.argmax(0) * ~_has_mixed_case(words, self._dotless), np.arange(len(forms))
+        best = scores.argmax(0) * ~_has_mixed_case(forms, is_upper, is_lower), np.arange(len(forms))
         return Spans(results.codes, results.starts[best], results.ends[best])

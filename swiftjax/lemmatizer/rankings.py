@@ -22,6 +22,8 @@ _MOST_EXAMPLES = 60_000
 """Distinct words that the rankings learn from."""
 _WRONG_TAGS = 0.3
 """Unknown words are often tagged wrongly, so this share of the examples for edits are too."""
+_UNLISTED = 0.4
+"""A dictionary has nearly all of a treebank's words, but not a new text's. So this share ignore it."""
 _STEPS, _RATE, _MOMENTUM, _PENALTY = 30, 0.15, 0.7, 1.0
 
 
@@ -44,12 +46,14 @@ def learn_rankings(
         answers.forms.keys(),
     )
     owned, firsts = np.unique(told + owners, return_index=True)
-    facts, witnesses = np.unique(np.append(told.ravel()[firsts], more_facts), return_counts=True)
+    facts, witnesses = np.unique(told.ravel()[firsts], return_counts=True)
+    is_listed = np.random.default_rng(1).random(len(owners)) >= _UNLISTED
 
     def known(asked: UInt32[np.ndarray, "*n"], by: Int[np.ndarray, " n"]) -> Bool[np.ndarray, "*n"]:
         """A form is to seem new, so what only that form tells does not count."""
         places, there = find(facts, asked)
-        return witnesses[places] * there > find(owned, asked + owners[by])[1]
+        is_told = witnesses[places] * there > find(owned, asked + owners[by])[1]
+        return is_told | np.isin(asked, more_facts) & is_listed[by]
 
     sample = np.sort(random.permutation(len(owners))[:_MOST_EXAMPLES])
     pairs = zip(*(side.lowered().take(sample).strings() for side in (words, answers)), strict=True)
@@ -74,7 +78,7 @@ def learn_rankings(
         CASING_BITS,
     )
     return {
-        "lemma_facts": facts,
+        "lemma_facts": np.union1d(facts, more_facts),
         "rules": rules,
         "edit_weights": edit_weights,
         "casing_weights": casing_weights,
