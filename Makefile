@@ -82,8 +82,8 @@ latin: $(VENV)/installed
 	$(BIN)/python $(SWEEP) --treebank $(LATIN) --out experiments/results/$@ $(FLAGS)
 
 build/local-model/weights.safetensors: | $(VENV)/installed
-	$(BIN)/swiftjax train --treebank $(EWT) --no-pseudo-projective --scorer additive --devices 1 --out $(@D).partial --resume \
-	  --tag-columns upos xpos --epochs 20 --no-splitter --no-lemmas --no-once-only --no-sparse-updates
+	$(BIN)/swiftjax train --treebank $(EWT) --no-pseudo-projective --architecture lstm --scorer additive --devices 1 --out $(@D).partial --resume \
+	  --tag-columns upos xpos --epochs 20 --no-splitter --no-lemmas --no-once-only --no-agreement --no-sparse-updates
 	mv $(@D).partial $(@D)
 
 parity:

@@ -57,9 +57,9 @@ def test_it_finds_the_noun_chunks_and_keeps_the_flags_that_are_set():
     nlp = pipeline(tags="upos")
     for text, chunks in {
         "The cook put a lid on the pot.": ["The cook", "a lid", "the pot"],
-        "Mary Smith gave her very old friend two chicken sandwiches.": [
+        "Mary Smith gave his very old friend two chicken sandwiches.": [
             "Mary Smith",
-            "her very old friend",
+            "his very old friend",
             "two chicken sandwiches",
         ],
     }.items():

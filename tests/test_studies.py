@@ -52,7 +52,8 @@ def test_a_study_asks_for_just_what_its_saved_results_hold(name):
     study = gather(RESULTS / name)
     assert not study.unfinished
     # A continued model takes these from the one before it, where the stand-in has its own.
-    names = "scorer min_count tag_columns dropout word_dropout batch_size float16_weights"
+    names = "architecture scorer min_count tag_columns dropout word_dropout batch_size"
+    names += " float16_weights weight_decay"
     inherited = {name: getattr(Config, name) for name in names.split()}
     jobs = [
         replace(job, config=replace(job.config, **inherited)) if job.data.init else job

@@ -39,7 +39,9 @@ def with_fewer_words(model: Model, falling: Sequence[str]) -> Model:
     features, dropped = model.vocabulary.features, set(falling[_MOST_WORDS:])
     is_kept = [word not in dropped for word in features["lower"]]
     features = features | {"lower": list(compress(features["lower"], is_kept))}
-    weights = {name: array for name, array in model.weights.items() if name != "embedding.pretrained"}
+    weights = {
+        name: array for name, array in model.weights.items() if name != "embedding.pretrained"
+    }
     weights[_TABLE] = np.delete(weights[_TABLE], 1 + np.flatnonzero(~np.array(is_kept)), axis=0)
     vocabulary = replace(model.vocabulary, features=features, pretrained=None)
     return replace(model, vocabulary=vocabulary, weights=weights)
@@ -55,7 +57,9 @@ def main() -> None:
     arguments = parser.parse_args()
     model = held_to(load_model(arguments.model), arguments.train)
     if arguments.words:
-        model = with_fewer_words(model, [*read_vectors(arguments.words, model.config.embedding_size).rows])
+        model = with_fewer_words(
+            model, [*read_vectors(arguments.words, model.config.embedding_size).rows]
+        )
     dev, folder = list(read_trees(arguments.dev)), NAMED[arguments.name]
     model = measured(replace(model, measures={"dev": vars(dev_scores(model, dev))}), dev)
     folder.mkdir(exist_ok=True)

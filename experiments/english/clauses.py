@@ -53,7 +53,7 @@ def nested(tree: Sentence) -> list[Word]:
     def built(place: int) -> Word:
         left = tuple(built(child) for child in children[place + 1] if child < place)
         right = tuple(built(child) for child in children[place + 1] if child > place)
-        found.append(word := Word(*rows[place], left, right))
+        found.append(word := replace(Word(*rows[place]), left=left, right=right))
         return word
 
     built(children[0][0])

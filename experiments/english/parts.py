@@ -4,9 +4,12 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from experiments.english import wordnet
 from experiments.english.written_english import edited
 from swiftjax.formats.treebank import read_trees
+from swiftjax.lemmatizer.keys import pack, unpack
 from swiftjax.lemmatizer.learning import learn_lemmas
 from swiftjax.splitter.gold_text import gold_text
 from swiftjax.splitter.learning import SplitterRecipe, learn_splitter
@@ -22,6 +25,13 @@ def english_lemmas(model: Model, train: Path, words: Path) -> Parts:
     return learn_lemmas(lambda: trees, replace(model, parts={}), dictionary)
 
 
+def with_clitics_only(parts: Parts) -> Parts:
+    """EWT's other edits come from missing spaces, and would cut `Madonna` as they cut `gonna`."""
+    rules = np.reshape(unpack(parts["expansions"]["rules"]).strings(), (-1, 4)).tolist()
+    kept = [affix for rule in rules if rule[1].startswith(("'", "n't", "nt")) for affix in rule]
+    return parts | {"expansions": parts["expansions"] | {"rules": pack(kept)}}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="its folder")
@@ -31,7 +41,7 @@ def main() -> None:
     model = load_model(arguments.model)
     parts = english_lemmas(model, arguments.train, arguments.wordnet)
     parts |= learn_splitter(gold_text(lambda: read_trees(arguments.train)), recipe=RECIPE)
-    save_model(replace(model, parts=parts), arguments.model)
+    save_model(replace(model, parts=with_clitics_only(parts)), arguments.model)
 
 
 if __name__ == "__main__":

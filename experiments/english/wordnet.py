@@ -59,7 +59,9 @@ def dictionary(folder: Path, vocabulary: Vocabulary, tags: Sequence[Sequence[str
         listed = {form: options for form, *options in _rows(folder / f"{name}.exc")}
         for form, options in (_with_silent_e(words, listed) if upos == "VERB" else listed).items():
             # A shorter noun is more often an acronym, as `dui` is.
-            if (options := [one for one in options if one in words]) and len(form) > 3 * (upos == "NOUN"):
+            if (options := [one for one in options if one in words]) and len(form) > 3 * (
+                upos == "NOUN"
+            ):
                 lemma = options[0] if upos == "NOUN" else max(options, key=senses.__getitem__)
                 inflections[form, lemma, upos, "", ""] = 0.5
                 # `saw` is a verb of its own too, but only where its tags say that it is not inflected.

@@ -43,6 +43,8 @@ def run_stage(
     Unless it `waits`, a stage that has to compile does so in the background, and gives only the shapes
     of its outputs. With those as inputs, the next stage can be traced meanwhile.
     """
+    if any(one is None for one in inputs):  # The stage before was compiled, but could not yet run.
+        return [None] * len(stage.outputs)
     key: Any = stage.structure(model), stage, *(one.shape for one in inputs), device.device_kind
     with _finding:
         program = _program(key)

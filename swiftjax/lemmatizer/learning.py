@@ -36,7 +36,7 @@ Counts = Counter[tuple[Any, ...]]
 """Of a form, its target and its two `tag_keys`."""
 
 
-class Examples(NamedTuple):
+class FormsAndTargets(NamedTuple):
     forms: Sequence[str]
     tags: Mapping[str, Int[np.ndarray, " words"]]
     targets: Sequence[str]
@@ -47,17 +47,19 @@ class Examples(NamedTuple):
 class Dictionary(NamedTuple):
     """What is known of a language beside its treebank. It is taken on trust."""
 
-    inflections: Examples
+    inflections: FormsAndTargets
     """Their `times` are below 1, so that the treebank outvotes them."""
-    lemmas: Examples
+    lemmas: FormsAndTargets
     """The edit that gives one of these forms is favoured."""
 
 
-def examples_of(words: Mapping[tuple[str, ...], float], vocabulary: Vocabulary) -> Examples:
+def examples_of(words: Mapping[tuple[str, ...], float], vocabulary: Vocabulary) -> FormsAndTargets:
     """Each word is a form, a lemma and a tag for each of the vocabulary's columns."""
     forms, lemmas, *tags = map(list, zip(*words, strict=True))
     numbers = zip(vocabulary.tags, map(numbered, tags, vocabulary.tags.values()), strict=True)
-    return Examples(clean_strings(forms), dict(numbers), clean_strings(lemmas), [*words.values()])
+    return FormsAndTargets(
+        clean_strings(forms), dict(numbers), clean_strings(lemmas), [*words.values()]
+    )
 
 
 def learn_lemmas(
@@ -86,7 +88,7 @@ def learn_lemmas(
 
 
 def learn_lemmatizer(
-    examples: Examples,
+    examples: FormsAndTargets,
     dictionary: Dictionary | None = None,
     earlier: Mapping[str, np.ndarray] | None = None,
 ) -> dict[str, np.ndarray]:
@@ -110,7 +112,10 @@ def learn_lemmatizer(
 
 
 def _extended(
-    old: Mapping[str, np.ndarray], new: dict[str, np.ndarray], listed: Counts, examples: Examples
+    old: Mapping[str, np.ndarray],
+    new: dict[str, np.ndarray],
+    listed: Counts,
+    examples: FormsAndTargets,
 ) -> dict[str, np.ndarray]:
     """A form that was listed changes its target only under the tags that the examples give it.
 
@@ -131,7 +136,7 @@ def _extended(
     return {**kept, "lemma_facts": facts} | saved_lexicon(entries)
 
 
-def _counted(examples: Examples, respelt: Respelling) -> Counts:
+def _counted(examples: FormsAndTargets, respelt: Respelling) -> Counts:
     forms, targets = (respelt(Spans.of(side)).strings() for side in examples[:3:2])
     tags = tag_keys(examples.tags, len(forms)).tolist()
     entries = zip(forms, map(str.strip, targets), *tags, strict=True)

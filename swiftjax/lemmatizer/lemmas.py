@@ -62,6 +62,6 @@ def users_lexicon(path: Path, model: Model) -> Parts:
     ]
     forms, upos, lemmas = ([line[field] for line in reversed(lines)] for field in range(3))
     alone, tagged = _keys(Spans.of(as_looked_up(forms)), numbered(upos, tags))
-    keys = np.where(np.array(upos) == ANY_UPOS, alone, tagged).tolist()
+    keys = np.choose([tag == ANY_UPOS for tag in upos], [tagged, alone]).tolist()
     entries = dict(zip(keys, clean_strings(lemmas), strict=True))
     return {"lexicon": saved_lexicon((Lexicon(own).entries() if own else {}) | entries)}

@@ -35,7 +35,7 @@ class Lexicon:
         place = places[0]
         for level in range(1, len(keys)):
             place = np.where(listed[level], places[level], place)
-        return self._targets.take(self._numbers[place]), listed.any(0)
+        return self._targets.take(self._numbers[place]), np.any(listed, axis=0)
 
     def entries(self) -> Entries:
         targets = self._targets.take(self._numbers).strings()

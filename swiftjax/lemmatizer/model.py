@@ -32,7 +32,9 @@ def _never_added_counts(spans: Spans) -> Int[np.ndarray, " strings"]:
 
 
 def _has_mixed_case(
-    forms: Spans, is_upper: Bool[np.ndarray, " characters"], is_lower: Bool[np.ndarray, " characters"]
+    forms: Spans,
+    is_upper: Bool[np.ndarray, " characters"],
+    is_lower: Bool[np.ndarray, " characters"],
 ) -> Bool[np.ndarray, " words"]:
     """Such as `pH` and `GPUs`, whose capitals no sentence's start or heading explains."""
     after_letter = is_upper & rolled(is_upper | is_lower, 1)

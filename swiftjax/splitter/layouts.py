@@ -86,7 +86,9 @@ def _ending_lines(paragraph: GoldParagraph, ends: set[int]) -> GoldParagraph:
             at = end + token.space_after
             if " " in token.form:
                 letters = enumerate(token.form, start)
-                token = token._replace(form="".join("\n" if n in ends else c for n, c in letters))
+                token = token._replace(
+                    form="".join("\n" if c == " " and n in ends else c for n, c in letters)
+                )
             yield token._replace(space_after=True, ends_line=True) if end in ends else token
 
     return [[*laid_out(sentence)] for sentence in paragraph]

@@ -14,7 +14,7 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 from tqdm import trange
 
-from swiftjax.lemmatizer.learning import Examples, learn_lemmatizer
+from swiftjax.lemmatizer.learning import FormsAndTargets, learn_lemmatizer
 from swiftjax.model.dropout import Noise, dropout
 from swiftjax.model.matmul import precision
 from swiftjax.model.network import weights_of
@@ -79,7 +79,10 @@ def learn_splitter(
         return {"splitter": arrays}
     forms, words = zip(*text.expansions, strict=True)
     with waiting("Learning to expand multiword tokens"):
-        return {"splitter": arrays, "expansions": learn_lemmatizer(Examples(forms, {}, words))}
+        return {
+            "splitter": arrays,
+            "expansions": learn_lemmatizer(FormsAndTargets(forms, {}, words)),
+        }
 
 
 def _fit(

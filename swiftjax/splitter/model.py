@@ -130,7 +130,8 @@ class Splitter:
             ends_token |= np.isin(ends, text.word_breaks)
         opens_token = rolled(ends_token, 1)
         tokens = Spans(text.pieces.codes, starts[opens_token], ends[ends_token])
-        expansions = self._expansions(tokens, marks[ends_token] & EXPANDS > 0)
+        expands = (marks & EXPANDS > 0) & (atoms.kinds != Kind.ADDRESS)
+        expansions = self._expansions(tokens, expands[ends_token])
         ends_sentence = ends_sentence[ends_token]
         if not by_line:
             sizes = expansions.sizes(len(tokens)) if expansions else np.ones(len(tokens), np.intp)

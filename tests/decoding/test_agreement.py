@@ -90,9 +90,9 @@ def test_what_an_earlier_model_allowed_stays_allowed():
 @pytest.mark.usefixtures("quick_compiles")
 @pytest.mark.parametrize("scorer", ["factored", pytest.param("additive", marks=pytest.mark.slow)])
 def test_even_an_untrained_model_gives_only_what_goes_together(scorer):
-    trees = list(read_trees(SAMPLE))
+    trees = TREES[::-1] * 2
     model, seen = new_model(replace(CONFIG, scorer=scorer), trees), set(words_of(trees))
-    parser, sentences = Parser(model), [tree.forms for tree in trees[:10]]
+    parser, sentences = Parser(model), [tree.forms for tree in read_trees(SAMPLE)][:10]
     parses = parser.parse(sentences)
     assert {word[1:] for word in words_of(parses)} <= {word[1:] for word in seen}
     assert {(a.split()[0], b) for a, b, *_ in words_of(parses)} <= {

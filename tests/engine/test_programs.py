@@ -7,6 +7,9 @@ import pytest
 
 from swiftjax import Parser
 from swiftjax.engine import program_cache
+from swiftjax.engine.device_batch import empty_batch
+from swiftjax.engine.dispatch import Engine
+from swiftjax.engine.tuning import BatchShape
 from tests.helpers import python, random_model
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -104,3 +107,12 @@ def test_a_program_that_jaxs_own_cache_could_give_is_never_saved_broken(loaded):
     for model in (MODEL, second, second):
         program_cache._program.cache_clear()
         assert Parser(model).parse([["a"]])[0].heads == [0]
+
+
+def test_a_stage_may_be_compiled_already_while_the_one_before_it_is_not():
+    model = random_model("asw", labels=("only", "here"))
+    engine, shape = Engine(model), BatchShape(2, 16)
+    for distinct_words in (16, 32):  # Only the encoder's program depends on it.
+        batch = empty_batch(shape, distinct_words, len(model.config.features), False)
+        (found,) = engine.launch(batch, [engine.search()])
+        assert found["upos"].shape == shape

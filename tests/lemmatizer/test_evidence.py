@@ -8,7 +8,7 @@ import pytest
 
 from swiftjax.lemmatizer import learning
 from swiftjax.lemmatizer.keys import unpack
-from swiftjax.lemmatizer.learning import Examples, learn_lemmas, learn_lemmatizer
+from swiftjax.lemmatizer.learning import FormsAndTargets, learn_lemmas, learn_lemmatizer
 from swiftjax.lemmatizer.model import Lemmatizer
 from swiftjax.storage.models import NAMED, load_model
 from swiftjax.support.spans import Spans
@@ -20,7 +20,7 @@ PLAIN = [(stem + ending, stem) for stem in SEEN for ending in ("", "s")]
 
 def learn(pairs):
     forms, targets = zip(*pairs, strict=True)
-    return learn_lemmatizer(Examples(forms, {}, targets))
+    return learn_lemmatizer(FormsAndTargets(forms, {}, targets))
 
 
 def lemmas_of(saved, *forms):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from swiftjax.lemmatizer.learning import Dictionary, Examples, learn_lemmatizer
+from swiftjax.lemmatizer.learning import Dictionary, FormsAndTargets, learn_lemmatizer
 from swiftjax.lemmatizer.model import Lemmatizer
 from swiftjax.support.spans import Spans
 from tests.helpers import ROOT
@@ -28,7 +28,7 @@ ODD = ["a", "s", "S", "x" * 100_000 + "s", "\ud800", "\udc00s", "🙂", "🙂s",
 
 def examples(rows, times=()):
     forms, upos, lemmas = zip(*rows, strict=True)
-    return Examples(forms, {"upos": np.array(upos)}, lemmas, times)
+    return FormsAndTargets(forms, {"upos": np.array(upos)}, lemmas, times)
 
 
 def learn(rows, **more):
@@ -86,7 +86,9 @@ def test_tags_tell_homographs_apart_and_new_tags_are_harmless(saved):
 
 def test_finer_tags_outrank_upos():
     tags = {"upos": np.array([0, 0, 0]), "feats": np.array([1, 1, 2])}
-    lemmatizer = Lemmatizer(learn_lemmatizer(Examples(["lay"] * 3, tags, ["lay", "lay", "lie"])))
+    lemmatizer = Lemmatizer(
+        learn_lemmatizer(FormsAndTargets(["lay"] * 3, tags, ["lay", "lay", "lie"]))
+    )
     tags["feats"] = np.array([2, 1, 7])
     assert lemmatizer(Spans.of(["lay"] * 3), tags).strings() == ["lie", "lay", "lay"]
 
@@ -118,13 +120,15 @@ def test_a_new_ending_is_cut_where_endings_are_many():
 )
 def test_a_few_tokens_teach_how_to_expand_others(seen, unseen):
     words, wanted = seen.replace("|", "\t").split(" "), unseen.replace("|", "\t").split(" ")
-    lemmatizer = Lemmatizer(learn_lemmatizer(Examples(seen.replace("|", "").split(), {}, words)))
+    lemmatizer = Lemmatizer(
+        learn_lemmatizer(FormsAndTargets(seen.replace("|", "").split(), {}, words))
+    )
     assert lemmatizer(Spans.of(unseen.replace("|", "").split()), {}).strings() == wanted
 
 
 def test_expansion_may_change_letters_and_falls_back_to_the_token():
     lemmatizer = Lemmatizer(
-        learn_lemmatizer(Examples(["du", "dámelo"], {}, ["de\tle", "da\tme\tlo"]))
+        learn_lemmatizer(FormsAndTargets(["du", "dámelo"], {}, ["de\tle", "da\tme\tlo"]))
     )
     found = lemmatizer(Spans.of(["du", "dámelo", "other"]), {}).strings()
     assert found == ["de\tle", "da\tme\tlo", "other"]
@@ -146,7 +150,8 @@ def test_odd_strings_are_safe(saved):
     rows = [(form, NOUN, form) for form in ODD]
     blank = [("a", NOUN, " "), ("s", NOUN, "")]
     for lemmatizer in map(
-        Lemmatizer, [saved, learn(rows), learn(blank), learn_lemmatizer(Examples([], {}, []))]
+        Lemmatizer,
+        [saved, learn(rows), learn(blank), learn_lemmatizer(FormsAndTargets([], {}, []))],
     ):
         assert lemmatize(lemmatizer, []) == []
         assert lemmatize(lemmatizer, [("", NOUN)]) == [""]

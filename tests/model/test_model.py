@@ -11,10 +11,10 @@ from flax import nnx
 
 import swiftjax
 from swiftjax.config import PRESETS, Config
+from swiftjax.engine.search import Tagging
 from swiftjax.features.vectors import Vectors
 from swiftjax.features.vocabulary import build_vocabulary, featurizer
 from swiftjax.formats.treebank import read_trees
-from swiftjax.model.columns import WHOLE, Filled
 from swiftjax.model.dropout import Noise
 from swiftjax.model.layers import Convolution, Distinct
 from swiftjax.model.matmul import matmul, precision
@@ -200,23 +200,32 @@ def test_bfloat16_really_rounds_the_operands_but_not_the_sums():
             assert jax.jit(matmul)(a, b).item() == expected
 
 
+def tagging(model, column, x, filled):
+    """Return the tagger's program, and its arguments for rows of so many words."""
+    grid = np.zeros((3, *x.shape[1::-1]), np.int32)
+    grid[1, :, 0], grid[2, :, :filled] = filled, 1
+    stage = Tagging((column,), bfloat16=False)
+    return jax.jit(stage.function(model)), (stage.weights(model), x, grid, 0 * grid[:1])
+
+
 @pytest.mark.parametrize(
     ("column", "shape"), [("upos", (16, 3)), ("feats", (48, 3)), ("feats", (16, 1))]
 )
-def test_the_best_tags_are_those_with_the_highest_scores(column, shape):
+def test_with_no_agreement_the_best_tags_are_those_with_the_highest_scores(column, shape):
     model = load_model(BUNDLED)
+    model = replace(model, vocabulary=replace(model.vocabulary, agreement=None))
     kernel, bias = (
         model.weights[f"encoder.taggers.{column}.{part}"] for part in ("kernel", "bias")
     )
     x = np.random.default_rng(0).normal(size=(*shape, len(kernel))).astype("f")
-    (found,) = network_of(model).best_tags([column], x, Filled(jnp.asarray(len(x) - 3)))
-    assert found[:-3].tolist() == (x @ kernel + bias).argmax(-1)[:-3].tolist()
+    program, arguments = tagging(model, column, x, len(x) - 3)
+    (found,) = program(*arguments)
+    assert found.T[:-3].tolist() == (x @ kernel + bias).argmax(-1)[:-3].tolist()
 
 
 def test_a_large_tag_set_never_has_a_whole_batch_of_scores():
-    network = network_of(load_model(BUNDLED))
-    tagger = network.encoder.taggers["feats"]
-    x = np.zeros((128, 48, tagger.in_features), "f")
-    program = jax.jit(lambda x: network.best_tags(["feats"], x, WHOLE)).lower(x).compile()
-    all_scores = 128 * 48 * tagger.out_features * x.itemsize
-    assert program.memory_analysis().temp_size_in_bytes < all_scores / 4
+    model = load_model(BUNDLED)
+    width, count = model.weights["encoder.taggers.feats.kernel"].shape
+    program, arguments = tagging(model, "feats", x := np.zeros((128, 48, width), "f"), 128)
+    all_scores = 128 * 48 * count * x.itemsize
+    assert program.lower(*arguments).compile().memory_analysis().temp_size_in_bytes < all_scores / 4
