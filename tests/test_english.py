@@ -34,7 +34,7 @@ def test_the_shapes_of_signs_change_nothing(parser, signs):
         ("Two geese swam past the heroes.", "two goose swim past the hero ."),
         ("Headaches preceded the fever.", "headache precede the fever ."),
         ("They adored the caches of mRNA.", "they adore the cache of mRNA ."),
-        ("It's rained, and it's been cold.", "it have rain , and it have be cold ."),
+        ("John's finished it, and it's been cold.", "John have finish it , and it have be cold ."),
         ("She's leaving, and it's cold.", "she be leave , and it be cold ."),
         ("He'd seen it, so he'd know.", "he have see it , so he would know ."),
         ("We woud go.", "we would go ."),

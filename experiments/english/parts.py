@@ -9,6 +9,7 @@ import numpy as np
 from experiments.english import wordnet
 from experiments.english.written_english import edited
 from swiftjax.formats.treebank import read_trees
+from swiftjax.lemmatizer.auxiliaries import learn_auxiliaries
 from swiftjax.lemmatizer.keys import pack, unpack
 from swiftjax.lemmatizer.learning import learn_lemmas
 from swiftjax.splitter.gold_text import gold_text
@@ -16,13 +17,19 @@ from swiftjax.splitter.learning import SplitterRecipe, learn_splitter
 from swiftjax.storage.models import Model, Parts, load_model, save_model
 
 RECIPE = SplitterRecipe(copies=10, most_updates=12_000, smoothing=0, edit=edited)
+_CLITICS = {"has": "'s", "is": "'s", "had": "'d", "would": "'d"}
 
 
 def english_lemmas(model: Model, train: Path, words: Path) -> Parts:
     trees = list(read_trees(train))
     tags = {tags for tree in trees for tags in zip(tree.upos, tree.xpos, tree.feats, strict=True)}
     dictionary = wordnet.dictionary(words, model.vocabulary, sorted(tags))
-    return learn_lemmas(lambda: trees, replace(model, parts={}), dictionary)
+    parts = learn_lemmas(lambda: trees, replace(model, parts={}), dictionary)
+    # EWT has only 26 clitics that stand for `has` or `had`, so the full forms show their contexts too.
+    contracted = (replace(tree, forms=[_CLITICS.get(a, a) for a in tree.forms]) for tree in trees)
+    return parts | {
+        "auxiliaries": learn_auxiliaries(contracted, model.vocabulary, parts["auxiliaries"])
+    }
 
 
 def with_clitics_only(parts: Parts) -> Parts:

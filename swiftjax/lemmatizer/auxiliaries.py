@@ -78,8 +78,8 @@ def _label_keys(labels: Sequence[str]) -> UInt64[np.ndarray, " labels"]:
 
 def _contexts(
     words: ParsedWords, label_keys: UInt64[np.ndarray, " labels"]
-) -> tuple[Int[np.ndarray, " n"], UInt64[np.ndarray, " n"], UInt64[np.ndarray, "2 n"]]:
-    """Return the auxiliaries, their forms' keys, and those with their partners' tags and forms.
+) -> tuple[Int[np.ndarray, " n"], UInt64[np.ndarray, " n"], UInt64[np.ndarray, "3 n"]]:
+    """Return the auxiliaries, their forms' keys, and those with their partners' endings, tags and forms.
 
     A partner is the next auxiliary of the same head, or else that head.
     """
@@ -89,9 +89,11 @@ def _contexts(
     partners = firsts[firsts.searchsorted(places, "right") - 1] + words.heads[places].clip(1) - 1
     partners[:-1] = np.where(partners[1:] == partners[:-1], places[1:], partners[:-1])
     both = typewritten(words.forms.take(np.concatenate([places, partners])).packed())
-    own, other = Spans(lower_codes(both.codes), both.starts, both.ends).keys().reshape(2, -1)
+    starts = np.array([both.starts, np.maximum(both.starts, both.ends - 2)])
+    keys = Spans(lower_codes(both.codes), starts, np.array([both.ends] * 2)).keys()
+    own, other, _, ending = keys.reshape(4, -1)
     tags = [*words.tags.values()][-1][partners].astype(np.uint64) * SALTS[2]
-    return places, own, (own * MIX + labels[places]) * MIX + np.array([tags, other])
+    return places, own, (own * MIX + labels[places]) * MIX + np.array([ending * MIX, tags, other])
 
 
 def learn_auxiliaries(
