@@ -16,7 +16,7 @@ from swiftjax.storage.models import NAMED
 from swiftjax.support.files import write_json
 from swiftjax.support.machine import has_bfloat16
 
-_SPACY, _ROUNDS, _WARM_UPS = "en_core_web_sm", 5, 2
+_SPACY, _ROUNDS, _WARM_UPS = "en_core_web_sm", 5, 1
 _SLOW, _SLOW_SHARE = "en-accurate", 10
 """It parses a tenth of each round's text."""
 _SPACY_LAS = 82.0
@@ -39,6 +39,9 @@ def speeds(train: Path, work: Path) -> dict[str, list[float]]:
                 jobs[f"{name}/{precision}/heads"] = worker, "parse", model, 1, precision
                 jobs[f"{name}/{precision}/text"] = worker, "text_to_table", model, precision
         rates: dict[str, list[float]] = {name: [] for name in jobs}
+        for name, (worker, *job) in jobs.items():  # No shape must compile in a timed round.
+            if not name.startswith((_SLOW, "spaCy")):
+                worker.seconds(train, *job)
         count = _WARM_UPS + _ROUNDS
         (small := work / "slow").mkdir(exist_ok=True)
         for whole in tqdm(slices(train, work, count), "rounds", count):

@@ -59,7 +59,7 @@ class Variants:
         for rate, change in (
             (0.08, self._with_false_stop),
             (0.1, self._with_title),
-            (0.03, self._with_aside),
+            (0.08, self._with_aside),
             (0.03, self._quoted),
             (0.2, _with_other_quotes),
             (0.2, _closed_up),
