@@ -27,7 +27,7 @@ _PRECISIONS = ("float32", "bfloat16") if has_bfloat16() else ("float32",)
 def speeds(train: Path, work: Path) -> dict[str, list[float]]:
     """Return words a second by `parser/precision/job`, in rounds in which all take turns on a new text."""
     with Worker(1) as new, Worker(1) as peer, Worker(1, released(work)) as old:
-        first, _ = next(slices(train, work, 4 * _ROUNDS))
+        first, _ = next(slices(train, work, 2 * _ROUNDS))
         jobs: dict[str, tuple[Any, ...]] = {}
         for name, *job in (("heads", "peer", "spacy", _SPACY), ("text", "spacy_documents", _SPACY)):
             jobs[f"spaCy/{name}"] = peer, *job, peer.quickest(peers.SPACY_BATCHES, first, *job)
