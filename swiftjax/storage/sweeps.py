@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import UInt8
 
+from swiftjax.config import Config
 from swiftjax.storage.runs import Unset, unset_in
 from swiftjax.support.files import check_format, reading, write_json
 
@@ -37,7 +38,7 @@ def upgrade(record: Json) -> Json:
     if "config" in record:
         for result in record["decodings"].values():
             result.setdefault("non_projective", {})
-        return record
+        return record | {"config": vars(Config()) | record["config"]} if version < 3 else record
     return record | {"unset": unset_in(version)}
 
 
