@@ -24,6 +24,14 @@ def by_slot(x: WordVectors | Distinct) -> WordVectors:
     return rows_at(*x) if isinstance(x, Distinct) else x
 
 
+def as_distinct(x: WordVectors | Distinct) -> Distinct:
+    """Take each slot for a word of its own, unless the distinct ones are known."""
+    if isinstance(x, Distinct):
+        return x
+    time, rows, _ = x.shape
+    return Distinct(x.reshape(time * rows, -1), jnp.arange(time * rows).reshape(time, rows))
+
+
 def rows_at(
     table: Float[Array, "entries width"], index: Int[Array, "*shape"]
 ) -> Float[Array, "*shape width"]:

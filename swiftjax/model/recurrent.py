@@ -11,7 +11,15 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from swiftjax.model.columns import WHOLE, Filled
-from swiftjax.model.layers import Boundaries, Distinct, WordVectors, by_slot, rows_at, sentence_ends
+from swiftjax.model.layers import (
+    Boundaries,
+    Distinct,
+    WordVectors,
+    as_distinct,
+    by_slot,
+    rows_at,
+    sentence_ends,
+)
 from swiftjax.model.matmul import einsum, large_matmul, linear, matmul
 
 Both = Float[Array, "time 2 rows width"]
@@ -233,8 +241,8 @@ class Bidirectional(nnx.Module):
         self, x: WordVectors | Distinct, begins: Boundaries, filled: Filled = WHOLE
     ) -> WordVectors:
         resets = _both(begins, sentence_ends(begins), filled)[..., None]
-        if filled is not WHOLE and not isinstance(x, Distinct):  # A lookup spares a reversed copy.
-            x = Distinct(x.reshape(begins.size, -1), jnp.arange(begins.size).reshape(begins.shape))
+        if filled is not WHOLE:  # A lookup spares a reversed copy.
+            x = as_distinct(x)
         both: Any = x if isinstance(x, Distinct) else _both(x, x, filled)
         for pair in zip(self.forward, self.backward, strict=True):
             both = pair[0].run(pair, both, resets, filled)

@@ -8,7 +8,14 @@ from jaxtyping import Array, Float, Int
 from swiftjax.engine.program import unpacked
 from swiftjax.model.columns import WHOLE, Filled
 from swiftjax.model.dropout import Noise, dropout
-from swiftjax.model.layers import Boundaries, Distinct, WordVectors, rows_at, sentence_ends
+from swiftjax.model.layers import (
+    Boundaries,
+    Distinct,
+    WordVectors,
+    as_distinct,
+    rows_at,
+    sentence_ends,
+)
 from swiftjax.model.matmul import linear, precision
 from swiftjax.model.network import fill
 from swiftjax.model.recurrent import LSTM, Bidirectional, Clipped
@@ -22,8 +29,7 @@ class Window(nnx.Module):
         self.project = linear(inputs, 3 * size, rngs=rngs)
 
     def __call__(self, x: WordVectors | Distinct, begins: Boundaries, _: Filled) -> WordVectors:
-        if not isinstance(x, Distinct):
-            x = Distinct(x.reshape(begins.size, -1), jnp.arange(begins.size).reshape(begins.shape))
+        x = as_distinct(x)
         table = self.project(x.vectors).reshape(3 * len(x.vectors), -1)
         before, own, after = (
             rows_at(table, 3 * jnp.roll(x.places, 1 - n, 0) + n) for n in range(3)
