@@ -1,4 +1,4 @@
-"""The lemmas of auxiliaries. The tree decides some: `'s` is `have` in `she's left`.
+"""The lemmas of auxiliaries. The tree decides some: `'s` is `have` in `he's written it`.
 
 They are also a closed class, so `woud` is `would`.
 """

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from swiftjax.lemmatizer.keys import unpack
 from swiftjax.lemmatizer.learning import Dictionary, FormsAndTargets, learn_lemmatizer
 from swiftjax.lemmatizer.model import Lemmatizer
 from swiftjax.support.spans import Spans
@@ -172,6 +173,10 @@ def test_the_file_format_stays_as_it_is():
     names = "casing_weights", "edit_weights", "lemma_facts", "lexicon_keys", "rules"
     exact = (abs(one) > 0.01 if one.dtype.kind == "f" else one for one in map(saved.get, names))
     assert zlib.crc32(b"".join(array.tobytes() for array in exact)) == 1946802342
+    targets = unpack(saved["targets"]).take(saved["lexicon_targets"]).strings()
+    assert (set(targets), saved["dotless"].tolist()) == ({"cat", "Paris", "run"}, [0])
+    rows = [("Cats", NOUN), ("Paris", NAME), ("ran", VERB)]
+    assert lemmatize(Lemmatizer(saved), rows) == ["cat", "Paris", "run"]
 
 
 @pytest.mark.parametrize(("theirs", "ours"), [("'", "’"), ("’", "'"), ("'", "ʼ")])
