@@ -20,7 +20,7 @@ PYTEST = $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 READY_PYTHON := $(if $(wildcard $(VENV)/installed*),$(BIN)/python,$(PYTHON))
 SWEEP = -m swiftjax.sweep experiments/studies/$@.toml --work-dir build/studies
 
-.PHONY: demo test test-all lint bench bench-documents bench-models bench-compiling bench-host languages gpu-check launches count-launches parity accurate-model model fast-model balanced-model table1 beam vectors full-size ptb capacity objectives latin
+.PHONY: demo test test-all lint bench bench-documents bench-models bench-compiling bench-host bench-sweep languages gpu-check launches count-launches parity accurate-model model fast-model balanced-model table1 beam vectors full-size ptb capacity objectives latin beam-check
 
 demo: $(VENV)/installed
 	$(BIN)/swiftjax parse docs/example.conllu
@@ -36,7 +36,7 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: bench-documents bench-models bench-compiling bench-host
+bench: bench-documents bench-models bench-compiling bench-host bench-sweep
 	.venv-bench/bin/python -m experiments.bench --treebank $(EWT) $(FLAGS)
 
 bench-documents: .venv-bench/installed-peers
@@ -50,6 +50,9 @@ bench-compiling: $(VENV)/installed-dev
 
 bench-host: $(VENV)/installed-dev
 	$(BIN)/python -m experiments.bench.host --treebank $(EWT) --out experiments/results/host.json
+
+bench-sweep: $(VENV)/installed
+	$(BIN)/python -m experiments.bench.sweep --treebank $(TREEBANKS)/vi_vtb
 
 languages: .venv-bench/installed-peers
 	.venv-bench/bin/python -m experiments.languages $(TREEBANKS) $(FLAGS)
@@ -69,6 +72,9 @@ table1 beam vectors: $(VENV)/installed build/vectors-100.txt
 
 full-size: build/vectors-100.txt
 	$(READY_PYTHON) $(SWEEP) --treebank $(EWT13) --out experiments/results/$@ $(FLAGS)
+
+beam-check: $(VENV)/installed
+	$(BIN)/python -m experiments.beam_check --treebank $(TREEBANKS)/vi_vtb $(FLAGS)
 
 ptb: $(VENV)/installed
 	$(BIN)/python $(SWEEP) --out build/ptb/sweep $(FLAGS)

@@ -49,8 +49,7 @@ def training_step() -> tuple[jax.export.Exported, int]:
     model = new_model(config, trees)
     batches = Batches(make_examples(trees, derivations, model.vocabulary), config, shards=1)
     layout, learner = batches.plan(0)[0], Learner(model, batches, jax.devices()[:1])
-    batch, numbers = learner._host_batch(layout), (np.float32(1), np.int32(0))
-    program = exported(learner._step, learner._progress, learner._frozen, *batch, *numbers)
+    program = exported(learner.step, *learner.arguments(layout))
     return program, layout.shape[0] * layout.shape[1]
 
 

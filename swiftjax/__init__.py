@@ -17,18 +17,31 @@ from typing import TYPE_CHECKING, Any
 from swiftjax.errors import SwiftjaxError
 
 if TYPE_CHECKING:
-    from swiftjax import decoding, systems
+    from swiftjax import decoding, features, systems
+    from swiftjax.model import encoders, scorers
     from swiftjax.parser import Parser, load
     from swiftjax.trees.tree import Tree
 
 __version__ = "0.2.0"
-__all__ = ["Parser", "SwiftjaxError", "Tree", "decoding", "load", "systems"]
+__all__ = [
+    "Parser",
+    "SwiftjaxError",
+    "Tree",
+    "decoding",
+    "encoders",
+    "features",
+    "load",
+    "scorers",
+    "systems",
+]
 
 
 def __getattr__(name: str) -> Any:
     """Import JAX only on first use, so that `--help` and `evaluate` start at once."""
-    if name in ("decoding", "systems"):
+    if name in ("decoding", "features", "systems"):
         return import_module(f"swiftjax.{name}")
+    if name in ("encoders", "scorers"):
+        return import_module(f"swiftjax.model.{name}")
     if name in __all__:
         return getattr(import_module("swiftjax.parser"), name)
     raise AttributeError(f"module 'swiftjax' has no attribute {name!r}")

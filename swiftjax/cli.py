@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from swiftjax.config import FLAGS, PRESETS, SYSTEM_SETTINGS, Config, Setting, flag
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support.reporting import reporting
+from swiftjax.support.user_code import import_files
 
 Flags = dict[str, Setting]
 """A name in capitals is a positional argument."""
@@ -54,7 +55,7 @@ def command(
             add_flags(parser.add_argument_group(title), group)
         has_many_files = any(key.isupper() and flags[key].nargs in ("*", "+") for key in flags)
         parse = parser.parse_intermixed_args if has_many_files else parser.parse_args
-        arguments = parse(parser.as_strings(argv))
+        arguments = parse(_with_one_file_a_flag(parser.as_strings(argv)))
         try:
             with reporting(parser.prog):
                 run(arguments)
@@ -62,6 +63,14 @@ def command(
             parser.error(str(error))
 
     return lambda run: partial(main, run)
+
+
+def _with_one_file_a_flag(words: list[str]) -> list[str]:
+    """`--code` takes the .py files after it, and leaves an input that follows them alone."""
+    spelled: list[str] = []
+    for word in words:
+        spelled += ["--code"] * (spelled[-2:-1] == ["--code"] and word.endswith(".py")) + [word]
+    return spelled
 
 
 def add_flags(group: Any, flags: Flags) -> None:
@@ -75,7 +84,8 @@ def add_flags(group: Any, flags: Flags) -> None:
         elif not (choices or metavar):
             metavar = {float: "X", Path: "PATH", str: "NAME"}.get(kind, "N")
         options = {"choices": choices, "default": default, "metavar": metavar, "nargs": nargs}
-        group.add_argument(*names, type=kind, help=about, **options)
+        action = "append" if name == "code" else "store"
+        group.add_argument(*names, action=action, type=kind, help=about, **options)
 
 
 def given(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:
@@ -100,6 +110,9 @@ def _of_config(name: str) -> Setting:
 
 CONFIG_FLAGS = {name: _of_config(name) for name in FLAGS}
 SYSTEM_FLAGS = {name: CONFIG_FLAGS[name] for name in SYSTEM_SETTINGS if name in FLAGS}
+CODE = Setting(
+    Path, "your own .py files, with systems, features, encoders or scorers", metavar="FILE"
+)
 LEXICON = Setting(Path, "lines of a form, a UPOS or _, and the lemma to give it", metavar="FILE")
 CLUSTER_FLAGS = {
     "distributed": Setting(bool, "join the other processes of a Slurm or TPU job"),
@@ -110,6 +123,10 @@ CLUSTER_FLAGS = {
         str, "where process 0 listens, if not at the address that others use", metavar="HOST:PORT"
     ),
 }
+
+
+def import_code(arguments: Namespace) -> None:
+    import_files(arguments.code or ())
 
 
 def join_cluster(arguments: Namespace) -> None:

@@ -1,6 +1,5 @@
 """Every setting of a model and its training. The command line makes a flag of each."""
 
-import re
 import sys
 from collections.abc import Collection
 from dataclasses import dataclass, field, fields
@@ -11,8 +10,11 @@ from msgspec import Meta
 
 from swiftjax.errors import SwiftjaxError
 
-_FEATURE = re.compile(r"form|lower|shape|(prefix|suffix)[1-9]")
 TAG_COLUMNS = ("upos", "xpos", "feats")
+GIVEN_COLUMNS = (*TAG_COLUMNS, "lemma")
+"""Those that can be features, and are then read from the input."""
+ARCHITECTURES = ("clipped", "lstm", "sru", "cnn", "paper", "dense")
+SCORER_NAMES = ("factored", "additive", "biaffine")
 MAX_REACH = 2002
 """The largest K or D. It takes in ROOT, the longest sentence and an END marker."""
 
@@ -72,7 +74,7 @@ class Config:
     """
 
     system: str = _setting(
-        "asw", "transition system: asw, asd, aeS, aeR, ah, easy-first, attardi, or a .toml file"
+        "asw", "asw, asd, aeS, aeR, ah, swap, easy-first, attardi, a .toml file, or your own"
     )
     capacity: Reach = _setting(0, "easy-first: active words K, or 0 for all")
     distance: Reach = _setting(0, "longest arc D, or 0 for easy-first's 1 and attardi's 2")
@@ -96,12 +98,13 @@ class Config:
     )
     features: tuple[str, ...] = _setting(
         ("lower", "prefix1", "prefix3", "suffix1", "suffix2", "suffix3", "suffix4", "shape"),
-        "word features: form or lower, then any of shape, prefixN and suffixN",
+        "form or lower, then any of shape, prefixN, suffixN, the input's upos, xpos, feats and "
+        "lemma, and your own",
     )
     min_count: Size = _setting(2, "occurrences that a feature needs for its own embedding")
     embedding_size: Size = _setting(96, "size of the summed feature embeddings")
-    architecture: Literal["clipped", "lstm", "sru", "cnn", "paper", "dense"] = _setting(
-        "lstm", "the layers above the input"
+    architecture: str = _setting(
+        "lstm", f"the encoder above the input: {', '.join(ARCHITECTURES)} or your own"
     )
     hidden_size: Size = _setting(48, "encoder units in each direction")
     tagger_layers: Size = _setting(1, "encoder layers below the tagger")
@@ -109,9 +112,7 @@ class Config:
     tag_columns: tuple[str, ...] = _setting(
         ("upos", "xpos"), "tags to learn: upos, then any of xpos and feats"
     )
-    scorer: Literal["factored", "additive", "biaffine"] = _setting(
-        "additive", "kind of move scorer"
-    )
+    scorer: str = _setting("additive", f"of moves: {', '.join(SCORER_NAMES)} or your own")
     dense_size: Size = _setting(64, "units in the scorer's ReLU layers")
     pair_size: Size = _setting(32, "size of the paper's 32-dimensional vectors")
 
@@ -163,14 +164,9 @@ class Config:
         for setting in fields(self):
             value = converted(flag(setting.name), getattr(self, setting.name), setting.type)
             object.__setattr__(self, setting.name, value)
-        if (
-            self.features[:1] not in (("form",), ("lower",))
-            or not all(map(_FEATURE.fullmatch, self.features))
-            or len(set(self.features)) < len(self.features)
-        ):
-            raise SwiftjaxError(
-                "--features takes form or lower, then any of shape, prefixN and suffixN, once each"
-            )
+        has_repeats = len(set(self.features)) < len(self.features)
+        if self.features[:1] not in (("form",), ("lower",)) or has_repeats:
+            raise SwiftjaxError("--features takes form or lower, then any others, once each")
         if self.tag_columns[:1] != ("upos",) or self.tag_columns != in_order(self.tag_columns):
             raise SwiftjaxError(
                 "--tag-columns takes upos, then any of xpos and feats, in that order"
@@ -182,6 +178,10 @@ class Config:
                 raise SwiftjaxError(f"{flag(name)} needs --encoder")
         if self.explore and self.objective != "local":
             raise SwiftjaxError("--explore goes only with --objective local")
+
+    @property
+    def given_columns(self) -> tuple[str, ...]:
+        return tuple(name for name in self.features if name in GIVEN_COLUMNS)
 
     @property
     def share_of_local_loss(self) -> float:

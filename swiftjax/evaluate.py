@@ -17,7 +17,10 @@ _FLAGS = {
     "no_punct": Setting(bool, "leave out words whose gold tag is punctuation"),
     "json": Setting(bool, "print the scores as JSON"),
     "non_projective": Setting(bool, "add precision and recall on non-projective arcs"),
-    "all": Setting(bool, "add those too, but only if both files have the same words and sentences"),
+    "by_relation": Setting(bool, "add precision and recall for each, and the commonest confusions"),
+    "all": Setting(
+        bool, "add the non-projective scores, if both files have the same words and sentences"
+    ),
 }
 _LAST_ROWS = {
     "tokens": "Tokens",
@@ -26,6 +29,7 @@ _LAST_ROWS = {
     "lemmas": "Lemmas",
     "feats": "Feats",
     "xpos": "XPOS",
+    **{name: name.upper() for name in ("clas", "mlas", "blex", "elas", "eulas")},
 }
 
 
@@ -58,7 +62,32 @@ def main(arguments: Namespace) -> None:
     arcs, found = non_projective_scores(pairs(), punctuation), counts.scores()
     if wants_arcs and same_words:
         found["non_projective"] = arcs
-    print(json.dumps(found) if arguments.json else _as_text(found))
+    if arguments.by_relation:
+        found |= {
+            "relations": counts.relations.scores(),
+            "confusions": counts.relations.confusions(),
+        }
+    print(json.dumps(found) if arguments.json else _as_text(found) + _by_relation(found))
+
+
+def _by_relation(found: dict[str, Any]) -> str:
+    if "relations" not in found:
+        return ""
+    from swiftjax.support.tables import Table, fixed
+
+    rows = [
+        [
+            name,
+            *(fixed(value, "d" if isinstance(value, int) else ".2f") for value in scores.values()),
+        ]
+        for name, scores in found["relations"].items()
+    ]
+    confusions = [[*map(str, confusion.values())] for confusion in found["confusions"]]
+    tables = (
+        Table(["relation", "gold", "predicted", "precision", "recall", "F1"], rows),
+        Table(["gold relation", "taken for", "words"], confusions, name_columns=2),
+    )
+    return "".join(f"\n\n{table.text()}" for table in tables if table.rows)
 
 
 def _as_text(found: dict[str, Any]) -> str:

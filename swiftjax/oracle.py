@@ -6,20 +6,21 @@ from argparse import Namespace
 from itertools import islice
 from pathlib import Path
 
-from swiftjax.cli import SYSTEM_FLAGS, command
+from swiftjax.cli import CODE, SYSTEM_FLAGS, command, import_code
 from swiftjax.config import Setting
 from swiftjax.support.process import run_as_program
 
 _TREES_AT_ONCE = 10_000
 
 
-@command("oracle", __doc__, {"FILE": Setting(Path, "gold trees"), **SYSTEM_FLAGS})
+@command("oracle", __doc__, {"FILE": Setting(Path, "gold trees"), **SYSTEM_FLAGS, "code": CODE})
 def main(arguments: Namespace) -> None:
     from swiftjax import systems
     from swiftjax.formats.treebank import read_trees
     from swiftjax.systems.derivation import derive
     from swiftjax.trees.sentence import MAX_WORDS
 
+    import_code(arguments)
     name = arguments.system or "asw"
     system = systems.get(name, capacity=arguments.capacity, distance=arguments.distance)
     trees, left_out = read_trees(arguments.file, MAX_WORDS), 0

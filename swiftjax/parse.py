@@ -3,7 +3,8 @@
 from argparse import BooleanOptionalAction, Namespace
 from pathlib import Path
 
-from swiftjax.cli import CLUSTER_FLAGS, LEXICON, UsageError, command, given, join_cluster, positive
+from swiftjax import cli
+from swiftjax.cli import UsageError, given, positive
 from swiftjax.config import Setting
 from swiftjax.support.process import importing, run_as_program
 from swiftjax.support.waiting import waiting
@@ -30,7 +31,7 @@ _MODEL = {
         str, "en-fast (the default), en-balanced, en-accurate, a folder or a Hugging Face Hub id"
     ),
     "encoder": Setting(Path, "the encoder under en-accurate or other adapters (default: download)"),
-    "lexicon": LEXICON,
+    "lexicon": cli.LEXICON,
     "batch_words": Setting(positive, "most words in a batch (default: by device)"),
     "precision": Setting(str, "of matrix products", ("auto", "float32", "bfloat16"), "auto"),
 }
@@ -55,10 +56,14 @@ _OPTIONS = {
         default="stop",
     ),
 }
-_GROUPS = {"the model": _MODEL, "the parse": _OPTIONS, "several processes or hosts": CLUSTER_FLAGS}
+_GROUPS = {
+    "the model": _MODEL | {"code": cli.CODE},
+    "the parse": _OPTIONS,
+    "several processes or hosts": cli.CLUSTER_FLAGS,
+}
 
 
-@command("parse", __doc__, _FILES, _GROUPS)
+@cli.command("parse", __doc__, _FILES, _GROUPS)
 def main(arguments: Namespace) -> None:
     if arguments.output and arguments.output_dir:
         raise UsageError("give either -o or --output-dir")
@@ -86,8 +91,9 @@ def main(arguments: Namespace) -> None:
         outputs = one_output(arguments.output, sources)
     if outputs[0].is_table and (arguments.k_best or arguments.keep_heads):
         raise UsageError("--k-best and --keep-heads need CoNLL-U output, not a table")
+    cli.import_code(arguments)
     job = ParseJob(load(**given(arguments, _MODEL)), given(arguments, _OPTIONS), outputs)
-    join_cluster(arguments)
+    cli.join_cluster(arguments)
     if arguments.work_dir:
         JobInParts(
             job, arguments.work_dir, arguments.part_bytes, arguments.model or "en-fast"

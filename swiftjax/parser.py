@@ -183,8 +183,9 @@ class Parser:
         check_count(longest, "the longest sentence", MOST_SLOTS)
         task = self.task(beam, k_best=k, keep_heads=bool(keep_heads), **options)
         engine, steps = self.engine, self.scheduler.steps
-        features = steps.client.featurize.slots(Spans.of(["a"]), np.array([1])).features
-        engine.warm_up(task.searches(engine.model), longest, features.shape[1])
+        word = Spans.of(["a"])
+        slots = steps.client.featurize.slots(word, np.array([1]), dict.fromkeys(task.given, word))
+        engine.warm_up(task.searches(engine.model), longest, slots.features.shape[1])
         engine.warm_up([steps.splitter.marking], SHORTEST, steps.splitter.feature_count)
         list(self.stream([Chunk("text", "a")], None))
 

@@ -13,7 +13,9 @@ from typing import Any
 
 from swiftjax.batch import Batch, Chunk
 from swiftjax.engine.dispatch import Engine
+from swiftjax.features.registry import FEATURES
 from swiftjax.formats import order
+from swiftjax.model.registry import needs
 from swiftjax.steps import Plan, Steps
 from swiftjax.support.machine import core_count
 from swiftjax.support.ordered_map import gathered, ordered_map
@@ -36,6 +38,8 @@ class Scheduler:
         self._workers: Workers | None = None
         self._starting, self._earlier_words = threading.Lock(), 0
         self._has_warned = False
+        # A worker imports none of the user's code.
+        self._may_share = not any(need.registry is FEATURES for need in needs(engine.model.config))
 
     def parse(self, chunks: Iterable[Chunk], plan: Plan, words: int) -> Generator[Any, None, None]:
         """`words` is about how many there are, or 0 if that is not known."""
@@ -102,6 +106,7 @@ class Scheduler:
         with self._starting:
             if self._workers and not self._workers.are_alive:
                 self._workers = None
+            may_start = may_start and self._may_share
             if not self._workers and may_start and core_count() > 1 and can_start_workers():
                 self._workers = Workers(min(core_count(), _MOST_WORKERS), self.steps)
             return self._workers

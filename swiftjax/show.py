@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from swiftjax.cli import SYSTEM_FLAGS, UsageError, command, positive
+from swiftjax.cli import CODE, SYSTEM_FLAGS, UsageError, command, import_code, positive
 from swiftjax.config import Setting
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support.process import run_as_program
@@ -20,6 +20,7 @@ _FLAGS = {
     "first": Setting(positive, "the sentence to start at", default=1),
     "count": Setting(positive, "how many to draw (default: 200)", default=200),
     "derivation": Setting(bool, "step through the oracle's moves for each tree"),
+    "code": CODE,
 }
 
 
@@ -46,6 +47,7 @@ def main(arguments: Namespace) -> None:
         from swiftjax import systems
         from swiftjax.pictures.steps import steps_of
 
+        import_code(arguments)
         name = arguments.system or "asw"
         system = systems.get(name, capacity=arguments.capacity, distance=arguments.distance)
         derived = steps_of(system, [picture.tree for picture in pictures])

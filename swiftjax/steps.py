@@ -12,6 +12,8 @@ from swiftjax.batch import Batch
 from swiftjax.engine.client import Asking, Client
 from swiftjax.engine.task import LEMMA, Task
 from swiftjax.engine.tuning import Tuning
+from swiftjax.errors import SwiftjaxError
+from swiftjax.features.given import lacks, without_columns
 from swiftjax.features.language import ForeignText
 from swiftjax.formats import order
 from swiftjax.formats.cleaning import clean_words
@@ -52,7 +54,7 @@ class Steps:
 
     def _parsed(self, plan: Plan, batch: Batch) -> Asking[Batch]:
         task, model, client = plan.task, self._model, replace(self.client, tuning=plan.tuning)
-        batch = yield from self._with_words(client, batch, bool(task and task.search.keeps_arcs))
+        batch = yield from self._with_words(client, batch, task)
         if task is None:
             return batch
         if not task.skips:
@@ -68,11 +70,22 @@ class Steps:
             batch = batch.adding(lemma=self._lemmas(ParsedWords(lookup, parses.tags, *best)))
         return task.with_trees(model, task.with_tags(model, batch, parses), parses, *rivals)
 
-    def _with_words(self, client: Client, batch: Batch, keep_heads: bool) -> Asking[Batch]:
+    def _with_words(self, client: Client, batch: Batch, task: Task | None) -> Asking[Batch]:
+        keep_heads, given = (task.search.keeps_arcs, task.given) if task else (False, ())
         if batch.format == "conllu":
-            return read_conllu(batch, MAX_WORDS, keep_heads)
+            read = read_conllu(batch, MAX_WORDS, keep_heads)
+            refused = given and without_columns(read, given, self._model.vocabulary)
+            return read_conllu(batch, MAX_WORDS, keep_heads, refused) if refused else read
         if batch.format == "words":
-            return read_words(batch, keep_heads)
+            read = read_words(batch, keep_heads, given)
+            if refused := given and without_columns(read, given, self._model.vocabulary):
+                raise SwiftjaxError(refused[min(refused)])
+            return read
+        if given:
+            source = batch.chunks[0].source
+            raise SwiftjaxError(
+                f"{source}: " * bool(source) + f"{lacks(given[0])}; give it CoNLL-U"
+            )
         if batch.format == "tokens":
             return read_tokens(batch)
         return (yield from self.splitter(client, with_records(batch)))

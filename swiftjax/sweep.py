@@ -5,10 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from swiftjax.cli import Flags, command, given, positive
+from swiftjax.cli import CODE, Flags, command, given, positive
 from swiftjax.config import Setting
 from swiftjax.errors import SwiftjaxError
-from swiftjax.support.process import run_as_program
+from swiftjax.support.process import is_program, run_as_program
+from swiftjax.support.user_code import import_files
 from swiftjax.sweeps.settings import DATA, DECODING, PATHS, SETTINGS, TRAINING, read_settings
 
 
@@ -32,7 +33,10 @@ _OF_THE_SWEEP = {
     "out": Setting(Path, "for results and the report; a sweep there goes on (default: runs/sweep)"),
     "work_dir": Setting(Path, "for models and logs, which sweeps may share (default: OUT/work)"),
     "launcher": Setting(str, "where the models are trained (default: local)", ("local", "slurm")),
-    "jobs": Setting(positive, "models at a time (default: 1, or on Slurm all)"),
+    "jobs": Setting(
+        positive, "models at a time (default: one for each core or accelerator; on Slurm, all)"
+    ),
+    "code": CODE,
 }
 _GROUPS = {
     "data": PATHS | _as_lists(DATA),
@@ -58,21 +62,31 @@ def _settings(arguments: Namespace) -> dict[str, Any]:
 @command("sweep", __doc__, _OF_THE_SWEEP, _GROUPS)
 def main(arguments: Namespace) -> None:
     settings = _settings(arguments)
+    import jax
+
+    if is_program():  # The accelerators are the workers', and a TPU takes only one process.
+        jax.config.update("jax_platforms", "cpu")
     from swiftjax.storage.sweeps import unset_of
-    from swiftjax.sweeps import launchers
+    from swiftjax.support.accelerators import Accelerators
     from swiftjax.sweeps.grid import plan
+    from swiftjax.sweeps.launchers import run_locally
     from swiftjax.sweeps.reports import write_report
-    from swiftjax.sweeps.runner import run_sweep
+    from swiftjax.sweeps.runner import default_workers, run_sweep
+    from swiftjax.sweeps.slurm import run_on_slurm
 
     out = arguments.out or Path("runs/sweep")
+    import_files(settings.get("code", ()))
     jobs = plan(settings, unset_of(out))
     work = arguments.work_dir or out / "work"
     if arguments.launcher == "slurm":
         limit = {"array_parallelism": arguments.jobs} if arguments.jobs else {}
         options = settings.get("slurm", {}) | limit
-        launch = partial(launchers.run_on_slurm, folder=work / "slurm", options=options)
+        launch = partial(run_on_slurm, folder=work / "slurm", options=options)
     else:
-        launch = partial(launchers.run_locally, at_once=min(arguments.jobs or 1, len(jobs)))
+        accelerators = Accelerators.here()
+        wanted = arguments.jobs or len(accelerators.names) or default_workers(jobs)
+        at_once = accelerators.most_processes(min(wanted, len(jobs)))
+        launch = partial(run_locally, at_once=at_once, accelerators=accelerators)
     failures = run_sweep(jobs, settings.get("published", {}), out, work, launch)
     if failures < len(jobs):
         print(write_report(out))

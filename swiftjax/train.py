@@ -23,6 +23,7 @@ _OF_THE_RUN = {
     "treebank": Setting(Path, "a folder with *train* and *dev* files, or a UD name: English-EWT"),
     "vectors": Setting(Path, "GloVe or word2vec text vectors"),
     "lexicon": cli.LEXICON,
+    "code": cli.CODE,
     "init": Setting(
         str, "a model and its settings to start from: a folder, or a name such as en-fast"
     ),
@@ -61,6 +62,7 @@ def main(arguments: Namespace) -> None:
         from swiftjax.training.runs.request import Request
         from swiftjax.training.trainer import train
 
+    cli.import_code(arguments)
     if arguments.treebank:
         with waiting("Fetching the treebank"):
             arguments.train, arguments.dev = find_splits(find_treebank(arguments.treebank))

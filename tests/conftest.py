@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 from pathlib import Path
 
 import jax
@@ -7,6 +8,8 @@ import pytest
 
 import swiftjax
 from swiftjax import evaluate, parse
+from swiftjax.model.registry import ENCODERS, FEATURES, SCORERS, SYSTEMS
+from swiftjax.support.user_code import forget_files
 from tests.helpers import SAMPLE, TINY, run
 
 SHARED = Path(os.environ.get("SWIFTJAX_SHARED", Path(__file__).parents[2] / "shared"))
@@ -29,6 +32,18 @@ def quick_compiles():
         jax.config.update("jax_disable_most_optimizations", True)
         yield
         jax.config.update("jax_disable_most_optimizations", False)
+
+
+@pytest.fixture
+def own_registries(monkeypatch):
+    """Forget what a test registers and imports."""
+    import swiftjax.model.network  # noqa: F401  It registers the built-in ones.
+
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    for registry in (SYSTEMS, FEATURES, ENCODERS, SCORERS):
+        monkeypatch.setattr(registry, "_things", dict(registry._things))
+    yield
+    forget_files()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -40,6 +40,24 @@ def test_scores_ignore_subtypes_and_keep_several_roots(scores, files):
     assert main(scores(*paths, "--no-punct")) == pytest.approx((3, 100, 200 / 3, 200 / 3))
 
 
+def test_each_relation_has_its_scores_and_confusions(scores, files, capsys):
+    predicted = [("Gulls", "NOUN", 3, "nsubj"), GOLD[1], ("up", "ADP", 2, "obl:x"), GOLD[3]]
+    paths = files([GOLD, GOLD], [predicted, GOLD])
+    found = scores(*paths, "--by-relation")
+    assert {name: [*row.values()] for name, row in found["relations"].items()} == {
+        "advmod": [2, 1, 100, 50, pytest.approx(200 / 3)],
+        "nsubj": [2, 2, 50, 50, 50],
+        "punct": [2, 2, 100, 100, 100],
+        "root": [2, 2, 100, 100, 100],
+        "obl": [0, 1, 0, None, 0],
+    }
+    assert found["confusions"] == [{"gold": "advmod", "predicted": "obl", "count": 1}]
+    evaluate.main([*paths, "--by-relation"])
+    assert re.search(
+        r"advmod +2 +1 +100.00 +50.00 +66.67\n(?s:.*)advmod +obl +1\n$", capsys.readouterr().out
+    )
+
+
 def test_penn_punctuation_and_crossing_arcs(scores):
     assert scores(*[DATA / "penn-style.conllx"] * 2, "--no-punct")["words"] == 4
     assert scores(*[DATA / "gold-crossing.conllu"] * 2)["words"] == 6

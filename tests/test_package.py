@@ -17,7 +17,6 @@ from scipy.special import softmax
 
 from swiftjax.__main__ import COMMANDS
 from swiftjax.formats.treebank import read_trees
-from swiftjax.systems import registry
 from tests.helpers import PAGES, ROOT, SAMPLE, documented, tool
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -36,10 +35,9 @@ def examples(language):
 
 
 @pytest.mark.parametrize("code", examples("python"))
-def test_the_examples_in_the_docs_run(code, monkeypatch):
+def test_the_examples_in_the_docs_run(code, monkeypatch, own_registries):
     assert "assert " in code
     monkeypatch.chdir(ROOT)
-    monkeypatch.setattr(registry, "_SYSTEMS", dict(registry._SYSTEMS))
     exec(code, {"__name__": "__main__"})
 
 

@@ -113,9 +113,10 @@ def test_the_report_is_whole(swept):
     folder = swept[0] / "report"
     page = (folder / "README.md").read_text()
     assert "Unfinished models: 2" in page
+    assert "test these models, and not the systems" in page
     files = {path.name for path in folder.iterdir()} - {"README.md"}
     assert all(f"]({name})" in page for name in files)
-    assert len(files) == page.count("](") == 2 + 2 * 13
+    assert len(files) == page.count("](") == 2 + 2 * 15
     rows = list(csv.DictReader((folder / "dev-sequences.csv").open()))
     assert [row["variant"] for row in rows] == ["asw vectors=none", "aeS vectors=none"]
     assert float(rows[0]["moves a sentence"]) < float(rows[1]["moves a sentence"])
@@ -258,13 +259,15 @@ def test_any_change_gets_a_new_name_and_nothing_else_does(tmp_path):
         ("[[grid]]\nbeam = 2", "beam belongs above [[grid]]"),
         ("dropout = nan", "--dropout must be at least 0 and below 1, not nan"),
         ("learning_rate = inf", "--learning-rate must be at least 0, not inf"),
-        ('scorer = "mine"', "--scorer must be one of factored, additive, biaffine, not 'mine'"),
+        ('scorer = "mine"', "unknown scorer 'mine'; choose from factored, additive, biaffine, or"),
         ("features = [1]", "features must be a list of names, not [1]"),
         ("dev = 1", "dev must be a string, not 1"),
         ("grid = 1", "each grid must start with"),
         ("seed = []", "seed has no values"),
         ("dropout = [0.5, 1]", "--dropout must be at least 0 and below 1"),
-        ('features = [["lower"], ["colour"]]', "--features takes"),
+        ('features = [["lower"], ["colour"]]', "unknown feature 'colour'"),
+        ('features = ["shape"]', "--features takes form or lower"),
+        ('code = "lost.py"', "lost.py: No such file"),
         ('system = ["asw", "arc-slow"]', "unknown system"),
         ('preset = "slow"', "unknown preset"),
         ("beam = [1, 999]", "beam width"),

@@ -16,6 +16,7 @@ from swiftjax.engine.device_batch import DeviceBatch, make_batches
 from swiftjax.engine.search import Search, Work
 from swiftjax.engine.tuning import Tuning
 from swiftjax.errors import SwiftjaxError
+from swiftjax.features.given import given_in
 from swiftjax.features.lookup import Featurizer, Slots
 from swiftjax.features.subwords import Subwords
 from swiftjax.features.vocabulary import featurizer
@@ -72,7 +73,8 @@ class Client:
         lengths, kept = batch.lengths[batch.lengths > 0], Kept.of(batch)
         found = [_blank(search, int(lengths.sum())) for search in searches]
         if len(lengths):
-            slots = self.featurize.slots(batch.words["lookup"], lengths)
+            given = given_in(batch, self.model.config.given_columns)
+            slots = self.featurize.slots(batch.words["lookup"], lengths, given)
             yield from self._fill(found, searches, slots, lengths, kept)
         return [self._parses(batch, kept, *pair) for pair in zip(searches, found, strict=True)]
 

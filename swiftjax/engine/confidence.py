@@ -108,15 +108,20 @@ def calibrate(client: Client, search: Search, trees: Sequence[Sentence]) -> Aski
     forms = Spans.of([form for tree in trees for form in tree.forms])
     model = replace(client.model, measures={})
     lookup = clean_words(forms, model.vocabulary.normal_form)
-    batch = Batch([], np.array([*map(len, trees)]), {"lookup": lookup})
+    given = {
+        name: Spans.of([value for tree in trees for value in tree.column(name)])
+        for name in model.config.given_columns
+    }
+    batch = Batch([], np.array([*map(len, trees)]), {"lookup": lookup, **given})
     parses, beam = yield from client.predict(batch, search, rival_search(model, search))
     (heads,), (found,), rivals = parses.heads, parses.labels, _Rivals(model, batch, beam)
     evidence, labels = rivals.evidence(heads, found), rivals.bases[found]
-    gold_labels = [base_label(label) for tree in trees for label in tree.deprels]
-    is_right = (rivals.label_names[labels] == gold_labels) & (
-        heads == [head for tree in trees for head in tree.heads]
-    )
+    gold_labels = np.array([base_label(label) for tree in trees for label in tree.deprels])
+    gold_heads = np.array([head for tree in trees for head in tree.heads])
+    is_right = (rivals.label_names[labels] == gold_labels) & (heads == gold_heads)
     inputs = np.column_stack([evidence, labels[:, None] == np.arange(len(rivals.label_names))])
+    is_known = (gold_heads >= 0) & ((gold_labels != "_") | ("_" in model.vocabulary.labels))
+    inputs, is_right = inputs[is_known], is_right[is_known]
 
     def loss(weights: Float[np.ndarray, " inputs"]) -> tuple[float, Float[np.ndarray, " inputs"]]:
         logits = inputs @ weights

@@ -24,6 +24,7 @@ from swiftjax.model.encoders import TagInputs
 from swiftjax.model.layers import WordVectors, first_best
 from swiftjax.model.matmul import precision
 from swiftjax.model.network import Network, build_network, fill
+from swiftjax.model.registry import own_parts
 from swiftjax.model.scorers import locator
 from swiftjax.storage.models import Model
 from swiftjax.storage.vocabulary import Vocabulary
@@ -41,8 +42,9 @@ def program_of(model: Model, stage: Any) -> Callable[..., list[Array]]:
 
     def function(weights: dict[str, Array], *inputs: Array) -> list[Array]:
         with precision(stage.bfloat16):
+            structure = model.structure, own_parts(model.config)
             network = nnx.clone(
-                _blank_network(_ByStructure(model.structure, replace(model, weights=unread)))
+                _blank_network(_ByStructure(structure, replace(model, weights=unread)))
             )
             fill(network, unread | weights)
             return list(run(network, model.vocabulary, stage, *inputs))
@@ -52,7 +54,7 @@ def program_of(model: Model, stage: Any) -> Callable[..., list[Array]]:
 
 @dataclass(frozen=True)
 class _ByStructure:
-    structure: str
+    structure: object
     model: Model = field(compare=False)
 
 

@@ -21,11 +21,11 @@ from jaxtyping import Array
 
 from swiftjax.engine.search import Stage
 from swiftjax.engine.tuning import cpu_options, is_large
+from swiftjax.model.registry import own_parts
 from swiftjax.storage.models import Model
-from swiftjax.support.compile_cache import MOST_PROGRAMS, CacheEntry, renamed
+from swiftjax.support.compile_cache import MOST_PROGRAMS, CacheEntry, cached_jit, renamed
 from swiftjax.support.machine import core_count
 from swiftjax.support.waiting import waiting
-from swiftjax.systems.registry import is_our_code
 
 _finding = threading.Lock()
 
@@ -47,7 +47,7 @@ def run_stage(
         return [None] * len(stage.outputs)
     key: Any = stage.structure(model), stage, *(one.shape for one in inputs), device.device_kind
     with _finding:
-        program = _program(key)
+        program = _program(key, own_parts(model.config))
     if device not in program.loaded:
         with waiting(f"Compiling {stage.name}"), program.lock:
             if device not in program.loaded:
@@ -62,7 +62,8 @@ def run_stage(
 
 
 class _Program:
-    def __init__(self, key: tuple[Any, ...]) -> None:
+    def __init__(self, key: tuple[Any, ...], users_parts: tuple[Any, ...]) -> None:
+        self._is_users = bool(users_parts)
         self.lock = threading.Lock()
         self.loaded: dict[Any, Callable[[list[Array]], list[Array]]] = {}
         self.shapes: list[jax.ShapeDtypeStruct] = []
@@ -88,8 +89,8 @@ class _Program:
             by_name = dict(zip(names, arrays, strict=False))
             return stage.function(model)(by_name, *arrays[len(names) :])
 
-        if not is_our_code(model.config):  # It may be edited, or call back to the host.
-            jitted = jax.jit(function, compiler_options=options)
+        if self._is_users:  # Only its trace shows all that it depends on.
+            jitted = cached_jit(function, [device], compiler_options=options)
             self.loaded[device] = lambda arguments: jitted(*arguments)
             return
         with suppress(jax.errors.JaxRuntimeError):  # A back end that cannot share costs only time.

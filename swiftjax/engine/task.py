@@ -33,6 +33,8 @@ class Task:
     confidence: bool = False
     skips: bool = False
     """Whether a bad item is logged and passed over, or ends the stream."""
+    given: tuple[str, ...] = ()
+    """The columns that the model reads, and so leaves as they are."""
 
     @classmethod
     def checked(
@@ -68,14 +70,16 @@ class Task:
                 "This model's confidence is not calibrated, and will be too high. "
                 "To calibrate it, run: swiftjax train --out MODEL --resume"
             )
+        given = model.config.given_columns
         asked = _tag_columns(model, "all" if tags is None else tags)
+        asked = tuple(name for name in asked if name not in given)
         needed = tuple(
             name
             for name, known in model.vocabulary.tags.items()
             if LEMMA in asked or (name in asked and known != ["_"])
         )
         search = replace(search, tags=in_order(needed), keeps_arcs=keep_heads)
-        return cls(search, asked, k_best, bool(confidence), on_error == "skip")
+        return cls(search, asked, k_best, bool(confidence), on_error == "skip", given)
 
     def searches(self, model: Model) -> list[Search]:
         """Its own, and then any that its confidence needs."""

@@ -1,1 +1,5 @@
-"""From words to arrays: vocabularies, subwords, vectors and packing."""
+"""Words to arrays."""
+
+from swiftjax.features.registry import register
+
+__all__ = ["register"]

@@ -3,13 +3,16 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int, Int32, UInt64
 
+from swiftjax.errors import SwiftjaxError
+from swiftjax.features.registry import FEATURES, Cut
 from swiftjax.support.characters import CharacterTable
-from swiftjax.support.spans import Spans
+from swiftjax.support.spans import Spans, distinct_keys
 from swiftjax.support.typography import typewritten
 
 UNKNOWN = 0
@@ -17,8 +20,10 @@ UNKNOWN = 0
 
 
 _SCRAMBLE = np.uint64(0xD6E8FEB86659FD93)
-_OUTLINE = 5
-"""An outline is the classes of so many characters. `Dr` and `Drake` have one shape, but two outlines."""
+
+Given = Mapping[str, Spans]
+"""Columns of the input, with a value for each word."""
+NOTHING_GIVEN: Given = MappingProxyType({})
 
 
 class Slots(NamedTuple):
@@ -42,32 +47,52 @@ lower_codes = CharacterTable(lambda character: ord(character.lower()[0]), np.uin
 _class_codes = CharacterTable(lambda character: ord(_character_class(character)), np.uint32)
 
 
-def _features(names: Sequence[str], words: Spans) -> Spans:
-    """Return one feature of every word, then the next, as spans of a single array."""
-    codes, (starts, ends) = words.codes, (words.starts, words.ends)
-    lower, classes = lower_codes(codes), _class_codes(codes)
+def _spelled(spelling: str, words: Spans, given: Given) -> Spans:
+    codes, starts, ends = words.codes, words.starts, words.ends
+    if spelling in given or spelling == "form":
+        return given.get(spelling, words)
+    if spelling == "lower":
+        return Spans(lower_codes(codes), starts, ends)
+    classes = _class_codes(codes)
+    if spelling == "classes":
+        return Spans(classes, starts, ends)
     # A shape has no repeats, so that `McCoy-99` becomes `XxXx-d`.
     keep = np.ones(len(codes) + 1, bool)
     keep[1:-1] = classes[1:] != classes[:-1]
     keep[starts] = True
-    forms = codes if "form" in names else codes[:0]
-    outlines = classes if "outline" in names else codes[:0]
-    in_outlines = len(codes) + len(forms)
-    in_shapes = np.cumsum(keep) - keep + (in_outlines + len(outlines))
+    places = np.cumsum(keep) - keep
+    return Spans(classes[keep[:-1]], places[starts], places[ends])
+
+
+def _called(name: str, words: Spans) -> Spans:
+    values = [*map(FEATURES[name], words.strings())]  # type: ignore[arg-type]
+    if others := [value for value in values if not isinstance(value, str)]:
+        raise SwiftjaxError(f"the feature {name} gave {others[0]!r}, which is not a string")
+    return Spans.of(values)
+
+
+def _features(names: Sequence[str], words: Spans, given: Given = NOTHING_GIVEN) -> Spans:
+    """Return one feature of every word, then the next, as spans of a single array."""
+    codes: list[np.ndarray] = []
+    spellings: dict[object, tuple[np.ndarray, np.ndarray]] = {}
 
     def span(name: str) -> tuple[np.ndarray, np.ndarray]:
-        if name.startswith("prefix"):
-            return starts, np.minimum(ends, starts + int(name[-1]))
-        if name.startswith("suffix"):
-            return np.maximum(starts, ends - int(name[-1])), ends
-        if name == "shape":
-            return in_shapes[starts], in_shapes[ends]
-        if name == "outline":
-            return starts + in_outlines, np.minimum(ends, starts + _OUTLINE) + in_outlines
-        return (starts + len(codes), ends + len(codes)) if name == "form" else (starts, ends)
+        feature = FEATURES[name]
+        key, size = (
+            (feature.spelling, feature.size) if isinstance(feature, Cut) else (f"{name}()", 0)
+        )
+        if key not in spellings:
+            new = _spelled(key, words, given) if isinstance(feature, Cut) else _called(name, words)
+            shift = sum(map(len, codes))
+            spellings[key] = new.starts + shift, new.ends + shift
+            codes.append(new.codes)
+        starts, ends = spellings[key]
+        if size < 0:
+            return np.maximum(starts, ends + size), ends
+        return starts, np.minimum(ends, starts + size) if size else ends
 
-    sides = map(np.concatenate, zip(*map(span, names), strict=True))
-    return Spans(np.concatenate([lower, forms, outlines, classes[keep[:-1]]]), *sides)
+    starts, ends = map(np.concatenate, zip(*map(span, names), strict=True))
+    return Spans(np.concatenate(codes), starts, ends)
 
 
 def feature_values(name: str, words: Sequence[str]) -> list[str]:
@@ -136,16 +161,28 @@ class Featurizer:
         rows = [np.arange(len(known)) + UNKNOWN + 1 for known in lists]
         self._index = _Index(np.concatenate(keys), np.concatenate(rows))
 
-    def __call__(self, words: Spans) -> Int32[np.ndarray, "words features"]:
+    def __call__(
+        self, words: Spans, given: Given = NOTHING_GIVEN
+    ) -> Int32[np.ndarray, "words features"]:
         words = typewritten(words) if self._plain_quotes else words
-        keys = _features(self._names, words).keys().reshape(len(self._names), -1) + self._salts
+        keys = _features(self._names, words, given).keys()
+        keys = keys.reshape(len(self._names), -1) + self._salts
         found = self._index.find(keys.ravel()).reshape(keys.shape)
         if self._has_vectors:
             found, lower_case = found[:-1], found[-1]
             found[0] = np.where(found[0] == UNKNOWN, lower_case, found[0])
         return np.ascontiguousarray(found.T)
 
-    def slots(self, words: Spans, lengths: Int[np.ndarray, " sentences"]) -> Slots:
+    def slots(
+        self, words: Spans, lengths: Int[np.ndarray, " sentences"], given: Given = NOTHING_GIVEN
+    ) -> Slots:
         """A word has one slot."""
-        distinct, places = words.fewer()
-        return Slots(self(distinct), places, lengths)
+        if not given:
+            distinct, places = words.fewer()
+            return Slots(self(distinct), places, lengths)
+        keys = words.keys()
+        for column in given.values():
+            keys = (keys ^ keys >> np.uint64(32)) * _SCRAMBLE + column.keys()
+        some, places = distinct_keys(keys)
+        given = {name: column.take(some).packed() for name, column in given.items()}
+        return Slots(self(words.take(some).packed(), given), places, lengths)

@@ -56,7 +56,7 @@ class Subwords:
         )
         self._window: int = encoder["window"]
 
-    def slots(self, words: Spans, lengths: Int[np.ndarray, " sentences"]) -> Slots:
+    def slots(self, words: Spans, lengths: Int[np.ndarray, " sentences"], _: object = ()) -> Slots:
         pieces, counts = self._cut(words, lengths)
         word_of_piece = np.repeat(ranges(0 * lengths, lengths), counts)
         sizes = np.add.reduceat(counts, offsets(lengths))

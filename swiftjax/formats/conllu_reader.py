@@ -5,6 +5,7 @@ rank and score, and CoNLL-X's PHEAD and PDEPREL.
 """
 
 import re
+from collections.abc import Mapping
 from itertools import pairwise
 
 import numpy as np
@@ -27,8 +28,18 @@ _Faults = dict[int, tuple[int, str]]
 """The first bad line of each sentence that has one, and the cause."""
 
 
-def read_conllu(batch: Batch, max_words: int | None = None, keep_heads: bool = False) -> Batch:
-    """With `keep_heads`, a sentence whose every arc is given keeps its DEPS and empty nodes."""
+def read_conllu(
+    batch: Batch,
+    max_words: int | None = None,
+    keep_heads: bool = False,
+    refused: Mapping[int, str] | None = None,
+    as_gold: bool = False,
+) -> Batch:
+    """With `keep_heads`, a sentence whose every arc is given keeps its DEPS and empty nodes.
+
+    `refused` has sentences in which an earlier reading showed a fault, with the cause. Trees
+    that are read `as_gold` keep their DEPS too.
+    """
     ended = [piece for chunk in batch.chunks for piece in (chunk.content, _CHUNK_END)]
     lines = ConlluLines(b"".join(ended))
     chunk_lines = _first_lines(lines, ended)
@@ -37,6 +48,8 @@ def read_conllu(batch: Batch, max_words: int | None = None, keep_heads: bool = F
     for line, cause in sorted(lines.faults(max_words), key=lambda fault: fault[0]):
         faults.setdefault(int(sentence[line]), (int(line), cause))
 
+    for bad, cause in (refused or {}).items():
+        faults[bad] = int(lines.words[lines.words.searchsorted(first_lines[bad])]), cause
     words = lines.words[~np.isin(sentence[lines.words], list(faults))] if faults else lines.words
     columns, has_old_tree = _columns(lines, words), np.zeros(count, bool)
     if keep_heads:
@@ -63,7 +76,7 @@ def read_conllu(batch: Batch, max_words: int | None = None, keep_heads: bool = F
         },
     )
     if not keep_heads:
-        return found
+        return found.adding(deps=deps) if as_gold else found
     return found.adding(
         deps=_blanked(deps, is_conllx | ~has_old_tree.repeat(lengths)),
         kept_head=heads,

@@ -12,7 +12,7 @@ from swiftjax.formats.text import cut_string
 from swiftjax.support.ordered_map import gathered
 from swiftjax.support.spans import Spans
 from swiftjax.trees.kept_arcs import ConflictError, checked_heads
-from swiftjax.trees.sentence import MAX_WORDS, too_long
+from swiftjax.trees.sentence import MAX_WORDS, Sentence, too_long
 from swiftjax.trees.token_lists import word_tokens
 
 KeepHeads = bool | Iterable[Sequence[int | None]]
@@ -60,16 +60,42 @@ def _chunks(sentences: Iterable[Any], keep_heads: KeepHeads) -> Iterator[Chunk]:
             yield from items if kind is Chunk else [Chunk("words", items)]
 
 
-def read_words(batch: Batch, keep_heads: bool) -> Batch:
+def as_input(tree: Sentence, columns: Sequence[str]) -> Any:
+    """Return what a model may see of a gold tree: its words, and any columns that it reads."""
+    if not columns:
+        return tree.forms
+    from conllu import TokenList
+
+    words = zip(tree.forms, *map(tree.column, columns), strict=True)
+    return TokenList([dict(zip(("form", *columns), word, strict=True)) for word in words])  # type: ignore[misc]
+
+
+def read_words(batch: Batch, keep_heads: bool, columns: Sequence[str] = ()) -> Batch:
+    """`columns` are read from TokenLists."""
     sentences = [sentence for chunk in batch.chunks for sentence in chunk.content]
     lengths, lines, token_lists, heads, labels = ([s[n] for s in sentences] for n in range(5))
     words: dict[str, Any] = {"form": Spans.ended_by_tabs("".join(lines))}
+    for column in columns:
+        words[column] = Labels.of([*_cells(token_lists, lengths, column)])
     if keep_heads:
         words["kept_head"] = np.fromiter(chain.from_iterable(heads), np.int32)
         words["kept_label"] = Labels.of([*chain.from_iterable(labels)])
     chunks = np.arange(len(batch.chunks)).repeat([len(chunk.content) for chunk in batch.chunks])
     given = {"chunk": chunks, "token_list": np.fromiter(token_lists, object)}
     return Batch(batch.chunks, np.array(lengths, np.intp), words, given)
+
+
+def _cells(token_lists: Sequence[Any], lengths: Sequence[int], column: str) -> Iterator[str]:
+    from conllu.serializer import serialize_field
+
+    for tokens, length in zip(token_lists, lengths, strict=True):
+        if tokens is None and length:
+            raise SwiftjaxError(
+                f"this model reads each word's {column.upper()}, so give it TokenLists that have that"
+            )
+        yield from (
+            serialize_field(token.get(column)) or "_" for token in word_tokens(tokens or ())
+        )
 
 
 def _checked(sentences: Iterable[Any], keep_heads: KeepHeads) -> Iterator[Any]:

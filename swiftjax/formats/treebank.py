@@ -14,11 +14,12 @@ from swiftjax.formats.conllu_writer import write_conllu
 from swiftjax.formats.lines import MAY_BE_TEXT
 from swiftjax.formats.sources import Source
 from swiftjax.support.utf8 import Utf8
+from swiftjax.trees.kept_arcs import FREE
 from swiftjax.trees.sentence import MultiwordToken, Parse, Sentence, find_cycle, head_number
 
 _RANGE = re.compile(r"(?m)^(\d{1,9})-(\d{1,9})\t([^\t]*).*\t(.*)")
 _COLUMNS = {"forms": "form", "lemmas": "lemma", "deprels": "deprel"}
-_COLUMNS |= {name: name for name in ("upos", "xpos", "feats", "misc")}
+_COLUMNS |= {name: name for name in ("upos", "xpos", "feats", "misc", "deps")}
 
 
 class MissingHeadsError(InputError):
@@ -45,17 +46,19 @@ def as_conllu(sentences: Sequence[Sentence], parses: Sequence[Parse]) -> bytes:
     return bytes(write_conllu(Batch([], np.array([*map(len, sentences)], np.intp), words)))
 
 
-def read_trees(path: Path, max_words: int | None = None) -> Iterator[Sentence]:
-    """Yield a file's sentences. Each word needs a head, and no heads may form a cycle."""
+def read_trees(
+    path: Path, max_words: int | None = None, partial: bool = False
+) -> Iterator[Sentence]:
+    """Yield a file's sentences. No heads may form a cycle, and only `partial` ones may be FREE."""
     for chunk in Source.of(path, "conllu").chunks():
-        batch = read_conllu(Batch([chunk]), max_words)
+        batch = read_conllu(Batch([chunk]), max_words, as_gold=True)
         for _, _, problem in batch.placed_problems():
             kind = MissingHeadsError if problem.remedy == MAY_BE_TEXT else InputError
             raise kind(*chunk.error(problem).args)
-        yield from _sentences(batch, chunk)
+        yield from _sentences(batch, chunk, partial)
 
 
-def _sentences(batch: Batch, chunk: Chunk) -> Iterator[Sentence]:
+def _sentences(batch: Batch, chunk: Chunk, partial: bool) -> Iterator[Sentence]:
     columns = {field: batch.words[name].spans().strings() for field, name in _COLUMNS.items()}
     heads, lines = batch.words["head"].spans().strings(), batch.words["line"] + chunk.first_line
     owners = np.arange(len(batch.lengths)).repeat(batch.lengths)
@@ -69,7 +72,7 @@ def _sentences(batch: Batch, chunk: Chunk) -> Iterator[Sentence]:
             yield Sentence(
                 chunk.source,
                 own_lines,
-                heads=_checked_heads(heads[start:end], chunk.source, own_lines),
+                heads=_checked_heads(heads[start:end], chunk.source, own_lines, partial),
                 multiword_tokens=tuple(
                     MultiwordToken(int(first), int(last), form, misc)
                     for first, last, form, misc in _RANGE.findall(ranges)
@@ -79,14 +82,16 @@ def _sentences(batch: Batch, chunk: Chunk) -> Iterator[Sentence]:
             )
 
 
-def _checked_heads(column: Sequence[str], source: str, lines: Sequence[int]) -> list[int]:
+def _checked_heads(
+    column: Sequence[str], source: str, lines: Sequence[int], partial: bool
+) -> list[int]:
     for text, line in zip(column, lines, strict=True):
-        if head_number(text, len(column)) is None:
+        if head_number(text, len(column)) is None and not (partial and text == "_"):
             raise (MissingHeadsError if text == "_" else InputError)(
                 source, line, f"HEAD is {text[:20]!r}, not a number from 0 to {len(column)}"
             )
-    heads = [int(text) for text in column]
-    if cycle := find_cycle(heads):
+    heads = [FREE if text == "_" else int(text) for text in column]
+    if cycle := find_cycle([max(head, 0) for head in heads]):
         path = " -> ".join(map(str, [*cycle, cycle[0]]))
         raise InputError(source, lines[cycle[0] - 1], f"the heads form a cycle: {path}")
     return heads

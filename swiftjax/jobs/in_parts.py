@@ -20,6 +20,7 @@ from swiftjax.formats.conllu_writer import Extras
 from swiftjax.formats.parts import Part, parts_of
 from swiftjax.jobs.job import ParseJob
 from swiftjax.jobs.writing import Writing, packed_by_output, write_outputs
+from swiftjax.model.registry import code_checksums
 from swiftjax.steps import Plan
 from swiftjax.storage.hub import local_model
 from swiftjax.storage.jobs import JobRecord, claimed, read_job, write_job
@@ -85,6 +86,8 @@ class JobInParts:
             "confidence": task.confidence and model.measures.get(CALIBRATION, True),
             "keep-heads": search.keeps_arcs,
             **extras._asdict(),
+            # Absent unless used, since the names of the parts hash these keys.
+            **code_checksums(model.config),
         }
 
     def _begin(self) -> None:
@@ -108,7 +111,8 @@ class JobInParts:
             bfloat16 = bool(saved.settings["search"][2])
             task = replace(task, search=replace(task.search, bfloat16=bfloat16))
         settings = self._settings(task, extras)
-        if key := next((key for key in settings if saved.settings.get(key) != settings[key]), None):
+        keys = settings | saved.settings
+        if key := next((key for key in keys if saved.settings.get(key) != settings.get(key)), None):
             raise SwiftjaxError(
                 f"{self.folder}: its job differs in its {key}; choose another --work-dir"
             )

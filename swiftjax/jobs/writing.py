@@ -77,7 +77,9 @@ class Writing:
             from swiftjax.formats.parquet_writer import prepared
             from swiftjax.formats.table import write_table
 
-            data: Any = prepared(write_table(batch.without(*copied), self.schema))
+            data: Any = prepared(
+                write_table(batch.without(*set(copied).difference(self.task.given)), self.schema)
+            )
             copied = []
         else:
             data = np.asarray(write_conllu(batch, self.extras))

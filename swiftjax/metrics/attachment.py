@@ -72,6 +72,25 @@ def score(pairs: Iterable[tuple[Sentence, Parse]], punctuation: bool = True) -> 
     return summarize(outcomes_of(pairs), punctuation)
 
 
+def score_known(pairs: Iterable[tuple[Sentence, Parse]]) -> Scores:
+    """Score against partial trees: each measure counts the words that have what it needs."""
+    pairs = list(pairs)
+    outcomes, golds = outcomes_of(pairs), [gold for gold, _ in pairs]
+    has_head = np.array([head >= 0 for gold in golds for head in gold.heads])
+    has_label, has_tag = (
+        np.array([value != "_" for gold in golds for value in getattr(gold, name)])
+        for name in ("deprels", "upos")
+    )
+
+    def share(wrong: int, known: Bool[np.ndarray, " words"]) -> float:
+        scored = outcomes[known] if known.any() else outcomes
+        return 100 * int(np.count_nonzero(scored & wrong == 0)) / len(scored)
+
+    uas, has_arc = share(WRONG_HEAD, has_head), has_head & has_label
+    las = share(WRONG_ARC, has_arc) if has_arc.any() else uas
+    return Scores(int(has_head.sum()), uas, las, share(WRONG_TAG, has_tag))
+
+
 def aligned(
     gold_trees: Iterable[Sentence], gold_path: Path, predicted_path: Path
 ) -> Iterator[tuple[Sentence, Sentence]]:

@@ -9,7 +9,13 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from swiftjax.metrics.attachment import FIRST_WORD, WRONG_ARC, WRONG_HEAD, Outcomes, is_scored
-from swiftjax.metrics.significance import SAMPLES, bootstrap_intervals, holm, paired_bootstrap
+from swiftjax.metrics.significance import (
+    SAMPLES,
+    bootstrap_intervals,
+    holm,
+    paired_bootstrap,
+    seed_interval,
+)
 from swiftjax.support.tables import Table
 
 _FEW = 25
@@ -69,21 +75,44 @@ def intervals(pairs: Pairs, punctuation: bool = True) -> Float[np.ndarray, "pair
     return 100 * ends.reshape(2, len(pairs), 2).swapaxes(0, 1)
 
 
+def interval_over_seeds(
+    first: Sequence[Outcomes], second: Sequence[Outcomes], are_same_models: bool
+) -> list[float]:
+    """Return the ends for the first system's lead in LAS, without punctuation."""
+    units = _Units(first[0], False, "sentences")
+    saved = (units.errors(seeds, WRONG_ARC) for seeds in (second, first))
+    return (100 * seed_interval(next(saved), next(saved), units.sizes, are_same_models)).tolist()
+
+
+def better_and_worse(first: Sequence[Outcomes], second: Sequence[Outcomes]) -> tuple[float, float]:
+    """Count the sentences in which the same models make fewer and more errors, as means over seeds."""
+    units = _Units(first[0], False, "sentences")
+    saved = units.errors(second, WRONG_ARC) - units.errors(first, WRONG_ARC)
+    return float((saved > 0).sum(0).mean()), float((saved < 0).sum(0).mean())
+
+
+class _Units:
+    """The sentences or the words that are resampled."""
+
+    def __init__(self, outcomes: Outcomes, punctuation: bool, resample: str) -> None:
+        self._scored, opens = is_scored(outcomes, punctuation), outcomes & FIRST_WORD != 0
+        places = np.cumsum(opens | (resample != "sentences"))[self._scored]
+        _, self._unit, self.sizes = np.unique(places, return_inverse=True, return_counts=True)
+
+    def errors(self, seeds: Sequence[Outcomes], bit: int) -> Float[np.ndarray, "units seeds"]:
+        return np.column_stack(
+            [np.bincount(self._unit, one[self._scored] & bit != 0) for one in seeds]
+        )
+
+
 def _differences_by_unit(
     pairs: Pairs, punctuation: bool, resample: str
 ) -> tuple[Float[np.ndarray, "units tests"], Int[np.ndarray, " units"]]:
     """Return the errors that each pair's first system saves, in UAS then LAS, and the words."""
-    gold = pairs[0][0][0]
-    scored = is_scored(gold, punctuation)
-    places = np.cumsum(gold & FIRST_WORD != 0) if resample == "sentences" else np.arange(len(gold))
-    _, unit, sizes = np.unique(places[scored], return_inverse=True, return_counts=True)
-
-    def errors(seeds: Sequence[Outcomes], bit: int) -> Float[np.ndarray, " units"]:
-        return np.mean([np.bincount(unit, seed[scored] & bit != 0) for seed in seeds], axis=0)
-
+    units = _Units(pairs[0][0][0], punctuation, resample)
     differences = [
-        errors(second, bit) - errors(first, bit)
+        units.errors(second, bit).mean(1) - units.errors(first, bit).mean(1)
         for bit in (WRONG_HEAD, WRONG_ARC)
         for first, second in pairs
     ]
-    return np.column_stack(differences), sizes
+    return np.column_stack(differences), units.sizes

@@ -2,8 +2,10 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable
+from typing import Any
 
 from swiftjax.metrics.attachment import PUNCTUATION, WRONG_ARC, WRONG_HEAD, judge
+from swiftjax.metrics.relations import RelationCounts
 from swiftjax.trees.sentence import Parse, Sentence, base_label
 
 LENGTHS = ("1", "2", "3", "4-5", "6-7", "8-10", "11+", "root")
@@ -32,6 +34,16 @@ def errors_by_construction(pairs: Iterable[tuple[Sentence, Parse]]) -> dict[str,
             if outcome & WRONG_ARC and not outcome & PUNCTUATION:
                 counts[_construction(gold, predicted, word)] += 1
     return counts
+
+
+def confusions(pairs: Iterable[tuple[Sentence, Parse]], most: int) -> list[dict[str, Any]]:
+    counts = RelationCounts()
+    for gold, predicted in pairs:
+        for word, outcome in enumerate(judge(gold, predicted)):
+            if not outcome & PUNCTUATION:
+                labels = (base_label(tree.deprels[word]) for tree in (gold, predicted))
+                counts.add_aligned(next(labels), next(labels), not outcome & WRONG_HEAD)
+    return counts.confusions(most)
 
 
 def _construction(gold: Sentence, predicted: Parse, word: int) -> str:

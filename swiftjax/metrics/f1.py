@@ -1,46 +1,91 @@
-"""The F1 scores of the CoNLL 2018 shared task, for a parse that may split the text its own way."""
+"""The F1 scores of UD's shared tasks, for a parse that may split the text its own way."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.metrics.alignment import align
 from swiftjax.metrics.attachment import is_punctuation
 from swiftjax.metrics.characters import ROOT, PlacedWord, spell_alike
-from swiftjax.trees.sentence import Sentence, base_label
+from swiftjax.metrics.relations import RelationCounts
+from swiftjax.trees.sentence import Sentence, base_label, enhanced_arcs
 
 _UNIVERSAL_FEATURES = frozenset(
     {"Abbr", "Animacy", "Aspect", "Case", "Definite", "Degree", "Evident", "Foreign", "Gender"}
     | {"Mood", "Number", "NumType", "Person", "Polarity", "Polite", "Poss", "PronType", "Reflex"}
     | {"Tense", "VerbForm", "Voice"}
 )
-_MEASURES = ("uas", "las", "upos", "tokens", "sentences", "words_f1", "lemmas", "feats", "xpos")
-_WORD_MEASURES = set(_MEASURES) - {"tokens", "sentences"}
+_FUNCTION_RELATIONS = frozenset("aux case cc clf cop det mark".split())
+_CONTENT_RELATIONS = frozenset(
+    "acl advcl advmod amod appos ccomp compound conj csubj dep discourse dislocated expl fixed flat "
+    "goeswith iobj list nmod nsubj nummod obj obl orphan parataxis reparandum root vocative xcomp".split()
+)
+_OF_WORDS = ("uas", "las", "upos", "words_f1", "lemmas", "feats", "xpos")
+_OF_CONTENT_WORDS, _OF_GRAPHS = ("clas", "mlas", "blex"), ("elas", "eulas")
+_MEASURES = (*_OF_WORDS[:3], "tokens", "sentences", *_OF_WORDS[3:], *_OF_CONTENT_WORDS, *_OF_GRAPHS)
+
+
+class _Side:
+    """The words of one file, with each named by its place in the gold file, or None if it has none."""
+
+    def __init__(self, words: Sequence[PlacedWord], in_gold: Mapping[int, int]) -> None:
+        self.words, self._in_gold = words, {**in_gold, ROOT: ROOT}
+        self.labels = [base_label(word.sentence.deprels[word.place]) for word in words]
+        self._function_words = defaultdict(list)
+        for number, word in enumerate(words):
+            if self.labels[number] in _FUNCTION_RELATIONS:
+                self._function_words[word.head].append(number)
+
+    def head(self, number: int) -> int | None:
+        return self._in_gold.get(self.words[number].head)
+
+    def cell(self, column: str, number: int) -> str:
+        sentence, place = self.words[number][:2]
+        return values[place] if (values := getattr(sentence, column)) else "_"
+
+    def feats(self, number: int) -> list[str]:
+        features = self.cell("feats", number).split("|")
+        return sorted(one for one in features if one.partition("=")[0] in _UNIVERSAL_FEATURES)
+
+    def function_words(self, number: int) -> list[tuple[Any, ...]]:
+        return [
+            (self._in_gold.get(word), self.labels[word], self.cell("upos", word), self.feats(word))
+            for word in self._function_words.get(number, ())
+        ]
+
+    def graph(self, number: int) -> list[tuple[int | None, str]]:
+        before = number - self.words[number].place - 1
+        arcs = enhanced_arcs(self.cell("deps", number))
+        return [(self._in_gold.get(before + head if head else ROOT), label) for head, label in arcs]
 
 
 class F1Counts:
     """Scores two splittings of one text. `names` are for the message that one of them ends early."""
 
     def __init__(self, punctuation: bool, names: tuple[str, str]) -> None:
-        self._punctuation, self._names, self._gold_words = punctuation, names, 0
+        self._punctuation, self._names = punctuation, names
         self._right: Counter[str] = Counter()
         self._in_both_files: Counter[str] = Counter()
+        self.relations = RelationCounts()
 
     def add(self, gold: Sequence[Sentence], predicted: Sequence[Sentence]) -> None:
         expected, found = spell_alike(gold, predicted, self._names)
         partners = {p: g for g, p in align(expected.words, found.words)}
-        total = sum(map(self._is_scored, expected.words))
-        self._gold_words += total
+        ours = _Side(found.words, partners)
+        theirs = _Side(expected.words, {n: n for n in range(len(expected.words))})
+        for number, word in enumerate(expected.words):
+            if self._is_scored(word):
+                self._count(theirs, number, self.relations.gold)
         for number, word in enumerate(found.words):
-            if number not in partners:
-                total += self._is_scored(word)
-            elif self._is_scored(partner := expected.words[partners[number]]):
-                total += 1
-                head = ROOT if word.head == ROOT else partners.get(word.head)
-                for name, is_right in _judge(partner, word, head == partner.head).items():
-                    self._right[name] += is_right
-        self._in_both_files.update(dict.fromkeys(_WORD_MEASURES, total))
+            partner = partners.get(number)
+            if self._is_scored(word if partner is None else expected.words[partner]):
+                self._count(ours, number, self.relations.predicted)
+                if partner is not None:
+                    self._right.update(right := _judge(theirs, partner, ours, number))
+                    labels = theirs.labels[partner], ours.labels[number]
+                    self.relations.add_aligned(*labels, bool(right["uas"]))
         for name in ("tokens", "sentences"):
             first, second = getattr(expected, name), getattr(found, name)
             self._right[name] += (Counter(first) & Counter(second)).total()
@@ -48,34 +93,38 @@ class F1Counts:
 
     def scores(self) -> dict[str, Any]:
         """Return the number of gold `words` scored, and a percentage for each measure."""
-        if not self._gold_words:
+        if not (words := self.relations.gold.total()):
             raise SwiftjaxError("there are no words to score")
         # Dividing first, as the official scorer does, can change the last digit that is printed.
-        shares = {name: 2 * self._right[name] / self._in_both_files[name] for name in _MEASURES}
-        return {"words": self._gold_words} | {name: 100 * share for name, share in shares.items()}
+        totals = {name: self._in_both_files[name] or 1 for name in _MEASURES}
+        return {"words": words} | {n: 100 * (2 * self._right[n] / totals[n]) for n in _MEASURES}
+
+    def _count(self, side: _Side, number: int, labels: Counter[str]) -> None:
+        labels[label := side.labels[number]] += 1
+        self._in_both_files.update(_OF_WORDS + _OF_CONTENT_WORDS * (label in _CONTENT_RELATIONS))
+        self._in_both_files.update(_OF_GRAPHS * len(side.graph(number)))
 
     def _is_scored(self, word: PlacedWord) -> bool:
         return self._punctuation or not is_punctuation(word.sentence, word.place)
 
 
-def _judge(expected: PlacedWord, found: PlacedWord, right_head: bool) -> dict[str, bool]:
-    gold, g, predicted, p = expected.sentence, expected.place, found.sentence, found.place
-    return {
-        "uas": right_head,
-        "las": right_head and base_label(gold.deprels[g]) == base_label(predicted.deprels[p]),
-        "upos": gold.upos[g] == predicted.upos[p],
-        "words_f1": True,
-        "lemmas": _cell(gold.lemmas, g) in ("_", _cell(predicted.lemmas, p)),
-        "feats": _universal(_cell(gold.feats, g)) == _universal(_cell(predicted.feats, p)),
-        "xpos": gold.xpos[g] == predicted.xpos[p],
-    }
+def _judge(gold: _Side, g: int, found: _Side, p: int) -> dict[str, int]:
+    right = {name: gold.cell(name, g) == found.cell(name, p) for name in ("upos", "xpos")}
+    right["feats"] = gold.feats(g) == found.feats(p)
+    right["lemmas"] = gold.cell("lemmas", g) in ("_", found.cell("lemmas", p))
+    right["uas"] = gold.head(g) == found.head(p)
+    right["las"] = right["uas"] and gold.labels[g] == found.labels[p]
+    right["clas"] = right["las"] and gold.labels[g] in _CONTENT_RELATIONS
+    right["blex"] = right["clas"] and right["lemmas"]
+    is_tagged = right["clas"] and right["upos"] and right["feats"]
+    right["mlas"] = is_tagged and gold.function_words(g) == found.function_words(p)
+    # Each pair counts, as in the official scorer, even where one arc is in two of them.
+    arcs = product(gold.graph(g), found.graph(p))
+    labels = [(a, b) for (head, a), (other, b) in arcs if head == other and head is not None]
+    elas, eulas = sum(a == b for a, b in labels), sum(_steps(a) == _steps(b) for a, b in labels)
+    return {**right, "words_f1": 1, "elas": elas, "eulas": eulas}
 
 
-def _cell(column: Sequence[str], word: int) -> str:
-    return column[word] if column else "_"
-
-
-def _universal(feats: str) -> list[str]:
-    return sorted(
-        feature for feature in feats.split("|") if feature.partition("=")[0] in _UNIVERSAL_FEATURES
-    )
+def _steps(label: str) -> list[str]:
+    """A path through an empty node is written `conj:and>nsubj`."""
+    return [*map(base_label, label.split(">"))]

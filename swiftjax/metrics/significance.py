@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from jaxtyping import Float, Int
 
-SAMPLES = 10_000
+SAMPLES, _SEED_SAMPLES = 10_000, 2000
 _NUMBERS_AT_ONCE = 10**7
 UnitErrors = Float[np.ndarray, "units tests"]
 """By how many errors two systems differ in each unit that is resampled: a sentence or a word."""
@@ -38,6 +38,22 @@ def bootstrap_intervals(differences: UnitErrors, sizes: UnitSizes) -> Float[np.n
         return np.tile([-1.0, 1.0], (differences.shape[1], 1))
     drawn = np.concatenate([*_resampled(differences, sizes, SAMPLES)])
     return np.percentile(drawn, [2.5, 97.5], axis=0, overwrite_input=True).T
+
+
+def seed_interval(
+    first: UnitErrors, second: UnitErrors, sizes: UnitSizes, are_same_models: bool
+) -> Float[np.ndarray, " 2"]:
+    """Return the 95% interval of a difference in errors per word, drawing both sentences and seeds.
+
+    The errors have a column for each seed. One fewer than there are is drawn, since drawing them all
+    would understate the spread of so few.
+    """
+    random = np.random.default_rng(0)
+    sides = [first - second] if are_same_models else [first, -second]
+    by_seed = np.concatenate([*_resampled(np.hstack(sides), sizes, _SEED_SAMPLES)])
+    counts = [side.shape[1] for side in sides]
+    shares = [random.multinomial(n - 1, [1 / n] * n, _SEED_SAMPLES) / (n - 1) for n in counts]
+    return np.percentile((by_seed * np.hstack(shares)).sum(1), [2.5, 97.5])
 
 
 def _resampled(

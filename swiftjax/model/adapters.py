@@ -11,6 +11,7 @@ import numpy as np
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.subwords import tokenizer_class
 from swiftjax.model.pretrained import read_pretrained
+from swiftjax.model.registry import check_needs
 from swiftjax.storage.hub import find_model
 from swiftjax.storage.models import Model, load_model
 from swiftjax.support.waiting import waiting
@@ -25,6 +26,7 @@ def ready_model(
 ) -> Model:
     """Find and load all that a parse needs."""
     model = load_model(find_model(name))
+    check_needs(model.config, name)
     if encoder and not model.config.adapter_rank:
         raise SwiftjaxError(
             f"{name or 'en-fast'}: it has no adapters, so it takes no encoder folder"

@@ -1,10 +1,28 @@
 """Dropout whose masks depend on what is dropped, and not on where it lies in a batch."""
 
+from typing import Any, NamedTuple
+
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, UInt32
 
 _MAX_DRAWS = 256
+
+
+class Rates(NamedTuple):
+    """The shares that are dropped, which may be traced. None drops nothing."""
+
+    units: Any = None
+    words: Any = None
+    pretrained_units: Any = None
+
+
+class Dice(NamedTuple):
+    key: PRNGKeyArray
+    rates: Rates
+
+    def noise(self, identities: Int[ArrayLike, "*items"]) -> "Noise":
+        return Noise(self.key, jnp.asarray(identities), self.rates)
 
 
 class Noise:
@@ -14,14 +32,15 @@ class Noise:
     which XLA fuses into its neighbours, where `jax.random` would be a large part of a CPU step.
     """
 
-    def __init__(self, key: PRNGKeyArray, identities: Int[Array, "*items"]) -> None:
+    def __init__(self, key: PRNGKeyArray, identities: Int[Array, "*items"], rates: Rates) -> None:
+        self.rates = rates
         self._seeds = jax.random.bits(key, (_MAX_DRAWS,), jnp.uint32)
         self._identities = identities.astype(jnp.uint32)
         self._draws = 0
 
-    def keep(self, rate: float, width: int) -> Bool[Array, "*items width"]:
+    def keep(self, rate: Any, width: int) -> Bool[Array, "*items width"]:
         """Draw a fresh mask that is False with probability `rate`."""
-        return self._bits(width) >= jnp.uint32(rate * 2**32)
+        return self._bits(width) >= jnp.uint32(rate * 2.0**32)
 
     def uniform(self) -> Float[Array, "*items"]:
         """Draw a fresh number from 0 up to 1 for each item."""
@@ -35,12 +54,12 @@ class Noise:
 
 
 def dropout(
-    x: Float[Array, "*items width"], rate: float, noise: Noise | None
+    x: Float[Array, "*items width"], noise: Noise | None, of: str = "units"
 ) -> Float[Array, "*items width"]:
-    """Drop units in training, which is when there is `noise`."""
-    if noise is None or not rate:
+    """Drop units in training, which is when there is `noise`. `of` names one of its rates."""
+    if noise is None or (rate := getattr(noise.rates, of)) is None:
         return x
-    return jnp.where(noise.keep(rate, x.shape[-1]), x / (1 - rate), 0)
+    return jnp.where(noise.keep(rate, x.shape[-1]), x * (1 / (1 - rate)), 0)
 
 
 def _mix(bits: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:

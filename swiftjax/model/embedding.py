@@ -23,8 +23,7 @@ class Embedding(nnx.Module):
     def __init__(self, config: Config, vocabulary: Vocabulary, rngs: nnx.Rngs) -> None:
         sizes = [1 + len(vocabulary.features[name]) for name in config.features]
         self.first_rows = tuple(sum(sizes[:number]) for number in range(len(sizes)))
-        self.trained_words, self.word_dropout = sizes[0], config.word_dropout
-        self.width = config.embedding_size
+        self.trained_words, self.width = sizes[0], config.embedding_size
         shape = (sum(sizes), self.width)
         self.table = nnx.Param(_INITIAL_SCALE * jax.random.normal(rngs.params(), shape))
         # Words that training never sees get no gradient, so their vectors skip the optimizer.
@@ -35,8 +34,8 @@ class Embedding(nnx.Module):
         self, features: Int[Array, "*words features"], noise: Noise | None
     ) -> Float[Array, "*words size"]:
         word = features[..., 0]
-        if noise is not None:
-            word = jnp.where(noise.keep(self.word_dropout, 1)[..., 0], word, UNKNOWN)
+        if noise is not None and noise.rates.words is not None:
+            word = jnp.where(noise.keep(noise.rates.words, 1)[..., 0], word, UNKNOWN)
         table = self.table[...]
         total = table[word]
         if self.pretrained is not None:

@@ -1,6 +1,6 @@
 """Encoders: word vectors in, and out each word's vector in context and what its taggers read."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,30 +8,61 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from swiftjax.config import Config
+from swiftjax.errors import SwiftjaxError
 from swiftjax.model.columns import Filled
 from swiftjax.model.dropout import Noise, dropout
 from swiftjax.model.layers import Boundaries, Convolution, Distinct, WordVectors, by_slot
 from swiftjax.model.matmul import linear
 from swiftjax.model.recurrent import LSTM, SRU, Bidirectional, Clipped
+from swiftjax.model.registry import ENCODERS
+
+__all__ = ["Encoder", "WordShape", "dropout", "register"]
 
 TagInputs = Float[Array, "time rows inputs"]
 Encoded = tuple[WordVectors, TagInputs]
-TagCounts = dict[str, int]
 _CELLS: dict[str, Any] = {"clipped": Clipped, "lstm": LSTM, "sru": SRU}
 
 
-def _taggers(inputs: int, tag_counts: TagCounts, rngs: nnx.Rngs) -> nnx.Dict:
-    return nnx.Dict(
-        {column: linear(inputs, count, rngs=rngs) for column, count in tag_counts.items()}
-    )
+class WordShape(NamedTuple):
+    """The widths of a word's vector before and after an encoder, and the tags in each column."""
+
+    inputs: int
+    outputs: int
+    tags: dict[str, int]
+
+    def taggers(self, inputs: int, rngs: nnx.Rngs) -> nnx.Dict:
+        return nnx.Dict({name: linear(inputs, n, rngs=rngs) for name, n in self.tags.items()})
 
 
-class StackedEncoder(nnx.Module):
+class Encoder(nnx.Module):
+    """It is made from `(config, shape, rngs)`, and gives `__call__` or else `encode` and `taggers`."""
+
+    taggers: nnx.Dict
+
+    def __call__(self, x: WordVectors, begins: Boundaries, noise: Noise | None) -> WordVectors:
+        """Read rows of sentences laid end to end, where `begins` marks each one's first word."""
+        raise SwiftjaxError(f"{type(self).__name__} needs __call__(self, x, begins, noise)")
+
+    def encode(
+        self, x: WordVectors | Distinct, begins: Boundaries, noise: Noise | None, filled: Filled
+    ) -> Encoded:
+        """Also say what the taggers read. This sees distinct words and the filled columns, for speed."""
+        words = self(by_slot(x), begins, noise)
+        return words, words
+
+
+def register(name: str, encoder: type[Encoder]) -> None:
+    """Name an encoder for `--architecture`."""
+    if not (isinstance(encoder, type) and issubclass(encoder, Encoder)):
+        raise SwiftjaxError(f"only a subclass of Encoder can be registered, not {encoder!r}")
+    ENCODERS.register(name, encoder)
+
+
+class StackedEncoder(Encoder):
     """Layers of one kind, with the tags read off part of the way up."""
 
-    def __init__(self, config: Config, inputs: int, tag_counts: TagCounts, rngs: nnx.Rngs) -> None:
-        self.dropout, self.tagger_layers = config.dropout, config.tagger_layers
-        width = 2 * config.hidden_size
+    def __init__(self, config: Config, shape: WordShape, rngs: nnx.Rngs) -> None:
+        self.tagger_layers, width = config.tagger_layers, shape.outputs
 
         def layer(inputs: int) -> nnx.Module:
             if config.architecture == "cnn":
@@ -39,30 +70,29 @@ class StackedEncoder(nnx.Module):
             return Bidirectional(_CELLS[config.architecture], inputs, config.hidden_size, 1, rngs)
 
         depth = config.tagger_layers + config.parser_layers
-        self.layers = nnx.List([layer(inputs)] + [layer(width) for _ in range(depth - 1)])
-        self.taggers = _taggers(width, tag_counts, rngs)
+        self.layers = nnx.List([layer(shape.inputs)] + [layer(width) for _ in range(depth - 1)])
+        self.taggers = shape.taggers(width, rngs)
 
-    def __call__(
+    def encode(
         self, x: WordVectors | Distinct, begins: Boundaries, noise: Noise | None, filled: Filled
     ) -> Encoded:
-        outputs: list[Any] = [x if isinstance(x, Distinct) else dropout(x, self.dropout, noise)]
+        outputs: list[Any] = [x if isinstance(x, Distinct) else dropout(x, noise)]
         for layer in self.layers:
-            outputs.append(dropout(layer(outputs[-1], begins, filled), self.dropout, noise))
+            outputs.append(dropout(layer(outputs[-1], begins, filled), noise))
         return outputs[-1] + outputs[-2], outputs[self.tagger_layers]
 
 
-class DenseEncoder(nnx.Module):
+class DenseEncoder(Encoder):
     """One layer over each word alone, for a pretrained encoder that has already read the context."""
 
-    def __init__(self, config: Config, inputs: int, tag_counts: TagCounts, rngs: nnx.Rngs) -> None:
-        self.dropout = config.dropout
-        self.layer = linear(inputs, 2 * config.hidden_size, rngs=rngs)
-        self.taggers = _taggers(inputs, tag_counts, rngs)
+    def __init__(self, config: Config, shape: WordShape, rngs: nnx.Rngs) -> None:
+        self.layer = linear(shape.inputs, shape.outputs, rngs=rngs)
+        self.taggers = shape.taggers(shape.inputs, rngs)
 
-    def __call__(
+    def encode(
         self, x: WordVectors | Distinct, begins: Boundaries, noise: Noise | None, filled: Filled
     ) -> Encoded:
-        x = dropout(by_slot(x), self.dropout, noise)
+        x = dropout(by_slot(x), noise)
         return jnp.tanh(self.layer(x)), x
 
 
@@ -70,38 +100,43 @@ class Bottleneck(nnx.Module):
     """The paper's dense layers: a ReLU layer, then a small vector."""
 
     def __init__(self, config: Config, rngs: nnx.Rngs) -> None:
-        self.dropout = config.dropout
         self.hidden = linear(2 * config.hidden_size, config.dense_size, rngs=rngs)
         self.output = linear(config.dense_size, config.pair_size, rngs=rngs)
 
     def __call__(
         self, x: Float[Array, "*words width"], noise: Noise | None
     ) -> Float[Array, "*words pair"]:
-        hidden = dropout(jax.nn.relu(self.hidden(x)), self.dropout, noise)
-        return dropout(self.output(hidden), self.dropout, noise)
+        hidden = dropout(jax.nn.relu(self.hidden(x)), noise)
+        return dropout(self.output(hidden), noise)
 
 
-class PaperEncoder(nnx.Module):
+class PaperEncoder(Encoder):
     """Figure 5 of Qi and Manning (2017): a tagger BiLSTM, soft tag embeddings, a parser BiLSTM."""
 
     TAG_EMBEDDING_SIZE = 32
 
-    def __init__(self, config: Config, inputs: int, tag_counts: TagCounts, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: Config, shape: WordShape, rngs: nnx.Rngs) -> None:
         size = config.hidden_size
-        self.tagger_lstm = Bidirectional(LSTM, inputs, size, config.tagger_layers, rngs)
+        self.tagger_lstm = Bidirectional(LSTM, shape.inputs, size, config.tagger_layers, rngs)
         self.tag_features = Bottleneck(config, rngs)
-        self.taggers = _taggers(config.pair_size, tag_counts, rngs)
+        self.taggers = shape.taggers(config.pair_size, rngs)
         self.tag_embedding = linear(
-            tag_counts["upos"], self.TAG_EMBEDDING_SIZE, use_bias=False, rngs=rngs
+            shape.tags["upos"], self.TAG_EMBEDDING_SIZE, use_bias=False, rngs=rngs
         )
         self.parser_lstm = Bidirectional(
             LSTM, 2 * size + self.TAG_EMBEDDING_SIZE, size, config.parser_layers, rngs
         )
 
-    def __call__(
+    def encode(
         self, x: WordVectors | Distinct, begins: Boundaries, noise: Noise | None, filled: Filled
     ) -> Encoded:
         x = self.tagger_lstm(x, begins, filled)
         features = self.tag_features(x, noise)
         soft_tags = self.tag_embedding(jax.nn.softmax(self.taggers["upos"](features)))
         return self.parser_lstm(jnp.concatenate([x, soft_tags], axis=-1), begins, filled), features
+
+
+for _name in (*_CELLS, "cnn"):
+    register(_name, StackedEncoder)
+register("paper", PaperEncoder)
+register("dense", DenseEncoder)

@@ -15,9 +15,10 @@ from swiftjax.config import Config
 from swiftjax.model.columns import WHOLE, Filled
 from swiftjax.model.dropout import Noise
 from swiftjax.model.embedding import Embedding
-from swiftjax.model.encoders import DenseEncoder, Encoded, PaperEncoder, StackedEncoder
+from swiftjax.model.encoders import Encoded, WordShape
 from swiftjax.model.layers import Distinct, WordVectors
-from swiftjax.model.scorers import SCORERS, Context, Locate, MoveShape, Tables, locator
+from swiftjax.model.registry import ENCODERS, SCORERS
+from swiftjax.model.scorers import Context, Locate, MoveShape, Tables, locator
 from swiftjax.model.transformer import Transformer
 from swiftjax.storage.vocabulary import NO_LABEL, Vocabulary
 from swiftjax.systems.base import ROOT, Move, MoveScores
@@ -25,7 +26,6 @@ from swiftjax.systems.registry import configured
 
 FORBIDDEN = -1e9
 """Added to the score of a label that a move cannot carry. Finite, so that no NaN can follow."""
-_ENCODERS: dict[str, type] = {"paper": PaperEncoder, "dense": DenseEncoder}
 
 
 @jax.tree_util.register_dataclass
@@ -89,7 +89,6 @@ class Network(nnx.Module):
     def __init__(self, config: Config, vocabulary: Vocabulary, rngs: nnx.Rngs) -> None:
         self.system = system = configured(config)
         self.is_local = config.objective == "local"
-        self.labels_last = config.scorer == "factored"
         (context_size,) = jax.eval_shape(lambda: system.context(system.init(1, 1))).shape
         labels = vocabulary.labels
         self.label_masks = tuple(
@@ -102,12 +101,15 @@ class Network(nnx.Module):
             else Embedding(config, vocabulary, rngs)
         )
         tag_counts = {column: len(tags) for column, tags in vocabulary.tags.items()}
-        self.encoder = _ENCODERS.get(config.architecture, StackedEncoder)(
-            config, self.embedding.width, tag_counts, rngs
-        )
-        neighbours = system.scores_neighbours
-        shape = MoveShape(context_size, len(labels), system.scores_pairs or neighbours, neighbours)
-        self.scorer: Any = SCORERS[config.scorer](config, shape, rngs)
+        words = WordShape(self.embedding.width, 2 * config.hidden_size, tag_counts)
+        self.encoder = ENCODERS[config.architecture](config, words, rngs)
+        if not hasattr(self.encoder, "taggers"):
+            self.encoder.taggers = words.taggers(words.outputs, rngs)
+        neighbours, kinds = system.scores_neighbours, len(system.kind_names)
+        pairs = system.scores_pairs or neighbours
+        moves = MoveShape(context_size, len(labels), pairs, neighbours, kinds, words.outputs)
+        self.scorer = SCORERS[config.scorer](config, moves, rngs)
+        self.labels_last = hasattr(type(self.scorer), "labels")
 
     def encode(
         self,
@@ -116,7 +118,7 @@ class Network(nnx.Module):
         noise: Noise | None = None,
     ) -> tuple[BatchScorer, dict[str, Float[Array, "time rows tags"]]]:
         """Read packed rows of words. `begins` marks where a sentence or padding starts."""
-        words, x = self.encoder(self.embedding(features, noise), begins, noise, WHOLE)
+        words, x = self.encoder.encode(self.embedding(features, noise), begins, noise, WHOLE)
         tags = {column: tagger(x) for column, tagger in self.encoder.taggers.items()}
         return self.batch_scorer(words, noise), tags
 
@@ -133,12 +135,23 @@ class Network(nnx.Module):
             if isinstance(self.embedding, Transformer)
             else Distinct(self.embedding(features, None), places)
         )
-        encoded: Encoded = self.encoder(vectors, begins, None, filled)
+        encoded: Encoded = self.encoder.encode(vectors, begins, None, filled)
         return encoded
 
     def batch_scorer(self, words: WordVectors, noise: Noise | None = None) -> BatchScorer:
         tables = self.scorer.prepare(words, noise)
         return BatchScorer(self.scorer, tables, self.labels_last, self.label_masks)
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A network without its arrays. What is compiled for one serves any that is equal."""
+
+    definition: Any = field(hash=False)
+
+    def with_state(self, *states: Any) -> Network:
+        network: Network = nnx.merge(self.definition, *states)
+        return network
 
 
 def weights_of(network: nnx.Module, kind: type = nnx.Variable) -> dict[str, np.ndarray]:

@@ -1,9 +1,10 @@
 """The learning rate of a network that trains for a known number of steps."""
 
-import jax.numpy as jnp
-import optax
+from collections.abc import Callable
+from typing import Any
 
 
-def rise_and_fall(peak: float, warm_up_share: float, total: int) -> optax.Schedule:
+def rise_and_fall(peak: float, warm_up_share: float, total: int) -> Callable[[Any], Any]:
+    """The steps may be an array of NumPy's or of JAX's."""
     warm_up = max(1.0, warm_up_share * total)
-    return lambda step: peak * jnp.minimum((step + 1) / warm_up, (total - step) / total)
+    return lambda step: peak * ((step + 1) / warm_up).clip(max=(total - step) / total)

@@ -11,14 +11,16 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from swiftjax.config import Config
+from swiftjax.errors import SwiftjaxError
 from swiftjax.model.dropout import Noise, dropout
 from swiftjax.model.encoders import Bottleneck
 from swiftjax.model.layers import WordVectors, rows_at
 from swiftjax.model.matmul import dot_general, linear, matmul
+from swiftjax.model.registry import SCORERS
 from swiftjax.systems.base import (
-    KIND_NAMES,
     LEFT_ARC,
     NO_WORD,
+    NOTHING,
     REDUCE,
     RIGHT_ARC,
     ROOT,
@@ -26,7 +28,7 @@ from swiftjax.systems.base import (
     MoveScores,
 )
 
-Tables = dict[str, Any]
+Tables = Any
 """Arrays with a row for each slot of the batch, then one for ROOT and one for NO_WORD."""
 Locate = Callable[[Int[Array, "*states n"]], Int[Array, "*states n"]]
 """Maps word numbers within each state's sentence to rows of the tables."""
@@ -39,7 +41,33 @@ class MoveShape(NamedTuple):
     context: int
     labels: int
     has_pairs: bool
-    has_neighbours: bool = False
+    has_neighbours: bool
+    kinds: int
+    width: int
+    """Of a word's vector from the encoder."""
+
+
+class MoveScorer(nnx.Module):
+    """It is made from `(config, shape, rngs)`."""
+
+    def prepare(self, words: WordVectors, noise: Noise | None) -> Tables:
+        """Return any pytree of arrays, usually made by `word_table`."""
+        raise SwiftjaxError(f"{type(self).__name__} needs prepare(self, words, noise)")
+
+    def __call__(
+        self, tables: Tables, locate: Locate, moves: Move, context: Context, noise: Noise | None
+    ) -> MoveScores:
+        """A move that builds no arc has its score under label 0."""
+        raise SwiftjaxError(
+            f"{type(self).__name__} needs __call__(self, tables, locate, moves, context, noise)"
+        )
+
+
+def register(name: str, scorer: type[MoveScorer]) -> None:
+    """Name a scorer for `--scorer`."""
+    if not (isinstance(scorer, type) and issubclass(scorer, MoveScorer)):
+        raise SwiftjaxError(f"only a subclass of MoveScorer can be registered, not {scorer!r}")
+    SCORERS.register(name, scorer)
 
 
 def locator(first_slots: Int[Array, "*states"], time: int, rows: int) -> Locate:
@@ -53,7 +81,8 @@ def locator(first_slots: Int[Array, "*states"], time: int, rows: int) -> Locate:
     return locate
 
 
-def _table(words: WordVectors, root: Float[Array, " width"]) -> Float[Array, "entries width"]:
+def word_table(words: WordVectors, root: Float[Array, " width"]) -> Float[Array, "entries width"]:
+    """Lay the words out as `locate` finds them, with ROOT's vector, and zeros for NO_WORD."""
     return jnp.concatenate([words.reshape(-1, len(root)), root[None], jnp.zeros_like(root)[None]])
 
 
@@ -67,7 +96,7 @@ def _small(rngs: nnx.Rngs, *shape: int) -> nnx.Param[Array]:
     return nnx.Param(0.1 * jax.random.normal(rngs.params(), shape))
 
 
-class AdditiveScorer(nnx.Module):
+class AdditiveScorer(MoveScorer):
     """Labels from ReLU(head + dependent + context + geometry) + head * dependent / 2.
 
     The product lets the two words interact at no cost but a multiplication for each unit.
@@ -77,20 +106,20 @@ class AdditiveScorer(nnx.Module):
     _KS = 5
 
     def __init__(self, config: Config, shape: MoveShape, rngs: nnx.Rngs) -> None:
-        width, size = 2 * config.hidden_size, config.dense_size
+        width, size = shape.width, config.dense_size
         projection = partial(linear, width, size, use_bias=False, rngs=rngs)
         self.root = _small(rngs, width)
         self.head, self.dependent = projection(), projection()
         self.context = nnx.List([projection() for _ in range(shape.context)])
-        self.distance = _small(rngs, len(KIND_NAMES), self._DISTANCES, 1, size)
-        self.k = _small(rngs, len(KIND_NAMES), 1, self._KS, size)
+        self.distance = _small(rngs, shape.kinds, self._DISTANCES, 1, size)
+        self.k = _small(rngs, shape.kinds, 1, self._KS, size)
         # What all labels share is learnt on its own, so that rare labels gain from common ones.
         self.each_label, self.any_label = _small(rngs, size, shape.labels), _small(rngs, size, 1)
         self.bias = nnx.Param(jnp.zeros(shape.labels))
         self.neighbours = nnx.List([projection(), projection()]) if shape.has_neighbours else None
 
     def prepare(self, words: WordVectors, noise: Noise | None) -> Tables:
-        table = _table(words, self.root[...])
+        table = word_table(words, self.root[...])
         geometry = self.distance[...] + self.k[...]
         return {
             "head": self.head(table),
@@ -139,11 +168,11 @@ class FactoredScorer(AdditiveScorer):
     def __init__(self, config: Config, shape: MoveShape, rngs: nnx.Rngs) -> None:
         super().__init__(config, shape, rngs)
         self.move = _small(rngs, config.dense_size)
-        self.labelled = linear(2 * config.hidden_size, config.dense_size, use_bias=False, rngs=rngs)
+        self.labelled = linear(shape.width, config.dense_size, use_bias=False, rngs=rngs)
         self.label_distance = _small(rngs, 2, self._DISTANCES, config.dense_size)
 
     def prepare(self, words: WordVectors, noise: Noise | None) -> Tables:
-        labelled = self.labelled(_table(words, self.root[...]))
+        labelled = self.labelled(word_table(words, self.root[...]))
         # What all labels share cancels among them, so Adam would follow only its rounding errors.
         labels = self.each_label[...] + lax.stop_gradient(self.any_label[...])
         return super().prepare(words, noise) | {"labelled": labelled, "labels": labels}
@@ -168,24 +197,24 @@ class FactoredScorer(AdditiveScorer):
         return matmul(hidden, tables["labels"]) + self.bias[...]
 
 
-class BiaffineScorer(nnx.Module):
+class BiaffineScorer(MoveScorer):
     """Equation 1 of Qi and Manning (2017), over the context words or over each arc's two words."""
 
     def __init__(self, config: Config, shape: MoveShape, rngs: nnx.Rngs) -> None:
-        size, self.dropout = config.pair_size, config.dropout
+        size, self.kinds = config.pair_size, shape.kinds
         self.head, self.dependent = Bottleneck(config, rngs), Bottleneck(config, rngs)
         self.root_head, self.root_dependent = _small(rngs, size), _small(rngs, size)
         self.bilinear = nnx.Param(jax.random.normal(rngs.params(), (size, size, size)) / size)
         self.linear = linear(2 * size, size, rngs=rngs)
-        outputs = (len(KIND_NAMES), shape.labels)
+        outputs = (shape.kinds, shape.labels)
         output = partial(nnx.LinearGeneral, dot_general=dot_general, rngs=rngs)
         self.from_context = output(shape.context * size, outputs)
         self.from_pair = output(size, outputs) if shape.has_pairs else None
         self.from_neighbours = linear(2 * size, size, rngs=rngs) if shape.has_neighbours else None
 
     def prepare(self, words: WordVectors, noise: Noise | None) -> Tables:
-        head = _table(self.head(words, noise), self.root_head[...])
-        dependent = _table(self.dependent(words, noise), self.root_dependent[...])
+        head = word_table(self.head(words, noise), self.root_head[...])
+        dependent = word_table(self.dependent(words, noise), self.root_dependent[...])
         # A head's share of the bilinear form is nearly all the work of combining it with a word.
         half = matmul(head, self.bilinear[...].swapaxes(1, 2).reshape(head.shape[1], -1))
         word = self._combine(half, head, dependent)
@@ -206,10 +235,10 @@ class BiaffineScorer(nnx.Module):
         self, tables: Tables, locate: Locate, moves: Move, context: Context, noise: Noise | None
     ) -> MoveScores:
         features = rows_at(tables["word"], locate(context)).reshape(*context.shape[:-1], 1, -1)
-        features = dropout(features, self.dropout, noise)
+        features = dropout(features, noise)
         # A move that builds no arc has only label 0, so the other columns are not computed.
         by_kind = _project(self.from_context, features, slice(None), 0)
-        is_kind = moves.kind[..., None] == jnp.arange(len(KIND_NAMES))
+        is_kind = moves.kind[..., None] == jnp.arange(self.kinds)
         no_arc = jnp.where(is_kind, by_kind, 0).sum(-1, keepdims=True)
         layer = self.from_context
         if self.from_pair is not None:
@@ -227,11 +256,11 @@ class BiaffineScorer(nnx.Module):
                 pair = jax.nn.relu(pair + self.from_neighbours(jnp.concatenate(beside, axis=-1)))
                 reduces = _project(self.from_pair, pair, REDUCE, slice(1))
                 no_arc += jnp.where((moves.kind == REDUCE)[..., None], reduces, 0)
-            layer, features = self.from_pair, dropout(pair, self.dropout, noise)
-        left, right = (
-            _project(layer, features, kind, slice(None)) for kind in (LEFT_ARC, RIGHT_ARC)
-        )
-        arc = jnp.where((moves.kind == LEFT_ARC)[..., None], left, right)
+            layer, features = self.from_pair, dropout(pair, noise)
+        arc = _project(layer, features, RIGHT_ARC, slice(None))
+        for kind in (LEFT_ARC, *range(NOTHING + 1, self.kinds)):
+            of_kind = _project(layer, features, kind, slice(None))
+            arc = jnp.where((moves.kind == kind)[..., None], of_kind, arc)
         return jnp.where(moves.is_arc[..., None], arc, no_arc)
 
 
@@ -242,4 +271,6 @@ def _project(
     return matmul(x, layer.kernel[:, kind, label]) + layer.bias[kind, label]
 
 
-SCORERS = {"additive": AdditiveScorer, "factored": FactoredScorer, "biaffine": BiaffineScorer}
+register("factored", FactoredScorer)
+register("additive", AdditiveScorer)
+register("biaffine", BiaffineScorer)

@@ -58,14 +58,14 @@ def _norm(encoder: Mapping[str, Any], rank: int, rngs: nnx.Rngs) -> nnx.LayerNor
 class _Layer(nnx.Module):
     def __init__(self, encoder: Mapping[str, Any], config: Config, rngs: nnx.Rngs) -> None:
         width, inner, rank = encoder["width"], encoder["inner_width"], config.adapter_rank
-        self.heads, self.dropout = encoder["heads"], config.encoder_dropout
+        self.heads = encoder["heads"]
         dense = partial(_Dense, rank=rank, rngs=rngs)
         self.query, self.key, self.value, self.mix = (dense(width, width) for _ in range(4))
         self.widen, self.narrow = dense(width, inner), dense(inner, width)
         self.attention_norm, self.output_norm = (_norm(encoder, rank, rngs) for _ in range(2))
 
     def __call__(self, x: States, sees: Sees, noise: Noise | None) -> States:
-        drop = partial(dropout, rate=self.dropout, noise=noise)
+        drop = partial(dropout, noise=noise, of="pretrained_units")
         x = self.attention_norm(x + drop(self.mix(self._attend(x, sees))))
         inner = _gelu(self.widen(x))
         return self.output_norm(x + drop(self.narrow(inner)))
@@ -86,8 +86,7 @@ class Transformer(nnx.Module):
 
     def __init__(self, config: Config, encoder: Mapping[str, Any], rngs: nnx.Rngs) -> None:
         self.width, self.window = encoder["width"], encoder["window"]
-        self.unknown, self.word_dropout = encoder["unknown"], config.word_dropout
-        self.dropout = config.encoder_dropout
+        self.unknown = encoder["unknown"]
         # A treebank has few of the subwords, and training only those would set them apart.
         self.subwords = Frozen(jnp.zeros((encoder["subwords"], self.width)))
         self.positions = _pretrained(jnp.zeros((self.window, self.width)), config.adapter_rank)
@@ -105,11 +104,11 @@ class Transformer(nnx.Module):
     def states(self, features: Int[Array, "time rows 3"], noise: Noise | None = None) -> States:
         """Return the last layer's state for each subword and marker."""
         subword, position = features[..., 0], features[..., 1]
-        if noise is not None and self.word_dropout:
-            is_kept = noise.keep(self.word_dropout, 1)[..., 0] | (features[..., 2] == 0)
+        if noise is not None and noise.rates.words is not None:
+            is_kept = noise.keep(noise.rates.words, 1)[..., 0] | (features[..., 2] == 0)
             subword = jnp.where(is_kept, subword, self.unknown)
         x = self.norm(self.subwords[...][subword] + self.positions[...][position])
-        x, sees = dropout(x, self.dropout, noise), self._sees(position)
+        x, sees = dropout(x, noise, "pretrained_units"), self._sees(position)
         for layer in self.layers:
             x = layer(x, sees, noise)
         return x

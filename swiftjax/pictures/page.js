@@ -1,4 +1,4 @@
-// Each step is [move, the word that it attached, the stack, the front of the buffer].
+// Each step is [move, the word that it attached, the stack, the first unread word, the words put back].
 for (const stepper of document.querySelectorAll("[data-steps]")) {
   const steps = JSON.parse(stepper.dataset.steps);
   const section = stepper.closest("section");
@@ -13,10 +13,10 @@ for (const stepper of document.querySelectorAll("[data-steps]")) {
 
   const show = () => {
     const now = Number(slider.value);
-    const [move, , stack, front] = steps[now];
+    const [move, , stack, front, returned] = steps[now];
     stepper.querySelector("output").textContent = `${now} of ${steps.length - 1} ${move}`;
     fill(".stack", stack.map((word) => words[word] ?? "END"));
-    fill(".buffer", words.slice(front));
+    fill(".buffer", [...returned.map((word) => words[word]), ...words.slice(front)]);
     for (const arc of section.querySelectorAll(".arc")) {
       const built = builtAt.get(Number(arc.dataset.word));
       arc.classList.toggle("ahead", built > now);

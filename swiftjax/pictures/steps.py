@@ -22,7 +22,8 @@ class Step(NamedTuple):
     """The word that the move gave a head, or NO_WORD."""
     stack: list[int]
     front: int
-    """The buffer is this word and all after it."""
+    returned: list[int]
+    """The buffer is these words, which a move has put back, and then all from `front` on."""
 
 
 def steps_of(system: System[Any], trees: Sequence[Sentence]) -> list[list[Step] | None]:
@@ -36,14 +37,19 @@ def steps_of(system: System[Any], trees: Sequence[Sentence]) -> list[list[Step] 
             continue
         taken = np.asarray(derivation.moves.index)[derivation.taken]
         capacity = capacity_for(len(tree))
-        indices = np.pad(taken, (0, system.step_limit(capacity) + 1 - len(taken)))
+        indices = np.pad(taken, (0, 2 * capacity - len(taken) % (2 * capacity)))
         states: Any = jax.device_get(_replay(system, len(tree), capacity, indices))
         moves = ["", *derivation.names(system, tree.deprels)]
         attached = [NO_WORD, *derivation.moves.dependent[derivation.taken].tolist()]
         stacks = (
             stack[:depth].tolist() for stack, depth in zip(states.stack, states.depth, strict=True)
         )
-        found.append(list(map(Step, moves, attached, stacks, states.pointer.tolist())))
+        fronts, returned = states.pointer.tolist(), [list[int]() for _ in moves]
+        if hasattr(states, "buffer"):
+            unread = np.maximum.accumulate(states.pointer).tolist()
+            bounds = zip(states.buffer, fronts, unread, strict=True)
+            fronts, returned = unread, [words[start:end].tolist() for words, start, end in bounds]
+        found.append(list(map(Step, moves, attached, stacks, fronts, returned)))
     return found
 
 

@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, Int
 from tqdm import trange
 
 from swiftjax.lemmatizer.learning import FormsAndTargets, learn_lemmatizer
-from swiftjax.model.dropout import Noise, dropout
+from swiftjax.model.dropout import Noise, Rates, dropout
 from swiftjax.model.matmul import precision
 from swiftjax.model.network import weights_of
 from swiftjax.model.schedule import rise_and_fall
@@ -101,9 +101,9 @@ def _fit(
     def loss(weights: Any, batch: AtomStream, step: Int[Array, ""]) -> Float[Array, ""]:
         network = nnx.merge(graph, weights)
         identities = jnp.arange(_TIME * _ROWS).reshape(_TIME, _ROWS)
-        noise = Noise(jax.random.fold_in(jax.random.key(seed), step), identities)
-        atoms = dropout(network.table[...][batch.features].sum(axis=-2), _DROPOUT, noise)
-        odds = network(atoms, jnp.asarray(batch.begins).at[0].set(True), noise, _DROPOUT)
+        noise = Noise(jax.random.fold_in(jax.random.key(seed), step), identities, Rates(_DROPOUT))
+        atoms = dropout(network.table[...][batch.features].sum(axis=-2), noise)
+        odds = network(atoms, jnp.asarray(batch.begins).at[0].set(True), noise)
         # A row's last atom cannot see what follows it.
         return optax.sigmoid_binary_cross_entropy(odds, batch.targets)[:-1].mean()
 

@@ -61,13 +61,12 @@ class SplitterNetwork(nnx.Module):
         atoms: WordVectors | Distinct,
         begins: Boundaries,
         noise: Noise | None = None,
-        rate: float = 0.0,
         filled: Filled = WHOLE,
     ) -> Float[Array, "time rows marks"]:
         """Return the log-odds of each of the `MARKS`."""
         x = self.layers[0](atoms, begins, filled)
-        x = x + self.layers[1](dropout(x, rate, noise), begins, filled)
-        return self.output(dropout(x, rate, noise))
+        x = x + self.layers[1](dropout(x, noise), begins, filled)
+        return self.output(dropout(x, noise))
 
 
 def marks_of(

@@ -17,7 +17,7 @@ from swiftjax.storage.models import checksum
 from swiftjax.support.cluster import together
 from swiftjax.support.files import check_format, reading
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 PyTree = TypeVar("PyTree")
 History = list[dict[str, Any]]
 _NAME = re.compile(r"epoch-(\d+)(?:-plus-(\d+))?")
@@ -80,11 +80,14 @@ def load(path: Path, like: PyTree) -> tuple[PyTree, Position]:
         notes = json.loads((path / "_CHECKPOINT_METADATA").read_bytes())["custom_metadata"]
         check_format(notes, path, FORMAT_VERSION)
         arrays = {name: _read(path, name, old.shape) for name, old in _by_name(like).items()}
-        notes = upgrade(notes, arrays)
-        position = Position(**{name: notes[name] for name in vars(Position())})
-        if notes["checksum"] != _checksum(position, arrays):
+        if notes["format_version"] > 1 and notes["checksum"] != _checksum(_position(notes), arrays):
             raise SwiftjaxError(f"{path}: it is damaged (the checksum does not match)")
+        position = _position(upgrade(notes, arrays))
     return jax.tree.unflatten(jax.tree.structure(like), arrays.values()), position
+
+
+def _position(notes: dict[str, Any]) -> Position:
+    return Position(**{name: notes[name] for name in vars(Position())})
 
 
 def _read(path: Path, name: str, shape: tuple[int, ...]) -> np.ndarray:
@@ -99,10 +102,15 @@ def upgrade(notes: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict[str, A
     """Format 1 came only at the end of an epoch. It has no checksum, so it must look sound."""
     if notes["format_version"] == FORMAT_VERSION:
         return notes
-    if not all(np.isfinite(array).all() for array in arrays.values()):
-        raise ValueError("some numbers are not finite")
-    position = Position(notes["history"])
-    return asdict(position) | {"checksum": _checksum(position, arrays)}
+    if notes["format_version"] == 1:
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise ValueError("some numbers are not finite")
+        notes = asdict(Position(notes["history"]))
+    history = [
+        {"dev_words" if name == "words" else name: value for name, value in epoch.items()}
+        for epoch in notes["history"]
+    ]
+    return notes | {"history": history}
 
 
 def _checksum(position: Position, arrays: dict[str, np.ndarray]) -> int:

@@ -13,7 +13,7 @@ from swiftjax.config import Config
 from swiftjax.storage.runs import Unset, unset_in
 from swiftjax.support.files import check_format, reading, write_json
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 MANIFEST = "sweep.json"
 Json = dict[str, Any]
 
@@ -38,8 +38,9 @@ def upgrade(record: Json) -> Json:
     if "config" in record:
         for result in record["decodings"].values():
             result.setdefault("non_projective", {})
+            result.setdefault("confusions", None)
         return record | {"config": vars(Config()) | record["config"]} if version < 3 else record
-    return record | {"unset": unset_in(version)}
+    return record | {"unset": unset_in(version)} if version < 4 else record
 
 
 def unset_of(folder: Path) -> Unset:

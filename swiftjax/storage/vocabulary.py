@@ -42,6 +42,8 @@ class Vocabulary:
     """Whether all shapes of a quote, an apostrophe or a hyphen are looked up as one."""
     agreement: Agreement | None = None
     language: Language | None = None
+    always_filled: dict[str, list[str]] = field(default_factory=dict)
+    """For each given column that may be `_`, some forms for which it never was."""
 
 
 def prevailing_form(features: Mapping[str, Iterable[str]]) -> str:

@@ -97,7 +97,8 @@ def cached_jit(
         if not (program := entry.read(lambda code: deserialize_and_load(code, *where))):
             program = lowered.compile()
             with suppress(ValueError, NotImplementedError, jax.errors.JaxRuntimeError):
-                entry.write(serialize(program)[0])
+                if "_callback" not in text:  # A call back to Python cannot be saved.
+                    entry.write(serialize(program)[0])
         return program
 
     def call(*arguments: Any) -> Any:

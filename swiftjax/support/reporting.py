@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support.machine import is_out_of_memory
 from swiftjax.support.output_file import OutputFile
+from swiftjax.support.user_code import fault_in_user_code
 
 # Commands may run in several threads at once. The first sets the streams up, the last undoes that.
 _lock = threading.Lock()
@@ -34,6 +35,8 @@ def reporting(command: str) -> Iterator[None]:
         place = f"{error.filename}: " if error.filename else ""
         sys.exit(f"{command}: {place}{error.strerror or error}")
     except Exception as error:
+        if fault := fault_in_user_code(error):
+            sys.exit(f"{command}: {fault}")
         if not is_out_of_memory(error):
             raise
         cause = str(error).strip().partition("\n")[0][:200]

@@ -15,11 +15,12 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from swiftjax.config import PRESETS, Config
+from swiftjax.config import NETWORK_SETTINGS, PRESETS, Config
 from swiftjax.engine.search import check_settings
 from swiftjax.errors import SwiftjaxError
 from swiftjax.formats.downloads import find_treebank
 from swiftjax.formats.treebank import find_splits, find_test
+from swiftjax.model.registry import code_checksums, needs, own_code
 from swiftjax.storage.runs import Data, Unset
 from swiftjax.support.files import sha256
 from swiftjax.sweeps.settings import DECODING, NO_FILE, TRAINING
@@ -58,6 +59,18 @@ class Job:
     test: Path | None
     checksums: dict[str, list[str]]
     decodings: list[Decoding]
+    code: list[Path]
+
+    @property
+    def family(self) -> tuple[Any, ...]:
+        """Equal for jobs that differ only in their numbers."""
+        shaping = (*NETWORK_SETTINGS, "objective", "explore", "batch_size", "pseudo_projective")
+        return *(getattr(self.config, name) for name in shaping), self.data.vectors, self.data.init
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it gains little from a second core."""
+        return not self.config.encoder and self.config.hidden_size <= 128
 
     @property
     def name(self) -> str:
@@ -95,17 +108,29 @@ def plan(settings: Mapping[str, Any], unset: Unset | None = None) -> list[Job]:
             checksums["encoder"] = [checksum(weights)]
         if dev is None and len(set(checksums["train"])) < len(train):
             checksums["held_out_from"] = list(dict.fromkeys(checksums["train"]))
+        checksums |= code_checksums(config)
         group = f"{config.system}-{_digest(replace(config, seed=Config.seed), checksums)}"
         variant = " ".join([config.system, *_varying(point, axes, but=("system", "seed"))])
         variant = variants.setdefault(group, variant)  # Two grids may both hold a model.
         checksums["test"] = [checksum(test)] if test else []
-        job = Job(group, variant, config, data, test, checksums, decodings)
+        job = Job(group, variant, config, data, test, checksums, decodings, _code(config, settings))
         jobs.setdefault(job.name, job)
     if len(set(variants.values())) < len(variants):
         raise SwiftjaxError("two different systems have the same name; rename a file")
     # A sweep that is cut short then has every variant at its first seeds.
     seeds = list(dict.fromkeys(job.config.seed for job in jobs.values()))
     return sorted(jobs.values(), key=lambda job: seeds.index(job.config.seed))
+
+
+def _code(config: Config, settings: Mapping[str, Any]) -> list[Path]:
+    """Return the files for a job's worker to import. One may rest on another, so it gets them all."""
+    for need in needs(config):
+        if not need.registry.source(need.name):
+            raise SwiftjaxError(
+                f"a sweep's workers cannot see {need}, which this program registered; "
+                "give its file with --code FILE"
+            )
+    return list(settings.get("code", [])) if own_code(config) else []
 
 
 def _data(settings: Mapping[str, Any]) -> tuple[list[Path], Path | None, Path | None, list[str]]:

@@ -1,141 +1,146 @@
-"""Run commands here or on Slurm.
+"""Run a sweep's jobs here, in workers that live on and so keep their compiled programs.
 
-About once a second, a launcher yields the commands that have ended since, so its caller can show progress.
+About once a second, a launcher yields the jobs that have ended since, so its caller can show progress.
 """
 
+import json
 import os
-import signal
 import subprocess
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any
 
-from swiftjax.errors import SwiftjaxError, import_extra
+from swiftjax.support.accelerators import Accelerators
 from swiftjax.support.machine import allowed_cores
-
-_MOST_TIMEOUTS = 10
-_SECONDS_FOR_SLURM_TO_ACT = 120
-_PAUSED = ("SUSPENDED", "REQUEUE_HOLD", "REQUEUE_FED", "RESIZING")
-"""States that submitit takes for the end of a job."""
 
 
 @dataclass(frozen=True)
 class Command:
     command: list[str]
+    """It starts a worker on this job. A worker that is running is sent it instead."""
     log: Path
+    family: object = None
+    """Jobs of one family share their programs."""
+    is_small: bool = True
+    """A worker takes jobs of one kind, since it sizes its threads by its first."""
 
 
 Finished = tuple[int, str | None]
 """A task's place in the list, and why it failed, if it did."""
 
 
-def run_locally(tasks: Sequence[Command], at_once: int) -> Iterator[list[Finished]]:
-    """Give each running task its share of the cores, as a last argument."""
-    shares: SimpleQueue[str] = SimpleQueue()
-    cores = allowed_cores()
-    for slot in range(at_once):
-        shares.put(",".join(map(str, cores[slot::at_once])) if len(cores) >= at_once else "")
-    # The tasks watch this pipe, and end when it closes, however this process does.
-    watched, lifeline = os.pipe()
-
-    def run(number: int) -> Finished:
-        task, share = tasks[number], shares.get()
-        try:
-            status = _call([*task.command, share], str(task.log), watched)
-        finally:
-            shares.put(share)
-        return number, _fault(status, task.log)
-
-    pool = ThreadPoolExecutor(at_once)
-    try:
-        waiting = {pool.submit(run, number) for number in range(len(tasks))}
-        while waiting:
-            ended, waiting = wait(waiting, timeout=1, return_when=FIRST_COMPLETED)
-            yield [future.result() for future in ended]
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-        os.close(lifeline)
-        pool.shutdown()
-        os.close(watched)
-
-
-def run_on_slurm(
-    tasks: Sequence[Command], folder: Path, options: Mapping[str, Any]
+def run_locally(
+    tasks: Sequence[Command], at_once: int, accelerators: Accelerators
 ) -> Iterator[list[Finished]]:
-    """Submit one job array. `options` are those of submitit's `SlurmExecutor`."""
-    waiting = dict(enumerate(_submit(tasks, folder, options)))
-    while waiting:
-        time.sleep(1)  # submitit asks Slurm itself far less often.
-        ended: list[Finished] = []
-        for number, job in list(waiting.items()):
-            if not job.done() or (job.state in _PAUSED and not job.paths.result_pickle.exists()):
-                continue
-            del waiting[number]
-            if not (error := job.exception()):
-                ended.append((number, _fault(job.result(), tasks[number].log)))
-            else:
-                is_late = "timed-out too many times" in str(error)
-                cause = "ran out of time too often" if is_late else f"ended as {job.state}"
-                ended.append((number, f"Slurm job {job.job_id} {cause} (see {folder})"))
-        yield ended
+    """Each worker has its share of the cores, and an accelerator of its own."""
+    cores, backlog = allowed_cores(), _Backlog(tasks)
+    ended: SimpleQueue[Finished] = SimpleQueue()
 
+    def serve(slot: int, worker: _SweepWorker) -> None:
+        while (number := backlog.next_for(slot)) is not None:
+            try:
+                ended.put((number, fault_of(worker.run(tasks[number]), tasks[number].log)))
+            except OSError as error:
+                ended.put((number, str(error)))
+        worker.close()
 
-def _submit(tasks: Sequence[Command], folder: Path, options: Mapping[str, Any]) -> list[Any]:
-    submitit = import_extra("submitit", "--launcher slurm", "slurm")
-    # Left to itself, submitit runs at most 256 at a time.
-    given = {"job_name": "swiftjax", "time": 24 * 60, "array_parallelism": len(tasks), **options}
-    timeouts = given.pop("max_num_timeout", _MOST_TIMEOUTS)
-    if type(timeouts) is not int or timeouts < 0:
-        raise SwiftjaxError(f"max_num_timeout must be a whole number from 0, not {timeouts!r}")
+    workers = [
+        _SweepWorker(cores[slot::at_once] * (len(cores) >= at_once), accelerators.environment(slot))
+        for slot in range(at_once)
+    ]
+    threads = [threading.Thread(target=serve, args=pair) for pair in enumerate(workers)]
+    for thread in threads:
+        thread.start()
     try:
-        flags = dict(given.get("additional_parameters", {}))
-        # A cluster may be set to requeue only the jobs that ask for it.
-        if not flags.keys() & {"requeue", "no-requeue", "no_requeue"}:
-            given["additional_parameters"] = flags | {"requeue": True}
-        executor = submitit.SlurmExecutor(folder, max_num_timeout=timeouts)
-        executor.update_parameters(**given)
-        with executor.batch():
-            return [executor.submit(_Requeued(), task.command, str(task.log)) for task in tasks]
-    except (RuntimeError, ValueError, TypeError) as error:
-        cause = " ".join(str(error).split())[:300]
-        raise SwiftjaxError(f"could not submit to Slurm: {cause}") from None
+        left = len(tasks)
+        while left:
+            some = []
+            with suppress(Empty):
+                some.append(ended.get(timeout=1))
+            left -= len(some)
+            yield some
+    finally:
+        backlog.clear()
+        for worker, thread in zip(workers, threads, strict=True):
+            worker.close()
+            thread.join()
 
 
-class _Requeued:
-    """Runs a command on a node. At the time limit, submitit requeues only what has `checkpoint`."""
-
-    def __call__(self, command: Sequence[str], log: str) -> int:
-        # As in `run_locally`. A command that outlived its job would keep the lock from the next.
-        watched, lifeline = os.pipe()
-        try:
-            status = _call([*command, ""], log, watched)  # Slurm has already chosen the cores.
-        finally:
-            os.close(lifeline)
-            os.close(watched)
-        # Slurm's warnings may reach the command too, before submitit acts on them. To return now
-        # would record a failure for a job that is about to be requeued.
-        if status in (128 + signal.SIGTERM, -signal.SIGTERM, -signal.SIGUSR2):
-            time.sleep(_SECONDS_FOR_SLURM_TO_ACT)
-        return status
-
-    def checkpoint(self, command: Sequence[str], log: str) -> Any:
-        """The same command goes on from its own files."""
-        from submitit.helpers import DelayedSubmission
-
-        return DelayedSubmission(self, command, log)
-
-
-def _call(command: Sequence[str], log: str, stdin: int) -> int:
-    with open(log, "ab") as stream:
-        return subprocess.call(command, stdin=stdin, stdout=stream, stderr=stream)
-
-
-def _fault(status: int, log: Path) -> str | None:
+def fault_of(status: int, log: Path) -> str | None:
     if status <= 0:
         return f"killed by signal {-status} (see {log})" if status else None
     lines = log.read_text(errors="replace").strip().splitlines() or ["it gave no reason"]
     return f"{lines[-1].removeprefix('swiftjax sweep: ')} (see {log})"
+
+
+class _Backlog:
+    """Gives out jobs in order, but leaves a family to the worker that has compiled for it."""
+
+    def __init__(self, tasks: Sequence[Command]) -> None:
+        self._waiting = {number: task.family for number, task in enumerate(tasks)}
+        self._owners: dict[object, int] = {}
+        self._lock = threading.Lock()
+
+    def next_for(self, slot: int) -> int | None:
+        with self._lock:
+            own = (
+                n for n, family in self._waiting.items() if self._owners.get(family, slot) == slot
+            )
+            if (number := next(own, next(iter(self._waiting), None))) is not None:
+                self._owners.setdefault(self._waiting.pop(number), slot)
+            return number
+
+    def clear(self) -> None:
+        with self._lock:
+            self._waiting.clear()
+
+
+class _SweepWorker:
+    """A job that fails ends the process, so nothing that it spoilt can reach the next."""
+
+    def __init__(self, cores: Sequence[int], environment: dict[str, str]) -> None:
+        self._cores, self._environment = ",".join(map(str, cores)), os.environ | environment
+        self._process: Any = None
+        self._is_closed, self._is_small, self._lock = False, True, threading.Lock()
+
+    def run(self, task: Command) -> int:
+        """Return 0, or else the status that the process ended with."""
+        with self._lock:
+            if self._is_closed:
+                return 1
+            if self._process and self._process.poll() is None and task.is_small == self._is_small:
+                with suppress(BrokenPipeError):
+                    self._process.stdin.write(
+                        json.dumps([task.command, str(task.log)]).encode() + b"\n"
+                    )
+            else:
+                self._start(task)
+        return 0 if self._process.stdout.read(1) else self._process.wait() or 1
+
+    def close(self) -> None:
+        """The process ends when its standard input closes, however this one ends."""
+        with self._lock:
+            self._is_closed = True
+            self._end()
+
+    def _end(self) -> None:
+        if self._process:
+            self._process.stdin.close()
+            self._process.wait()
+
+    def _start(self, task: Command) -> None:
+        self._end()
+        self._is_small = task.is_small
+        with open(task.log, "ab") as log:
+            self._process = subprocess.Popen(
+                [*task.command, self._cores, "lives on"],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=self._environment,
+            )

@@ -12,10 +12,11 @@ import jax
 import numpy as np
 
 from swiftjax import __version__
+from swiftjax.batch import Batch
 from swiftjax.engine.task import Task
-from swiftjax.formats.objects import word_chunks
+from swiftjax.formats.objects import as_input, word_chunks
 from swiftjax.metrics.attachment import PUNCTUATION, WRONG_ARC, outcomes_of, summarize
-from swiftjax.metrics.error_kinds import errors_by_construction, errors_by_length
+from swiftjax.metrics.error_kinds import confusions, errors_by_construction, errors_by_length
 from swiftjax.metrics.non_projective import non_projective_scores
 from swiftjax.parser import Parser
 from swiftjax.storage.models import Model
@@ -32,7 +33,9 @@ from swiftjax.trees.tree import Tree, ranked_trees_of
 
 _ROUNDING = 1e-3
 """Two ways of summing the same log-probabilities agree more closely than this."""
-_PASSES, _SECONDS_OF_PASSES = 5, 2.0
+_CONFUSIONS = 50
+"""A report shows the commonest over all the models, which each must then have recorded."""
+_PASSES, _SECONDS_OF_PASSES = 5, 0.2
 
 
 class Split:
@@ -40,7 +43,9 @@ class Split:
 
     def __init__(self, model: Model, trees: Sequence[Sentence]) -> None:
         self._model, self._trees = model, trees
-        self._chunks = list(word_chunks(tree.forms for tree in trees))
+        self._chunks = list(
+            word_chunks(as_input(tree, model.config.given_columns) for tree in trees)
+        )
         self._lengths = np.array([len(tree) for tree in trees])
         trees = as_learnt(model.config, trees)
         derivations = derive(configured(model.config), [tree.heads for tree in trees])
@@ -64,8 +69,9 @@ class Split:
         search = replace(task.search, keep_beam=True, length_normalize=options.length_normalize)
         whole_beam = replace(task, search=search)
         # Greedy search is a program of its own, which is the one to time, but it keeps no scores.
-        seconds = self._warm_seconds(parser, task if options.beam == 1 else whole_beam)
-        batches = parser.stream(self._chunks, whole_beam)
+        batches, seconds = self._timed(parser, task if options.beam == 1 else whole_beam)
+        if options.beam == 1:
+            batches = list(parser.stream(self._chunks, whole_beam))
         hypotheses = [trees for batch in batches for trees in ranked_trees_of(batch)]
         # Where a short sentence has too few derivations, its last fills the beam.
         beam = [[trees[: rank + 1][-1] for trees in hypotheses] for rank in range(options.beam)]
@@ -95,19 +101,19 @@ class Split:
             "oracle": self._oracle,
             "errors_by_length": errors_by_length(pairs),
             "errors_by_construction": errors_by_construction(pairs),
+            "confusions": confusions(pairs, _CONFUSIONS),
             "non_projective": non_projective_scores(pairs),
             "outcomes": pack(judged[0]),
         }
 
-    def _warm_seconds(self, parser: Parser, task: Task) -> float:
-        """Return the quickest of a few passes."""
-        list(parser.stream(self._chunks, task))  # Compiles.
+    def _timed(self, parser: Parser, task: Task) -> tuple[list[Batch], float]:
+        """Return the parses, and the seconds of the quickest pass. The first may have to compile."""
         passes: list[float] = []
-        while len(passes) < _PASSES and sum(passes) < _SECONDS_OF_PASSES:
+        while len(passes) < _PASSES and sum(passes[1:]) < _SECONDS_OF_PASSES:
             started = time.perf_counter()
-            list(parser.stream(self._chunks, task))
+            batches = list(parser.stream(self._chunks, task))
             passes.append(time.perf_counter() - started)
-        return min(passes)
+        return batches, min(passes)
 
 
 def environment() -> Json:

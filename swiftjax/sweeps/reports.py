@@ -82,6 +82,12 @@ def _introduce(page: _Page, study: Study) -> None:
         "from a paired bootstrap of 10,000 samples of sentences, with errors averaged over seeds. It "
         "is corrected by Bonferroni-Holm within its column, so with n rows it cannot fall below n in 10,000.",
     )
+    if min(len(cell.seeds) for cell in study.cells) < summaries.ENOUGH_SEEDS:
+        page.say(
+            "**With fewer than three seeds, stars, p and intervals test these models, and not the "
+            "systems.** Another seed may turn a difference round. For an interval that allows for that, "
+            "give `--seed 0 1 2` or more."
+        )
 
 
 def _add_split(page: _Page, split: str, cells: Sequence[Cell], published: Json) -> None:
@@ -119,6 +125,13 @@ def _add_significance(page: _Page, split: str, cells: Sequence[Cell]) -> None:
         )
         page.table(f"{split}-significance-{words}-punctuation", stars)
         page.table(f"{split}-differences-{words}-punctuation", numbers)
+    if (leads := summaries.leads_over_seeds(cells)).rows:
+        page.say(
+            "### Differences over seeds",
+            "The tests above are of these models. This 95% interval resamples the seeds as well as "
+            "the sentences, so it speaks of the systems. It is not corrected for the number of rows.",
+        )
+        page.table(f"{split}-differences-over-seeds", leads)
 
 
 def _add_analysis(page: _Page, split: str, cells: Sequence[Cell], shown: set[str]) -> None:
@@ -130,6 +143,9 @@ def _add_analysis(page: _Page, split: str, cells: Sequence[Cell], shown: set[str
     page.table(f"{split}-lengths", summaries.lengths(cells))
     page.say("### Errors by construction", "Words with a wrong head or label, each counted once.")
     page.table(f"{split}-constructions", summaries.by_variant(cells, summaries.constructions))
+    if (confused := summaries.confusions([c for c in cells if c.variant in shown])).rows:
+        page.say("### Confusions of relations", "The commonest wrong labels, whatever the head.")
+        page.table(f"{split}-confusions", confused)
     counted = [cell for cell in cells if all(s["non_projective"].get("gold") for s in cell.seeds)]
     if counted:
         page.say("### Non-projective arcs", "Right heads, in per cent, with punctuation.")
@@ -156,6 +172,13 @@ def _add_beams(page: _Page, split: str, cells: Sequence[Cell], shown: set[str]) 
             "gain's 95% bootstrap interval, which unlike p is not corrected for the number of rows.",
         )
         page.table(f"{split}-beam-gains", gains)
+        page.say(
+            "### What the beam changed",
+            "A sentence is better or worse by its labelled errors. If the model score rises while LAS "
+            "falls, the search is working and the model prefers wrong trees. With three seeds or more, "
+            "the interval resamples the seeds as well as the sentences.",
+        )
+        page.table(f"{split}-beam-changes", summaries.beam_changes(cells))
     page.say("### Scores and speed")
     page.plot(f"{split}-beams", "LAS against beam width and against speed", plots.beams(some))
     page.say(

@@ -14,11 +14,20 @@ from swiftjax.errors import SwiftjaxError
 from swiftjax.storage.runs import holds_files
 from swiftjax.storage.sweeps import MANIFEST, read_record, result_path, unset_of, write_record
 from swiftjax.support.files import reading, write_bytes
+from swiftjax.support.machine import core_count, memory_bytes
 from swiftjax.sweeps.grid import Job
 from swiftjax.sweeps.launchers import Command, Finished
 from swiftjax.sweeps.progress import SweepProgress
 
+_WORKER_BYTES, _WITH_ENCODER_BYTES = 3 * 2**29, 8 * 2**30
+
 log = logging.getLogger(__name__)
+
+
+def default_workers(jobs: Sequence[Job]) -> int:
+    """One for each core, as far as the memory goes."""
+    each = _WITH_ENCODER_BYTES if any(job.config.encoder for job in jobs) else _WORKER_BYTES
+    return max(1, min(core_count(), memory_bytes() // each))
 
 
 def run_sweep(
@@ -69,4 +78,4 @@ def _task(job: Job, out: Path, work: Path) -> Command:
     write_bytes(job_file, text)
     paths = (str(path.resolve()) for path in (job_file, out, work))
     command = [sys.executable, "-m", "swiftjax.sweeps.worker", *paths]
-    return Command(command, job.path(work, ".log"))
+    return Command(command, job.path(work, ".log"), job.family, job.is_small)

@@ -17,6 +17,7 @@ PATHS = {
     "test": Setting(Path, "test trees"),
 }
 """These take one value, and all the others a list."""
+CODE = {"code": Setting(Path, "your own .py files")}
 DATA = {
     "train": Setting(Path, "training trees (default: a tiny bundled sample)"),
     "splits": Setting(str, "what to score: dev, test or both (default: dev, and test if --test)"),
@@ -33,7 +34,7 @@ DECODING = {
     "precision": Setting(str, "of matrix products: float32 (the default) or bfloat16"),
     "batch_words": Setting(int, "words in a decoding batch"),
 }
-SETTINGS = PATHS | DATA | TRAINING | DECODING
+SETTINGS = PATHS | CODE | DATA | TRAINING | DECODING
 NO_FILE = Path("none")
 
 

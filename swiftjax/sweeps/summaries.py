@@ -1,17 +1,27 @@
 """The tables of a sweep's report. All but the last are made from cells of one split."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import combinations, groupby
+from itertools import chain, combinations, groupby
 from typing import Any
 
-from swiftjax.metrics.comparison import Difference, compare, differences_table, intervals
+from swiftjax.metrics.comparison import (
+    Difference,
+    better_and_worse,
+    compare,
+    differences_table,
+    interval_over_seeds,
+    intervals,
+)
 from swiftjax.metrics.error_kinds import CONSTRUCTIONS, LENGTHS
+from swiftjax.metrics.relations import MOST_CONFUSIONS
 from swiftjax.storage.sweeps import Json
 from swiftjax.support.tables import Table, fixed
 from swiftjax.sweeps.cells import WITH, WITHOUT, Cell, Study
 
 _LEVELS = (0.05, 0.01, 0.001)
+ENOUGH_SEEDS = 3
 Row = dict[str, str]
 """By the headings of its columns."""
 
@@ -49,6 +59,17 @@ def significance(cells: Sequence[Cell], punctuation: bool) -> tuple[Table, Table
     return Table(["better than", *names[1:]], grid), differences_table(found, tests)
 
 
+def leads_over_seeds(cells: Sequence[Cell]) -> Table:
+    """Only variants with enough seeds have rows."""
+    ranked = sorted(cells, key=lambda cell: -cell.mean(WITHOUT, "las"))
+    rows = []
+    for a, b in combinations([cell for cell in ranked if len(cell.seeds) >= ENOUGH_SEEDS], 2):
+        lead = a.mean(WITHOUT, "las") - b.mean(WITHOUT, "las")
+        ends = interval_over_seeds(a.outcomes, b.outcomes, are_same_models=False)
+        rows.append([a.variant, b.variant, *(f"{number:+.2f}" for number in (lead, *ends))])
+    return Table(["A", "B", "LAS of A - B", "low", "high"], rows, name_columns=2)
+
+
 def _stars(found: Difference | None) -> str:
     tests = found.uas_and_las if found else []
     return "/".join(
@@ -72,6 +93,19 @@ def constructions(cell: Cell) -> Row:
     counts = {name: cell.mean("errors_by_construction", name) for name in CONSTRUCTIONS}
     counts["total"] = sum(counts.values())
     return {name: f"{count:.0f}" for name, count in counts.items()}
+
+
+def confusions(cells: Sequence[Cell]) -> Table:
+    """Results from before confusions were recorded have no column."""
+    means = {}
+    for cell in cells:
+        if seeds := [seed["confusions"] for seed in cell.seeds if seed["confusions"] is not None]:
+            means[cell.variant] = counts = Counter[tuple[str, str]]()
+            for one in chain(*seeds):
+                counts[one["gold"], one["predicted"]] += one["count"] / len(seeds)
+    commonest = sum(means.values(), Counter()).most_common(MOST_CONFUSIONS)
+    rows = [[*pair, *(f"{own[pair]:.0f}" for own in means.values())] for pair, _ in commonest]
+    return Table(["gold relation", "taken for", *means], rows, name_columns=2)
 
 
 def non_projective(cell: Cell) -> Row:
@@ -143,6 +177,24 @@ def beam_gains(cells: Sequence[Cell]) -> Table | None:
     tested = [f"{name} {part}" for name in ("UAS", "LAS") for part in ("gain", "low", "high", "p")]
     header = ["variant", "beam", "over beam", "seeds", *tested, "words/s", "times as slow"]
     return Table(header, rows)
+
+
+def beam_changes(cells: Sequence[Cell]) -> Table:
+    rows = []
+    for wide, narrow in _wide_and_narrowest(cells):
+        gain, score = (
+            wide.mean(*keys) - narrow.mean(*keys)
+            for keys in ([WITHOUT, "las"], ["mean_model_score"])
+        )
+        both, ends = (wide.outcomes, narrow.outcomes), ["", ""]
+        if len(wide.seeds) >= ENOUGH_SEEDS:
+            ends = [f"{end:+.2f}" for end in interval_over_seeds(*both, are_same_models=True)]
+        changed = (f"{count:.1f}" for count in better_and_worse(*both))
+        rows.append(
+            [wide.variant, str(wide.beam), f"{gain:+.2f}", *ends, *changed, f"{score:+.3f}"]
+        )
+    header = ["variant", "beam", "LAS gain", "low over seeds", "high over seeds"]
+    return Table([*header, "sentences better", "sentences worse", "model score gain"], rows)
 
 
 def _wide_and_narrowest(cells: Sequence[Cell]) -> Iterator[tuple[Cell, Cell]]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from swiftjax.errors import SwiftjaxError
 ROOT = 0
 NO_WORD = -1
 
-# The kinds of move. NOTHING is what an illegal move turns into.
+# The kinds of move. NOTHING is what an illegal move turns into. A system's own come after these.
 SHIFT, LEFT_ARC, RIGHT_ARC, REDUCE, NOTHING = range(5)
 KIND_NAMES = ("SHIFT", "LARC", "RARC", "REDUCE", "NOTHING")
 
@@ -58,7 +58,7 @@ class Move:
 
     @property
     def is_arc(self) -> Bool[Array, "*moves"]:
-        return (self.kind == LEFT_ARC) | (self.kind == RIGHT_ARC)
+        return (self.head != NO_WORD) & (self.dependent != NO_WORD)
 
 
 def choose(index: Scalar, *moves: Move) -> Move:
@@ -103,6 +103,9 @@ class System(ABC, Generic[StateT]):
     Moves are numbered from 0. A system is hashable, so it can be a static argument of `jit`.
     """
 
+    own_moves: ClassVar[tuple[str, ...]] = ()
+    """The names of any more kinds of move, which the scorers then tell apart."""
+
     @abstractmethod
     def init(self, length: ArrayLike, capacity: int) -> StateT:
         """Return the first state for `length` words, in arrays with room for `capacity`."""
@@ -132,6 +135,18 @@ class System(ABC, Generic[StateT]):
         self, state: StateT, moves: Move, gold: Int[Array, " slots"]
     ) -> Bool[Array, " moves"]:
         """Mark which of all the `moves` lead to `gold`, which is laid out like `state.heads`."""
+
+    @property
+    def kind_names(self) -> tuple[str, ...]:
+        return (*KIND_NAMES, *self.own_moves)
+
+    def kind(self, name: str) -> int:
+        """Return the `kind` of a move in `own_moves`."""
+        return len(KIND_NAMES) + self.own_moves.index(name)
+
+    def prepare_gold(self, gold: Int[Array, " slots"]) -> Any:
+        """Work out once what the oracle needs of a tree. `correct` gets that in place of `gold`."""
+        return gold
 
     @property
     def scores_pairs(self) -> bool:
@@ -217,24 +232,33 @@ class System(ABC, Generic[StateT]):
     ) -> Bool[Array, " moves"]:
         """Mark the correct moves, given one gold head per word. A static oracle marks one."""
         moves = self.moves(state)
-        return self.correct(state, moves, _by_slot(state, gold_heads)) & moves.legal
+        return self.correct(state, moves, self.prepared(state, gold_heads)) & moves.legal
 
     def oracle_move(self, state: StateT, gold_heads: Int[ArrayLike, " capacity"]) -> Scalar:
         """Return the index of one correct move, always the same one, or -1 if there is none."""
-        return self.preferred(state, self.moves(state), _by_slot(state, gold_heads))
+        return self.preferred(state, self.moves(state), self.prepared(state, gold_heads))
 
-    def derives(self, length: ArrayLike, gold_heads: Int[ArrayLike, " capacity"]) -> Flag:
-        """Tell whether the oracle can build a tree."""
+    def prepared(self, state: StateT, gold_heads: Int[ArrayLike, " capacity"]) -> Any:
+        return self.prepare_gold(_by_slot(state, gold_heads))
+
+    def followed(self, length: ArrayLike, gold_heads: Int[ArrayLike, " capacity"]) -> StateT:
+        """Return the state in which the oracle ends."""
         (capacity,) = jnp.shape(gold_heads)
+        first = self.init(length, capacity)
+        gold = self.prepared(first, gold_heads)
 
         def follow(loop: tuple[StateT, Scalar, Flag]) -> tuple[StateT, Scalar, Flag]:
             state, steps, _ = loop
-            index = self.oracle_move(state, gold_heads)
+            index = self.preferred(state, self.moves(state), gold)
             goes_on = (index >= 0) & (steps < self.step_limit(capacity))
             return self.step(state, index), steps + 1, goes_on
 
-        first = (self.init(length, capacity), jnp.asarray(0), jnp.asarray(True))
-        last, _, _ = lax.while_loop(lambda loop: loop[2], follow, first)
+        start = first, jnp.asarray(0), jnp.asarray(True)
+        return lax.while_loop(lambda loop: loop[2], follow, start)[0]
+
+    def derives(self, length: ArrayLike, gold_heads: Int[ArrayLike, " capacity"]) -> Flag:
+        """Tell whether the oracle can build a tree."""
+        last = self.followed(length, gold_heads)
         return self.is_final(last) & (last.heads == _by_slot(last, gold_heads))[1:-1].all()
 
     def costs(

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Int
 
 from swiftjax.support.compile_cache import cached_jit
-from swiftjax.systems.base import KIND_NAMES, Move, State, System
+from swiftjax.systems.base import Move, State, System
 
 _BATCH_WORDS = 8192
 _MOVES_AT_ONCE = 2**20
@@ -38,8 +38,8 @@ class Derivation:
 
 def spell(system: System[Any], kind: int, k: int, head: int, dependent: int) -> str:
     if system.scores_neighbours and dependent > 0:
-        return f"{KIND_NAMES[kind]}[{head},{dependent}]"
-    return KIND_NAMES[kind] + (f"[{k}]" if k else "")
+        return f"{system.kind_names[kind]}[{head},{dependent}]"
+    return system.kind_names[kind] + (f"[{k}]" if k else "")
 
 
 def derive(system: System[Any], trees: Sequence[Sequence[int]]) -> list[Derivation | None]:
@@ -87,7 +87,8 @@ def _derive_batch(
     capacity = gold.shape[1]
     # The host keeps only the legal moves of each run of steps, since all would be quadratic.
     states, records, limit = _start(system, lengths, capacity), [], system.step_limit(capacity)
-    count = min(limit, max(1, _MOVES_AT_ONCE // (len(gold) * system.move_count(capacity))))
+    fitting = max(1, _MOVES_AT_ONCE // (len(gold) * system.move_count(capacity)))
+    count = min(limit, fitting, 3 * capacity)  # Few parses come near a limit that is quadratic.
     for first in range(0, limit, count):
         states, seen = _follow_oracle(system, states, gold, count)
         moves, taken, context = jax.device_get(seen)
@@ -121,11 +122,13 @@ def _start(system: System[Any], lengths: Int[Array, " batch"], capacity: int) ->
 def _follow_oracle(
     system: System[Any], states: State, gold: Int[Array, "batch capacity"], steps: int
 ) -> tuple[State, tuple[Move, Bool[Array, "steps batch moves"], Int[Array, "steps batch context"]]]:
-    def follow(state: State, heads: Int[Array, " capacity"]) -> Any:
-        index, moves = system.oracle_move(state, heads), system.moves(state)
+    def follow(state: State, tree: Any) -> Any:
+        moves = system.moves(state)
+        index = system.preferred(state, moves, tree)
         return system.step(state, index), (moves, moves.index == index, system.context(state))
 
-    return jax.lax.scan(lambda now, _: jax.vmap(follow)(now, gold), states, length=steps)
+    trees = jax.vmap(system.prepared)(states, gold)
+    return jax.lax.scan(lambda now, _: jax.vmap(follow)(now, trees), states, length=steps)
 
 
 @partial(cached_jit, static_argnums=(0,))

@@ -1,6 +1,5 @@
 """The transition systems by name, and as a model's settings record them."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -10,6 +9,8 @@ from typing import Any
 from swiftjax.config import MAX_REACH, Config
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support.files import read_toml
+from swiftjax.support.registry import Registry
+from swiftjax.support.user_code import importing_now
 from swiftjax.systems.arc_eager import ArcEager
 from swiftjax.systems.arc_hybrid import ArcHybrid
 from swiftjax.systems.arc_standard import ArcStandard
@@ -17,32 +18,35 @@ from swiftjax.systems.arc_swift import ArcSwift
 from swiftjax.systems.base import System
 from swiftjax.systems.generalized import Generalized
 from swiftjax.systems.soundness import check
+from swiftjax.systems.swap import Swap
 
 _BOTTOM_UP = ("left-arc B", "right-arc B")
 
-# The first name of each is the one that models and run folders use.
-_SYSTEMS: dict[tuple[str, ...], System[Any]] = {
-    ("asw", "arc-swift"): ArcSwift(),
-    ("asd", "arc-standard"): ArcStandard(),
-    ("aeS", "arc-eager-S", "arc-eager"): ArcEager(reduce_first=False),
-    ("aeR", "arc-eager-R"): ArcEager(reduce_first=True),
-    ("ah", "arc-hybrid"): ArcHybrid(),
-    ("easy-first",): Generalized(_BOTTOM_UP, None, 1),
-    ("attardi",): Generalized(("left-arc B P=right", "right-arc B P=right", "shift"), 3, 2),
-    ("general-arc-standard",): Generalized((*_BOTTOM_UP, "shift"), 2, 1),
-    ("general-arc-eager",): Generalized(
-        ("left-arc B", "right-arc S", "reduce P=left", "shift"), 2, 1
-    ),
-    ("general-arc-hybrid",): Generalized(
+_BUILT_IN: dict[str, System[Any]] = {
+    "asw": ArcSwift(),
+    "asd": ArcStandard(),
+    "aeS": ArcEager(reduce_first=False),
+    "aeR": ArcEager(reduce_first=True),
+    "ah": ArcHybrid(),
+    "swap": Swap(),
+    "easy-first": Generalized(_BOTTOM_UP, None, 1),
+    "attardi": Generalized(("left-arc B P=right", "right-arc B P=right", "shift"), 3, 2),
+    "general-arc-standard": Generalized((*_BOTTOM_UP, "shift"), 2, 1),
+    "general-arc-eager": Generalized(("left-arc B", "right-arc S", "reduce P=left", "shift"), 2, 1),
+    "general-arc-hybrid": Generalized(
         ("left-arc B P=right", "right-arc B P=left", "shift END"), 3, 1
     ),
 }
-_BUILT_IN = frozenset(aliases[0] for aliases in _SYSTEMS)
+_ALIASES = {"arc-swift": "asw", "arc-standard": "asd", "arc-hybrid": "ah"}
+_ALIASES |= {"arc-eager": "aeS", "arc-eager-s": "aeS", "arc-eager-r": "aeR"}
+SYSTEMS = Registry[System[Any]]("system", _BUILT_IN)
+for _name, _built_in in _BUILT_IN.items():
+    SYSTEMS.register(_name, _built_in)  # The tests have searched these.
 
 
 def names() -> list[str]:
     """Return the short name of every system."""
-    return [aliases[0] for aliases in _SYSTEMS]
+    return SYSTEMS.names()
 
 
 def get(name: str, *, capacity: int | None = None, distance: int | None = None) -> System[Any]:
@@ -58,20 +62,22 @@ def define(moves: Sequence[str], *, capacity: int = 0, distance: int = 1) -> Sys
     system = _system(
         "", **_parameters({"moves": moves, "capacity": capacity, "distance": distance})
     )
-    check(system)
+    _check_unless_importing(system)
     return system
 
 
 def register(name: str, system: System[Any]) -> None:
-    """Give a system a name, by which the commands that this process calls will find it."""
+    """Name a system for `--system`, after a search for its faults."""
     if not isinstance(system, System):
         raise SwiftjaxError(f"only an instance of System can be registered, not {system!r}")
-    if not (isinstance(name, str) and re.fullmatch(r"\w[\w-]*", name)):
-        raise SwiftjaxError(f"a system's name takes letters, digits and hyphens, not {name!r}")
-    if (known := _find(name)) and _SYSTEMS[known] != system:
-        raise SwiftjaxError(f"there is already a system called {name!r}")
-    check(system)
-    _SYSTEMS[known or (name,)] = system
+    _check_unless_importing(system)
+    SYSTEMS.register(_ALIASES.get(str(name).lower(), name), system)
+
+
+def _check_unless_importing(system: System[Any]) -> None:
+    """The search starts JAX, which a command must first set up. `checked` does it then."""
+    if not importing_now():
+        check(system)
 
 
 def configured(config: Config) -> System[Any]:
@@ -79,18 +85,14 @@ def configured(config: Config) -> System[Any]:
 
 
 def checked(config: Config) -> System[Any]:
-    """Return the configured system, after a search for faults if its parameters are a user's."""
+    """Return the configured system, after a search for faults if it is a user's."""
     system = configured(config)
-    if config.moves:
+    if config.moves or config.system not in _BUILT_IN:
         try:
             check(system)
         except SwiftjaxError as error:
             raise SwiftjaxError(f"the system {config.system} is refused: {error}") from None
     return system
-
-
-def is_our_code(config: Config) -> bool:
-    return bool(config.moves) or config.system in _BUILT_IN
 
 
 def settings_of(
@@ -112,10 +114,9 @@ def settings_of(
         except SwiftjaxError as error:
             raise SwiftjaxError(f"{path}: {error}") from None
         return settings
-    if (aliases := _find(name)) is None:
-        raise SwiftjaxError(f"unknown system {name!r}; choose from {', '.join(names())}")
-    name, system = aliases[0], _SYSTEMS[aliases]
-    if isinstance(system, Generalized) and name not in _BUILT_IN:
+    name = SYSTEMS.checked(_ALIASES.get(name.lower(), name))
+    system = SYSTEMS[name]
+    if type(system) is Generalized and name not in _BUILT_IN:
         own = {"capacity": system.active or 0, "distance": system.distance}
         return {"system": name, **own | given, "moves": system.spelled_rules}
     if isinstance(system, Generalized) and distance == system.distance:
@@ -126,11 +127,7 @@ def settings_of(
 def _system(system: str, capacity: int, distance: int, moves: tuple[str, ...]) -> System[Any]:
     if moves:
         return Generalized(moves, capacity or None, distance)
-    if (aliases := _find(system)) is None:
-        raise SwiftjaxError(
-            f"the system {system!r} is unknown; import the file that registers it first"
-        )
-    named: Any = _SYSTEMS[aliases]
+    named: Any = SYSTEMS[system]
     if system == "easy-first":
         rules = (*_BOTTOM_UP, "shift") if capacity else _BOTTOM_UP
         return Generalized(rules, capacity or None, distance or named.distance)
@@ -154,7 +151,3 @@ def _parameters(table: Mapping[str, Any]) -> dict[str, Any]:
                 f"{name} must be a whole number from {least} to {MAX_REACH:,}, not {number!r}"
             )
     return {**numbers, "moves": tuple(moves)}
-
-
-def _find(name: str) -> tuple[str, ...] | None:
-    return next((aliases for aliases in _SYSTEMS if name.lower() in map(str.lower, aliases)), None)

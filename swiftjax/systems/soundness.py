@@ -1,6 +1,6 @@
 """Refuse a system in which some run of legal moves does not end in a tree."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -18,6 +18,7 @@ _MANY_STATES = 20_000
 _BATCH = 256
 
 
+@lru_cache(64)
 def check(system: System[Any]) -> None:
     """Search every parse of 1 word, then of 2, and so on."""
     for length in range(1, LONGEST_SEARCHED + 1):
@@ -34,7 +35,7 @@ def _search(system: System[Any], length: int) -> int:
     paths, dead_end, trees, visited = [""], None, 0, 0
     for _ in range(system.step_limit(length) + 1):
         visited += len(paths)
-        moves, is_final = _in_batches(partial(_look, system), states)
+        moves, is_final = in_batches(partial(_look, system), states)
         for row in np.flatnonzero(is_final):
             heads, trees = states.heads[row, 1 : length + 1].tolist(), trees + 1
             if NO_WORD in heads or heads.count(ROOT) != 1 or find_cycle(heads):
@@ -44,7 +45,7 @@ def _search(system: System[Any], length: int) -> int:
         rows, indices = np.nonzero(moves.legal)
         if not len(rows):
             break
-        states = _in_batches(partial(_step, system), rows_of(states, rows), indices)
+        states = in_batches(partial(_step, system), rows_of(states, rows), indices)
         flat = np.column_stack([leaf.reshape(len(rows), -1) for leaf in jax.tree.leaves(states)])
         distinct = np.sort(np.unique(flat, axis=0, return_index=True)[1])
         states = rows_of(states, distinct)
@@ -60,7 +61,7 @@ def _search(system: System[Any], length: int) -> int:
     return visited
 
 
-def _in_batches(function: Any, *arguments: Any) -> Any:
+def in_batches(function: Any, *arguments: Any) -> Any:
     """Call a compiled function on any number of rows, in one shape."""
     count = len(jax.tree.leaves(arguments)[0])
     results = [

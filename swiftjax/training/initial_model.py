@@ -9,14 +9,15 @@ import jax
 import numpy as np
 from flax import nnx
 
-from swiftjax.config import Config
+from swiftjax.config import ARCHITECTURES, Config
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.language import both
 from swiftjax.features.lookup import UNKNOWN, feature_values
 from swiftjax.features.vectors import Vectors
 from swiftjax.features.vocabulary import as_looked_up, build_vocabulary
-from swiftjax.model.network import Network, weights_of
+from swiftjax.model.network import Network, build_network, weights_of
 from swiftjax.model.pretrained import read_pretrained
+from swiftjax.model.soundness import check_encoder
 from swiftjax.storage.models import Model
 from swiftjax.storage.vocabulary import Vocabulary
 from swiftjax.support.compile_cache import cached_jit
@@ -105,4 +106,7 @@ def random_weights(config: Config, vocabulary: Vocabulary) -> dict[str, np.ndarr
         lambda key: Network(config, vocabulary, nnx.Rngs(key)),
         compiler_options={"xla_backend_optimization_level": 0},
     )
-    return weights_of(initialize(jax.random.key(config.seed)))
+    weights = weights_of(initialize(jax.random.key(config.seed)))
+    if config.architecture not in ARCHITECTURES:
+        check_encoder(build_network(config, vocabulary, weights), config)
+    return weights

@@ -9,6 +9,7 @@ import jax
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.formats.cleaning import clean_strings
+from swiftjax.formats.objects import as_input
 from swiftjax.lemmatizer.learning import learn_lemmas
 from swiftjax.lemmatizer.lemmas import users_lexicon
 from swiftjax.metrics.f1 import F1Counts
@@ -66,7 +67,9 @@ def with_parts(
 
 @waiting("Scoring the lemmas")
 def _report_lemmas(parser: Parser, dev: Sequence[Sentence]) -> None:
-    parses = parser.parse([tree.forms for tree in dev], tags="lemma")
+    parses = parser.parse(
+        [as_input(tree, parser.model.config.given_columns) for tree in dev], tags="lemma"
+    )
     gold, found = (
         clean_strings([lemma for tree in trees for lemma in tree.lemmas or ()])
         for trees in (dev, parses)

@@ -4,18 +4,16 @@ A row catches up on the decays that it missed when it is next used. It has no mo
 once the step that Adam would have spread over the next few batches.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from swiftjax.config import Config
 from swiftjax.features.lookup import UNKNOWN
 from swiftjax.model.embedding import Embedding
-from swiftjax.training.optimizer import make_schedule
+from swiftjax.training.numbers import Numbers
 
 _EPSILON = 1e-8
 _ROWS_PER_SLOT = 3
@@ -29,41 +27,40 @@ class RowState(NamedTuple):
     """How many steps each row is up to date with."""
 
 
+@dataclass(frozen=True)
 class RowUpdates:
-    def __init__(self, config: Config, embedding: Embedding, steps: Sequence[int]) -> None:
-        self._first_rows = np.array(embedding.first_rows, np.int32)
-        self._trained_words, self._shape = embedding.trained_words, embedding.table.shape
-        self._beta2 = config.beta2
-        schedule = make_schedule(config, steps)
-        self._rates = np.asarray(jax.jit(jax.vmap(schedule))(np.arange(sum(steps))), np.float32)
-        # By step: the logarithm of what weight decay has left of a weight.
-        left = np.append(0, -config.weight_decay * self._rates.cumsum(dtype=float))
-        self._left = left.astype(np.float32)
+    first_rows: tuple[int, ...]
+    trained_words: int
+    shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, embedding: Embedding) -> Self:
+        return cls(embedding.first_rows, embedding.trained_words, embedding.table.shape)
 
     def start(self) -> RowState:
-        return RowState(jnp.zeros(self._shape), jnp.zeros(self._shape[0], jnp.int32))
+        return RowState(jnp.zeros(self.shape), jnp.zeros(self.shape[0], jnp.int32))
 
     def used(
         self, features: Int[np.ndarray, "slots features"], slots: int
     ) -> Int[np.ndarray, " room"]:
         """List a batch's rows in order, and then rows past the end, for a size that rarely changes."""
-        rows = features + self._first_rows
-        rows[features[:, 0] >= self._trained_words, 0] = UNKNOWN  # Its vector is frozen.
+        rows = features + self.first_rows
+        rows[features[:, 0] >= self.trained_words, 0] = UNKNOWN  # Its vector is frozen.
         rows = np.union1d(rows, [UNKNOWN])  # For the words that are dropped.
         room = _ROWS_PER_SLOT * slots
         while room < len(rows):
             room *= 2
-        padding = np.arange(min(room, self._shape[0]) - len(rows)) + self._shape[0]
+        padding = np.arange(min(room, self.shape[0]) - len(rows)) + self.shape[0]
         return np.append(rows, padding).astype(np.int32)
 
     def renumbered(
         self, features: Int[np.ndarray, "*slots features"], rows: Int[np.ndarray, " room"]
     ) -> Int[np.ndarray, "*slots features"]:
         """Return the features with which `Embedding` finds the same vectors in a table of `rows`."""
-        places = np.searchsorted(rows, features + self._first_rows).clip(max=len(rows) - 1)
-        found = (places - self._first_rows).astype(np.int32)
+        places = np.searchsorted(rows, features + self.first_rows).clip(max=len(rows) - 1)
+        found = (places - self.first_rows).astype(np.int32)
         words = features[..., 0]
-        found[..., 0] = np.where(words >= self._trained_words, words, found[..., 0])
+        found[..., 0] = np.where(words >= self.trained_words, words, found[..., 0])
         return found
 
     def current(
@@ -72,9 +69,10 @@ class RowUpdates:
         state: RowState,
         rows: Int[ArrayLike, " room"],
         step: Int[Array, ""],
+        numbers: Numbers,
     ) -> Float[Array, "room size"]:
         """Return some rows as they stand before a step."""
-        left = jnp.asarray(self._left)
+        left = jnp.asarray(numbers.decayed)
         return jnp.asarray(table)[rows] * jnp.exp(left[step] - left[state.steps[rows]])[:, None]
 
     def updated(
@@ -83,16 +81,17 @@ class RowUpdates:
         state: RowState,
         rows: Int[Array, " room"],
         step: Int[Array, ""],
+        numbers: Numbers,
         values: Float[Array, "room size"],
         gradient: Float[Array, "room size"],
     ) -> tuple[Float[Array, "rows size"], RowState]:
         """`values` are the `current` rows."""
-        beta2, left = self._beta2, jnp.asarray(self._left)
+        beta2, left = numbers.beta2, jnp.asarray(numbers.decayed)
         decay = beta2 ** (step + 1 - state.steps[rows]).astype(jnp.float32)
         squares = decay[:, None] * state.squares[rows] + (1 - beta2) * gradient**2
         scale = jnp.sqrt(squares / (1 - beta2 ** (step + 1.0))) + _EPSILON
         values *= jnp.exp(left[step + 1] - left[step])
-        values -= jnp.asarray(self._rates)[step] * gradient / scale
+        values -= jnp.asarray(numbers.learning_rates)[step] * gradient / scale
 
         def put(array: Array, new: Array) -> Array:
             return array.at[rows].set(

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import shlex
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
@@ -21,8 +22,10 @@ from swiftjax.engine.dispatch import Engine
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.vectors import read_vectors
 from swiftjax.formats.lexicon import read_lexicon
-from swiftjax.metrics.attachment import Scores, score
+from swiftjax.formats.objects import as_input
+from swiftjax.metrics.attachment import Scores, score_known
 from swiftjax.model.adapters import without_base
+from swiftjax.model.registry import own_code
 from swiftjax.parser import Parser
 from swiftjax.storage import checkpoints
 from swiftjax.storage.checkpoints import Position
@@ -33,7 +36,7 @@ from swiftjax.support.cluster import check_devices_can_meet, from_first, togethe
 from swiftjax.support.waiting import waiting
 from swiftjax.training.data.batches import Batches
 from swiftjax.training.data.examples import make_examples
-from swiftjax.training.data.selection import read_splits, usable_trees
+from swiftjax.training.data.selection import read_splits, require_columns, usable_trees
 from swiftjax.training.learner import Learner
 from swiftjax.training.parts import with_parts
 from swiftjax.training.runs import CHECKPOINT_SECONDS
@@ -44,16 +47,21 @@ from swiftjax.training.runs.save_timer import SaveTimer
 from swiftjax.training.runs.starting_model import keep_copy, starting_model
 from swiftjax.trees.sentence import Sentence
 
+_SWEEP_SECONDS = 20
+
 log = logging.getLogger(__name__)
 
 
 def train(
     run: Run,
-    calibrates: bool = True,
+    for_sweep: bool = False,
     tensorboard: bool = False,
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
 ) -> Path:
-    """Train, or go on training, and return the folder with the best model."""
+    """Train, or go on training, and return the folder with the best model.
+
+    A model `for_sweep` is not measured for confidence or for bfloat16, which cost compiles.
+    """
     with waiting("Starting the devices"):
         config, is_first = run.config, jax.process_index() == 0
     check_devices_can_meet()
@@ -65,12 +73,14 @@ def train(
         log.info("Using the tiny bundled sample. For a useful model, give --treebank DIR.")
     with waiting("Reading the trees"):
         given, dev = read_splits(run.data.train, run.data.dev, run.verbatim)
+        require_columns(config, given)
+        require_columns(config, lambda: dev)
     with waiting("Reading the vectors"):
         vectors = (
             read_vectors(run.data.vectors, config.embedding_size) if run.data.vectors else None
         )
     with waiting("Reading the trees and finding the oracle's paths"):
-        trees, paths = usable_trees(config, given())
+        trees, paths = usable_trees(config, given(), run.verbatim)
     with waiting("Building the model"):
         model = starting_model(run, trees, vectors)
     if run.data.lexicon:  # A fault in it should not wait for the last epoch.
@@ -98,17 +108,22 @@ def train(
             curves.extend(position.history)
         timer = SaveTimer(checkpoint_seconds)
         save = partial(_save_checkpoint, run, learner, timer)
+        saved_at = time.perf_counter()
         while not _is_done(config, position.history):
             started = time.perf_counter() - position.seconds
             loss = _train_epoch(learner, batches, position, timer, save)
+            words = int(examples.words.counts.sum()) * batches.passes
+            speed = words / (time.perf_counter() - started)
             with waiting("Scoring the dev set"):
                 release_freed_memory()
                 learnt = as_saved(replace(model, weights=learner.weights()))
                 scores = _agreed(dev_scores(learnt, dev))
             epoch = {
                 "epoch": len(position.history) + 1,
-                "loss": loss / (int(examples.words.counts.sum()) * batches.passes),
-                **vars(scores),
+                "loss": loss / words,
+                "train_words": words,
+                "dev_words": scores.words,
+                **{name: getattr(scores, name) for name in ("uas", "las", "upos")},
                 "seconds": round(time.perf_counter() - started, 1),
             }
             position = Position([*position.history, epoch])
@@ -117,17 +132,21 @@ def train(
                 is_best = best.offer(learnt, epoch)
             del learnt
             if is_first:
-                _report_epoch(run, position.history, is_best)
+                _report_epoch(run, position.history, speed, is_best)
             if curves:
                 curves.extend(position.history)
-            save(position)
+            # A sweep's epochs may take no longer than a checkpoint does.
+            is_needed = len(position.history) == 1 or _is_done(config, position.history)
+            if is_needed or not for_sweep or time.perf_counter() - saved_at > _SWEEP_SECONDS:
+                save(position)
+                saved_at = time.perf_counter()
         del learner, save
         release_freed_memory()
         with together("finishing"):
             if is_first:
                 with waiting("Loading the best model"):
                     model = load_model(run.folder)
-                _finish(run, with_parts(model, run, given, dev), dev, calibrates)
+                _finish(run, with_parts(model, run, given, dev), dev, for_sweep)
     return run.folder
 
 
@@ -155,14 +174,14 @@ def _is_done(config: Config, history: checkpoints.History) -> bool:
 def is_finished(folder: Path) -> bool:
     """Tell whether a run got as far as its last step, `_finish`."""
     with suppress(SwiftjaxError):  # A missing or damaged model is for `train` to mend, or explain.
-        return "bfloat16_las_cost" in load_model(folder).measures
+        return not {"bfloat16_las_cost", "is_finished"}.isdisjoint(load_model(folder).measures)
     return False
 
 
 def dev_scores(model: Model, dev: Sequence[Sentence], precision: str = "float32") -> Scores:
     parser = Parser(model, precision=precision, devices=jax.local_devices()[:1])
-    parses = parser.parse((tree.forms for tree in dev), tags="upos")
-    return score(zip(dev, parses, strict=True))
+    parses = parser.parse((as_input(tree, model.config.given_columns) for tree in dev), tags="upos")
+    return score_known(zip(dev, parses, strict=True))
 
 
 def _choose_devices(local_count: int) -> list[Any]:
@@ -233,22 +252,21 @@ def _train_epoch(
         return plus(pending)
 
 
-def _report_epoch(run: Run, history: checkpoints.History, is_best: bool) -> None:
+def _report_epoch(run: Run, history: checkpoints.History, speed: float, is_best: bool) -> None:
     run.write_metrics(history)
     latest = history[-1]
     line = "epoch {epoch:3}  loss {loss:6.3f}  dev UAS {uas:5.2f}  LAS {las:5.2f}  UPOS {upos:5.2f}"
-    log.info(f"{line.format(**latest)}  {latest['seconds']:.0f} s" + "  (best)" * is_best)
+    pace = f"{speed:,.0f} words/s  {latest['seconds']:.0f} s"
+    log.info(f"{line.format(**latest)}  {pace}" + "  (best)" * is_best)
 
 
-def measured(model: Model, dev: Sequence[Sentence], calibrates: bool = True) -> Model:
+def measured(model: Model, dev: Sequence[Sentence]) -> Model:
     """Add what bfloat16 costs a model that has its dev scores, and calibrate its confidence."""
     with waiting("Scoring the dev set in bfloat16"):
         cost = model.measures["dev"]["las"] - dev_scores(model, dev, "bfloat16").las
-    measures = model.measures | {"bfloat16_las_cost": cost}
-    if calibrates:
-        with waiting("Calibrating the confidence"):
-            measures[CALIBRATION] = calibration(model, dev)
-    return replace(model, measures=measures)
+    with waiting("Calibrating the confidence"):
+        measures = {"bfloat16_las_cost": cost, CALIBRATION: calibration(model, dev)}
+    return replace(model, measures=model.measures | measures)
 
 
 def calibration(model: Model, dev: Sequence[Sentence]) -> dict[str, Any]:
@@ -257,10 +275,13 @@ def calibration(model: Model, dev: Sequence[Sentence]) -> dict[str, Any]:
     return engine.complete(calibrate(client, search, dev))
 
 
-def _finish(run: Run, model: Model, dev: Sequence[Sentence], calibrates: bool) -> None:
-    best = measured(model, dev, calibrates)
+def _finish(run: Run, model: Model, dev: Sequence[Sentence], for_sweep: bool) -> None:
+    best = replace(model, measures=model.measures | {"is_finished": True})
+    best = best if for_sweep else measured(model, dev)
     with waiting("Saving the model"):
         save_model(best, run.folder)
     las = best.measures["dev"]["las"]
     log.info(f"Kept epoch {best.measures['epoch']}, with dev LAS {las:.2f}.")
-    log.info(f"Use it with: swiftjax parse --model {run.folder} FILE")
+    files = (str(code.path) for code in own_code(run.config) if code.path)
+    flags = ["--model", str(run.folder), *(word for file in files for word in ("--code", file))]
+    log.info(f"Use it with: swiftjax parse {shlex.join(flags)} FILE")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TypedDict
 
-from swiftjax.trees.sentence import Sentence, base_label, plain
+from swiftjax.trees.sentence import UNKNOWN_TAG, Sentence, base_label, plain
 
 _LEAST_EXPECTED = 10
 """Features that would have come so often with a label by chance, and never did, do not go with it."""
@@ -43,10 +43,14 @@ class Companions:
         labels, feats, upos = Counter[tuple[str, ...]](), Counter[tuple[str, ...]](), Counter[str]()
         tags, seen = set(), set()
         for (label, *own), count in self._words.items():
+            if UNKNOWN_TAG not in own:
+                tags.add(tuple(own))
+            if own[0] == UNKNOWN_TAG or not label.partition(" ")[0]:
+                continue
             labels[label, own[0]] += count
-            feats[own[0], own[-1]] += count
             upos[own[0]] += count
-            tags.add(tuple(own))
+            if own[-1] != UNKNOWN_TAG:
+                feats[own[0], own[-1]] += count
             seen.add((label, own[0], own[-1]))
         never: set[tuple[str, ...]] = {
             (label, tag, values)

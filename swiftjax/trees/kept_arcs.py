@@ -62,11 +62,11 @@ def checked_heads(column: Sequence[str]) -> list[int]:
     if cycle := find_cycle([max(head, 0) for head in heads]):
         path = " -> ".join(map(str, [*cycle, cycle[0]]))
         raise ConflictError(cycle[0], f"the heads to keep form a cycle: {path}")
-    _check_projective(heads)
+    check_projective(heads)
     return heads
 
 
-def _check_projective(heads: Sequence[int]) -> None:
+def check_projective(heads: Sequence[int]) -> None:
     """Arcs must nest, and none may pass over its head's head, whose own arc would have to cross it."""
     arcs = [
         (min(head, word), max(head, word), head, word)

@@ -7,6 +7,8 @@ from typing import NamedTuple, Protocol
 MAX_WORDS = 2000
 LIFT_MARK = "\t"
 """Joins the two parts of a lifted label. No label of a treebank can hold it."""
+UNKNOWN_TAG = "\t"
+"""In training, it stands for a tag that is not given."""
 
 
 def too_long(length: int, limit: int) -> str:
@@ -37,9 +39,15 @@ class Sentence:
     misc: Sequence[str] = ()
     comments: Sequence[str] = ()
     """The lines before its first token, each with its `#`."""
+    deps: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.forms)
+
+    def column(self, name: str) -> list[str]:
+        """Return `upos`, `xpos`, `feats` or `lemma` as its file has it."""
+        values = getattr(self, "lemmas" if name == "lemma" else name) or ["_"] * len(self)
+        return ["_" if value == UNKNOWN_TAG else value for value in values]
 
 
 class Parse(Protocol):
@@ -59,6 +67,16 @@ def base_label(label: str) -> str:
 def plain(label: str) -> str:
     """Drop what lifting added."""
     return label.partition(LIFT_MARK)[0]
+
+
+def enhanced_arcs(deps: str) -> list[tuple[int, str]]:
+    """Read a cell of DEPS as heads and labels. Arcs from empty nodes are left out."""
+    arcs = (arc.partition(":") for arc in deps.split("|"))
+    return [
+        (int(head), label)
+        for head, _, label in arcs
+        if head.isdecimal() and len(head) < 10 and label
+    ]
 
 
 def head_number(text: str, length: int) -> int | None:

@@ -44,8 +44,7 @@ def prepare(**settings):
 
 def products_of_a_step(model, batches):
     learner = Learner(model, batches, jax.devices()[:1])
-    batch, rows = learner._host_batch(batches.plan(0)[0])
-    return products(learner._step, learner._progress, learner._frozen, batch, rows, 1.0, 0)
+    return products(learner.step, *learner.arguments(batches.plan(0)[0]))
 
 
 @pytest.mark.parametrize(("bfloat16", "expected"), [(False, FLOAT32), (True, BFLOAT16)])

@@ -13,13 +13,15 @@ from tests.helpers import as_conllu, refusal, run, tool
 
 ROWS = {"UAS": "uas", "LAS": "las", "UPOS": "upos", "Tokens": "tokens", "Sentences": "sentences"}
 ROWS |= {"Words": "words_f1", "Lemmas": "lemmas", "UFeats": "feats", "XPOS": "xpos"}
+ROWS |= {name: name.lower() for name in ("CLAS", "MLAS", "BLEX", "ELAS", "EULAS")}
 FORMS = ["a", "A", "b", "ab", "ba", "a b", "b\xa0a", "İ", "é", "e\u0301", "a\xad", "\u200b"]
 CELLS = {
     "lemma": ["_", "a", "b"],
     "upos": ["NOUN", "PUNCT"],
     "xpos": ["_", "NN"],
     "feats": ["_", "Typo=Yes", "Case=Nom|Number=Sing", "Number=Sing|Typo=Yes|Case=Nom", "Case=Acc"],
-    "label": ["obl", "obl:agent", "obj"],
+    "label": ["obl", "obl:agent", "obj", "case", "det:poss", "punct"],
+    "extra": ["", "", "0:obl", "1:obl:by", "1:conj:and>obj", "1:conj>obj", "1.1:obj"],
 }
 
 
@@ -58,7 +60,7 @@ def tokens_of(tree):
     columns = zip(tree.lemmas, tree.upos, tree.xpos, tree.feats, tree.deprels, strict=True)
     words = [
         {"id": tree.lines[n], "head": tree.lines[tree.heads[n] - 1] if tree.heads[n] else None}
-        | {"form": tree.forms[n], **dict(zip(CELLS, cells, strict=True))}
+        | {"form": tree.forms[n], **dict(zip(CELLS, [*cells, ""], strict=True))}
         for n, cells in enumerate(columns)
     ]
     tokens = [(word["form"], [word]) for word in words]
@@ -104,7 +106,8 @@ def write(path, sentences):
             for number, word in enumerate(words, first):
                 cells = [word[name] for name in ("form", "lemma", "upos", "xpos", "feats")]
                 head = numbers.get(word["head"], 0)
-                lines.append("\t".join(map(str, [number, *cells, head, word["label"], "_", "_"])))
+                deps = f"{head}:{word['label']}|{word['extra']}".rstrip("|")
+                lines.append("\t".join(map(str, [number, *cells, head, word["label"], deps, "_"])))
         lines.append("")
     path.write_text("\n".join(lines) + "\n")
     return path
@@ -116,7 +119,10 @@ def files(tmp_path):
 
     def token(text):
         form, _, parts = text.partition("=")
-        return form, [new_word(Random(0), part) for part in (parts or form).split("+")]
+        return form, [
+            new_word(Random(0), part) | {"label": "obj", "extra": ""}
+            for part in (parts or form).split("+")
+        ]
 
     return lambda *texts: [
         write(tmp_path / name, [[*map(token, sentence.split(" "))] for sentence in text.split("|")])
@@ -169,6 +175,7 @@ def test_new_measures_follow_the_old_and_are_opt_in_for_json(scores, files, caps
     assert capsys.readouterr().out == (
         "words 3\nUAS   40.00\nLAS   40.00\nUPOS  40.00\nTokens    40.00\nSentences 100.00\n"
         "WordsF1   40.00\nLemmas    40.00\nFeats     40.00\nXPOS      40.00\n"
+        "CLAS      40.00\nMLAS      40.00\nBLEX      40.00\nELAS      40.00\nEULAS     40.00\n"
     )
 
 

@@ -25,6 +25,7 @@ from swiftjax.training.data.batches import Batches
 from swiftjax.training.data.examples import make_examples
 from swiftjax.training.initial_model import new_model
 from swiftjax.training.losses.lanes import Lanes
+from swiftjax.training.numbers import Numbers
 from swiftjax.training.optimizer import make_optimizer
 from tests.helpers import SAMPLE, as_conllu, is_tree, network_of, refusal
 from tests.tiny_encoder import SUBWORDS, WINDOW, plain_states, save_encoder
@@ -148,7 +149,7 @@ def test_the_large_product_has_a_products_gradient():
 
 def test_the_encoder_has_its_own_rate_and_warm_up():
     rates = {"learning_rate": 0.1, "encoder_learning_rate": 0.01, "encoder_warm_up": 0.5}
-    optimizer = make_optimizer(Config(encoder="any", weight_decay=0, **rates), [10])
+    optimizer = make_optimizer(Numbers.of(Config(encoder="any", weight_decay=0, **rates), [10]))
     ones = {"embedding": jnp.ones(()), "scorer": jnp.ones(())}
     updates, _ = jax.jit(lambda: optimizer.update(ones, optimizer.init(ones), ones))()
     assert [*map(float, updates.values())] == pytest.approx([-0.01 / 5, -0.1], rel=1e-3)

@@ -15,7 +15,7 @@ from swiftjax.engine.search import Tagging
 from swiftjax.features.vectors import Vectors
 from swiftjax.features.vocabulary import build_vocabulary, featurizer
 from swiftjax.formats.treebank import read_trees
-from swiftjax.model.dropout import Noise
+from swiftjax.model.dropout import Noise, Rates
 from swiftjax.model.layers import Convolution, Distinct
 from swiftjax.model.matmul import matmul, precision
 from swiftjax.model.network import Network
@@ -141,13 +141,13 @@ def test_the_paper_preset_has_the_sizes_of_appendix_a():
 
 
 def test_dropout_masks_have_the_rate_and_follow_the_item():
-    noise = Noise(jax.random.key(0), jnp.arange(2000))
+    noise = Noise(jax.random.key(0), jnp.arange(2000), Rates())
     first, second = np.asarray(noise.keep(0.3, 50)), np.asarray(noise.keep(0.3, 50))
     assert first.mean() == pytest.approx(0.7, abs=0.01)
     for a, b in ((first, second), (first[1:], first[:-1]), (first[:, 1:], first[:, :-1])):
         assert (a & b).mean() == pytest.approx(0.49, abs=0.01)
     np.testing.assert_array_equal(
-        Noise(jax.random.key(0), jnp.array([9, 4])).keep(0.3, 50), first[[9, 4]]
+        Noise(jax.random.key(0), jnp.array([9, 4]), Rates()).keep(0.3, 50), first[[9, 4]]
     )
 
 

@@ -4,11 +4,13 @@ import csv
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 from swiftjax import report
-from swiftjax.sweeps.cells import WITHOUT, gather
-from swiftjax.sweeps.summaries import beam_gains, shared_settings
+from swiftjax.metrics.comparison import interval_over_seeds
+from swiftjax.sweeps.cells import WITHOUT, Cell, gather
+from swiftjax.sweeps.summaries import beam_gains, confusions, shared_settings
 from tests.helpers import ROOT
 
 RESULTS = ROOT / "experiments/results"
@@ -42,6 +44,63 @@ def test_each_beam_is_set_against_the_narrowest_of_its_own_variant(tmp_path):
     page = (out / "report/README.md").read_text()
     assert "Gain over the narrowest beam" in page
     assert "](shared-settings.csv)" in page
+
+
+def test_a_beams_changes_are_counted_sentence_by_sentence(tmp_path):
+    out = narrowed(tmp_path, ["asw", "ah"], [1, 8])
+    report.main([out])
+    greedy, wide = (cell for cell in gather(out).cells if cell.variant == "ah")
+    _, row = csv.DictReader((out / "report/dev-beam-changes.csv").read_text().splitlines())
+
+    def errors(outcomes):
+        sentences = np.split(outcomes, np.flatnonzero(outcomes & 16)[1:])
+        return np.array([sum(word & 10 == 2 for word in words) for words in sentences])
+
+    saved = np.array(
+        [errors(a) - errors(b) for a, b in zip(greedy.outcomes, wide.outcomes, strict=True)]
+    )
+    assert row["sentences better"] == f"{(saved > 0).sum() / 3:.1f}"
+    assert row["sentences worse"] == f"{(saved < 0).sum() / 3:.1f}"
+    gain = wide.mean("mean_model_score") - greedy.mean("mean_model_score")
+    assert row["model score gain"] == f"{gain:+.3f}"
+    assert float(row["low over seeds"]) < float(row["LAS gain"]) < float(row["high over seeds"])
+    page = (out / "report/README.md").read_text()
+    assert "Differences over seeds" in page
+    assert "fewer than three seeds" not in page
+
+
+def test_an_interval_over_seeds_widens_with_their_spread():
+    def models(*shares):
+        return [
+            np.where(np.arange(4000) < 4000 * share, 19, 16).astype(np.uint8) for share in shares
+        ]
+
+    steady = interval_over_seeds(models(0.2, 0.2, 0.2), models(0.25, 0.25, 0.25), False)
+    # A share of 0.05 among 4,000 has a standard error of 0.345 points.
+    assert steady == pytest.approx([5 - 0.68, 5 + 0.68], abs=0.08)
+    spread = models(0.1, 0.2, 0.3), models(0.15, 0.25, 0.35)
+    low, high = interval_over_seeds(*spread, are_same_models=False)
+    assert low < -5 < 15 < high
+    assert interval_over_seeds(*spread, are_same_models=True) == pytest.approx([5, 5], abs=0.7)
+
+
+def test_confusions_are_means_over_the_seeds_that_have_them():
+    def seed(*counts):
+        names = [("obl", "nmod"), ("obj", "nsubj")]
+        return {
+            "confusions": [
+                {"gold": a, "predicted": b, "count": n}
+                for (a, b), n in zip(names, counts, strict=False)
+            ]
+        }
+
+    old = {"confusions": None}
+    cells = [Cell("dev", "new", 1, [seed(2, 12), seed(4), old]), Cell("dev", "old", 1, [old])]
+    table = confusions(cells)
+    assert (table.header[2:], table.rows) == (
+        ["new"],
+        [["obj", "nsubj", "6"], ["obl", "nmod", "3"]],
+    )
 
 
 def test_an_unfinished_sweep_compares_only_the_same_models(tmp_path):

@@ -11,7 +11,7 @@ import pytest
 from submitit.slurm.slurm import SlurmInfoWatcher, SlurmJob
 
 from swiftjax.errors import SwiftjaxError
-from swiftjax.sweeps import launchers
+from swiftjax.sweeps import launchers, slurm
 
 FAKE_SLURM = {
     # Runs each task of the array in turn, as its node would, once the submission has returned.
@@ -41,7 +41,7 @@ def do_job(*_):
         time.sleep(60)
 
 worker.do_job = do_job
-worker.msgspec.convert = lambda *_, **__: types.SimpleNamespace(path=lambda *_: "lock")
+worker.msgspec.convert = lambda *_, **__: types.SimpleNamespace(path=lambda *_: "lock", is_small=True)
 pathlib.Path("job").write_text("{}")
 worker.main("job", "out", "work", *sys.argv[1:])
 """
@@ -57,7 +57,7 @@ def submit(tmp_path, monkeypatch):
             launchers.Command([sys.executable, "-c", code], tmp_path / f"{number}.log")
             for number, code in enumerate(programs)
         ]
-        return launchers.run_on_slurm(tasks, tmp_path / "slurm", options or {})
+        return slurm.run_on_slurm(tasks, tmp_path / "slurm", options or {})
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")

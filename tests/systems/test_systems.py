@@ -18,6 +18,7 @@ PAPER_SYSTEMS = ["asw", "asd", "aeS", "aeR", "ah"]
 PROJECTIVE_COUNTS = [30, 143, 728]
 # Trees over 4, 5 and 6 words, where they are not just the projective ones.
 TREE_COUNTS = {
+    "swap": [64, 625, 7776],
     "attardi": [59, 475, 4308],
     "attardi D3": [62, 563, 6176],
     "easy-first K3 D2": [60, 501, 4778],

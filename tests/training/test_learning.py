@@ -19,8 +19,8 @@ from swiftjax.training.data.selection import usable_trees
 from swiftjax.training.data.spools import PADDING
 from swiftjax.training.initial_model import new_model
 from swiftjax.training.learner import Learner
-from swiftjax.training.losses.objective import batch_loss
-from swiftjax.training.optimizer import make_schedule
+from swiftjax.training.losses.objective import Objective, batch_loss
+from swiftjax.training.numbers import Numbers
 from swiftjax.training.trainer import dev_scores
 from tests.helpers import (
     DATA,
@@ -99,7 +99,9 @@ def test_the_loss_is_the_likelihood_of_a_step_by_step_parse(scorer):
             scores, legal, index, word, state = look(state, gold, row * layout.shape[0] + column)
             label = labels.index(tree.deprels[word - 1]) if word > 0 else 0
             expected -= log_softmax(np.where(legal[:, None], scores, -np.inf))[index, label]
-    loss = jax.jit(batch_loss, static_argnums=0)(config, network, shard, jax.random.key(0), 0.0)
+    loss = jax.jit(batch_loss, static_argnums=0)(
+        Objective(), network, shard, Numbers.of(config, [1]), 0
+    )
     assert loss == pytest.approx(expected, rel=1e-5)
 
 
@@ -135,10 +137,8 @@ def test_an_epoch_holds_every_word_and_candidate_once(unit, size):
 )
 def test_the_papers_two_schedules(preset, halvings):
     config = Config(**PRESETS[preset])
-    schedule = make_schedule(config, [2] * config.epochs)
-    assert [schedule(step) for step in range(2 * config.epochs)] == pytest.approx(
-        1e-3 / 2 ** np.repeat(halvings, 2)
-    )
+    rates = Numbers.of(config, [2] * config.epochs).learning_rates
+    assert rates[: 2 * config.epochs] == pytest.approx(1e-3 / 2 ** np.repeat(halvings, 2))
 
 
 def test_unusable_trees_are_counted_with_their_reasons(caplog, monkeypatch):

@@ -14,6 +14,7 @@ from scipy.special import logsumexp
 from swiftjax import systems
 from swiftjax.config import Config
 from swiftjax.features.vocabulary import build_vocabulary
+from swiftjax.model.dropout import Dice, Rates
 from swiftjax.model.network import BatchScorer
 from swiftjax.training.data.batches import Batches
 from swiftjax.training.data.examples import make_examples
@@ -137,7 +138,7 @@ def test_a_loss_and_its_gradient_match_a_plain_one(name, ours, plain, batch):
 
     def on_device(table):
         score = BatchScorer(Partial(table_score), table, False, ((0, 0, 0),) * 3)
-        return ours(Lanes(systems.get(name), score, shard, jax.random.key(0)))
+        return ours(Lanes(systems.get(name), score, shard, Dice(jax.random.key(0), Rates())))
 
     def expected(table):
         return sum(plain(name, table, tree, places) for tree, places in placed)

@@ -20,7 +20,7 @@ from swiftjax.training.data.selection import usable_trees
 from swiftjax.training.data.spools import RowSpool
 from swiftjax.training.initial_model import new_model
 from swiftjax.training.learner import Learner
-from swiftjax.training.optimizer import make_schedule
+from swiftjax.training.numbers import Numbers
 from swiftjax.training.row_updates import RowUpdates
 from tests.helpers import SAMPLE, network_of
 
@@ -63,7 +63,7 @@ def test_a_full_disk_is_named(monkeypatch):
 
 def test_rows_follow_a_dense_update_with_no_momentum(whole):
     embedding, random, steps = network_of(whole[0]).embedding, np.random.default_rng(0), 30
-    updates, rate = RowUpdates(CONFIG, embedding, [steps]), make_schedule(CONFIG, [steps])
+    updates, numbers = RowUpdates.of(embedding), Numbers.of(CONFIG, [steps])
     table, state = embedding.table[...], updates.start()
     expected, squares = np.array(table, float), np.zeros(table.shape)
     current, updated = jax.jit(updates.current), jax.jit(updates.updated)
@@ -71,12 +71,12 @@ def test_rows_follow_a_dense_update_with_no_momentum(whole):
         rows = np.append(np.sort(random.permutation(9)[:3]), len(table))
         gradient = np.zeros((len(table) + 1, 4))
         gradient[rows] = random.normal(size=(4, 4))
-        values = current(table, state, rows, step)
-        table, state = updated(table, state, rows, step, values, gradient[rows])
+        values = current(table, state, rows, step, numbers)
+        table, state = updated(table, state, rows, step, numbers, values, gradient[rows])
         squares = 0.98 * squares + 0.02 * gradient[:-1] ** 2
         change = gradient[:-1] / (np.sqrt(squares / (1 - 0.98 ** (step + 1))) + 1e-8)
-        expected -= float(rate(step)) * (change + CONFIG.weight_decay * expected)
-    found = current(table, state, np.arange(len(table)), steps)
+        expected -= numbers.learning_rates[step] * (change + CONFIG.weight_decay * expected)
+    found = current(table, state, np.arange(len(table)), steps, numbers)
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
@@ -86,7 +86,7 @@ def test_a_batchs_own_table_gives_the_same_embeddings():
     model = new_model(CONFIG, TREES, vectors)
     embedding = network_of(model).embedding
     features = featurizer(model.vocabulary)(Spans.of([*TREES[3].forms, "unseen", "§"]))
-    expected, updates = embedding(features, None), RowUpdates(CONFIG, embedding, [1])
+    expected, updates = embedding(features, None), RowUpdates.of(embedding)
     rows = updates.used(features, slots=1)
     embedding.table.set_value(embedding.table[...][rows])
     assert len(rows) < len(model.weights["embedding.table"])
@@ -99,7 +99,7 @@ def test_a_step_moves_the_rows_of_its_batch_and_only_decays_the_others(whole):
     learner, layout = Learner(model, batches, jax.devices()[:1]), batches.plan(0)[0]
     learner.learn(layout)
     old, new = model.weights["embedding.table"], learner.weights()["embedding.table"]
-    decay = 1 - CONFIG.weight_decay * make_schedule(CONFIG, batches.steps)(0)
+    decay = 1 - CONFIG.weight_decay * Numbers.of(CONFIG, batches.steps).learning_rates[0]
     moved = {*np.flatnonzero(~np.isclose(new, old * decay, atol=1e-6).all(1))}
     features = batches.examples.features.read(layout.sentences)
     used = features + network_of(model).embedding.first_rows

@@ -1,5 +1,6 @@
 """Deal the training set into batches of packed rows, the same on any number of devices."""
 
+import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from swiftjax.training.data.spools import PADDING
 _ROW_LENGTHS = np.array([64, 256, 2048])
 _SLOTS_PER_COMPILE = 50_000
 """About how much padding takes as long to train on as one more shape takes to compile."""
+_SPARE_ROOM = 1.08
 
 Shape = tuple[int, int]
 """Time and rows."""
@@ -65,31 +67,43 @@ class Batches:
     def __init__(self, examples: Examples, config: Config, shards: int) -> None:
         self.examples, self._config, self._shards = examples, config, shards
         # How many times an epoch reads the trees.
-        self.passes = max(1, round(config.epoch_updates / len(self._deal_once(0))))
+        sample = self._deal_once(0, seed=0)
+        self.passes = max(1, round(config.epoch_updates / len(sample)))
         self.steps: list[int] = []
         counts: Counter[Shape] = Counter()
-        rooms: dict[Shape, int] = defaultdict(int)
+        needed: dict[Shape, int] = defaultdict(int)
         for layouts in map(self._deal, range(config.epochs)):
             self.steps.append(len(layouts))
             for layout in layouts:
                 counts[layout.shape] += 1
-                if paths := examples.candidates:
-                    loads = np.bincount(layout.row % shards, paths.counts[layout.sentences])
-                    rooms[layout.shape] = max(rooms[layout.shape], int(loads.max()))
+                needed[layout.shape] = max(needed[layout.shape], self._load(layout))
         self._shapes = _fewer_shapes(counts)
+        # The room is part of a program's shape, so it starts from a size that no seed changes.
         self._candidate_room: dict[Shape, int] = defaultdict(int)
         for shape, padded in self._shapes.items():
-            self._candidate_room[padded] = max(self._candidate_room[padded], rooms[shape])
+            loads = (self._load(one) for one in sample if self._shapes.get(one.shape) == padded)
+            room = math.ceil(_SPARE_ROOM * max([*loads, bool(examples.candidates)]))
+            while room < needed[shape]:
+                room = math.ceil(_SPARE_ROOM * room)
+            self._candidate_room[padded] = max(self._candidate_room[padded], room)
+
+    def _load(self, layout: Layout) -> int:
+        """Count the candidates of the shard that has the most."""
+        if not (paths := self.examples.candidates):
+            return 0
+        return int(np.bincount(layout.row % self._shards, paths.counts[layout.sentences]).max())
 
     def plan(self, epoch: int) -> list[Layout]:
         return [replace(layout, shape=self._shapes[layout.shape]) for layout in self._deal(epoch)]
 
     def _deal(self, epoch: int) -> list[Layout]:
         readings = range(epoch * self.passes, (epoch + 1) * self.passes)
-        return [layout for reading in readings for layout in self._deal_once(reading)]
+        return [
+            layout for reading in readings for layout in self._deal_once(reading, self._config.seed)
+        ]
 
-    def _deal_once(self, reading: int) -> list[Layout]:
-        random = np.random.default_rng([self._config.seed, reading])
+    def _deal_once(self, reading: int, seed: int) -> list[Layout]:
+        random = np.random.default_rng([seed, reading])
         widths, layouts = self.examples.features.counts, []
         order = random.permutation(len(widths))
         classes = np.searchsorted(_ROW_LENGTHS, widths[order])

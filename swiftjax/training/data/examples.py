@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Int
 
+from swiftjax.config import GIVEN_COLUMNS
 from swiftjax.features.vocabulary import featurizer, numbered
 from swiftjax.formats.cleaning import clean_words
 from swiftjax.storage.vocabulary import Vocabulary
@@ -37,14 +38,14 @@ class Candidates(NamedTuple):
     is_correct: Bool[np.ndarray, "*candidates"]
 
 
-def add_paths(paths: RowSpool[Candidates], derivations: Sequence[Derivation]) -> None:
+def add_paths(paths: RowSpool[Candidates], derivations: Sequence[Derivation | None]) -> None:
+    """A tree with free words has None, since its path depends on the model."""
     by_tree = [
         Candidates(path.moves, path.context, np.diff(path.step, prepend=-1) != 0, path.taken)
-        for path in derivations
+        for path in filter(None, derivations)
     ]
-    if by_tree:
-        joined = jax.tree.map(lambda *parts: np.concatenate(parts), *by_tree)
-        paths.extend(joined, np.array([len(path.step) for path in derivations]))
+    joined = jax.tree.map(lambda *parts: np.concatenate(parts), *by_tree) if by_tree else None
+    paths.extend(joined, np.array([len(path.step) if path else 0 for path in derivations], np.intp))
 
 
 class Examples(NamedTuple):
@@ -54,6 +55,8 @@ class Examples(NamedTuple):
     """A sentence has a slot for each word, or for each subword and marker."""
     words: RowSpool[GoldWords]
     candidates: RowSpool[Candidates] | None
+    has_free_words: bool = False
+    """Whether some words have no gold head."""
 
 
 def in_chunks(trees: Iterable[Sentence]) -> Iterator[list[Sentence]]:
@@ -67,11 +70,16 @@ def make_examples(
     verbatim: bool = False,
 ) -> Examples:
     lookup, examples = featurizer(vocabulary), Examples(RowSpool(), RowSpool(), paths)
+    given_columns = [name for name in vocabulary.features if name in GIVEN_COLUMNS]
     for chunk in in_chunks(trees):
         lengths = np.array([len(tree) for tree in chunk])
         forms = Spans.of(_column(chunk, "forms"))
+        given = {
+            name: clean_words(Spans.of([value for tree in chunk for value in tree.column(name)]))
+            for name in given_columns
+        }
         slots = lookup.slots(
-            forms if verbatim else clean_words(forms, vocabulary.normal_form), lengths
+            forms if verbatim else clean_words(forms, vocabulary.normal_form), lengths, given
         )
         words = GoldWords(
             {name: numbered(_column(chunk, name), tags) for name, tags in vocabulary.tags.items()},
@@ -82,6 +90,8 @@ def make_examples(
         )
         examples.features.extend(slots.features[slots.places], slots.widths)
         examples.words.extend(words, lengths)
+        if words.heads.min() < 0:
+            examples = examples._replace(has_free_words=True)
     return examples
 
 

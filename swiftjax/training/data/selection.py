@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jaxtyping import Int
@@ -15,12 +16,14 @@ from swiftjax.config import Config
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.formats.treebank import read_trees
 from swiftjax.storage.vocabulary import NO_LABEL
-from swiftjax.systems.base import ROOT
+from swiftjax.systems.base import ROOT, System
 from swiftjax.systems.derivation import derivable, derive
 from swiftjax.systems.registry import checked, configured
 from swiftjax.training.data.examples import Candidates, add_paths, in_chunks
 from swiftjax.training.data.spools import RowSpool, TreeSpool
+from swiftjax.trees.kept_arcs import FREE
 from swiftjax.trees.lifting import lift, lifted, non_projective, without_rare_marks
+from swiftjax.trees.partial import without_crossings
 from swiftjax.trees.sentence import MAX_WORDS, Sentence
 
 _HELD_OUT_SHARE, _MAX_HELD_OUT = 0.1, 2000
@@ -78,7 +81,7 @@ def _survey(path: Path) -> tuple[bytes, Int[np.ndarray, " trees"]]:
 
 def _trees_with_words(path: Path, max_words: int | None = None) -> Iterator[Sentence]:
     has_trees = has_words = False
-    for tree in read_trees(path, max_words):
+    for tree in read_trees(path, max_words, partial=True):
         has_trees, has_words = True, has_words or any(form != "_" for form in tree.forms)
         yield tree
     if has_trees and not has_words:
@@ -88,8 +91,19 @@ def _trees_with_words(path: Path, max_words: int | None = None) -> Iterator[Sent
         )
 
 
+def require_columns(config: Config, trees: Callable[[], Iterable[Sentence]]) -> None:
+    """Refuse trees that have no head at all, or no value in a column that the model reads."""
+    first = next(iter(trees()))
+    if all(head == FREE for tree in trees() for head in tree.heads):
+        raise InputError(first.source, first.lines[0], "HEAD is '_', here and on every other word")
+    for column in config.given_columns:
+        if all(value == "_" for tree in trees() for value in tree.column(column)):
+            cause = f"{column.upper()} is '_' on every word, and --features {column} reads it"
+            raise InputError(first.source, first.lines[0], cause)
+
+
 def usable_trees(
-    config: Config, trees: Iterable[Sentence]
+    config: Config, trees: Iterable[Sentence], verbatim: bool = False
 ) -> tuple[TreeSpool, RowSpool[Candidates] | None]:
     """Keep the trees that the system can derive, once lifted, and say what was left out.
 
@@ -97,22 +111,27 @@ def usable_trees(
     """
     system = checked(config)
     is_static = config.share_of_local_loss and not (config.explore or system.has_set_oracle)
-    usable, paths = TreeSpool(), RowSpool[Candidates]() if is_static else None
+    usable = TreeSpool("lemma" in config.given_columns, verbatim)
+    paths = RowSpool[Candidates]() if is_static else None
     left_out: Counter[str] = Counter()
     labels: Counter[str] = Counter()
-    source, lifts, longest = "", 0, 0
+    source, lifts, longest, partial = "", 0, 0, 0
     for chunk in in_chunks(trees):
         source, as_given = source or chunk[0].source, list(_well_formed(chunk, left_out))
-        candidates = list(map(lifted, as_given)) if _lifts(config) else as_given
-        lifts += sum(map(operator.is_not, as_given, candidates))
+        is_whole = [FREE not in tree.heads for tree in as_given]
+        candidates = [
+            (lifted(tree) if _lifts(config) else tree) if whole else _partial(config, system, tree)
+            for tree, whole in zip(as_given, is_whole, strict=True)
+        ]
+        lifts += sum(compress(map(operator.is_not, as_given, candidates), is_whole))
+        partial += is_whole.count(False)
         labels.update(chain.from_iterable(tree.deprels for tree in candidates))
-        heads = [tree.heads for tree in candidates]
-        if paths is None:
-            is_usable = derivable(system, heads)
-        else:
-            derivations = derive(system, heads)
-            is_usable = list(map(bool, derivations))
-            add_paths(paths, [derivation for derivation in derivations if derivation])
+        heads = [tree.heads for tree in compress(candidates, is_whole)]
+        found = iter((derivable if paths is None else derive)(system, heads))
+        derivations: list[Any] = [next(found) if whole else None for whole in is_whole]
+        is_usable = [bool(a) or not b for a, b in zip(derivations, is_whole, strict=True)]
+        if paths is not None:
+            add_paths(paths, [*compress(derivations, is_usable)])
         usable.extend(kept := list(compress(candidates, is_usable)))
         longest = max([longest, *map(len, kept)])
         for tree in compress(candidates, map(operator.not_, is_usable)):
@@ -122,11 +141,22 @@ def usable_trees(
 
     if lifts:
         log.info(f"Lifted the crossing arcs of {lifts:,} trees.")
+    if partial:
+        log.info(f"Some heads are blank in {partial:,} trees, which teach the arcs that they have.")
     reasons = "".join(f"; left out {count:,} {reason}" for reason, count in left_out.items())
     if longest < 2:
         raise SwiftjaxError(f"{source}: no usable tree has two words or more{reasons}")
     log.info(f"Training on {len(usable):,} of {len(usable) + left_out.total():,} trees{reasons}.")
-    return usable, paths
+    return usable, paths if partial < len(usable) else None
+
+
+def _partial(config: Config, system: System[Any], tree: Sentence) -> Sentence:
+    if system.can_keep_arcs and config.objective == "local":
+        return without_crossings(tree)
+    cause = f"{config.system} learns only from whole trees; asw, aeS, aeR and ah take blank heads"
+    if system.can_keep_arcs:
+        cause = f"--objective {config.objective} needs whole trees"
+    raise InputError(tree.source, tree.lines[tree.heads.index(FREE)], f"HEAD is '_', and {cause}")
 
 
 def _well_formed(trees: Iterable[Sentence], left_out: Counter[str]) -> Iterator[Sentence]:

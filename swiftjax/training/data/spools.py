@@ -7,6 +7,7 @@ import json
 import os
 import tempfile
 import weakref
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -17,6 +18,7 @@ from jaxtyping import Int
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support.spans import offsets, ranges
+from swiftjax.trees.partial import filled_columns, with_unknowns
 from swiftjax.trees.sentence import Sentence
 
 Arrays = TypeVar("Arrays")
@@ -50,13 +52,20 @@ class _File:
 class TreeSpool:
     """Trees to go through again, with only the columns that a parser learns from."""
 
-    def __init__(self) -> None:
+    def __init__(self, keeps_lemmas: bool = False, verbatim: bool = False) -> None:
+        """`verbatim` takes `_` for a tag or a label like any other."""
         self._file, self._count = _File(), 0
+        self._keeps_lemmas, self._verbatim = keeps_lemmas, verbatim
         self._chunks: list[tuple[int, int]] = []
+        self._filled: dict[str, set[str]] = defaultdict(set)
         self.renamed_labels: dict[str, str] = {}
 
     def extend(self, trees: Sequence[Sentence]) -> None:
-        columns = [(t.forms, t.upos, t.xpos, t.feats, t.heads, t.deprels) for t in trees]
+        columns = []
+        for t in trees:
+            self._filled[t.source] |= filled_columns(t)
+            lemmas = t.lemmas if self._keeps_lemmas else ()
+            columns.append((t.source, t.forms, t.upos, t.xpos, t.heads, t.deprels, t.feats, lemmas))
         data = json.dumps(columns, default=list).encode()
         self._chunks.append((self._file.size, len(data)))
         self._file.append(data)
@@ -66,10 +75,13 @@ class TreeSpool:
         return self._count
 
     def __iter__(self) -> Iterator[Sentence]:
+        filled = set[str]().union(*self._filled.values())
         for chunk in self._chunks:
-            for forms, upos, xpos, feats, heads, labels in json.loads(self._file.read(*chunk)):
+            for source, *columns, labels, feats, lemmas in json.loads(self._file.read(*chunk)):
                 labels = [self.renamed_labels.get(label, label) for label in labels]
-                yield Sentence("", (), forms, upos, xpos, heads, labels, feats)
+                tree = Sentence(source, (), *columns, labels, feats, (), lemmas)  # type: ignore[call-arg]
+                has_feats = "feats" in self._filled[source]
+                yield tree if self._verbatim else with_unknowns(tree, filled, has_feats)
 
 
 class RowSpool(Generic[Arrays]):
@@ -81,12 +93,14 @@ class RowSpool(Generic[Arrays]):
         self._structure: Any = None
         self._row: np.dtype[Any] = np.dtype(np.void)
 
-    def extend(self, arrays: Arrays, counts: Int[np.ndarray, " sentences"]) -> None:
+    def extend(self, arrays: Arrays | None, counts: Int[np.ndarray, " sentences"]) -> None:
+        self._counts.append(counts)
+        if arrays is None:
+            return
         leaves, self._structure = jax.tree.flatten(arrays)
         if not self._file.size:
             self._row = np.dtype([("", leaf.dtype, leaf.shape[1:]) for leaf in leaves])
         self._file.append(np.rec.fromarrays(leaves, self._row).tobytes())
-        self._counts.append(counts)
 
     @cached_property
     def counts(self) -> Int[np.ndarray, " sentences"]:

@@ -15,6 +15,7 @@ from swiftjax.decoding.beam_search import BeamSearch, Hypotheses, Origins
 from swiftjax.decoding.scoring import ILLEGAL, take
 from swiftjax.systems.base import Move
 from swiftjax.training.losses.lanes import Columns, Gold, Lanes
+from swiftjax.training.losses.static_loss import ANY_LABEL
 
 
 class _Links(NamedTuple):
@@ -74,7 +75,8 @@ def _link(
         return system.oracle(state, heads) | system.is_final(state)
 
     correct = jax.vmap(is_correct)(old.states, jnp.repeat(gold.heads, width, axis=0))
-    stays_gold = was_gold[parent] & correct[parent, index] & (label == right_label)
+    is_right_label = (label == right_label) | (right_label == ANY_LABEL)
+    stays_gold = was_gold[parent] & correct[parent, index] & is_right_label
     is_gold = stays_gold[:, :-1] & is_alive
     competes, is_gold = (jnp.column_stack([a, ~is_gold.any(1)]) for a in (is_alive, is_gold))
     context = jax.vmap(system.context)(old.states)[parent]
@@ -92,7 +94,9 @@ def _totals(
         links.context.reshape(len(rows), -1),
         lanes.noise(rows, steps * links.label.shape[-1] + slots),
     )
-    gains = jnp.take_along_axis(scores, links.label.reshape(-1, 1), axis=1)
+    labels = links.label.reshape(-1, 1)
+    labels = jnp.where(labels == ANY_LABEL, scores.argmax(-1, keepdims=True), labels)
+    gains = jnp.take_along_axis(scores, labels, axis=1)
     gains = jnp.where(links.move.legal, gains.reshape(links.label.shape), 0)
 
     def add(before: Array, step: tuple[Array, ...]) -> tuple[Array, Array]:

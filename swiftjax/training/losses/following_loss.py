@@ -9,15 +9,17 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from swiftjax.decoding.scoring import ILLEGAL, score_moves
-from swiftjax.model.dropout import Noise
 from swiftjax.model.network import BatchScorer
-from swiftjax.systems.base import Move, State
+from swiftjax.systems.base import NO_WORD, Move, State
 from swiftjax.training.data.examples import Candidates
 from swiftjax.training.losses.lanes import Columns, Lanes
 from swiftjax.training.losses.static_loss import ANY_LABEL, Oracle, candidate_losses
 
 _CANDIDATES_PER_SLOT = 4
 """Sets the size of a chunk of candidates."""
+
+_Allows = Callable[[Any, Array, Array], Bool[Array, " moves"]]
+"""From a state, the gold heads and some moves' indices."""
 
 
 class _Seen(NamedTuple):
@@ -27,20 +29,32 @@ class _Seen(NamedTuple):
     labels: Int[Array, "*states moves"]
 
 
-def following_loss(lanes: Lanes, explore_rate: ArrayLike | None) -> Float[Array, ""]:
-    """With an `explore_rate`, the oracle is the dynamic one."""
+def following_loss(
+    lanes: Lanes, explore_rate: ArrayLike | None, has_free_words: bool = False
+) -> Float[Array, ""]:
+    """With an `explore_rate`, the oracle is the dynamic one.
+
+    Otherwise, where some heads are unknown, a move is correct if it keeps all those that are known.
+    """
     system, is_dynamic = lanes.system, explore_rate is not None
+    allows: _Allows | None = system.keeps if has_free_words else None
+    if is_dynamic:
+        allows = lambda *given: system.costs(*given) == 0  # noqa: E731
 
     def step(states: State, columns: Columns, number: Array) -> tuple[State, Array, _Seen]:
         gold, moves = lanes.gold(columns), jax.vmap(system.moves)(states)
         labels = gold.labels_of(moves)
-        best, on_target, is_free = _survey(lanes, columns, states, labels, is_dynamic)
+        best, on_target, is_allowed = _survey(lanes, columns, states, labels, allows)
         is_correct = (
-            is_free & moves.legal if is_dynamic else jax.vmap(system.oracle)(states, gold.heads)
+            is_allowed & moves.legal if allows else jax.vmap(system.oracle)(states, gold.heads)
         )
+        if lanes.shard.candidates is not None:  # A whole tree has its path among those.
+            is_word = jnp.arange(lanes.time) < states.length[:, None]
+            is_correct &= (is_word & (gold.heads == NO_WORD)).any(-1, keepdims=True)
         index = jnp.where(is_correct, on_target, ILLEGAL).argmax(-1)
         if explore_rate is not None:
-            noise = Noise(jax.random.fold_in(lanes.key, 1), lanes.identities(lanes.rows, number))
+            dice = lanes.dice._replace(key=jax.random.fold_in(lanes.dice.key, 1))
+            noise = dice.noise(lanes.identities(lanes.rows, number))
             index = jnp.where(noise.uniform() < explore_rate, best.argmax(-1), index)
         after = jax.vmap(system.step)(states, index)
         seen = _Seen(moves, jax.vmap(system.context)(states), is_correct, labels)
@@ -48,7 +62,7 @@ def following_loss(lanes: Lanes, explore_rate: ArrayLike | None) -> Float[Array,
 
     start = jax.vmap(lambda length: system.init(length, lanes.time))
     columns, _, seen = lanes.run(start, step)
-    return _loss(lanes, columns, seen, "dynamic" if is_dynamic else "set")
+    return _loss(lanes, columns, seen, "dynamic" if is_dynamic and not has_free_words else "set")
 
 
 def _survey(
@@ -56,9 +70,9 @@ def _survey(
     columns: Columns,
     states: State,
     labels: Int[Array, "rows moves"],
-    is_dynamic: bool,
+    allows: _Allows | None,
 ) -> tuple[Float[Array, "rows moves"], Float[Array, "rows moves"], Bool[Array, "rows moves"]]:
-    """Score each move by its best label and by its right one, and mark those that cost nothing."""
+    """Score each move by its best label and by its right one, and mark those that are allowed."""
     system, scorer, gold = lanes.system, lanes.scorer(columns), lanes.gold(columns)
     (rows, count), size = labels.shape, system.moves_at_once(states.capacity)
 
@@ -68,8 +82,8 @@ def _survey(
         scores = score_moves(system, scorer, states, indices, width=1)
         wanted, best = lax.dynamic_slice_in_dim(labels, first, size, 1), scores.max(-1)
         on_target = jnp.take_along_axis(scores, wanted[..., None], -1)[..., 0]
-        costs = jax.vmap(system.costs)(states, gold.heads, indices) if is_dynamic else indices * 0
-        parts = best, jnp.where(wanted == ANY_LABEL, best, on_target), costs == 0
+        is_allowed = jax.vmap(allows)(states, gold.heads, indices) if allows else indices < 0
+        parts = best, jnp.where(wanted == ANY_LABEL, best, on_target), is_allowed
         return tuple(
             lax.dynamic_update_slice_in_dim(whole, part, first, 1)
             for whole, part in zip(found, parts, strict=True)

@@ -11,17 +11,20 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Int
 
 from swiftjax.decoding.loop import row_step_limit
 from swiftjax.decoding.scoring import Choices, Scorer, where
-from swiftjax.model.dropout import Noise
+from swiftjax.model.dropout import Dice, Noise
 from swiftjax.model.network import BatchScorer
 from swiftjax.model.scorers import Locate, locator
 from swiftjax.systems.base import Move, MoveScores, System
 from swiftjax.training.data.batches import Shard
 from swiftjax.training.data.spools import PADDING
 from swiftjax.training.losses.static_loss import ANY_LABEL
+
+_MOST_STEPS = 8
+"""For each slot. Every step is recorded, so a limit that is quadratic would fill the memory."""
 
 Carry = TypeVar("Carry")
 Recorded = TypeVar("Recorded")
@@ -37,7 +40,8 @@ class Gold(NamedTuple):
         """Return the right label for each move: 0 if it is no arc, and ANY_LABEL if no gold one."""
         words = jnp.maximum(moves.dependent - 1, 0)
         heads, labels = (jnp.take_along_axis(array, words, axis=1) for array in self)
-        return jnp.where(moves.is_arc, jnp.where(heads == moves.head, labels, ANY_LABEL), 0)
+        is_known = (heads == moves.head) & (labels > 0)
+        return jnp.where(moves.is_arc, jnp.where(is_known, labels, ANY_LABEL), 0)
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Lanes:
     system: System[Any]
     score: BatchScorer
     shard: Shard
-    key: PRNGKeyArray
+    dice: Dice
 
     @property
     def time(self) -> int:
@@ -84,7 +88,7 @@ class Lanes:
         return jnp.asarray(self.shard.word_ids)[0, rows] * 1_000_003 + numbers
 
     def noise(self, rows: Int[Array, " n"], numbers: Int[Array, " n"]) -> Noise:
-        return Noise(self.key, self.identities(rows, numbers)[:, None])
+        return self.dice.noise(self.identities(rows, numbers)[:, None])
 
     def run(
         self,
@@ -95,7 +99,7 @@ class Lanes:
 
         `start` takes lengths. `step` also takes its own number, and says which sentences it ends.
         """
-        limit = row_step_limit(self.system, self.time, self.time)
+        limit = min(row_step_limit(self.system, self.time, self.time), _MOST_STEPS * self.time)
 
         def advance(number: Array, columns: Columns, carry: Carry) -> tuple[Any, ...]:
             carry, ends, record = step(carry, columns, number)

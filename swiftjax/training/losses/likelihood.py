@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import nnx
 from jaxtyping import Array, Float
 
 from swiftjax.model.adapters import merged
 from swiftjax.model.matmul import precision
-from swiftjax.model.network import build_network
+from swiftjax.model.network import Graph, build_network
 from swiftjax.storage.models import Model
 from swiftjax.support.compile_cache import cached_jit
 from swiftjax.support.spans import offsets
@@ -45,21 +48,28 @@ def gold_scores(
         [trees[number] for number in known], paths, replace(vocabulary, tags={})
     )
     batches = Batches(
-        examples, replace(model.config, epochs=1, batch_unit="words", batch_size=2048), shards=1
+        examples,
+        replace(
+            model.config, epochs=1, epoch_updates=0, seed=0, batch_unit="words", batch_size=2048
+        ),
+        shards=1,
     )
-
-    @cached_jit
-    def losses_of(weights: dict[str, Array], shard: Shard) -> Float[Array, " candidates"]:
-        network = build_network(model.config, vocabulary, weights)
-        shard = without_labels(shard) if network.labels_last else shard
-        with precision(bfloat16):
-            score, _ = network.encode(jnp.asarray(shard.features), jnp.asarray(shard.begins))
-            return static_losses(score, shard, None, log_softmax=network.is_local)
-
-    weights, losses = jax.device_put(model.weights), np.zeros(paths.counts.sum())
+    definition, state = nnx.split(build_network(model.config, vocabulary, model.weights))
+    graph, state, losses = Graph(definition), jax.device_put(state), np.zeros(paths.counts.sum())
     for layout in batches.plan(0):
         shard = batches.shard(layout, 0)
         is_real = shard.candidate_ids != PADDING
-        losses[shard.candidate_ids[is_real]] = np.asarray(losses_of(weights, shard))[is_real]
+        losses[shard.candidate_ids[is_real]] = np.asarray(_losses(graph, bfloat16, state, shard))[
+            is_real
+        ]
     scores[list(known)] = -np.add.reduceat(losses, offsets(paths.counts))
     return scores
+
+
+@partial(cached_jit, static_argnums=(0, 1))
+def _losses(graph: Graph, bfloat16: bool, state: Any, shard: Shard) -> Float[Array, " candidates"]:
+    network = graph.with_state(state)
+    shard = without_labels(shard) if network.labels_last else shard
+    with precision(bfloat16):
+        score, _ = network.encode(jnp.asarray(shard.features), jnp.asarray(shard.begins))
+        return static_losses(score, shard, None, log_softmax=network.is_local)

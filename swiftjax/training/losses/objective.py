@@ -1,12 +1,13 @@
 """The loss of a batch: the likelihood of the gold tags and labels, and the losses over moves."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int
 
-from swiftjax.config import Config
-from swiftjax.model.dropout import Noise
+from swiftjax.model.dropout import Dice
 from swiftjax.model.network import Network
 from swiftjax.training.data.batches import Shard
 from swiftjax.training.data.spools import PADDING
@@ -14,35 +15,55 @@ from swiftjax.training.losses.beam_loss import beam_loss
 from swiftjax.training.losses.following_loss import following_loss
 from swiftjax.training.losses.lanes import Lanes
 from swiftjax.training.losses.static_loss import static_losses, without_labels
+from swiftjax.training.numbers import Numbers
+
+
+class Objective(NamedTuple):
+    name: str = "local"
+    beam: int = 1
+    has_free_words: bool = False
+    """Whether some words of the training trees have no gold head."""
 
 
 def batch_loss(
-    config: Config, network: Network, shard: Shard, key: PRNGKeyArray, explore_rate: ArrayLike
+    objective: Objective, network: Network, shard: Shard, numbers: Numbers, step: ArrayLike
 ) -> Float[Array, ""]:
     """Return the loss summed over the shard's sentences."""
     shard = jax.tree.map(jnp.asarray, shard)
-    word_key, move_key = jax.random.split(key)
+    keys = jax.random.split(jax.random.fold_in(jax.random.key(numbers.seed), step))
+    word_dice, move_dice = (Dice(key, numbers.dropout) for key in keys)
     score, tag_scores = network.encode(
-        shard.features, shard.begins, Noise(word_key, shard.slot_ids)
+        shard.features, shard.begins, word_dice.noise(shard.slot_ids)
     )
     word_losses = sum(
-        optax.softmax_cross_entropy_with_integer_labels(scores, shard.words.tags[column])
-        for column, scores in tag_scores.items()
+        _losses(scores, shard.words.tags[column]) for column, scores in tag_scores.items()
     )
     is_word = shard.word_ids != PADDING
     if network.labels_last:
-        heads = jnp.where(is_word, shard.words.heads, 0)[..., None]
-        scores = score.label_words(heads, jnp.asarray(shard.begins))[:, :, 0]
-        word_losses += optax.softmax_cross_entropy_with_integer_labels(scores, shard.words.labels)
+        heads, labels = jnp.where(is_word, shard.words.heads, 0).clip(0), shard.words.labels
+        scores = score.label_words(heads[..., None], jnp.asarray(shard.begins))[:, :, 0]
+        word_losses += jnp.where(labels > 0, _losses(scores, labels), 0)
         shard = without_labels(shard)
     loss = jnp.where(is_word, word_losses, 0).sum()
-
-    lanes = Lanes(network.system, score, shard, move_key)
-    if config.objective != "local":
-        loss += beam_loss(lanes, config.train_beam, config.objective)
+    lanes = Lanes(network.system, score, shard, move_dice)
+    if objective.name != "local":
+        loss += beam_loss(lanes, objective.beam, objective.name)
+    if numbers.local_weight is None:
+        return loss
     if shard.candidates is not None:
-        loss += config.share_of_local_loss * static_losses(score, shard, move_key).sum()
-    elif config.share_of_local_loss:
-        rate = explore_rate if config.explore else None
-        loss += config.share_of_local_loss * following_loss(lanes, rate)
+        loss += numbers.local_weight * static_losses(score, shard, move_dice).sum()
+    if shard.candidates is None or objective.has_free_words:
+        rate = numbers.explore_rate
+        if rate is not None:  # In the first epoch the model's mistakes are too wild to learn from.
+            rate *= step >= numbers.first_epoch_steps
+        loss += numbers.local_weight * following_loss(lanes, rate, objective.has_free_words)
     return loss
+
+
+def _losses(
+    scores: Float[Array, "*words choices"], gold: Int[ArrayLike, "*words"]
+) -> Float[Array, "*words"]:
+    """What is not among the choices is unknown, and gives no loss."""
+    is_known = jnp.asarray(gold) < scores.shape[-1]
+    losses = optax.softmax_cross_entropy_with_integer_labels(scores, jnp.where(is_known, gold, 0))
+    return jnp.where(is_known, losses, 0)

@@ -8,9 +8,9 @@ from typing import Literal
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int
 
-from swiftjax.model.dropout import Noise
+from swiftjax.model.dropout import Dice
 from swiftjax.model.network import FORBIDDEN, BatchScorer
 from swiftjax.model.scorers import locator
 from swiftjax.training.data.batches import Shard
@@ -19,7 +19,7 @@ from swiftjax.training.data.spools import PADDING
 
 Oracle = Literal["static", "set", "dynamic"]
 ANY_LABEL = -1
-"""For a word whose gold head is already lost."""
+"""For an arc whose label is not given, or that is not known to be the gold one."""
 
 
 def without_labels(shard: Shard) -> Shard:
@@ -28,18 +28,19 @@ def without_labels(shard: Shard) -> Shard:
 
 
 def static_losses(
-    score: BatchScorer, shard: Shard, key: PRNGKeyArray | None, log_softmax: bool = True
+    score: BatchScorer, shard: Shard, dice: Dice | None, log_softmax: bool = True
 ) -> Float[Array, " candidates"]:
     """Without `log_softmax`, each of the oracle's moves loses just its raw score, as in a beam."""
     shard = jax.tree.map(jnp.asarray, shard)
     candidates = jax.tree.map(jnp.asarray, shard.candidates)
-    noise = None if key is None else Noise(key, shard.candidate_ids[:, None])
+    noise = None if dice is None else dice.noise(shard.candidate_ids[:, None])
     locate = locator(shard.first_slots, *shard.begins.shape)
     scores = score.singly(locate, candidates.moves, candidates.context, noise)
     dependents = shard.first_slots + jnp.maximum(candidates.moves.dependent - 1, 0)
     labels = jnp.where(candidates.moves.is_arc, shard.words.labels.T.ravel()[dependents], 0)
     if not log_softmax:
         return -jnp.where(candidates.is_correct, scores[jnp.arange(len(scores)), labels], 0)
+    labels = jnp.where(candidates.moves.is_arc & (labels == 0), ANY_LABEL, labels)
     return candidate_losses(scores, candidates, labels, shard.candidate_ids != PADDING)
 
 
@@ -55,11 +56,13 @@ def candidate_losses(
     state, count = jnp.cumsum(opens_state) - 1, len(scores)
     peak = jax.ops.segment_max(lax.stop_gradient(scores).max(-1), state, count)
     scores -= peak[state, None]
-    total = jax.ops.segment_sum(jnp.exp(scores).sum(-1), state, count)
-    if oracle == "dynamic":
-        labels = jnp.where(labels == ANY_LABEL, scores.argmax(-1), labels)
+    by_move = jnp.exp(scores).sum(-1)
+    total = jax.ops.segment_sum(by_move, state, count)
+    gold = jnp.take_along_axis(scores, labels.clip(0)[:, None], axis=1)[:, 0]
+    if scores.shape[-1] > 1:
+        any_label = scores.max(-1) if oracle == "dynamic" else jnp.log(by_move + 1e-30)
+        gold = jnp.where(labels == ANY_LABEL, any_label, gold)
     # The target is the model's own favourite among the correct moves.
-    gold = jnp.take_along_axis(scores, labels[:, None], axis=1)[:, 0]
     target = jax.ops.segment_max(jnp.where(candidates.is_correct, gold, FORBIDDEN), state, count)
     if oracle == "set":
         # Here many moves are correct at once, and setting them against each other costs accuracy.

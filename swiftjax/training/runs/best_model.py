@@ -34,7 +34,7 @@ class BestModel:
         """Save an epoch's model unless a better one is kept, and tell whether it was saved."""
         if self._kept and _rank(epoch["las"], epoch["epoch"]) < self._kept:
             return False
-        dev = {name: epoch[name] for name in ("words", "uas", "las", "upos")}
+        dev = {"words": epoch["dev_words"]} | {name: epoch[name] for name in ("uas", "las", "upos")}
         self._save(replace(model, measures={"epoch": epoch["epoch"], "dev": dev}))
         return True
 

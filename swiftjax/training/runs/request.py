@@ -10,9 +10,11 @@ from typing import Any
 
 from swiftjax.config import NETWORK_SETTINGS, PRESETS, SYSTEM_SETTINGS, Config, flag
 from swiftjax.errors import SwiftjaxError
+from swiftjax.features.registry import FEATURES
+from swiftjax.model.registry import ENCODERS, SCORERS, check_needs, code_checksums, needs
 from swiftjax.storage.models import load_model
 from swiftjax.storage.runs import INIT, RECORD, Data, Run, Unset, check_unused
-from swiftjax.systems.registry import configured, settings_of
+from swiftjax.systems.registry import SYSTEMS, configured, settings_of
 
 SAMPLE = Path(__file__).parents[2] / "data" / "sample.conllu"
 _RUNS = Path("runs")
@@ -51,12 +53,14 @@ class Request:
             records = sorted(_RUNS.glob(f"*/{RECORD}"), key=os.path.getmtime, reverse=True)
             for run in (Run.open(record.parent) for record in records):
                 if not self._conflict(run) and self._is_whole_command(run):
-                    return self._resumed(run)
+                    check_needs(run.config, run.folder)
+                    return _noting_edits(self._resumed(run))
         elif (out / RECORD).exists():
             run = Run.open(out)
+            check_needs(run.config, out)
             if conflict := self._conflict(run):
                 raise SwiftjaxError(f"{out}: the run {conflict}, and --resume cannot change that")
-            return self._resumed(run)
+            return _noting_edits(self._resumed(run))
         # A run killed before it wrote its record lost nothing, but only flags can say what it was.
         if not (self.data.train or self.preset or self.settings):
             raise SwiftjaxError(f"{out or _RUNS}: there is no run to resume")
@@ -76,6 +80,10 @@ class Request:
         """Return the settings, with a system's name or file turned into what models record."""
         given = dict(self.settings)
         given |= {name: tuple(value) for name, value in given.items() if isinstance(value, list)}
+        for name, registry in (("architecture", ENCODERS), ("scorer", SCORERS)):
+            given |= {name: registry.checked(given[name])} if name in given else {}
+        if "features" in given:
+            given["features"] = tuple(map(FEATURES.checked, given["features"]))
         if "system" in given and not given.get("moves"):
             sizes = {name: given[name] for name in ("capacity", "distance") if name in given}
             found = settings_of(given["system"], **sizes)
@@ -91,6 +99,12 @@ class Request:
             config = Config(**self._preset(on_sample=not self.data.train) | given)
         if config.encoder and self.data.vectors:
             raise SwiftjaxError("--encoder takes the place of --vectors")
+        has_own_features = any(need.registry is FEATURES for need in needs(config))
+        if config.encoder and (config.given_columns or has_own_features):
+            raise SwiftjaxError("--encoder reads subwords, and takes the place of --features")
+        if config.given_columns:  # Raw text has no such columns.
+            lemmas = config.lemmas and "lemma" not in config.given_columns
+            config = replace(config, splitter=False, lemmas=lemmas)
         if self.data.lexicon and not config.lemmas:
             raise SwiftjaxError("--lexicon needs --lemmas")
         system = configured(config)
@@ -113,6 +127,7 @@ class Request:
         return (_FOR_THE_SAMPLE if is_bare else {}) | preset | counted
 
     def _continued(self, old: Config, given: dict[str, Any]) -> Config:
+        check_needs(old, self.data.init)
         if self.preset or self.data.vectors:
             raise SwiftjaxError("--init takes the place of --preset and --vectors")
         if (old.scorer, given.get("scorer")) == ("additive", "factored"):
@@ -131,7 +146,7 @@ class Request:
         folder = folder or _RUNS / f"{config.system}-{max(_numbered(config.system), default=0) + 1}"
         check_unused(folder)
         data = replace(self.data, train=self.data.train or [SAMPLE])
-        return Run(folder, config, data, data.checksums(), self.devices)
+        return Run(folder, config, data, data.checksums() | code_checksums(config), self.devices)
 
     def _conflict(self, run: Run) -> str | None:
         """Say how a run differs from what was given, if it does."""
@@ -139,6 +154,10 @@ class Request:
         if self.preset:
             on_sample = not self.data.train and run.data.train == [SAMPLE]
             preset = vars(Config()) | replace(self, unset=run.unset)._preset(on_sample)
+            if run.config.given_columns:
+                preset |= {"splitter": False, "lemmas": run.config.lemmas}
+            if not (SYSTEMS.find(run.config.system) or run.config.moves):
+                return f"has {_shown('system', run.config.system)}"
             if not configured(run.config).is_projective:
                 preset["pseudo_projective"] = False
             asked = _without(preset, SYSTEM_SETTINGS) | asked
@@ -154,6 +173,14 @@ class Request:
     def _resumed(self, run: Run) -> Run:
         data = replace(run.data, **{role: path for role, path in vars(self.data).items() if path})
         return replace(run, data=data, devices=self.devices or run.devices)
+
+
+def _noting_edits(run: Run) -> Run:
+    """To refuse would cost the run, though the edit may be to something else in the file."""
+    now = code_checksums(run.config)
+    if any(run.checksums.get(role, digests) != digests for role, digests in now.items()):
+        log.warning(f"{run.folder}: its --code has changed since the run began.")
+    return run
 
 
 def _without(settings: dict[str, Any], names: Collection[str]) -> dict[str, Any]:

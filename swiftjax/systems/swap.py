@@ -1,0 +1,95 @@
+"""Arc-standard with Swap (Nivre 2009), which derives every tree.
+
+    move 3  Swap  (σ|i|j, β)  => (σ|j, i|β)    if i is before j in the sentence
+
+The oracle is the lazy one of Nivre, Kuhlmann and Hall (2009).
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Int
+
+from swiftjax.systems.arc_standard import ArcStandard
+from swiftjax.systems.base import NO_WORD, ROOT, SHIFT, Move, Scalar, choose
+from swiftjax.systems.stack import StackState, first_of, put
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class SwapState(StackState):
+    buffer: Int[Array, " slots"]
+    """Its words lie from `pointer` to `length`."""
+
+    @property
+    def front(self) -> Scalar:
+        return jnp.where(self.has_buffer, self.buffer[self.pointer], NO_WORD)
+
+
+class _Gold(NamedTuple):
+    heads: Int[Array, " slots"]
+    order: Int[Array, " slots"]
+    """Each word's place in the order in which no arcs would cross."""
+    components: Int[Array, " slots"]
+    """Each word's highest ancestor in the arcs that can be built with no Swap."""
+
+
+class Swap(ArcStandard):
+    own_moves = ("SWAP",)
+
+    @property
+    def is_projective(self) -> bool:
+        return False
+
+    def init(self, length: ArrayLike, capacity: int) -> SwapState:
+        return SwapState.start(length, capacity, buffer=jnp.arange(capacity + 2, dtype=jnp.int32))
+
+    def move_count(self, capacity: int) -> int:
+        return 4
+
+    def step_limit(self, capacity: int) -> int:
+        """Each pair of words may be swapped once, which costs a Shift too."""
+        return capacity * (capacity + 1)
+
+    def move(self, state: StackState, index: Scalar) -> Move:
+        i, j = state.peek(2), state.peek(1)
+        swap = Move.of(self.kind("SWAP"), (i > ROOT) & (i < j))
+        return choose(index // 3, super().move(state, index), swap)
+
+    def advance(self, state: Any, move: Move) -> SwapState:
+        swaps = move.kind == self.kind("SWAP")
+        state = replace(
+            state,
+            buffer=put(state.buffer, state.pointer - 1, state.peek(2), swaps),
+            stack=put(state.stack, state.depth - 2, state.peek(1), swaps),
+            pointer=state.pointer - swaps,
+        )
+        advanced: Any = super().advance(state.pop(swaps), move)
+        return advanced
+
+    def prepare_gold(self, gold: Int[Array, " slots"]) -> _Gold:
+        words, beneath = jnp.arange(len(gold)), _beneath(gold)
+        earlier_sizes = jnp.where(words < words[:, None], beneath.sum(0), 0)
+        # How much of its head's subtree comes before a word's own, and of its own before the word.
+        before_subtree = (earlier_sizes * (gold == gold[:, None])).sum(1) + (gold < words)
+        before_word = (earlier_sizes * (gold == words[:, None])).sum(1)
+        built = ArcStandard().followed((gold != NO_WORD).sum(), gold[1:-1]).heads
+        components = (_beneath(built) & (built == NO_WORD)).argmax(1)
+        return _Gold(gold, (beneath * before_subtree).sum(1) + before_word, components)
+
+    def correct(self, state: StackState, moves: Move, gold: Any) -> Bool[Array, " moves"]:
+        i, j = state.peek(2), state.peek(1)
+        can_wait = gold.components[j] == gold.components[state.front]
+        swaps = (moves.kind == self.kind("SWAP")) & (gold.order[j] < gold.order[i]) & ~can_wait
+        arcs = super().correct(state, moves, gold.heads) & moves.is_arc
+        return first_of(arcs, swaps, moves.kind == SHIFT)
+
+
+def _beneath(heads: Int[Array, " slots"]) -> Bool[Array, "slots slots"]:
+    """Mark each word's ancestors, and the word itself, in its row."""
+    marks = jnp.eye(len(heads), dtype=bool)
+    for _ in range(len(heads).bit_length()):
+        marks, heads = marks | marks[heads], heads[heads]
+    return marks
