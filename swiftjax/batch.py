@@ -3,7 +3,7 @@
 A batch begins as chunks of documents, and each step adds columns.
 
 For each word
-    form, lemma, upos, xpos, feats, head, deprel, deps, misc    as in CoNLL-U
+    form, lemma, upos, xpos, feats, head, deprel, deps, misc    as in CoNLL-U. New `deps` are `Arcs`
     lookup                 the form as a model looks it up
     confidence
     kept_head, kept_label  an arc that the parse must have
@@ -27,6 +27,7 @@ For each sentence
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -34,7 +35,7 @@ from jaxtyping import Int
 
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.support.spans import Spans, offsets, ranges
-from swiftjax.support.utf8 import Utf8
+from swiftjax.support.utf8 import Utf8, concatenated
 
 
 class Problem(NamedTuple):
@@ -115,7 +116,32 @@ class Labels:
         return strings
 
 
-Column = np.ndarray | Labels | Spans | Utf8
+@dataclass(frozen=True)
+class Arcs:
+    """A column with a list of heads and labels for each word, laid end to end: an enhanced graph."""
+
+    counts: Int[np.ndarray, " words"]
+    heads: Int[np.ndarray, " arcs"]
+    labels: Labels
+
+    def take(self, places: Int[np.ndarray, " taken"]) -> "Arcs":
+        arcs = ranges(offsets(self.counts)[places], self.counts[places])
+        return Arcs(self.counts[places], self.heads[arcs], self.labels.take(arcs))
+
+    def tolist(self) -> list[list[tuple[int, str]]]:
+        arcs = list(zip(self.heads.tolist(), self.labels.strings(), strict=True))
+        return [arcs[start:end] for start, end in pairwise([0, *self.counts.cumsum().tolist()])]
+
+
+Column = np.ndarray | Labels | Spans | Utf8 | Arcs
+
+
+def as_labels(column: Column) -> Labels:
+    if isinstance(column, Labels):
+        return column
+    spans = column.packed() if isinstance(column, Spans) else as_utf8(column).spans()
+    distinct, numbers = spans.distinct()
+    return Labels(distinct.strings(), numbers)
 
 
 def as_utf8(column: Column) -> Utf8:
@@ -123,6 +149,11 @@ def as_utf8(column: Column) -> Utf8:
         return Utf8.of(column.names).take(column.numbers)
     if isinstance(column, np.ndarray):
         return Utf8.of_numbers(column)
+    if isinstance(column, Arcs):
+        words = np.arange(len(column.counts)).repeat(column.counts)
+        bars = Utf8.of(["|", ""]).take(np.diff(words, prepend=-1).clip(max=1))
+        arcs = concatenated(bars, as_utf8(column.heads), ":", as_utf8(column.labels))
+        return arcs.merged(words, len(column.counts))
     return Utf8.of_spans(column) if isinstance(column, Spans) else column
 
 

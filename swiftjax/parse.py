@@ -16,10 +16,11 @@ _FILES = {
     "input_format": Setting(
         str,
         "lines and tokens have a sentence on each line, raw or tokenised "
-        "(default: by the name, such as .conllu, .tok, .jsonl or .parquet, and the first line)",
-        ("conllu", "text", "lines", "tokens", "jsonl", "parquet"),
+        "(default: by the name, such as .conllu, .md, .tok, .jsonl or .parquet, and the first line)",
+        ("conllu", "text", "markdown", "lines", "tokens", "jsonl", "parquet"),
     ),
     "text_field": Setting(str, "of a record (default: text)", default="text"),
+    "markdown": Setting(bool, "the text of records is Markdown"),
     "id_field": Setting(str, "of a record (default: id, where there is one)"),
     "output": Setting(Path, "written only on success; a table if .parquet (default: stdout)"),
     "output_dir": Setting(Path, "write a file for each input", metavar="DIR"),
@@ -46,6 +47,7 @@ _OPTIONS = {
     "newdoc": Setting(bool, "mark each input file as a document"),
     "k_best": Setting(positive, "write up to N distinct trees, with scores"),
     "confidence": Setting(bool, "put each arc's probability in MISC"),
+    "enhanced": Setting(bool, "fill DEPS with enhanced dependencies, without empty nodes"),
     "keep_heads": Setting(bool, "keep the input's arcs, and add the missing ones"),
     "beam": Setting(positive, "beam width (default: the one that the model was trained for)"),
     "length_normalize": Setting(bool, "rank the beam by score per move"),
@@ -80,7 +82,9 @@ def main(arguments: Namespace) -> None:
 
     fields = Fields(arguments.text_field, arguments.id_field)
     paths = arguments.inputs or [STANDARD_STREAM]
-    sources = [Source.of(path, arguments.input_format, fields) for path in paths]
+    sources = [
+        Source.of(path, arguments.input_format, fields, arguments.markdown) for path in paths
+    ]
     if arguments.offsets and all(source.format == "conllu" for source in sources):
         raise UsageError("--offsets needs text as input, and CoNLL-U has none to count in")
     if arguments.keep_heads and all(source.format != "conllu" for source in sources):

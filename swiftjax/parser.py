@@ -35,6 +35,7 @@ class ParseKeywords(TypedDict, total=False):
     length_normalize: bool
     tags: str | Collection[str] | None
     confidence: bool
+    enhanced: bool
 
 
 class Parser:
@@ -117,10 +118,15 @@ class Parser:
         return (tree for _, trees in found for tree in ([None] if trees is None else trees))
 
     def parse_text(
-        self, text: str, beam: int | None = None, **options: Unpack[ParseKeywords]
+        self,
+        text: str,
+        beam: int | None = None,
+        *,
+        markdown: bool = False,
+        **options: Unpack[ParseKeywords],
     ) -> list[Tree]:
         """Split raw text into sentences and words, and parse them."""
-        batches = self.stream(list(text_chunks([text], [""])), self.task(beam, **options))
+        batches = self.stream(list(text_chunks([text], [""], markdown)), self.task(beam, **options))
         return [tree for batch in batches for tree in trees_of(batch)]
 
     def pipe_text(
@@ -128,6 +134,7 @@ class Parser:
         texts: Iterable[str],
         beam: int | None = None,
         *,
+        markdown: bool = False,
         on_error: str = "stop",
         **options: Unpack[ParseKeywords],
     ) -> Iterator[Any]:
@@ -136,7 +143,7 @@ class Parser:
         With `on_error="skip"`, a bad text gives None and a warning in the log.
         """
         task = self.task(beam, on_error=on_error, **options)
-        return _by_document(_trees_by_chunk(self.stream(_documents(texts), task), task))
+        return _by_document(_trees_by_chunk(self.stream(_documents(texts, markdown), task), task))
 
     def table(
         self,
@@ -144,6 +151,7 @@ class Parser:
         ids: Iterable[Any] | None = None,
         beam: int | None = None,
         *,
+        markdown: bool = False,
         on_error: str = "stop",
         **options: Unpack[ParseKeywords],
     ) -> Any:
@@ -158,9 +166,9 @@ class Parser:
             texts = as_list(texts)
         if names is not None and isinstance(texts, Sized):
             _check_ids(len(names), len(texts))
-        schema, documents = table_schema(pa.int64(), task.confidence), 0
+        schema, documents = table_schema(pa.int64(), task.confidence, task.enhanced), 0
         tables = [schema.empty_table()]
-        chunks = _documents(texts, [] if names is None else as_list(names))
+        chunks = _documents(texts, markdown, [] if names is None else as_list(names))
         for table, last in self.stream(chunks, task, partial(table_and_last_id, schema=schema)):
             tables.append(table)
             documents = last + 1
@@ -203,11 +211,11 @@ class Parser:
         return Scheduler(self.engine)
 
 
-def _documents(texts: Any, ids: Sequence[Any] = ()) -> Iterable[Chunk]:
+def _documents(texts: Any, markdown: bool, ids: Sequence[Any] = ()) -> Iterable[Chunk]:
     if not is_iterable(texts):
         raise SwiftjaxError("texts must be a list or stream of strings; for one, use parse_text")
     names = (f"document {ids[n]!r}" if n < len(ids) else f"texts[{n}]" for n in count())
-    chunks = text_chunks(texts, names)
+    chunks = text_chunks(texts, names, markdown)
     return list(chunks) if isinstance(texts, list) and len(texts) < 64 else chunks
 
 

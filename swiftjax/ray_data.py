@@ -23,6 +23,8 @@ def parse_dataset(
     workers: int | None = None,
     beam: int | None = None,
     tags: str | Collection[str] | None = None,
+    enhanced: bool = False,
+    markdown: bool = False,
     on_error: str = "stop",
     precision: str = "auto",
     batch_words: int | None = None,
@@ -54,7 +56,8 @@ def parse_dataset(
     hosts = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     cores, gpus = _share(hosts)
     at_first, reserved = _reservation(hosts, workers, cores, gpus)
-    options = {"beam": beam, "tags": tags, "on_error": on_error}
+    options: dict[str, Any] = {"beam": beam, "tags": tags, "on_error": on_error}
+    options |= {"enhanced": enhanced, "markdown": markdown}
     # Ray reads up to 128 MiB into one block, which would be one worker's task while others wait.
     return documents.repartition(target_num_rows_per_block=batch_documents).map_batches(
         _Worker,

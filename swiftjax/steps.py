@@ -5,11 +5,12 @@ Nothing here imports JAX, which would more than double a worker's memory and its
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-from swiftjax.batch import Batch
+from swiftjax.batch import Batch, Column, Labels
 from swiftjax.engine.client import Asking, Client
+from swiftjax.engine.evidence import evidence
 from swiftjax.engine.task import LEMMA, Task
 from swiftjax.engine.tuning import Tuning
 from swiftjax.errors import SwiftjaxError
@@ -65,17 +66,23 @@ class Steps:
         )
         batch = batch.adding(lookup=lookup)
         parses, *rivals = yield from task.find(client, batch)
-        if LEMMA in task.tags:
+        found: dict[str, Column] = {
+            name: Labels(model.vocabulary.tags[name], tags) for name, tags in parses.tags.items()
+        }
+        if LEMMA in task.tags or (task.enhanced and "lemmas" in model.parts):
             best = parses.heads[0], parses.labels[0], batch.lengths
-            batch = batch.adding(lemma=self._lemmas(ParsedWords(lookup, parses.tags, *best)))
-        return task.with_trees(model, task.with_tags(model, batch, parses), parses, *rivals)
+            found[LEMMA] = self._lemmas(ParsedWords(lookup, parses.tags, *best))
+        for_rules = evidence(batch, found, task.tags) if task.enhanced else {}
+        return task.with_trees(model, task.with_tags(batch, found), for_rules, parses, *rivals)
 
     def _with_words(self, client: Client, batch: Batch, task: Task | None) -> Asking[Batch]:
         keep_heads, given = (task.search.keeps_arcs, task.given) if task else (False, ())
         if batch.format == "conllu":
-            read = read_conllu(batch, MAX_WORDS, keep_heads)
+            old_graph: Any = "never" if task and task.enhanced else "if kept"
+            reading = partial(read_conllu, batch, MAX_WORDS, keep_heads, old_graph=old_graph)
+            read = reading()
             refused = given and without_columns(read, given, self._model.vocabulary)
-            return read_conllu(batch, MAX_WORDS, keep_heads, refused) if refused else read
+            return reading(refused) if refused else read
         if batch.format == "words":
             read = read_words(batch, keep_heads, given)
             if refused := given and without_columns(read, given, self._model.vocabulary):

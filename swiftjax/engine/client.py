@@ -110,6 +110,8 @@ class Client:
             self.lower(heads, labels, lengths, kept and kept.heads != FREE)
         if kept:
             found["labels"][:, kept.has_label] = GIVEN_LABEL
+            is_kept = (kept.heads != FREE) & (found["heads"] >= 0)  # Crossing arcs come back.
+            np.copyto(found["heads"], batch.words["kept_head"], "unsafe", is_kept)
         if search.keep_beam:
             scores = np.full((search.beam, len(lengths)), -np.inf, np.float32)
             scores[0] = 0  # No words make one tree, with no moves.

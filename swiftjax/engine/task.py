@@ -1,13 +1,13 @@
 """All that a user can ask of a parse, checked against the model, and the steps that use the device."""
 
 import logging
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from swiftjax.batch import Batch, Labels
+from swiftjax.batch import Batch, Column, Labels
 from swiftjax.config import TAG_COLUMNS, in_order
 from swiftjax.engine.client import GIVEN_LABEL, Asking, Client, Parses
 from swiftjax.engine.confidence import CALIBRATION, confidence_of, rival_search
@@ -15,6 +15,7 @@ from swiftjax.engine.k_best import best_trees
 from swiftjax.engine.search import MAX_BEAM, Search, check_count
 from swiftjax.errors import SwiftjaxError
 from swiftjax.storage.models import Model
+from swiftjax.trees.enhanced import enhanced
 
 if TYPE_CHECKING:  # A task also runs in processes that do not import JAX.
     from swiftjax.engine.dispatch import Engine
@@ -35,6 +36,7 @@ class Task:
     """Whether a bad item is logged and passed over, or ends the stream."""
     given: tuple[str, ...] = ()
     """The columns that the model reads, and so leaves as they are."""
+    enhanced: bool = False
 
     @classmethod
     def checked(
@@ -46,6 +48,7 @@ class Task:
         tags: str | Collection[str] | None = None,
         k_best: int | None = None,
         confidence: bool = False,
+        enhanced: bool = False,
         keep_heads: bool = False,
         on_error: str = "stop",
     ) -> Self:
@@ -76,10 +79,12 @@ class Task:
         needed = tuple(
             name
             for name, known in model.vocabulary.tags.items()
-            if LEMMA in asked or (name in asked and known != ["_"])
+            if LEMMA in asked or enhanced or (name in asked and known != ["_"])
         )
         search = replace(search, tags=in_order(needed), keeps_arcs=keep_heads)
-        return cls(search, asked, k_best, bool(confidence), on_error == "skip", given)
+        return cls(
+            search, asked, k_best, bool(confidence), on_error == "skip", given, bool(enhanced)
+        )
 
     def searches(self, model: Model) -> list[Search]:
         """Its own, and then any that its confidence needs."""
@@ -95,14 +100,20 @@ class Task:
         best = yield from best_trees(client, batch, own, self.k_best)
         return [best, *((yield from client.predict(batch, *others)) if others else ())]
 
-    def with_tags(self, model: Model, batch: Batch, parses: Parses) -> Batch:
-        """Leave out those that only lemmas needed. UPOS stays for input that has none of its own."""
-        known, wanted = model.vocabulary.tags, {*self.tags, *{"upos"} - batch.words.keys()}
-        shown = (name for name in parses.tags if name in wanted and known[name] != ["_"])
-        return batch.adding(**{name: Labels(known[name], parses.tags[name]) for name in shown})
+    def with_tags(self, batch: Batch, found: Mapping[str, Column]) -> Batch:
+        """Leave out those that only other steps needed. UPOS stays for input that has none of its own."""
+        wanted = {*self.tags, *{"upos"} - batch.words.keys()}
+        shown = {name: column for name, column in found.items() if name in wanted}
+        # A column that the treebank lacked has only `_`, which must not replace the input's.
+        return batch.adding(**{n: c for n, c in shown.items() if getattr(c, "names", ()) != ["_"]})
 
     def with_trees(
-        self, model: Model, batch: Batch, parses: Parses, rivals: Parses | None = None
+        self,
+        model: Model,
+        batch: Batch,
+        evidence: Mapping[str, Column],
+        parses: Parses,
+        rivals: Parses | None = None,
     ) -> Batch:
         """If the beam was kept, a sentence comes once for each of its trees."""
         names = model.vocabulary.labels
@@ -118,9 +129,13 @@ class Task:
             sentences, ranks = np.isfinite(parses.scores.T).nonzero()
             chosen = ranks.repeat(batch.lengths[sentences]), batch.words_of(sentences)
             scores = parses.scores[ranks, sentences]
+            evidence = {name: column.take(chosen[1]) for name, column in evidence.items()}
             batch = batch.take(sentences).adding_to_sentences(rank=ranks + 1, score=scores)
         found = {name: column[chosen] for name, column in columns.items()}
-        return batch.adding(**found | {"deprel": Labels(names, found["deprel"])})
+        batch = batch.adding(**found | {"deprel": Labels(names, found["deprel"])})
+        if not self.enhanced:
+            return batch
+        return batch.adding(deps=enhanced(batch.lengths, {**batch.words, **evidence}))
 
 
 def _tag_columns(model: Model, tags: str | Collection[str]) -> tuple[str, ...]:

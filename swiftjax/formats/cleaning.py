@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import lru_cache
 from typing import Any
@@ -13,6 +13,7 @@ import regex
 from jaxtyping import Int, UInt32
 
 from swiftjax.batch import Chunk
+from swiftjax.formats import markdown
 from swiftjax.support.characters import CharacterTable
 from swiftjax.support.spans import Spans, as_text, code_points, offsets
 
@@ -52,6 +53,9 @@ def _kind(character: str) -> int:
 
 
 _kinds = CharacterTable(_kind)
+_MARKDOWN_GAPS = {"\n": Gap.PARAGRAPH, markdown.OUTSIDE: Gap.PARAGRAPH}
+_MARKDOWN_GAPS |= {markdown.SOFT_BREAK: Gap.SPACE, markdown.HARD_BREAK: Gap.LINE}
+_markdown_kinds = CharacterTable(lambda sign: _MARKDOWN_GAPS.get(sign) or _kind(sign))
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,9 @@ class CleanText:
     chunk_starts: Int[np.ndarray, " chunks"]
     """Counted in the same way."""
     word_breaks: Int[np.ndarray, " breaks"]
-    """The characters that came after a zero-width space."""
+    """The characters that came after a zero-width space, or after markup."""
+    code: Spans | None = None
+    """In Markdown, the inline code."""
 
     def piece_at(self, places: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
         return np.searchsorted(self.pieces.starts, places, "right") - 1
@@ -77,7 +83,8 @@ def clean(chunks: Sequence[Chunk], keeps_words: bool = False) -> CleanText:
     """With `keeps_words`, only white space and byte-order marks change."""
     text = " ".join([*(chunk.content for chunk in chunks), ""])
     codes = code_points(text)
-    kinds = _kinds(codes)
+    is_markdown = bool(chunks) and chunks[0].format == "markdown"
+    kinds = (_markdown_kinds if is_markdown else _kinds)(codes)
     if "\r" in text:
         kinds[:-1][(codes[:-1] == ord("\r")) & (codes[1:] == ord("\n"))] = Gap.SPACE
     if keeps_words:
@@ -109,7 +116,26 @@ def clean(chunks: Sequence[Chunk], keeps_words: bool = False) -> CleanText:
     gaps[opening] = np.where(opens, Gap.PARAGRAPH, Gap.CUT)
     breaks = firsts.searchsorted(np.flatnonzero(codes == 0x200B) if "\u200b" in text else [])
     breaks = breaks[breaks < len(firsts)]
-    return CleanText(Spans(cleaned, starts, ends), gaps, owners, firsts, lasts, bounds, breaks)
+    found = CleanText(Spans(cleaned, starts, ends), gaps, owners, firsts, lasts, bounds, breaks)
+    return _with_code_and_entities(found, codes) if is_markdown else found
+
+
+def _with_code_and_entities(text: CleanText, codes: UInt32[np.ndarray, " characters"]) -> CleanText:
+    marks = np.flatnonzero(
+        (codes == ord(markdown.OPENS_CODE)) | (codes == ord(markdown.CLOSES_CODE))
+    )
+    opens = codes[marks] == ord(markdown.OPENS_CODE)
+    pairs = np.flatnonzero(opens[:-1] & ~opens[1:])  # A very long paragraph may be cut inside one.
+    starts, ends = (text.firsts.searchsorted(marks[pairs + side]) for side in (0, 1))
+    code, lasts = (
+        Spans(text.pieces.codes, starts, ends).take(np.flatnonzero(starts < ends)),
+        text.lasts,
+    )
+    if (is_rest := codes == ord(markdown.REST_OF_ENTITY)).any():
+        others = np.append(np.flatnonzero(~is_rest), len(codes))
+        lasts = others[others.searchsorted(lasts, "right")] - 1
+    breaks = np.concatenate([text.word_breaks, code.starts, code.ends])
+    return replace(text, lasts=lasts, word_breaks=np.unique(breaks), code=code)
 
 
 def clean_words(words: Spans, normal_form: Any = "NFC") -> Spans:

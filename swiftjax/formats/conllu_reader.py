@@ -7,6 +7,7 @@ rank and score, and CoNLL-X's PHEAD and PDEPREL.
 import re
 from collections.abc import Mapping
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -33,12 +34,11 @@ def read_conllu(
     max_words: int | None = None,
     keep_heads: bool = False,
     refused: Mapping[int, str] | None = None,
-    as_gold: bool = False,
+    old_graph: Literal["always", "if kept", "never"] = "if kept",
 ) -> Batch:
-    """With `keep_heads`, a sentence whose every arc is given keeps its DEPS and empty nodes.
+    """`old_graph` says when DEPS stays. "if kept" is where `keep_heads` finds every arc given.
 
-    `refused` has sentences in which an earlier reading showed a fault, with the cause. Trees
-    that are read `as_gold` keep their DEPS too.
+    `refused` has sentences in which an earlier reading showed a fault, with the cause.
     """
     ended = [piece for chunk in batch.chunks for piece in (chunk.content, _CHUNK_END)]
     lines = ConlluLines(b"".join(ended))
@@ -57,7 +57,7 @@ def read_conllu(
         words = words[~np.isin(sentence[words], list(faults))]
         columns = _columns(lines, words)
         is_free = (heads == FREE) | columns["deprel"].is_blank()
-        has_old_tree = np.bincount(sentence[words], is_free, count) == 0
+        has_old_tree = (np.bincount(sentence[words], is_free, count) == 0) & (old_graph != "never")
     is_conllx, deps = _is_number(columns["deps"]), columns.pop("deps")
     columns["misc"] = _without_confidence(_blanked(columns["misc"], is_conllx))
     chunks = chunk_lines.searchsorted(first_lines, "right") - 1
@@ -76,7 +76,7 @@ def read_conllu(
         },
     )
     if not keep_heads:
-        return found.adding(deps=deps) if as_gold else found
+        return found.adding(deps=deps) if old_graph == "always" else found
     return found.adding(
         deps=_blanked(deps, is_conllx | ~has_old_tree.repeat(lengths)),
         kept_head=heads,

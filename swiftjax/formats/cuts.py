@@ -63,12 +63,13 @@ def with_words(batch: Batch, text: CleanText, cuts: Cuts) -> Batch:
         "token_size": token_sizes,
     }
     opens_paragraph = (text.gaps[pieces] == Gap.PARAGRAPH) & (text.pieces.starts[pieces] == places)
+    has_paragraphs = batch.format in ("text", "markdown")
     sentences = {
         "chunk": chunks,
         "text": Spans(written.codes, places, written.ends[first_words + lengths - 1]),
-        "opens_paragraph": opens_paragraph & (batch.format == "text"),
+        "opens_paragraph": opens_paragraph & has_paragraphs,
     }
-    if batch.format != "text":
+    if not has_paragraphs:
         sentences["line_number"] = _line_numbers(
             batch, text.firsts[places], text.chunk_starts, chunks
         )

@@ -34,14 +34,17 @@ def is_iterable(value: Any) -> bool:
     return has_items and getattr(value, "ndim", 1) != 0 and not isinstance(value, str | bytes)
 
 
-def text_chunks(texts: Iterable[Any], names: Iterable[str]) -> Iterator[Chunk]:
+def text_chunks(
+    texts: Iterable[Any], names: Iterable[str], markdown: bool = False
+) -> Iterator[Chunk]:
     """A document's id is its place among the texts. `names` are for messages."""
+    format = "markdown" if markdown else "text"
     for place, (text, name) in enumerate(zip(texts, names, strict=False)):
         if isinstance(text, str):
-            yield from cut_string(Chunk("text", text, name, id=place))
+            yield from cut_string(Chunk(format, text, name, id=place))
         else:
             cause = f"the text must be a string, not {type(text).__name__}"
-            yield Chunk("text", "", name, id=place, problem=Problem(cause))
+            yield Chunk(format, "", name, id=place, problem=Problem(cause))
 
 
 def word_chunks(sentences: Iterable[Any], keep_heads: KeepHeads = False) -> Iterator[Chunk]:
@@ -75,27 +78,33 @@ def read_words(batch: Batch, keep_heads: bool, columns: Sequence[str] = ()) -> B
     sentences = [sentence for chunk in batch.chunks for sentence in chunk.content]
     lengths, lines, token_lists, heads, labels = ([s[n] for s in sentences] for n in range(5))
     words: dict[str, Any] = {"form": Spans.ended_by_tabs("".join(lines))}
-    for column in columns:
-        words[column] = Labels.of([*_cells(token_lists, lengths, column)])
     if keep_heads:
         words["kept_head"] = np.fromiter(chain.from_iterable(heads), np.int32)
         words["kept_label"] = Labels.of([*chain.from_iterable(labels)])
     chunks = np.arange(len(batch.chunks)).repeat([len(chunk.content) for chunk in batch.chunks])
     given = {"chunk": chunks, "token_list": np.fromiter(token_lists, object)}
-    return Batch(batch.chunks, np.array(lengths, np.intp), words, given)
+    batch = Batch(batch.chunks, np.array(lengths, np.intp), words, given)
+    if columns and any(
+        n and tokens is None for n, tokens in zip(lengths, token_lists, strict=True)
+    ):
+        name = columns[0].upper()
+        raise SwiftjaxError(
+            f"this model reads each word's {name}, so give it TokenLists that have that"
+        )
+    return (
+        batch.adding(**{name: token_column(batch, name) for name in columns}) if columns else batch
+    )
 
 
-def _cells(token_lists: Sequence[Any], lengths: Sequence[int], column: str) -> Iterator[str]:
+def token_column(batch: Batch, name: str) -> Labels:
+    """Return a column of the TokenLists that were given, with `_` for plain words."""
     from conllu.serializer import serialize_field
 
-    for tokens, length in zip(token_lists, lengths, strict=True):
-        if tokens is None and length:
-            raise SwiftjaxError(
-                f"this model reads each word's {column.upper()}, so give it TokenLists that have that"
-            )
-        yield from (
-            serialize_field(token.get(column)) or "_" for token in word_tokens(tokens or ())
-        )
+    cells: list[str] = []
+    for tokens, length in zip(batch.sentences["token_list"], batch.lengths.tolist(), strict=True):
+        own = (serialize_field(token.get(name)) or "_" for token in word_tokens(tokens or ()))
+        cells += own if tokens else ["_"] * length
+    return Labels.of(cells)
 
 
 def _checked(sentences: Iterable[Any], keep_heads: KeepHeads) -> Iterator[Any]:

@@ -28,9 +28,10 @@ _PAGE_OFFSETS = 9, 10, 11, 14  # ColumnMetaData: data, index, dictionary and Blo
 
 def options(schema: Any) -> dict[str, Any]:
     numbers = [field.name for field in schema if not pa.types.is_string(field.type)]
+    leaves = [*schema.names, "deps.list.element.head", "deps.list.element.deprel"]
     return {
         "compression": "zstd",
-        "use_dictionary": [name for name in schema.names if name not in _SELDOM_REPEATED],
+        "use_dictionary": [name for name in leaves if name not in _SELDOM_REPEATED],
         # Every group has words and tags from A to Z, so their bounds would let a query skip none.
         "write_statistics": ["doc_id", *numbers],
         "write_page_checksum": True,

@@ -63,7 +63,7 @@ class Part:
 
 def parts_of(source: Source, part_bytes: int) -> list[Part]:
     """Cut soon after each `part_bytes`. A compressed file can only be read whole."""
-    if not (is_compressed(source.path) or source.format == "json" or source.fault):
+    if not (is_compressed(source.path) or source.format in ("json", "markdown") or source.fault):
         with suppress(SwiftjaxError, OSError):  # That is reported when the file is read.
             cut = _by_row_groups if source.format == "parquet" else _by_bytes
             if len(parts := list(cut(source, part_bytes))) > 1:

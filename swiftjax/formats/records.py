@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from swiftjax.batch import Batch, Chunk, Problem
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.formats.lines import LIMIT, MAX_ITEM_BYTES, NOT_UTF8
+from swiftjax.formats.markdown import Unmasked, masked
 from swiftjax.formats.text import cut_string, without_surrogates
 from swiftjax.support.ordered_map import gathered
 
@@ -44,18 +45,21 @@ class Fields(NamedTuple):
         return "id" if self.id is None else self.id
 
 
-def chunks_of(records: Iterable[Record], source: str, fields: Fields) -> Iterator[Chunk]:
-    last_line = on_line = 0
+def chunks_of(records: Iterable[Record], start: Chunk, fields: Fields) -> Iterator[Chunk]:
+    """`start` has their source and their format."""
+    source, last_line, on_line = start.source, 0, 0
     for line, record in records:
         last_line, on_line = line, on_line + 1 if line == last_line else 1
         fault = record if isinstance(record, str) else _fault(record, fields)
         if isinstance(record, str) or fault:
-            yield Chunk("text", "", source, line, True, problem=Problem(str(fault)))
+            yield Chunk(start.format, "", source, line, True, problem=Problem(str(fault)))
         else:
             # A list of records may stand on one line.
             name = record.get(fields.id_name, f"{source}:{line}.{on_line}" if on_line > 1 else None)
             name = None if name is None else without_surrogates(str(name))
-            yield from cut_string(Chunk("text", record[fields.text], source, line, True, name))
+            yield from cut_string(
+                Chunk(start.format, record[fields.text], source, line, True, name)
+            )
 
 
 def _fault(record: Mapping[str, Any], fields: Fields) -> str | None:
@@ -90,10 +94,15 @@ def json_line_chunks(pieces: Iterable[bytes], start: Chunk, fields: Fields) -> I
 
 
 def with_records(batch: Batch) -> Batch:
-    """Read the `JsonLines` among a batch's chunks."""
+    """Read the `JsonLines` among a batch's chunks, and the Markdown."""
     chunks: list[Chunk] = []
     for chunk in batch.chunks:
         chunks += _records_in(chunk) if isinstance(chunk.content, JsonLines) else [chunk]
+    if batch.format == "markdown":
+        chunks = [
+            one._replace(content=masked(one.content)) if isinstance(one.content, Unmasked) else one
+            for one in chunks
+        ]
     return Batch(chunks or [batch.chunks[0]._replace(content="")])
 
 
@@ -106,7 +115,7 @@ def _records_in(block: Chunk) -> Iterator[Chunk]:
             elif line := line.removeprefix(codecs.BOM_UTF8).strip():
                 yield number, as_record(line)
 
-    chunks = chunks_of(records(), block.source, block.content.fields)
+    chunks = chunks_of(records(), block, block.content.fields)
     return (chunk._replace(output=block.output) for chunk in chunks) if block.output else chunks
 
 

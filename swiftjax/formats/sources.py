@@ -15,7 +15,7 @@ import numpy as np
 from swiftjax.batch import Chunk
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.formats.conllu_lines import COLUMNS
-from swiftjax.formats.lines import check_start, whole_lines
+from swiftjax.formats.lines import LIMIT, MAX_ITEM_BYTES, check_start, whole_lines
 from swiftjax.formats.records import Fields, as_record, chunks_of, json_line_chunks, read_json
 from swiftjax.formats.streams import (
     PIECE_BYTES,
@@ -24,13 +24,14 @@ from swiftjax.formats.streams import (
     read_pieces,
     uncompressed_name,
 )
-from swiftjax.formats.text import cut_text, following
+from swiftjax.formats.text import cut_document, cut_text, following
 
 SUFFIXES = {
     **dict.fromkeys((".conllu", ".conllx", ".conll", ".conllup"), "conllu"),
     **dict.fromkeys((".txt", ".text"), "text"),
     **dict.fromkeys((".tok", ".tokens"), "tokens"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".md", ".markdown"), "markdown"),
     **{".lines": "lines", ".parquet": "parquet"},
 }
 _FIRST_LINE = re.compile(rb"(?:[ \t]*(?:#[^\r\n]*)?[\r\n])*+([^\r\n]*)")
@@ -48,16 +49,27 @@ class Source:
     """The contents of what can be read only once."""
     fault: InputError | None = None
     """Why none of it can be read, as its start shows. It is raised when the file's turn comes."""
+    has_markdown: bool = False
+    """Whether the text of its records is Markdown."""
 
     @classmethod
-    def of(cls, path: Path, format: str | None = None, fields: Fields = Fields()) -> Self:
-        """Unless the format is given, it is told from the suffix and the first line."""
+    def of(
+        cls,
+        path: Path,
+        format: str | None = None,
+        fields: Fields = Fields(),
+        markdown: bool = False,
+    ) -> Self:
+        """Unless the format is given, it is told from the suffix and the first line.
+
+        With `markdown`, raw text is that, in a record or not.
+        """
         # A mistyped last file should not wait for the first to be parsed.
         if path != STANDARD_STREAM and S_ISDIR(path.stat().st_mode):
             raise SwiftjaxError(f"{path}: it is a folder; name its files, as in {path}/*.txt")
         suffix = uncompressed_name(path).suffix.lower()
         if (format or SUFFIXES.get(suffix)) == "parquet":
-            return cls(path, "parquet", fields)
+            return cls(path, "parquet", fields, has_markdown=markdown)
         pieces = read_pieces(path)
         start = b""
         is_pipe = path == STANDARD_STREAM or not path.is_file()
@@ -66,7 +78,10 @@ class Source:
             while len(start) < PIECE_BYTES and (piece := next(pieces, b"")):
                 start += piece
         format = format or _format_of(start.removeprefix(codecs.BOM_UTF8), suffix)
-        source = cls(path, format, fields, chain([start], pieces) if is_pipe else None)
+        format = "markdown" if markdown and format == "text" else format
+        source = cls(
+            path, format, fields, chain([start], pieces) if is_pipe else None, None, markdown
+        )
         try:
             check_start(start, name_of(path))
             if format == "conllu":
@@ -81,7 +96,8 @@ class Source:
 
     @property
     def empty_chunk(self) -> Chunk:
-        format = "text" if self.has_records else self.format
+        of_records = "markdown" if self.has_markdown else "text"
+        format = of_records if self.has_records else self.format
         return Chunk(format, b"" if format == "conllu" else "", name_of(self.path), first_line=1)
 
     def chunks(
@@ -98,13 +114,15 @@ class Source:
             from swiftjax.formats.parquet_reader import read_parquet
 
             rows = read_parquet(self.path, self.fields, part if isinstance(part, range) else None)
-            return chunks_of(rows, start.source, self.fields)
+            return chunks_of(rows, start, self.fields)
         assert not isinstance(part, range)
         pieces = part or self.pipe or read_pieces(self.path)
         if self.format == "json":
-            return chunks_of(read_json(pieces, start.source), start.source, self.fields)
+            return chunks_of(read_json(pieces, start.source), start, self.fields)
         if self.format == "jsonl":
             return json_line_chunks(pieces, start, self.fields)
+        if self.format == "markdown":
+            return iter(cut_document(start._replace(content=_whole_text(pieces, start.source))))
         lines = whole_lines(pieces, start.source, at_any_line=self.format != "conllu")
         if self.format == "conllu":
             return _of_conllu(lines, start)
@@ -112,6 +130,17 @@ class Source:
         encoding = "utf-8-sig" if start.opens_document else "utf-8"
         texts = codecs.iterdecode((data for data, _ in lines), encoding, "surrogateescape")
         return cut_text(texts, start) if self.format == "text" else _in_turn(texts, start)
+
+
+def _whole_text(pieces: Iterable[bytes], source: str) -> str:
+    data = bytearray()
+    for piece in pieces:
+        data += piece
+        if len(data) > MAX_ITEM_BYTES:
+            raise SwiftjaxError(
+                f"{source}: Markdown is read whole, and this is longer than {LIMIT}"
+            )
+    return data.decode("utf-8-sig", "surrogateescape")
 
 
 def _in_turn(texts: Iterable[str], start: Chunk) -> Iterator[Chunk]:
@@ -151,7 +180,7 @@ def _format_of(start: bytes, suffix: str) -> str:
     line = found[1]
     if (named is None or suffix == ".json") and _SPREAD_JSON.match(start):
         return "json"
-    if named in ("conllu", "jsonl"):
+    if named in ("conllu", "jsonl", "markdown"):
         return named
     # A record may be longer than the start of the file.
     is_record = len(line) > PIECE_BYTES // 2 or isinstance(as_record(line), dict)

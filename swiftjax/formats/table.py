@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from swiftjax.batch import Batch, Column, Labels, as_utf8
+from swiftjax.batch import Arcs, Batch, Column, Labels, as_utf8
 from swiftjax.errors import SwiftjaxError, import_extra
 from swiftjax.formats.objects import is_iterable
 from swiftjax.formats.text import without_surrogates
@@ -21,8 +21,12 @@ _TYPES = {
 }
 
 
-def table_schema(id_type: Any, confidence: bool) -> Any:
+_ARC = pa.struct({"head": pa.int32(), "deprel": pa.string()})
+
+
+def table_schema(id_type: Any, confidence: bool, enhanced: bool = False) -> Any:
     last = {"confidence": pa.float32()} if confidence else {}
+    last |= {"deps": pa.list_(_ARC)} if enhanced else {}
     return pa.schema({"doc_id": id_type, **_TYPES, **last})
 
 
@@ -71,6 +75,10 @@ def _array(column: Column, kind: Any) -> Any:
         return pa.array(column, kind)
     if isinstance(column, Labels):
         return pa.array(column.names, kind).take(column.numbers)
+    if isinstance(column, Arcs):
+        fields = _array(column.heads, pa.int32()), _array(column.labels, pa.string())
+        bounds = np.append(0, column.counts.cumsum()).astype(np.int32)
+        return pa.ListArray.from_arrays(bounds, pa.StructArray.from_arrays(fields, fields=[*_ARC]))
     strings = as_utf8(column).packed()
     bounds = np.append(strings.starts, len(strings.data)).astype(np.int32)
     return pa.StringArray.from_buffers(len(strings), *map(pa.py_buffer, (bounds, strings.data)))

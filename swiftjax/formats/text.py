@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from swiftjax.batch import Chunk
+from swiftjax.formats.markdown import Unmasked, masked
 
 _SOFT, _HARD = 2**15, 2**18
 """Text with no blank lines is cut after so many characters: at a line that ends a sentence, or any."""
@@ -36,7 +37,15 @@ def cut_string(whole: Chunk) -> Iterable[Chunk]:
     """Even an empty document has a chunk."""
     if not whole.content.isascii():
         whole = whole._replace(content=without_surrogates(whole.content))
-    return [whole] if len(whole.content) <= _SOFT else cut_text([whole.content], whole)
+    return cut_document(whole)
+
+
+def cut_document(whole: Chunk) -> Iterable[Chunk]:
+    """Markdown has to be read whole, so a long document is read now, and a short one on any core."""
+    is_markdown = whole.format == "markdown"
+    if len(whole.content) <= _SOFT:
+        return [whole._replace(content=Unmasked(whole.content)) if is_markdown else whole]
+    return cut_text([masked(whole.content) if is_markdown else whole.content], whole)
 
 
 def without_surrogates(text: str) -> str:

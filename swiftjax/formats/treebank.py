@@ -51,7 +51,7 @@ def read_trees(
 ) -> Iterator[Sentence]:
     """Yield a file's sentences. No heads may form a cycle, and only `partial` ones may be FREE."""
     for chunk in Source.of(path, "conllu").chunks():
-        batch = read_conllu(Batch([chunk]), max_words, as_gold=True)
+        batch = read_conllu(Batch([chunk]), max_words, old_graph="always")
         for _, _, problem in batch.placed_problems():
             kind = MissingHeadsError if problem.remedy == MAY_BE_TEXT else InputError
             raise kind(*chunk.error(problem).args)

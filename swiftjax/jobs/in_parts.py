@@ -88,6 +88,8 @@ class JobInParts:
             **extras._asdict(),
             # Absent unless used, since the names of the parts hash these keys.
             **code_checksums(model.config),
+            **({"enhanced": True} if task.enhanced else {}),
+            **({"markdown": True} if self.job.sources[0].has_markdown else {}),
         }
 
     def _begin(self) -> None:

@@ -64,13 +64,14 @@ class Writing:
             return None
         from swiftjax.formats.table import pa, table_schema
 
-        return table_schema(pa.string(), self.task.confidence)
+        return table_schema(pa.string(), self.task.confidence, self.task.enhanced)
 
     def __call__(self, batch: Batch) -> list[_Written]:
         return [self._written(some) for some in by_output(batch)]
 
     def _written(self, batch: Batch) -> _Written:
         predicted = {*self.task.search.tags, "lemma"}.intersection(self.task.tags)
+        predicted |= {"deps"} if self.task.enhanced else set()
         given = _SCORED_COLUMNS if batch.format == "conllu" else ()
         copied = [name for name in given if name in batch.words and name not in predicted]
         if self.is_table:

@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from swiftjax.trees.sentence import Sentence
+from swiftjax.trees.sentence import Sentence, enhanced_arcs
 from swiftjax.trees.svg import draw, escape, wrong_words
 
 _KEY = (
     '<p>Arcs that differ from the gold file are <span class="wrong">red</span>, with the gold ones '
     '<span class="missed">dashed</span> below the words. Label subtypes are ignored.</p>'
     '<p><label><input type="checkbox" id="only-wrong"> Show only the sentences with such arcs</label></p>'
+)
+_KEY_TO_GRAPH = (
+    '<p>The arcs that enhanced dependencies add are <span class="added">blue</span>.</p>'
 )
 _CONTROLS = (
     '<div class="controls"><button data-by="-1">Back</button><button data-by="1">Next</button>'
@@ -35,6 +38,7 @@ def page(title: str, pictures: Sequence[Picture]) -> bytes:
     )
     key = _KEY if any(picture.gold for picture in pictures) else ""
     sections = "\n".join(map(_section, pictures))
+    key += _KEY_TO_GRAPH * ('<g class="added"' in sections)
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -45,6 +49,7 @@ def page(title: str, pictures: Sequence[Picture]) -> bytes:
 
 def _section(picture: Picture) -> str:
     number, tree, gold, steps = picture
+    graph = [*map(enhanced_arcs, tree.deps)]
     heading, wrong = f"Sentence {number}, line {tree.lines[0]}", 0
     if gold:
         wrong = len(wrong_words(tree, gold))
@@ -54,5 +59,5 @@ def _section(picture: Picture) -> str:
         stepper = f'<div data-steps="{escape(json.dumps(steps, separators=(",", ":")))}">{_CONTROLS}</div>'
     return (
         f'<section id="s{number}" data-wrong="{wrong}"><h2>{heading}</h2>'
-        f'<div class="tree">{draw(tree.forms, tree, gold)}</div>{stepper}</section>'
+        f'<div class="tree">{draw(tree.forms, tree, gold, graph)}</div>{stepper}</section>'
     )

@@ -119,6 +119,10 @@ def find_atoms(text: CleanText, cuts_letters: bool = False, plain_quotes: bool =
         opens[start:end] = False
         opens[start], kinds[start] = True, Kind.ADDRESS
         opens[end] = kinds[end] > Kind.MARK
+    if text.code is not None:  # Not even an address runs over markup.
+        opens[text.word_breaks] = kinds[text.word_breaks] != Kind.SPACE
+        opens[ranges(text.code.starts + 1, text.code.ends - text.code.starts - 1)] = False
+        kinds[text.code.starts[kinds[text.code.starts] != Kind.SPACE]] = Kind.ADDRESS
     starts = np.flatnonzero(opens)
     ends = np.append(starts, len(codes))[1:]
     space_after = codes[ends - 1] == ord(" ")

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from swiftjax.batch import Batch, Chunk, Column, Labels, Problem, as_utf8
+from swiftjax.batch import Arcs, Batch, Chunk, Column, Labels, Problem, as_utf8
 from swiftjax.errors import SwiftjaxError
 from swiftjax.formats.parts import Part
 from swiftjax.formats.streams import read_pieces
@@ -112,11 +112,15 @@ def _saved_column(column: Column) -> list[Any]:
         return [column.dtype.str, column.tobytes()]
     if isinstance(column, Labels):
         return [*_saved_column(column.numbers), list(column.names)]
+    if isinstance(column, Arcs):
+        return [_saved_column(part) for part in (column.counts, column.heads, column.labels)]
     strings = as_utf8(column).packed()
     return [*_saved_column(strings.sizes), strings.data.data]
 
 
-def _column(kind: str, data: bytes, strings: list[str] | bytes | None = None) -> Any:
+def _column(kind: Any, data: Any, strings: Any = None) -> Any:
+    if isinstance(kind, list):
+        return Arcs(_column(*kind), _column(*data), _column(*strings))
     numbers = np.frombuffer(data, kind)
     numbers = numbers.astype(np.intp) if numbers.dtype.kind == "u" else numbers
     if strings is None:

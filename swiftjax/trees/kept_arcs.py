@@ -1,12 +1,14 @@
 """Arcs that a user gives and the parser must keep, and whether a projective tree can hold them."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int
 
 from swiftjax.batch import Batch
+from swiftjax.trees.lifting import lifted_heads
 from swiftjax.trees.once_only import relation, relation_key
 from swiftjax.trees.sentence import find_cycle, head_number
 
@@ -24,10 +26,13 @@ class Kept(NamedTuple):
 
     @classmethod
     def of(cls, batch: Batch) -> "Kept | None":
-        """A label is kept only together with its head."""
+        """A label is kept only together with its head. A whole tree is lifted, for the search."""
         if "kept_head" not in batch.words:
             return None
-        heads, labels = batch.words["kept_head"], batch.words["kept_label"]
+        heads, labels = batch.words["kept_head"].copy(), batch.words["kept_label"]
+        for start, end in pairwise([0, *batch.lengths.cumsum().tolist()]):
+            if FREE not in (own := heads[start:end].tolist()):
+                heads[start:end] = lifted_heads(own)
         is_label = np.array([name not in ("", "_") for name in labels.names], bool)
         keys = np.array([relation_key(relation(name)) for name in labels.names], np.int32)
         return cls(heads, is_label[labels.numbers] & (heads != FREE), keys[labels.numbers])
@@ -45,7 +50,7 @@ class ConflictError(ValueError):
 
 
 def checked_heads(column: Sequence[str]) -> list[int]:
-    """Read a sentence's heads, with `_` for a free word. Some projective tree must have them all."""
+    """Read a sentence's heads. If some are `_`, for a free word, the rest must fit a projective tree."""
     heads = []
     for word, text in enumerate(column, 1):
         head = FREE if text == "_" else head_number(text, len(column))
@@ -62,7 +67,8 @@ def checked_heads(column: Sequence[str]) -> list[int]:
     if cycle := find_cycle([max(head, 0) for head in heads]):
         path = " -> ".join(map(str, [*cycle, cycle[0]]))
         raise ConflictError(cycle[0], f"the heads to keep form a cycle: {path}")
-    check_projective(heads)
+    if FREE in heads:
+        check_projective(heads)
     return heads
 
 

@@ -53,11 +53,15 @@ def without_rare_marks(counts: Counter[str]) -> dict[str, str]:
     return {label: label if count >= least else plain(label) for label, count in counts.items()}
 
 
-def lifted(tree: Sentence) -> Sentence:
-    """Make a tree projective. It has one root, which dominates every word and so stops all lifts."""
-    heads = tree.heads
+def lifted_heads(heads: Sequence[int]) -> Sequence[int]:
     while words := set(non_projective(heads)):
         heads = [heads[head - 1] if word in words else head for word, head in enumerate(heads, 1)]
+    return heads
+
+
+def lifted(tree: Sentence) -> Sentence:
+    """Make a tree projective. It has one root, which dominates every word and so stops all lifts."""
+    heads = lifted_heads(tree.heads)
     if heads is tree.heads:
         return tree
     labels = [

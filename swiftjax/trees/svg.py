@@ -1,4 +1,4 @@
-"""Draw a tree as SVG: its words in a row, its arcs above, and the gold arcs that it missed below."""
+"""Draw a tree as SVG: its words in a row, its arcs above, and below them any that are missed or added."""
 
 import html
 import re
@@ -11,7 +11,7 @@ from swiftjax.trees.sentence import Parse, base_label
 
 _WORD_SIZE, _SMALL_SIZE = 15, 11
 _LEVEL, _GAP, _MARGIN, _TEXT_HEIGHT = 22, 14, 14, 40
-_WRONG, _MISSED = "#d1361f", "#188a4b"
+_WRONG, _MISSED, _ADDED = "#d1361f", "#188a4b", "#2f74d0"
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -25,7 +25,7 @@ class _Arc:
     word: int
     label: str
     kind: str = "arc"
-    """`arc`, `arc wrong` or `missed`, which are also its classes in the SVG."""
+    """`arc`, `arc wrong`, `missed` or `added`, which are also its classes in the SVG."""
 
     @property
     def ends(self) -> tuple[int, int]:
@@ -44,7 +44,13 @@ def wrong_words(parse: Parse, gold: Parse) -> list[int]:
     ]
 
 
-def draw(words: Sequence[str], parse: Parse, gold: Parse | None = None) -> str:
+def draw(
+    words: Sequence[str],
+    parse: Parse,
+    gold: Parse | None = None,
+    graph: Sequence[Sequence[tuple[int, str]]] = (),
+) -> str:
+    """`graph` has each word's enhanced arcs. Those that the tree lacks are drawn."""
     wrong = set(wrong_words(parse, gold)) if gold else set()
     above = [
         _Arc(head, word, label, "arc wrong" if word in wrong else "arc")
@@ -54,6 +60,13 @@ def draw(words: Sequence[str], parse: Parse, gold: Parse | None = None) -> str:
         _Arc(gold.heads[word - 1], word, gold.deprels[word - 1], "missed")
         for word in sorted(wrong)
         if gold
+    ]
+    below += [
+        _Arc(head, word, label, "added")
+        for word, arcs in enumerate(graph, 1)
+        for head, label in arcs
+        if head != word and head <= len(words)
+        if (head, base_label(label)) != (parse.heads[word - 1], base_label(parse.deprels[word - 1]))
     ]
     tags = [
         (tag.strip("_"), other if other not in (tag, "_") else "")
@@ -139,7 +152,9 @@ def _arcs(
                 f"M{start} {base}V{y - way * 7}q0 {way * 7} {side * 7} {way * 7}"
                 f"H{end - side * 7}q{side * 7} 0 {side * 7} {-way * 7}V{base + way * 5}"
             )
-        colour = {"arc wrong": _WRONG, "missed": _MISSED}.get(arc.kind, "currentColor")
+        colour = {"arc wrong": _WRONG, "missed": _MISSED, "added": _ADDED}.get(
+            arc.kind, "currentColor"
+        )
         dashes = ' stroke-dasharray="4 3"' * (arc.kind == "missed")
         yield (
             f'<g class="{arc.kind}" data-word="{arc.word}" data-head="{arc.head}" fill="{colour}">'

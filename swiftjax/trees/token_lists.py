@@ -41,6 +41,8 @@ def as_token_list(tree: "Tree") -> "TokenList":
             token["xpos"] = parse_nullable_value(word.xpos)
         if tree.feats:
             token["feats"] = parse_dict_value(word.feats)
+        if tree.deps:
+            token["deps"] = [(label, head) for head, label in tree.deps[word.index]]
         if tree.confidence:
             token["misc"] = (token.get("misc") or {}) | {
                 CONFIDENCE: as_probability(word.confidence)
@@ -84,7 +86,8 @@ def _without_old_tree(given: "TokenList", tree: "Tree") -> "TokenList":
     from conllu import Metadata, Token, TokenList
 
     is_kept = (
-        "_" not in (tree.of_words("kept_label") or "_")
+        not tree.deps
+        and "_" not in (tree.of_words("kept_label") or "_")
         and min(tree.of_words("kept_head") or [-1]) >= 0
     )
     tokens = []

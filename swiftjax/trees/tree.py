@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from swiftjax.batch import Batch, Labels
+from swiftjax.batch import Arcs, Batch, Labels
+from swiftjax.errors import SwiftjaxError
 from swiftjax.trees.token_lists import as_token_list, word_tokens
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ class _Lists(dict[str, list[Any] | None]):
 
     def __missing__(self, name: str) -> list[Any] | None:
         column = self.batch.words.get(name, self.batch.sentences.get(name))
-        is_array = isinstance(column, np.ndarray)
+        is_array = isinstance(column, np.ndarray | Arcs)
         self[name] = None if column is None else column.tolist() if is_array else column.strings()
         return self[name]
 
@@ -65,6 +66,7 @@ class Tree:
     xpos: list[str] | None = _slice("xpos")
     feats: list[str] | None = _slice("feats")
     confidence: list[float] | None = _slice("confidence")
+    deps: list[list[tuple[int, str]]] | None = _slice("deps")
     score: float | None = cast(Any, property(lambda tree: tree.of_sentence("score")))
 
     def __init__(self, lists: _Lists, sentence: int, start: int, end: int) -> None:
@@ -101,7 +103,7 @@ class Tree:
     def to_svg(self) -> str:
         from swiftjax.trees.svg import draw
 
-        return draw(self.words, self)
+        return draw(self.words, self, graph=self.deps or ())
 
     _repr_svg_ = to_svg
 
@@ -132,6 +134,12 @@ class Tree:
         )
         edited = {name: values for name, values in vars(self).items() if not name.startswith("_")}
         return _only_tree, (replace(own, words=words, sentences=sentences),), edited
+
+    @property
+    def _graph(self) -> list[list[tuple[int, str]]]:
+        if self.deps is None:
+            raise SwiftjaxError("this tree has no enhanced graph; parse with enhanced=True")
+        return self.deps
 
     @cached_property
     def _children(self) -> list[list[int]]:
@@ -165,6 +173,21 @@ class Word:
         return [Word(self.tree, child) for child in self.tree._children[self.index]]
 
     @property
+    def enhanced_heads(self) -> "list[tuple[Word | None, str]]":
+        """Each head in the enhanced graph, or None for ROOT, with its label."""
+        arcs = self.tree._graph[self.index]
+        return [(Word(self.tree, head - 1) if head else None, label) for head, label in arcs]
+
+    @property
+    def enhanced_children(self) -> "list[tuple[Word, str]]":
+        return [
+            (Word(self.tree, word), label)
+            for word, arcs in enumerate(self.tree._graph)
+            for head, label in arcs
+            if head == self.index + 1
+        ]
+
+    @property
     def subtree(self) -> "list[Word]":
         """The word and all beneath it, in the sentence's order."""
         found = [self.index]
@@ -190,7 +213,7 @@ def trees_of(batch: Batch) -> list[Tree]:
 
 
 def _alone(column: Any) -> Any:
-    return column if isinstance(column, np.ndarray) else Labels.of(column.strings())
+    return column if isinstance(column, np.ndarray | Arcs) else Labels.of(column.strings())
 
 
 def _only_tree(batch: Batch) -> Tree:
