@@ -20,7 +20,7 @@ PYTEST = $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 READY_PYTHON := $(if $(wildcard $(VENV)/installed*),$(BIN)/python,$(PYTHON))
 SWEEP = -m swiftjax.sweep experiments/studies/$@.toml --work-dir build/studies
 
-.PHONY: demo test test-all lint bench bench-documents bench-models bench-compiling bench-host bench-sweep languages gpu-check launches count-launches parity accurate-model model fast-model balanced-model table1 beam vectors full-size ptb capacity objectives latin beam-check
+.PHONY: demo test test-all lint bench bench-documents bench-models bench-compiling bench-host bench-sweep bench-extras languages gpu-check launches count-launches parity accurate-model model fast-model balanced-model table1 beam vectors full-size ptb capacity objectives latin beam-check
 
 demo: $(VENV)/installed
 	$(BIN)/swiftjax parse docs/example.conllu
@@ -36,7 +36,7 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: bench-documents bench-models bench-compiling bench-host bench-sweep
+bench: bench-documents bench-models bench-compiling bench-host bench-sweep bench-extras
 	.venv-bench/bin/python -m experiments.bench --treebank $(EWT) $(FLAGS)
 
 bench-documents: .venv-bench/installed-peers
@@ -53,6 +53,9 @@ bench-host: $(VENV)/installed-dev
 
 bench-sweep: $(VENV)/installed
 	$(BIN)/python -m experiments.bench.sweep --treebank $(TREEBANKS)/vi_vtb
+
+bench-extras: $(VENV)/installed-dev
+	$(BIN)/python -m experiments.bench.extras --treebank $(EWT)
 
 languages: .venv-bench/installed-peers
 	.venv-bench/bin/python -m experiments.languages $(TREEBANKS) $(FLAGS)

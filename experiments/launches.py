@@ -24,7 +24,7 @@ from swiftjax.engine.client import Arrays
 from swiftjax.engine.device_batch import DeviceBatch, empty_batch
 from swiftjax.engine.dispatch import Engine
 from swiftjax.engine.search import Search, Tagging, Work
-from swiftjax.engine.tuning import SHORTEST, for_accelerator, unrolled
+from swiftjax.engine.tuning import ACCELERATOR_UNROLL, SHORTEST, for_accelerator, unrolled
 from swiftjax.formats.objects import text_chunks
 from swiftjax.formats.treebank import read_trees
 from swiftjax.model.columns import BLOCK
@@ -49,7 +49,8 @@ def training_step() -> tuple[jax.export.Exported, int]:
     model = new_model(config, trees)
     batches = Batches(make_examples(trees, derivations, model.vocabulary), config, shards=1)
     layout, learner = batches.plan(0)[0], Learner(model, batches, jax.devices()[:1])
-    program = exported(learner.step, *learner.arguments(layout))
+    objective = learner.step.objective._replace(unroll=ACCELERATOR_UNROLL)
+    program = exported(replace(learner.step, objective=objective), *learner.arguments(layout))
     return program, layout.shape[0] * layout.shape[1]
 
 
@@ -160,7 +161,7 @@ def budgets() -> Iterator[Budget]:
         engine.launch(batch, [parser.task(beam).search])
         yield Budget(f"{name}, a full batch", engine.runs, shape.rows * shape.time, *limits)
     for name, (program, words), most in (
-        ("A training step of `fast`", training_step(), 3400),
+        ("A training step of `fast`", training_step(), 1700),
         ("The oracle's paths", oracle_paths(), 180),
     ):
         yield Budget(name, [Run(name, *compiled_for_h100(program))], words, most, 0)

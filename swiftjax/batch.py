@@ -9,6 +9,7 @@ For each word
     kept_head, kept_label  an arc that the parse must have
     start, end             in text: its place in its chunk and, once it is settled, in its document
     space_after            in text
+    is_code                in Markdown that has any
     token, token_size      in text: the multiword token that it opens, and its words, or 0
     id, above, line        in CoNLL-U: its ID, the lines since the word before, its line in its chunk
 

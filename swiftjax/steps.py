@@ -8,6 +8,8 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from swiftjax.batch import Batch, Column, Labels
 from swiftjax.engine.client import Asking, Client
 from swiftjax.engine.evidence import evidence
@@ -17,7 +19,7 @@ from swiftjax.errors import SwiftjaxError
 from swiftjax.features.given import lacks, without_columns
 from swiftjax.features.language import ForeignText
 from swiftjax.formats import order
-from swiftjax.formats.cleaning import clean_words
+from swiftjax.formats.cleaning import clean_words, with_code_as_names
 from swiftjax.formats.conllu_reader import read_conllu
 from swiftjax.formats.cuts import read_tokens
 from swiftjax.formats.objects import read_words
@@ -50,7 +52,9 @@ class Steps:
         if not batch.sentences:  # Or else it was parsed as a part of a job.
             batch = yield from self._parsed(plan, batch)
             is_foreign = "lookup" in batch.words and self._is_foreign(batch.words["lookup"])
-        batch = yield from order.settling(batch.without("lookup"), skips, plan.is_part, is_foreign)
+        batch = yield from order.settling(
+            batch.without("lookup", "is_code"), skips, plan.is_part, is_foreign
+        )
         return plan.finish(batch) if plan.finish else batch
 
     def _parsed(self, plan: Plan, batch: Batch) -> Asking[Batch]:
@@ -64,6 +68,8 @@ class Steps:
         lookup = clean_words(
             form.spans() if batch.format == "conllu" else form, model.vocabulary.normal_form
         )
+        if (is_code := batch.words.get("is_code")) is not None:
+            lookup = with_code_as_names(lookup, is_code)
         batch = batch.adding(lookup=lookup)
         parses, *rivals = yield from task.find(client, batch)
         found: dict[str, Column] = {
@@ -71,7 +77,10 @@ class Steps:
         }
         if LEMMA in task.tags or (task.enhanced and "lemmas" in model.parts):
             best = parses.heads[0], parses.labels[0], batch.lengths
-            found[LEMMA] = self._lemmas(ParsedWords(lookup, parses.tags, *best))
+            lemmas = self._lemmas(ParsedWords(lookup, parses.tags, *best))
+            if is_code is not None:
+                lemmas = lemmas.replaced(code := np.flatnonzero(is_code), form.take(code).packed())
+            found[LEMMA] = lemmas
         for_rules = evidence(batch, found, task.tags) if task.enhanced else {}
         return task.with_trees(model, task.with_tags(batch, found), for_rules, parses, *rivals)
 

@@ -10,7 +10,9 @@ import sys
 import zipfile
 from importlib import import_module
 from itertools import pairwise
+from pathlib import Path
 
+import duckdb
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -61,6 +63,18 @@ def test_the_query_in_the_docs_prints_what_is_shown(parsed, tmp_path, monkeypatc
     parsed(*documented(r"\$ swiftjax parse (.*words.parquet)").split())
     exec(documented(r"(?s)```py\n(import pyarrow.json\n.*?)```"), {})
     assert capsysbinary.readouterr().out.decode() == documented(r"(?s)```text\n(\[{'lemma.*?)```")
+
+
+def test_the_sql_in_the_docs_gives_what_is_shown(parsed, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    monkeypatch.chdir(tmp_path)
+    page = Path("docs/queries.md").read_text()
+    parsed(*re.search(r"\$ swiftjax parse (.*)", page)[1].split())
+    queries = re.findall(r"(?s)```sql\n(.*?)```\n\n```text\n(.*?)```", page)
+    assert len(queries) == page.count("```sql") > 0
+    for query, shown in queries:
+        rows = duckdb.connect().sql(query).fetchall()
+        assert [" | ".join(map(str, row)) for row in rows] == shown.splitlines()
 
 
 def test_links_in_the_docs_lead_somewhere():

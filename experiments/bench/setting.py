@@ -20,7 +20,7 @@ RELEASE = "b79d93e"
 def bench_flags(about: str | None) -> argparse.ArgumentParser:
     """Those of every benchmark that runs the release too."""
     parser = argparse.ArgumentParser(description=about)
-    parser.add_argument("--treebank", type=Path, required=True, help="the folder of UD English EWT")
+    parser.add_argument("--treebank", type=Path, required=True, help="the folder of a UD treebank")
     parser.add_argument("--work", type=Path, default=Path("build/bench"), help="needs up to 4 GB")
     parser.add_argument("--out", type=Path, default=Path("experiments/results"))
     return parser

@@ -14,6 +14,7 @@ BFLOAT16_TOLERANCE = 0.05
 SHORTEST, LONGEST = 128, 2048
 """Rows for most sentences, and for the words of any. Only subwords need longer ones."""
 MOST_SLOTS = 32768
+ACCELERATOR_UNROLL = 4
 _MOST_WORDS = 2**20
 _MOST_EXACT_WORDS = 2**14
 """Even one word fills such a batch, and a larger one is no faster."""
@@ -106,7 +107,9 @@ def for_accelerator(model: Model, device_bytes: int, batch_words: int | None = N
     )
     words = batch_words or min(_MOST_WORDS, 2 ** (fitting.bit_length() - 1))
     smallest, shrink = (1024, 4) if is_large(model) else (words // 8, 8)
-    tuning = Tuning(words, 1, 0, _row_lengths(model), smallest, shrink, unroll=4, gathers=True)
+    tuning = Tuning(
+        words, 1, 0, _row_lengths(model), smallest, shrink, unroll=ACCELERATOR_UNROLL, gathers=True
+    )
     # The host binds here, so it spends some memory to send half as many messages.
     return replace(tuning, piece_words=min(words, 2 * tuning.piece_words))
 

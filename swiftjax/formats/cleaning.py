@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import regex
-from jaxtyping import Int, UInt32
+from jaxtyping import Bool, Int, UInt32
 
 from swiftjax.batch import Chunk
 from swiftjax.formats import markdown
@@ -136,6 +136,11 @@ def _with_code_and_entities(text: CleanText, codes: UInt32[np.ndarray, " charact
         lasts = others[others.searchsorted(lasts, "right")] - 1
     breaks = np.concatenate([text.word_breaks, code.starts, code.ends])
     return replace(text, lasts=lasts, word_breaks=np.unique(breaks), code=code)
+
+
+def with_code_as_names(words: Spans, is_code: Bool[np.ndarray, " words"]) -> Spans:
+    places = np.flatnonzero(is_code)
+    return words.replaced(places, Spans.of([markdown.CODE_READS_AS]).take(0 * places))
 
 
 def clean_words(words: Spans, normal_form: Any = "NFC") -> Spans:

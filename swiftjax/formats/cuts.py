@@ -62,6 +62,8 @@ def with_words(batch: Batch, text: CleanText, cuts: Cuts) -> Batch:
         "token": replace(tokens, ends=np.where(token_sizes, tokens.ends, tokens.starts)),
         "token_size": token_sizes,
     }
+    if text.code:
+        words["is_code"] = np.isin(written.starts, text.code.starts)
     opens_paragraph = (text.gaps[pieces] == Gap.PARAGRAPH) & (text.pieces.starts[pieces] == places)
     has_paragraphs = batch.format in ("text", "markdown")
     sentences = {

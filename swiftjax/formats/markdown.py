@@ -16,6 +16,8 @@ MARKUP, DROPPED = "\u200b", "\0"
 """The first parts two words that touch, so that no word's span holds markup. The second does not."""
 OPENS_CODE, CLOSES_CODE = "\2", "\3"
 REST_OF_ENTITY = "\4"
+CODE_READS_AS = "Python"
+"""The networks see this in place of inline code, which plays the part of a name whatever it holds."""
 
 _RESERVED = re.compile("[\2-\4\v\f]")
 _BEFORE_BODY = re.compile(
@@ -105,6 +107,8 @@ def _inline_rule(state: Any, silent: bool) -> bool:
     text, start, count = state.src, state.pos, len(state.tokens)
     if found := _PLAIN.match(text, start, state.posMax):
         state.pos = found.end()
+        if not silent and count and state.tokens[-1].content:
+            state.push("text", "", 0)  # Or two runs of stars would pass for one.
         return True
     if not any(rule(state, silent) for rule in _rules().get(text[start], ())):
         return False

@@ -23,6 +23,7 @@ class Filled(NamedTuple):
     columns: Int[Array, ""] | None = None
     """None for all of them."""
     unroll: int = 1
+    has_gradient: bool = False
 
     @classmethod
     def of(cls, lengths: Int[Array, "rows time"], unroll: int) -> "Filled":
@@ -76,4 +77,4 @@ class Filled(NamedTuple):
         return jax.tree.map(lambda array: array.reshape(time, *array.shape[2:]), found)
 
 
-WHOLE = Filled()
+WHOLE = Filled(has_gradient=True)

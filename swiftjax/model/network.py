@@ -116,9 +116,12 @@ class Network(nnx.Module):
         features: Int[Array, "time rows features"],
         begins: Bool[Array, "time rows"],
         noise: Noise | None = None,
+        unroll: int = 1,
     ) -> tuple[BatchScorer, dict[str, Float[Array, "time rows tags"]]]:
         """Read packed rows of words. `begins` marks where a sentence or padding starts."""
-        words, x = self.encoder.encode(self.embedding(features, noise), begins, noise, WHOLE)
+        words, x = self.encoder.encode(
+            self.embedding(features, noise), begins, noise, WHOLE._replace(unroll=unroll)
+        )
         tags = {column: tagger(x) for column, tagger in self.encoder.taggers.items()}
         return self.batch_scorer(words, noise), tags
 

@@ -73,7 +73,7 @@ class Gated(nnx.Module):
         weights = _Weights(*(jnp.stack([a[...], b[...]]) for a, b in zip(*arrays, strict=True)))
         if not isinstance(x, Distinct):
             # A custom gradient cannot take a length that is traced.
-            return (_trainable if filled is WHOLE else _hidden)(cls, filled, x, weights, resets)
+            return (_trainable if filled.has_gradient else _hidden)(cls, filled, x, weights, resets)
         (count, width), size = x.vectors.shape, weights.recurrent.shape[1]
         if count >= x.places.size and max(width // 2, size) <= _NARROW:
             # One product over the input and the state spares writing all the projections to memory.
@@ -174,7 +174,7 @@ def _forward(
 
 
 def _backward(
-    kind: type[Gated], _: Filled, saved: Any, gradient: Both
+    kind: type[Gated], filled: Filled, saved: Any, gradient: Both
 ) -> tuple[Both, _Weights, None]:
     """Unlike autodiff, keep only three arrays, and get the weights' gradient in one large product."""
     hidden, gates, old_cells, recurrent, resets, of_projection = saved
@@ -189,7 +189,7 @@ def _backward(
         return (jnp.where(reset, 0, of_hidden), jnp.where(reset, 0, of_cell)), of_input
 
     zeros, steps = jnp.zeros_like(hidden[0]), (gradient, gates, old_cells, resets)
-    of_inputs = lax.scan(step, (zeros, zeros), steps, reverse=True)[1]
+    of_inputs = lax.scan(step, (zeros, zeros), steps, reverse=True, unroll=filled.unroll)[1]
     previous = jnp.where(resets, 0, jnp.roll(hidden, 1, axis=0))
     of_recurrent = [einsum("trh,trg->hg", previous[:, way], of_inputs[:, way]) for way in range(2)]
     of_x, of_kernel, of_bias = of_projection(of_inputs)
@@ -241,7 +241,7 @@ class Bidirectional(nnx.Module):
         self, x: WordVectors | Distinct, begins: Boundaries, filled: Filled = WHOLE
     ) -> WordVectors:
         resets = _both(begins, sentence_ends(begins), filled)[..., None]
-        if filled is not WHOLE:  # A lookup spares a reversed copy.
+        if not filled.has_gradient:  # A lookup spares a reversed copy.
             x = as_distinct(x)
         both: Any = x if isinstance(x, Distinct) else _both(x, x, filled)
         for pair in zip(self.forward, self.backward, strict=True):

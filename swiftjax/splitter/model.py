@@ -15,7 +15,7 @@ from swiftjax.engine.client import Asking, Client
 from swiftjax.engine.tuning import SHORTEST
 from swiftjax.features.lookup import Slots
 from swiftjax.features.packing import overlapping
-from swiftjax.formats.cleaning import CleanText, Gap, clean
+from swiftjax.formats.cleaning import CleanText, Gap, clean, with_code_as_names
 from swiftjax.formats.cuts import Cuts, Expansions, with_words
 from swiftjax.lemmatizer.keys import find
 from swiftjax.lemmatizer.model import Lemmatizer
@@ -114,7 +114,7 @@ class Splitter:
         items = np.empty(0, np.intp) if by_line else find_items(text)
         opens[items] = True
         firsts = np.searchsorted(starts, text.pieces.starts[opens])
-        seen = SeenAtoms(atoms, firsts - 1, line_ends(text, atoms, opens))
+        seen = SeenAtoms(_as_seen(text, atoms), firsts - 1, line_ends(text, atoms, opens))
         marks = yield from self._marks(client, seen, firsts)
 
         ends_sentence = (marks & ENDS_SENTENCE > 0) & (not by_line)
@@ -163,6 +163,14 @@ class Splitter:
         plain = plainly(distinct)
         read = map(_reading, distinct.strings(), plain.strings(), self._expand(plain, {}).strings())
         return Expansions(which, readings, *zip(*read, strict=True))
+
+
+def _as_seen(text: CleanText, atoms: Atoms) -> Atoms:
+    if not text.code:
+        return atoms
+    is_code = np.isin(atoms.spans.starts, text.code.starts)
+    kinds = np.where(is_code, Kind.LETTER, atoms.kinds)
+    return Atoms(with_code_as_names(atoms.spans, is_code), kinds, atoms.space_after)
 
 
 def _merits(

@@ -12,6 +12,7 @@ from flax import nnx
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float
 
+from swiftjax.engine.tuning import ACCELERATOR_UNROLL
 from swiftjax.model.embedding import Embedding
 from swiftjax.model.network import Graph, build_network, weights_of
 from swiftjax.storage.models import Model
@@ -42,7 +43,9 @@ class Learner:
         is_sparse = config.sparse_updates and not config.average_decay
         if is_sparse and isinstance(network.embedding, Embedding):
             self._row_updates = RowUpdates.of(network.embedding)
-        objective = Objective(config.objective, config.own_beam, batches.examples.has_free_words)
+        unroll = 1 if devices[0].platform == "cpu" else ACCELERATOR_UNROLL
+        has_free_words = batches.examples.has_free_words
+        objective = Objective(config.objective, config.own_beam, has_free_words, unroll)
         mesh = Mesh(np.array(devices), (AXIS,))
         self.step = TrainingStep(
             Graph(nnx.graphdef(network)), objective, self._row_updates, config.bfloat16, mesh

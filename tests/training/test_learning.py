@@ -105,6 +105,19 @@ def test_the_loss_is_the_likelihood_of_a_step_by_step_parse(scorer):
     assert loss == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.slow
+def test_an_accelerators_unrolled_step_has_the_same_gradient():
+    config = Config(**SMALL | {"epochs": 1, "architecture": "clipped", "parser_layers": 1})
+    model, batches = prepare(config)
+    shard, numbers = batches.shard(batches.plan(0)[0], 0), Numbers.of(config, [1])
+    gradient = jax.jit(jax.grad(batch_loss, 1), static_argnums=0)
+    plain, unrolled = (
+        gradient(Objective(unroll=n), network_of(model), shard, numbers, 0) for n in (1, 4)
+    )
+    for a, b in zip(*map(jax.tree.leaves, (plain, unrolled)), strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-4)
+
+
 @pytest.mark.parametrize(("unit", "size"), [("words", 200), ("sentences", 32)])
 def test_an_epoch_holds_every_word_and_candidate_once(unit, size):
     chain = replace(

@@ -23,6 +23,8 @@ class Objective(NamedTuple):
     beam: int = 1
     has_free_words: bool = False
     """Whether some words of the training trees have no gold head."""
+    unroll: int = 1
+    """Steps in a turn of the encoder's loops. An accelerator fuses them, and so launches less."""
 
 
 def batch_loss(
@@ -33,7 +35,7 @@ def batch_loss(
     keys = jax.random.split(jax.random.fold_in(jax.random.key(numbers.seed), step))
     word_dice, move_dice = (Dice(key, numbers.dropout) for key in keys)
     score, tag_scores = network.encode(
-        shard.features, shard.begins, word_dice.noise(shard.slot_ids)
+        shard.features, shard.begins, word_dice.noise(shard.slot_ids), objective.unroll
     )
     word_losses = sum(
         _losses(scores, shard.words.tags[column]) for column, scores in tag_scores.items()
