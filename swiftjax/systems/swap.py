@@ -66,8 +66,12 @@ class Swap(ArcStandard):
             stack=put(state.stack, state.depth - 2, state.peek(1), swaps),
             pointer=state.pointer - swaps,
         )
-        advanced: Any = super().advance(state.pop(swaps), move)
-        return advanced
+        new: Any = super().advance(state.pop(swaps), move)
+        # Many orders of moves meet in one state, which a search can see only if none leaves a trace.
+        places = jnp.arange(len(new.stack))
+        stack = jnp.where(places < new.depth, new.stack, ROOT)
+        buffer = jnp.where(places >= new.pointer, new.buffer, ROOT)
+        return replace(new, stack=stack, buffer=buffer)
 
     def prepare_gold(self, gold: Int[Array, " slots"]) -> _Gold:
         words, beneath = jnp.arange(len(gold)), _beneath(gold)

@@ -253,7 +253,7 @@ def test_a_checkpoint_of_format_1_must_be_finite(tmp_path):
     like = Progress(arrays["step"], {"w": arrays["weights-w"]}, None, ())
     checkpoints.save(tmp_path, like, Position([{}]))
     notes = tmp_path / "epoch-1/_CHECKPOINT_METADATA"
-    notes.write_text(notes.read_text().replace('"format_version": 2', '"format_version": 1'))
+    notes.write_text(notes.read_text().replace('"format_version": 3', '"format_version": 1'))
     with pytest.raises(SwiftjaxError, match="not finite"):
         checkpoints.load(tmp_path / "epoch-1", like)
 

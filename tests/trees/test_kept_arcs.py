@@ -12,7 +12,6 @@ from swiftjax import Parser, SwiftjaxError, parse
 from swiftjax.trees.kept_arcs import ConflictError, checked_heads
 from swiftjax.trees.lifting import Lowering
 from tests.helpers import (
-    DATA,
     SAMPLE,
     as_conllu,
     is_tree,
@@ -31,7 +30,7 @@ def subsets_of(trees):
     return {subset for tree in trees for subset in product(*((head, -1) for head in tree))}
 
 
-def test_just_the_subsets_of_projective_trees_are_accepted():
+def test_just_whole_trees_and_subsets_of_projective_ones_are_accepted():
     def is_accepted(heads):
         try:
             return checked_heads([str(head).replace("-1", "_") for head in heads]) == list(heads)
@@ -40,7 +39,8 @@ def test_just_the_subsets_of_projective_trees_are_accepted():
 
     for length in LENGTHS:
         every = product(range(-1, length + 1), repeat=length)
-        assert set(filter(is_accepted, every)) == subsets_of(space("asw", length).trees)
+        expected = subsets_of(space("asw", length).trees) | space("swap", length).trees
+        assert set(filter(is_accepted, every)) == expected
 
 
 @pytest.mark.parametrize("name", ["asw", "aeS", "ah"])
@@ -121,7 +121,7 @@ def test_the_library_refuses_what_it_cannot_keep(parser):
         ([["a"], ["a", "b"]], [[0], [2, 1]], "sentence 2: .* cycle"),
         ([["a"]], True, "needs a TokenList"),
         ([["a"], ["b"]], [[0]], "sentence 2: keep_heads needs"),
-        (conllu.parse((DATA / "gold-crossing.conllu").read_text()), True, "crossing arcs"),
+        ([["a", "b", "c", "d"]], [[3, 4, None, None]], "crossing arcs"),
     ]:
         with pytest.raises(SwiftjaxError, match=message):
             parser.parse(sentences, keep_heads=heads)
