@@ -67,7 +67,7 @@ class Chunk(NamedTuple):
     """If so, all of it stands on its first line."""
     id: str | int | None = None
     offset: int = 0
-    """The characters of its document that come before it."""
+    """The characters of its document that come before it or, of `words`, the sentences."""
     opens_document: bool = True
     closes_document: bool = True
     opens_paragraph: bool = True

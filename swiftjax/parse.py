@@ -89,6 +89,8 @@ def main(arguments: Namespace) -> None:
         raise UsageError("--offsets needs text as input, and CoNLL-U has none to count in")
     if arguments.keep_heads and all(source.format != "conllu" for source in sources):
         raise UsageError("--keep-heads needs CoNLL-U input, which has heads to keep")
+    if arguments.markdown and any(one.format in ("conllu", "lines", "tokens") for one in sources):
+        raise UsageError("--markdown is for records and raw text, not for lines, tokens or CoNLL-U")
     if arguments.output_dir:
         outputs = outputs_in(arguments.output_dir, sources)
     else:

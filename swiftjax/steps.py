@@ -22,7 +22,7 @@ from swiftjax.formats import order
 from swiftjax.formats.cleaning import clean_words, with_code_as_names
 from swiftjax.formats.conllu_reader import read_conllu
 from swiftjax.formats.cuts import read_tokens
-from swiftjax.formats.objects import read_words
+from swiftjax.formats.objects import read_words, refusing
 from swiftjax.formats.records import with_records
 from swiftjax.lemmatizer.auxiliaries import ParsedWords
 from swiftjax.lemmatizer.lemmas import Lemmas
@@ -94,9 +94,8 @@ class Steps:
             return reading(refused) if refused else read
         if batch.format == "words":
             read = read_words(batch, keep_heads, given)
-            if refused := given and without_columns(read, given, self._model.vocabulary):
-                raise SwiftjaxError(refused[min(refused)])
-            return read
+            refused = given and without_columns(read, given, self._model.vocabulary)
+            return read_words(refusing(batch, refused), keep_heads, given) if refused else read
         if given:
             source = batch.chunks[0].source
             raise SwiftjaxError(

@@ -10,6 +10,7 @@ import pytest
 import swiftjax
 from swiftjax import SwiftjaxError, oracle, parse, show, sweep, systems, train
 from swiftjax.config import Config
+from swiftjax.features.lookup import feature_values
 from swiftjax.formats.treebank import read_trees
 from swiftjax.model.registry import ENCODERS, SCORERS
 from swiftjax.storage.models import save_model
@@ -89,7 +90,10 @@ def test_a_sweeps_names_follow_the_code_that_a_model_uses(mine, tmp_path):
         features = [("lower",), ("lower", "size")]
         return [job.name for job in plan({"features": features, "code": [path]})]
 
-    source = "from swiftjax import features\nimport sizes\nfeatures.register('size', sizes.of)"
+    source = (
+        "from swiftjax import features\ndef size(word):\n  import sizes\n  return sizes.of(word)"
+    )
+    source += "\nfeatures.register('size', size)"
     mine("def of(word): return str(len(word))", name="sizes.py")
     plain, first = names(path := mine(source))
     assert names(path) == [plain, first]
@@ -157,6 +161,11 @@ def test_a_fault_in_the_file_gets_one_line(mine, source, message):
     ("old", "new", "message"),
     [
         ("jnp.where(begins[..., None], 0,", "jnp.where(False, 0,", "lets a sentence see others"),
+        (
+            "self.mix = ",
+            "self.drop = nnx.Dropout(0.1, rngs=rngs); self.mix = ",
+            "use encoders.dropout",
+        ),
         ("shape.outputs", "5", r"gave the shape \(12, 2, 5\)"),
     ],
 )
@@ -164,6 +173,32 @@ def test_an_unsound_encoder_is_refused(mine, old, new, message):
     import_files([mine(ENCODER.replace(old, new))])
     with pytest.raises(SwiftjaxError, match=message):
         random_model("asw", architecture="mean")
+
+
+def test_an_encoder_may_hold_constants(mine):
+    scaled = ENCODER.replace(
+        "self.mix = ", "self.scale = jnp.linspace(1, 2, shape.outputs); self.mix = "
+    )
+    import_files([mine(scaled.replace("dropout(y,", "dropout(y * self.scale,"))])
+    (tree,) = swiftjax.Parser(random_model("asw", architecture="mean")).parse([["a", "b", "c"]])
+    assert is_tree(tree.heads)
+
+
+def test_no_file_takes_the_place_of_another_module(mine, tmp_path):
+    import_files([mine("x = 1", name="colorsys.py")])
+    assert hasattr(__import__("colorsys"), "rgb_to_hls")
+    (tmp_path / "other").mkdir()
+    paths = [mine("import helper", name=name) for name in ("a.py", "other/b.py")]
+    for path in paths:
+        path.with_name("helper.py").touch()
+    with pytest.raises(SwiftjaxError, match=r"helper\.py would be one module"):
+        import_files(paths)
+
+
+def test_a_notebook_may_define_a_feature_again():
+    for letters in ("aeiou", "aeiouy"):
+        exec(FEATURE.replace("aeiou", letters), {"__name__": "__main__"})
+    assert feature_values("vowels", ["Ferry"]) == ["ey"]
 
 
 def test_a_feature_is_learnt_and_must_give_strings(mine):

@@ -142,7 +142,7 @@ def test_the_scorer_in_the_docs_decodes_real_log_probabilities(parser):
             numbers = [labels.setdefault(label, len(labels)) for label in tree.deprels]
             shares[number, tree.heads, np.arange(len(numbers)) + 1, numbers] += share
     example = {}
-    exec(documented(r"(?s)```python\n(import jax\nimport jax.numpy.*?MARGIN.*?)```"), example)
+    exec(documented(r"(?s)```python\n(import jax\nimport jax.numpy[^`]*MARGIN.*?)```"), example)
     greedy, beam = example["decode"](np.log(shares), np.array([*map(len, sentences)]))
     best = np.concatenate([trees[0].heads for trees in ranked])
     for heads in map(np.asarray, (greedy.heads, beam.heads[:, 0])):

@@ -62,10 +62,15 @@ def swept(tmp_path_factory, quick_compiles):
     ]
     kill_when(lambda: any(folder.glob("out/work/*/seed0/checkpoints/epoch-*")), "sweep", *flags)
     assert not any(folder.glob("out/results/*"))
-    (lock,) = folder.glob("out/work/*/seed0.lock")
-    with filelock.FileLock(lock, timeout=10):  # The job has ended with its launcher.
-        assert not any(folder.glob("out/results/*"))
-    return folder / "out", flags, run("sweep", *flags, check=False)
+    for lock in folder.glob("out/work/*/seed0.lock"):
+        with filelock.FileLock(lock, timeout=10):  # The job has ended with its launcher.
+            assert not any(folder.glob("out/results/*"))
+    begun = len({path.parent for path in folder.glob("out/work/*/seed0/checkpoints/epoch-*")})
+    finished = run("sweep", *flags, check=False)
+    assert (
+        sum("Resuming" in path.read_text() for path in folder.glob("out/work/*/seed0.log")) == begun
+    )
+    return folder / "out", flags, finished
 
 
 def score_files(gold, predicted, punctuation=True):
@@ -84,7 +89,6 @@ def test_a_killed_sweep_resumes_and_failures_stop_nothing(swept):
     assert notices.count("vectors=none, seed 0: done") == 2
     assert notices.count("bad.txt:1: expected a word and 16 numbers") == 2
     assert notices.endswith("2 of the 4 models failed; the same command tries them again\n")
-    assert sum("Resuming" in path.read_text() for path in out.glob("work/*/seed0.log")) == 1
     assert finished.stdout.decode().strip() == str(out / "report/README.md")
 
 

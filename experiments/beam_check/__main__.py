@@ -3,6 +3,7 @@
 import argparse
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -44,6 +45,20 @@ def at_widths(model: Model, dev: Sequence[Sentence]) -> dict[str, list[float]]:
     return rows
 
 
+def differing(model: Model, sentences: Sequence[Sequence[str]]) -> int:
+    """Count the sentences whose best score in a wide beam is not the best that there is."""
+    found = [tree.score for tree in beam_trees(model, sentences, WIDE)]
+    return int((np.abs(best_scores(model, sentences) - found) > 1e-3).sum())
+
+
+def checked(model: Model, sentences: Sequence[Sequence[str]]) -> list[int]:
+    """Where the beam misses, try again with one label, since copies under others can fill it."""
+    if not (count := differing(model, sentences)):
+        return [0, 0]
+    vocabulary = replace(model.vocabulary, word_labels=["obj"])
+    return [count, differing(replace(model, vocabulary=vocabulary), sentences)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--treebank", type=Path, required=True)
@@ -55,12 +70,11 @@ def main() -> None:
     dev = list(read_trees(find_splits(arguments.treebank)[1] or Path()))
     short = [tree.forms[:WORDS] for tree in dev if len(tree) >= WORDS][:SENTENCES]
     repeated = {job.group for job in jobs if job.config.seed}
-    gaps, by_seed = {}, defaultdict(list)
+    misses, by_seed = {}, defaultdict(list)
     for job in jobs:
         model = load_model(job.path(arguments.work / "work"))
         if job.config.seed == 0:
-            found = [tree.score for tree in beam_trees(model, short, WIDE)]
-            gaps[job.variant] = float(np.abs(best_scores(model, short) - found).max())
+            misses[job.variant] = checked(model, short)
         if job.group in repeated:
             for beam, row in at_widths(model, dev).items():
                 by_seed[f"{job.variant}, beam {beam}"].append(row)
@@ -69,10 +83,9 @@ def main() -> None:
                 [100, 0, *paths(model, [t.heads for t in dev])]
             ]
     means = {name: np.mean(rows, axis=0).round(3).tolist() for name, rows in by_seed.items()}
-    write_json(arguments.out, {"largest_gaps": gaps, "measures": MEASURES, "means": means})
-    print(
-        f"The largest gap from exhaustive search, over {len(gaps)} models: {max(gaps.values()):.1e}"
-    )
+    write_json(arguments.out, {"misses": misses, "measures": MEASURES, "means": means})
+    rows = [[name, *map(str, counts)] for name, counts in misses.items()]
+    print(Table(["model", f"misses in {SENTENCES}", "with one label"], rows).text(), end="\n\n")
     print(
         Table(["model", *MEASURES], [[name, *map(str, row)] for name, row in means.items()]).text()
     )

@@ -66,4 +66,9 @@ def without_columns(batch: Batch, columns: Sequence[str], vocabulary: Vocabulary
             is_suspect &= np.isin(forms.keys(), Spans.of(witnesses).keys())
         is_lacking = np.isin(groups, of_words[is_suspect]) & (batch.lengths > 0)
         found |= dict.fromkeys(sentences[is_lacking].tolist(), lacks(column))
+    if batch.format == "words":
+        plain = (n for n, tokens in enumerate(batch.sentences["token_list"]) if tokens is None)
+        found |= dict.fromkeys(
+            (n for n in plain if batch.lengths[n]), f"{lacks(columns[0])}; give it TokenLists"
+        )
     return found

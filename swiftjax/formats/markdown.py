@@ -6,7 +6,7 @@ called from a rule of ours, which does.
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -21,14 +21,16 @@ CODE_READS_AS = "Python"
 
 _RESERVED = re.compile("[\2-\4\v\f]")
 _BEFORE_BODY = re.compile(
-    r"(?s)\ufeff?((---|\+\+\+)[ \t]*\n(?!\n).*?(?<=\n)(\2|\.\.\.)[ \t]*(\n|\Z))?"
+    r"\ufeff?((---|\+\+\+)[ \t]*\n(?=(?:#.*\n)*(?:[\w\"'\[].*[:=\]]|\2))"
+    r"(?s:.*?)(?<=\n)(\2|\.\.\.)[ \t]*(\n|\Z))?"
 )
-"""Any byte-order mark and front matter."""
+"""Any byte-order mark and front matter, which starts with a key where a ruled page does not."""
 _MAY_BE_MARKUP = re.compile(r"[\\`*_~\[<&]")
 _PLAIN = re.compile(r"(?:[^\\`*_~\[\]<&!]+|!(?!\[)|(?<=[^\W_])_+(?=[^\W_]))+")
 _QUOTE_MARKS = re.compile(r"(?<=\n)[ \t]*>[ \t>]*")
 # GitHub's footnotes, boxes of task lists and alerts.
-_LABEL = re.compile(r"\[\^[^\s\[\]]+\]|^\[(?:[ xX]|![A-Z]+)\](?=\s|\Z)")
+_NOTE_LABEL = re.compile(r"\[\^[^\s\[\]]+\]")
+_BOX = re.compile(r"^\[(?:[ xX]|![A-Z]+)\](?=\s|\Z)")
 _FOOTNOTE = re.compile(r"(?m)^\[\^[^\s\[\]]+\]:")
 _LINE_BREAK_TAG = re.compile(r"(?i)<br\b")
 
@@ -66,7 +68,8 @@ def _paragraphs(text: str, environment: dict[str, Any]) -> Iterator[tuple[int, i
     for before, token in pairwise(tokens):
         if token.type != "inline" or not token.content:
             continue
-        first, last = token.content.partition("\n")[0], token.content.rpartition("\n")[2].lstrip()
+        first, last = token.content.partition("\n")[0], token.content.rpartition("\n")[2]
+        first, last = first.lstrip(" \t"), last.lstrip(" \t")  # A tab may have become spaces.
         line, end_line = token.map
         if before.tag in ("td", "th"):
             first = last = first.replace("|", "\\|")
@@ -157,8 +160,8 @@ def _filled(old: str, filler: str) -> str:
     return "\n".join([filler * len(line) for line in old.split("\n")])
 
 
-def _label(state: Any, silent: bool) -> bool:
-    if (found := _LABEL.match(state.src, state.pos, state.posMax)) and not silent:
+def _label(pattern: re.Pattern[str], state: Any, silent: bool) -> bool:
+    if (found := pattern.match(state.src, state.pos, state.posMax)) and not silent:
         state.push("label", "", 0)
         state.pos = found.end()
         return True
@@ -172,7 +175,8 @@ def _rules() -> dict[str, tuple[Any, ...]]:
     return {
         **dict.fromkeys("*_", (rules.emphasis.tokenize,)),
         **{"~": (rules.strikethrough.tokenize,), "`": (rules.backtick,), "\\": (rules.escape,)},
-        **{"[": (_label, rules.link), "!": (rules.image,), "&": (rules.entity,)},
+        **{"!": (rules.image,), "&": (rules.entity,)},
+        "[": (partial(_label, _NOTE_LABEL), rules.link, partial(_label, _BOX)),
         "<": (rules.autolink, rules.html_inline),
     }
 

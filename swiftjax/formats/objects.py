@@ -1,5 +1,6 @@
 """Read what a Python program gives: strings of raw text, lists of words, or TokenLists."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, groupby, repeat
 from typing import Any
@@ -57,10 +58,29 @@ def word_chunks(sentences: Iterable[Any], keep_heads: KeepHeads = False) -> Iter
 
 
 def _chunks(sentences: Iterable[Any], keep_heads: KeepHeads) -> Iterator[Chunk]:
+    count = 0
     for run in gathered(_checked(sentences, keep_heads), _CHUNK_SENTENCES, lambda _: 1):
         for kind, group in groupby(run, type):
             items = list(group)
-            yield from items if kind is Chunk else [Chunk("words", items)]
+            yield from items if kind is Chunk else [Chunk("words", items, offset=count)]
+            count += len(items)
+
+
+def _refused(number: int, cause: str) -> Chunk:
+    return Chunk("words", [], f"sentence {number}", problem=Problem(cause))
+
+
+def refusing(batch: Batch, causes: Mapping[int, str]) -> Batch:
+    """Cut the chunks of words around some of their sentences, which become problems."""
+    chunks, sentences = [], itertools.count()
+    for chunk in batch.chunks:
+        chunks += [] if chunk.content else [chunk]
+        for place, words in enumerate(chunk.content, chunk.offset):
+            cause = causes.get(next(sentences))
+            chunks.append(
+                _refused(place + 1, cause) if cause else Chunk("words", [words], offset=place)
+            )
+    return Batch(chunks)
 
 
 def as_input(tree: Sentence, columns: Sequence[str]) -> Any:
@@ -84,13 +104,6 @@ def read_words(batch: Batch, keep_heads: bool, columns: Sequence[str] = ()) -> B
     chunks = np.arange(len(batch.chunks)).repeat([len(chunk.content) for chunk in batch.chunks])
     given = {"chunk": chunks, "token_list": np.fromiter(token_lists, object)}
     batch = Batch(batch.chunks, np.array(lengths, np.intp), words, given)
-    if columns and any(
-        n and tokens is None for n, tokens in zip(lengths, token_lists, strict=True)
-    ):
-        name = columns[0].upper()
-        raise SwiftjaxError(
-            f"this model reads each word's {name}, so give it TokenLists that have that"
-        )
     return (
         batch.adding(**{name: token_column(batch, name) for name in columns}) if columns else batch
     )
@@ -115,7 +128,7 @@ def _checked(sentences: Iterable[Any], keep_heads: KeepHeads) -> Iterator[Any]:
             words = _word_list(sentence)
             yield words if keep_heads is False else _with_heads(words, own_heads)
         except (SwiftjaxError, ConflictError) as error:
-            yield Chunk("words", [], f"sentence {number}", problem=Problem(str(error)))
+            yield _refused(number, str(error))
     if next(heads, None) is not None:
         raise SwiftjaxError("keep_heads has more lists than there are sentences")
 

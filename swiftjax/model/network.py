@@ -11,7 +11,8 @@ from flax import nnx
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from swiftjax.config import Config
+from swiftjax.config import ARCHITECTURES, SCORER_NAMES, Config
+from swiftjax.errors import SwiftjaxError
 from swiftjax.model.columns import WHOLE, Filled
 from swiftjax.model.dropout import Noise
 from swiftjax.model.embedding import Embedding
@@ -110,6 +111,12 @@ class Network(nnx.Module):
         moves = MoveShape(context_size, len(labels), pairs, neighbours, kinds, words.outputs)
         self.scorer = SCORERS[config.scorer](config, moves, rngs)
         self.labels_last = hasattr(type(self.scorer), "labels")
+        for name, variable in _variables(self).items():
+            if isinstance(variable, nnx.RngState | nnx.BatchStat):
+                raise SwiftjaxError(
+                    f"{name} is state that no training step would update; "
+                    "use encoders.dropout(x, noise) for dropout, and nnx.LayerNorm for a norm"
+                )
 
     def encode(
         self,
@@ -169,7 +176,12 @@ def weights_of(network: nnx.Module, kind: type = nnx.Variable) -> dict[str, np.n
 def build_network(
     config: Config, vocabulary: Vocabulary, weights: Mapping[str, ArrayLike]
 ) -> Network:
-    network = nnx.eval_shape(lambda: Network(config, vocabulary, nnx.Rngs(0)))
+    if config.architecture not in ARCHITECTURES or config.scorer not in SCORER_NAMES:
+        # A user's module may hold constant arrays, which are not saved.
+        with jax.ensure_compile_time_eval():
+            network = Network(config, vocabulary, nnx.Rngs(0))
+    else:
+        network = nnx.eval_shape(lambda: Network(config, vocabulary, nnx.Rngs(0)))
     fill(network, weights)
     return network
 

@@ -25,7 +25,9 @@ class Registry(Generic[Thing]):
         if not (isinstance(name, str) and re.fullmatch(r"\w[\w-]*", name)):
             raise SwiftjaxError(f"a name takes letters, digits and hyphens, not {name!r}")
         name, code = self._spelled(name) or name, importing_now()
-        if name in self._things:
+        # A notebook's cell may run again.
+        is_redefined = name in self._things and _in_main(self._things[name]) and _in_main(thing)
+        if name in self._things and not is_redefined:
             if self._things[name] != thing:
                 one = "an" if self.kind[0] in "aeiou" else "a"
                 raise SwiftjaxError(f"there is already {one} {self.kind} called {name!r}")
@@ -64,3 +66,7 @@ class Registry(Generic[Thing]):
         if name in known:
             return name
         return next((one for one in known if one.lower() == name.lower()), None)
+
+
+def _in_main(thing: object) -> bool:
+    return getattr(thing, "__module__", None) == "__main__"

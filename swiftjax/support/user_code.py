@@ -1,14 +1,16 @@
 """Import a user's own code: the files of `--code`, and packages that have an entry point."""
 
+import ast
 import hashlib
 import logging
 import sys
 import traceback
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib.metadata import entry_points
-from importlib.util import module_from_spec, spec_from_loader
+from importlib.util import find_spec, module_from_spec, spec_from_loader
 from pathlib import Path
 from typing import Any
 
@@ -21,26 +23,26 @@ log = logging.getLogger(__name__)
 
 @dataclass(eq=False)
 class Code:
-    """A file or a package, with the modules beside it that it uses."""
+    """A file or a package."""
 
     path: Path | None
     """As the user gave it, or None for a package."""
-    modules: dict[str, Path] = field(default_factory=dict)
+    files: set[Path]
+    """With those that it imports from its own folder."""
     digest: str = ""
     undo: list[Callable[[], Any]] = field(default_factory=list)
     """Each takes back something that it registered."""
 
     def present_digest(self) -> str:
         """Of the contents alone, so that the files may be moved."""
-        contents = (path.read_bytes() for path in self.modules.values() if path.is_file())
+        contents = (path.read_bytes() for path in self.files if path.is_file())
         each = sorted(hashlib.sha256(content).digest() for content in contents)
         return hashlib.sha256(b"".join(each)).hexdigest()
 
 
 _files: dict[Path, Code] = {}
+_packages: list[Code] = []
 _under_way: list[Code] = []
-_imported: dict[str, Path] = {}
-"""The user's own modules, by name."""
 
 
 def importing_now() -> Code | None:
@@ -52,11 +54,20 @@ def import_files(paths: Iterable[Path]) -> None:
     if any(code.digest != code.present_digest() for code in _files.values()):
         forget_files()
     for path in paths:
-        if (resolved := path.resolve()) not in _files:
-            source, folder = path.read_bytes(), resolved.parent
-            if str(folder) not in sys.path:
-                sys.path.append(str(folder))  # Last, so that no file of it hides a library.
-            _files[resolved] = _run(Code(path), partial(_execute, resolved, source), folder)
+        if (file := path.resolve()) in _files:
+            continue
+        source, code = path.read_bytes(), Code(path, _with_imports(file))
+        for helper in code.files - {file}:
+            _check_only_one(helper, file.parent)
+        if str(file.parent) not in sys.path:
+            sys.path.append(str(file.parent))  # Last, so that no file of it hides a library.
+            code.undo.append(partial(_leave_path, str(file.parent)))
+        _files[file] = code
+        try:
+            _run(code, partial(_execute, file, source), path)
+        except SwiftjaxError:
+            forget_files()
+            raise
 
 
 def forget_files() -> None:
@@ -69,15 +80,20 @@ def forget_files() -> None:
 def import_packages() -> None:
     """One that is broken must not cost the others."""
     for point in entry_points(group=ENTRY_POINTS):
+        top = find_spec(point.module.partition(".")[0])
+        folders = map(Path, top.submodule_search_locations or ()) if top else ()
+        files = {file for folder in folders for file in folder.rglob("*.py")}
+        _packages.append(code := Code(None, files or {Path(top.origin or "") if top else Path()}))
         try:
-            _run(Code(None), point.load, point.module.partition(".")[0])
+            _run(code, point.load, point.module)
         except SwiftjaxError as error:
+            _forget(code)
             log.warning(f"The entry point {point.value} failed: {error}")
 
 
 def fault_in_user_code(error: BaseException) -> str | None:
     """Name the last line of the user's own that an error passed through, if there is one."""
-    own = {str(path) for path in _imported.values()}
+    own = {str(file) for code in (*_files.values(), *_packages) for file in code.files}
     frames = [(one.filename, one.lineno) for one in traceback.extract_tb(error.__traceback__)]
     cause = str(error)
     if isinstance(error, SyntaxError):
@@ -89,59 +105,69 @@ def fault_in_user_code(error: BaseException) -> str | None:
     return None
 
 
+def _with_imports(file: Path) -> set[Path]:
+    """Follow the import statements, even those in functions that have yet to run."""
+    found, waiting = {file}, [file]
+    while waiting:
+        for name in _imported_names(waiting.pop()) - {"swiftjax"}:
+            beside = {*file.parent.glob(f"{name}.py"), *(file.parent / name).rglob("*.py")}
+            waiting += beside - found
+            found |= beside
+    return found
+
+
+def _imported_names(file: Path) -> set[str]:
+    names: list[str] = []
+    with suppress(SyntaxError, ValueError):  # Running it reports that.
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                names += (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                names.append(node.module)
+    return {name.partition(".")[0] for name in names}
+
+
+def _check_only_one(helper: Path, folder: Path) -> None:
+    """Python would give a second file the module that lies beside the first."""
+    for earlier in _files:
+        other = earlier.parent / helper.relative_to(folder)
+        if other != helper and other.exists():
+            raise SwiftjaxError(f"{helper} and {other} would be one module; rename one of them")
+
+
 def _execute(path: Path, source: bytes) -> None:
-    name = path.stem
+    name = path.stem.replace(".", "_")
     if getattr(sys.modules.get(name), "__file__", None) == str(path):
-        _imported[name] = path  # Another file, or the calling program, has imported it.
-        return
-    while name in sys.modules:
+        return  # Another file, or the calling program, has imported it.
+    while name in sys.modules or ((known := find_spec(name)) and known.origin != str(path)):
         name += "_"
     spec: Any = spec_from_loader(name, None, origin=str(path))
     sys.modules[name] = module = module_from_spec(spec)
-    module.__file__, _imported[name] = str(path), path
+    module.__file__ = str(path)
     exec(compile(source, path, "exec"), vars(module))
 
 
-def _run(code: Code, load: Callable[[], Any], home: Path | str) -> Code:
-    """`home` is the folder of a file, or the name of a package."""
-    before = set(sys.modules)
+def _run(code: Code, load: Callable[[], Any], name: object) -> None:
+    code.digest = code.present_digest()
     _under_way.append(code)
     try:
-        try:
-            load()
-        finally:
-            _under_way.pop()
-            new = {name: _own_file(name, home) for name in sys.modules.keys() - before}
-            _imported.update({name: path for name, path in new.items() if path})
-            code.modules = {
-                name: path
-                for name, path in _imported.items()
-                if (path.is_relative_to(home) if isinstance(home, Path) else _own_file(name, home))
-            }
+        load()
     except Exception as error:
-        cause = fault_in_user_code(error) or f"{code.path or home}: {type(error).__name__}: {error}"
-        forget_files()
-        _forget(code)
+        cause = fault_in_user_code(error) or f"{name}: {type(error).__name__}: {error}"
         raise SwiftjaxError(cause) from None
-    code.digest = code.present_digest()
-    return code
+    finally:
+        _under_way.pop()
 
 
-def _own_file(name: str, home: Path | str) -> Path | None:
-    """A library is not the user's own, even in an environment that lies inside the folder."""
-    top, file = name.partition(".")[0], getattr(sys.modules.get(name), "__file__", None)
-    if not file or top == "swiftjax":
-        return None
-    if isinstance(home, str):
-        return Path(file) if top == home else None
-    return (
-        Path(file) if {home / top, home / f"{top}.py"} & {Path(file), *Path(file).parents} else None
-    )
+def _leave_path(folder: str) -> None:
+    with suppress(ValueError):
+        sys.path.remove(folder)
 
 
 def _forget(code: Code) -> None:
     for undo in code.undo:
         undo()
-    for name in code.modules:
-        sys.modules.pop(name, None)
-        _imported.pop(name, None)
+    files = set(map(str, code.files))
+    for name, module in list(sys.modules.items()):
+        if getattr(module, "__dict__", {}).get("__file__") in files:
+            del sys.modules[name]

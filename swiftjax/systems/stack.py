@@ -70,7 +70,7 @@ class StackState(State):
         """Move the front of the buffer onto the stack, if `when` holds."""
         return replace(
             self,
-            stack=put(self.stack, self.depth, self.front, when),
+            stack=put(self.stack, self.depth, self.pointer, when),
             depth=self.depth + when,
             pointer=self.pointer + when,
         )

@@ -6,14 +6,14 @@ The oracle is the lazy one of Nivre, Kuhlmann and Hall (2009).
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Int
 
 from swiftjax.systems.arc_standard import ArcStandard
-from swiftjax.systems.base import NO_WORD, ROOT, SHIFT, Move, Scalar, choose
+from swiftjax.systems.base import NO_WORD, ROOT, SHIFT, Flag, Move, Scalar, choose
 from swiftjax.systems.stack import StackState, first_of, put
 
 
@@ -26,6 +26,9 @@ class SwapState(StackState):
     @property
     def front(self) -> Scalar:
         return jnp.where(self.has_buffer, self.buffer[self.pointer], NO_WORD)
+
+    def shift(self, when: Flag) -> Self:
+        return replace(super().shift(when), stack=put(self.stack, self.depth, self.front, when))
 
 
 class _Gold(NamedTuple):

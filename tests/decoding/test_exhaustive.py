@@ -43,7 +43,9 @@ def test_a_wide_beam_finds_the_best_score_where_greedy_search_does_not(system, s
     for epoch in range(config.epochs):
         for layout in batches.plan(epoch):
             learner.learn(layout)
-    model = replace(model, weights=learner.weights())
+    # Copies of one derivation under many labels could fill any beam.
+    vocabulary = replace(model.vocabulary, word_labels=["obj", "nsubj"])
+    model = replace(model, weights=learner.weights(), vocabulary=vocabulary)
     sentences = [tree.forms[:4] for tree in TREES if len(tree) >= 4]
     best = best_scores(model, sentences)
     wide, greedy = ([tree.score for tree in beam_trees(model, sentences, n)] for n in (256, 1))

@@ -78,6 +78,20 @@ def test_only_the_prose_is_left(start, newline):
     assert paragraphs(start + DOCUMENT.replace("\n", newline)) == PARAGRAPHS
 
 
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("\u3000\u3000我们去学校。", ["我们去学校。"]),
+        ("# \xa0Title\n- \xa0Item", ["Title", "Item"]),
+        ("---\nRuled off.\n\n---\nEnd.", ["Ruled off.", "End."]),
+        ("+++\n# Settings\na = 1\n+++\nEnd.", ["End."]),
+        ("[x] is a link\n\n[x]: url", ["x is a link"]),
+    ],
+)
+def test_prose_that_looks_like_something_else_stays(source, expected):
+    assert paragraphs(source) == expected
+
+
 def rendered(source):
     """The text of each block, as the library itself reads it."""
 
@@ -92,11 +106,9 @@ def rendered(source):
 
 
 def test_random_markup_leaves_what_the_library_renders():
-    pieces = "a|b c| |  |\n|\n\n|*|**|_|`|``|[|]|](u)|![|<b>|<x:y>|\\|&amp;|&|~~|~|> |- |1. |# |```|\t|[r]|="
-    pieces, rng = (
-        [*pieces.split("|"), "\n\n[r]: u\n\n", "\n\nd | e\n-|-\n", " | "],
-        random.Random(0),
-    )
+    inline = "a|b c| |  |\n|\n\n|*|**|_|`|``|[|]|](u)|![|<b>|<x:y>|\\|&amp;|&|~~|~|[r]|\xa0"
+    blocks = ["> ", "- ", "1. ", "# ", "```", "\t", "=", "\n\n[r]: u\n\n", "\n\nd | e\n-|-\n"]
+    pieces, rng = [*inline.split("|"), *blocks, " | "], random.Random(0)
     for _ in range(3000):
         source = "x" + "".join(rng.choices(pieces, k=rng.randint(1, 14)))
         if "[ ]" not in source and "\\ | " not in source:  # The first is a task's box.

@@ -103,7 +103,7 @@ def test_other_layers_stop_at_sentence_boundaries(make):
 @pytest.mark.slow
 def test_the_biaffine_scorer_is_equation_1(scores_pairs):
     scorer = BiaffineScorer(
-        Config(hidden_size=2, pair_size=3), MoveShape(2, 4, scores_pairs), nnx.Rngs(0)
+        Config(hidden_size=2, pair_size=3), MoveShape(2, 4, scores_pairs, False, 5, 4), nnx.Rngs(0)
     )
     random = np.random.default_rng(0)
     for _, variable in nnx.to_flat_state(nnx.state(scorer)):

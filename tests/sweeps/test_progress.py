@@ -66,6 +66,6 @@ def test_a_terminal_gets_a_bar(shown):
 @pytest.mark.slow
 def test_the_local_launcher_yields_while_a_command_runs(tmp_path):
     endless = launchers.Command([sys.executable, "-c", "input()"], tmp_path / "log")
-    launched = launchers.run_locally([endless], 1)
+    launched = launchers.run_locally([endless], 1, launchers.Accelerators())
     assert next(launched) == []
     launched.close()

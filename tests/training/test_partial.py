@@ -226,7 +226,11 @@ def test_input_without_a_column_gets_one_line(reader, tmp_path, parsed, name):
 def test_words_alone_are_refused_but_a_sentence_may_have_no_feats(reader, tmp_path, parsed):
     (tmp_path / "a.txt").write_text("Gulls cry.")
     assert "reads each word's UPOS" in refusal(parse, tmp_path / "a.txt", "--model", reader[0])
-    with pytest.raises(SwiftjaxError, match="give it TokenLists"):
-        swiftjax.load(reader[0]).parse([["Gulls", "cry"]])
+    parser, good = swiftjax.load(reader[0]), conllu.parse(reader[1].read_text())[:40]
+    untagged = conllu.TokenList([{**token, "upos": None} for token in good[0]])
+    mixed = [*good, ["Gulls", "cry"], 7, untagged, good[0]]
+    with pytest.raises(SwiftjaxError, match=r"sentence 41: .* UPOS.*give it TokenLists"):
+        parser.parse(mixed)
+    assert [*map(bool, parser.pipe(mixed, on_error="skip"))] == [True] * 40 + [False] * 3 + [True]
     (tmp_path / "a.conllu").write_text("1\tYes\tyes\tINTJ\tA\t_\t_\t_\t_\t_\n\n")
     assert "\t0\troot\t" in parsed(tmp_path / "a.conllu", "--model", reader[0])[0]
