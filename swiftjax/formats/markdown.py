@@ -52,7 +52,9 @@ def masked(source: str) -> str:
 
 def _masked(whole: str) -> str:
     head: str = _BEFORE_BODY.match(whole)[0]  # type: ignore[index]
-    text, environment = whole[len(head) :], dict[str, Any]()
+    # A footnote is laid out as an item of a list is, and must not pass for a link's definition.
+    text = _FOOTNOTE.sub(lambda label: "- ".ljust(len(label[0]), OUTSIDE), whole[len(head) :])
+    environment: dict[str, Any] = {}
     pieces, done = [_filled(head, OUTSIDE)], 0
     for start, end in _paragraphs(text, environment):
         pieces += _filled(text[done:start], OUTSIDE), _prose(text[start:end], environment)
@@ -89,9 +91,7 @@ def _prose(text: str, environment: dict[str, Any]) -> str:
     if ">" in text:
         text = _QUOTE_MARKS.sub(lambda marks: " " * len(marks[0]), text)
     if _MAY_BE_MARKUP.search(text):
-        text = _without_markup(
-            _FOOTNOTE.sub(lambda label: OUTSIDE * len(label[0]), text), environment
-        )
+        text = _without_markup(text, environment)
     return text.replace("  \n", f" {HARD_BREAK}\n").replace("\n", SOFT_BREAK)
 
 

@@ -10,11 +10,13 @@ import numpy as np
 from jaxtyping import Int
 
 from swiftjax.batch import Arcs, Column
-from swiftjax.trees.graph import NOBODY, Edges, Forest, Words
+from swiftjax.trees.graph import NOBODY, Edges, Forest, Marks, Words
 
 _SUBJECTS = ("nsubj", "csubj")
 _UNMARKED = ("nmod:poss", "obl:agent", "acl:relcl", "advcl:relcl")
 _NEVER_SHARED = ("root", "parataxis", "list", "aux", "punct", "orphan", "reparandum")
+_CIRCUMSTANCES = "time moment day night week month year way reason place".split()
+"""In `the day we left`, the noun is no object. English leaves out the pronoun after these."""
 
 
 class _Markers(NamedTuple):
@@ -30,8 +32,9 @@ def enhanced(lengths: Int[np.ndarray, " sentences"], columns: Mapping[str, Colum
     trees = Forest(lengths, columns)
     markers = _Markers(_markers(trees, "case"), _markers(trees, "mark"), _conjunctions(trees))
     edges = _with_markers(trees, trees.edges, markers).plus(_shared_heads(trees, markers))
-    edges = edges.plus(_shared_objects(trees, edges))
-    edges = _with_subjects(trees, edges)
+    subject_gaps, other_gaps = _gaps(trees)
+    edges = edges.plus(_shared_objects(trees, edges), subject_gaps)
+    edges = _with_subjects(trees, edges).plus(other_gaps)
     return trees.as_arcs(_with_relative_clauses(trees, edges))
 
 
@@ -81,6 +84,35 @@ def _shared_heads(trees: Forest, markers: _Markers) -> Edges:
     return _with_markers(trees, lenders, markers)._replace(words=words)
 
 
+def _gaps(trees: Forest) -> tuple[Edges, Edges]:
+    """With no relative pronoun, the noun fills the role that is free: a subject's, or else another."""
+    is_relative, is_clause = trees.has_feature("PronType", "Rel"), trees.has("acl:relcl")
+    with_pronoun = trees.nearest_ancestor(np.flatnonzero(is_relative), is_clause)
+    # Under a `ccomp`, the tree does not show which clause has the gap.
+    is_clear = is_clause & ~is_relative & ~trees.has_child("ccomp") & (trees.head != NOBODY)
+    gaps = trees.edges.where(np.setdiff1d(np.flatnonzero(is_clear), with_pronoun))
+    gaps = gaps._replace(words=gaps.heads, heads=gaps.words)
+    has_subject = trees.has_child(*_SUBJECTS, "expl")[gaps.heads]
+    subjects = _in_voice(trees, gaps.where(~has_subject), _is_passive(trees), "")
+    return subjects, _as_objects_or_obliques(trees, gaps.where(has_subject))
+
+
+def _as_objects_or_obliques(trees: Forest, gaps: Edges) -> Edges:
+    """The noun is the object in `the book I want to read`, and not in `the desk I sit at`."""
+    is_verb, is_circumstance = trees.has_tag("VERB"), trees.has_lemma(gaps.words, _CIRCUMSTANCES)
+    following, verbs = trees.last_child(np.flatnonzero(trees.has("xcomp") & is_verb)), gaps.heads
+    while (goes_on := (following[verbs] != NOBODY) & ~is_circumstance).any():
+        verbs = np.where(goes_on, following[verbs], verbs)
+    stranded = trees.last_child(np.flatnonzero(trees.has("obl") & trees.has_tag("ADP")))
+    is_free = is_verb & ~trees.has_child("obj") & ~_is_passive(trees) & (stranded == NOBODY)
+    labels = np.where(is_free[verbs] & ~is_circumstance, *trees.numbers(["obj", "obl"]))
+    return Edges(gaps.words, verbs, labels)
+
+
+def _is_passive(trees: Forest) -> Marks:
+    return trees.has_child("aux:pass") | trees.has_feature("Voice", "Pass")
+
+
 def _shared_objects(trees: Forest, edges: Edges) -> Edges:
     """An object that follows all the verbs, as in `bought and ate apples`, is that of each."""
     verbs = np.flatnonzero(trees.has("conj") & ~trees.has_child("obj"))
@@ -91,7 +123,7 @@ def _shared_objects(trees: Forest, edges: Edges) -> Edges:
 def _with_subjects(trees: Forest, edges: Edges) -> Edges:
     """Hand subjects on to conjuncts and to `xcomp`s, and from those to their own."""
     lacks = ~trees.has_child(*_SUBJECTS, "expl", "orphan")
-    is_passive = trees.has_child("aux:pass") | trees.has_feature("Voice", "Pass")
+    is_passive = _is_passive(trees)
     is_command = trees.has_feature("Mood", "Imp")
     conjuncts = np.flatnonzero(trees.has("conj") & lacks & ~(is_command & ~is_command[trees.head]))
     open_clauses = edges.where(trees.are(edges.labels, "xcomp") & lacks[edges.words])
@@ -146,7 +178,9 @@ def _with_relative_clauses(trees: Forest, edges: Edges) -> Edges:
     pronouns = np.flatnonzero(trees.has_feature("PronType", "Rel"))
     is_clause = trees.has("acl", "advcl:relcl")
     clauses = trees.nearest_ancestor(pronouns, is_clause)
-    is_bound = (clauses != NOBODY) & ~trees.has_child("acl:relcl", "advcl:relcl")[pronouns]
+    # One that heads a clause, or has a clause of its own, stands for no noun further up.
+    is_free = is_clause | trees.has_child("acl:relcl", "advcl:relcl")
+    is_bound = (clauses != NOBODY) & ~is_free[pronouns]
     pronouns, nouns = pronouns[is_bound], trees.head[clauses[is_bound]]
     antecedents = np.full_like(trees.head, NOBODY)
     antecedents[pronouns] = nouns

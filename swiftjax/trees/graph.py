@@ -90,6 +90,10 @@ class Forest:
             [value in name and bool(pattern.search(name)) for name in self._feats.names],
         )
 
+    def has_lemma(self, words: Words, lemmas: Collection[str]) -> Bool[np.ndarray, " some"]:
+        spelt = self._spellings(words)
+        return _marks(spelt, [name in lemmas for name in spelt.names])[:-1]
+
     def last_child(self, words: Words) -> Words:
         """Return, for every word, the last in this list whose head it is."""
         found = np.full_like(self.head, NOBODY)

@@ -85,6 +85,7 @@ def test_only_the_prose_is_left(start, newline):
         ("# \xa0Title\n- \xa0Item", ["Title", "Item"]),
         ("---\nRuled off.\n\n---\nEnd.", ["Ruled off.", "End."]),
         ("+++\n# Settings\na = 1\n+++\nEnd.", ["End."]),
+        ("A[^a].\n[^a]: Ibid.\n\n    More.\n[^b]:\n    Last.", ["A.", "Ibid.", "More.", "Last."]),
         ("[x] is a link\n\n[x]: url", ["x is a link"]),
     ],
 )

@@ -21,7 +21,7 @@ FEATS = {
     "where": "PronType=Rel",
     "Go": "Mood=Imp",
 }
-TAGS = {"including": "VERB", "due": "ADJ"}
+TAGS = {"including": "VERB", "due": "ADJ", "read": "VERB", "hope": "VERB", "at": "ADP"}
 
 
 def graphs(*sentences):
@@ -65,6 +65,17 @@ CASES = {
     ),
     "town 0 root, in 3 case, that 4 obl, lives 1 acl:relcl": "0:root|4:obl:in 3:case 1:ref 1:acl:relcl",
     "town 0 root, where 3 advmod, lives 1 acl:relcl": "0:root|3:obl 1:ref 1:acl:relcl",
+    "book 0 root, I 3 nsubj, read 1 acl:relcl": "0:root|3:obj 3:nsubj 1:acl:relcl",
+    "book 0 root, I 3 nsubj, hope 1 acl:relcl, read 3 xcomp": (
+        "0:root|4:obj 3:nsubj|4:nsubj:xsubj 1:acl:relcl 3:xcomp"
+    ),
+    "day 0 root, I 3 nsubj, read 1 acl:relcl": "0:root|3:obl 3:nsubj 1:acl:relcl",
+    "desk 0 root, I 3 nsubj, read 1 acl:relcl, at 3 obl": "0:root|3:obl 3:nsubj 1:acl:relcl 3:obl",
+    "what 0 root, was 3 aux:pass, read 1 acl:relcl": "0:root|3:nsubj:pass 3:aux:pass 1:acl:relcl",
+    "man 0 root, I 3 nsubj, hope 1 acl:relcl, read 3 ccomp": "0:root 3:nsubj 1:acl:relcl 3:ccomp",
+    "wish 0 root, be 1 acl, king 2 xcomp, that 3 acl:relcl, he 4 nsubj": (
+        "0:root 1:acl 2:xcomp 3:acl:relcl 4:nsubj"
+    ),
     "who 2 nsubj, came 0 root": "2:nsubj 0:root",
 }
 
@@ -85,7 +96,7 @@ def test_any_tree_gives_a_graph_that_the_root_reaches():
             for n, word in enumerate(order)
         }
         sentences.append(
-            ", ".join(f"{rng.choice(['who', 'a', '1'])} {arcs[n]}" for n in sorted(arcs))
+            ", ".join(f"{rng.choice(['who', 'read', '1'])} {arcs[n]}" for n in sorted(arcs))
         )
     for sentence, graph in zip(sentences, graphs(*sentences), strict=True):
         heads = [[int(arc.partition(":")[0]) for arc in cell.split("|")] for cell in graph.split()]
