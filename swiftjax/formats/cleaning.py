@@ -40,6 +40,7 @@ _INVISIBLE = regex.compile(
     regex.V1,
 )
 _LONE_JOINERS = re.compile(r"[\u200c\u200d](?<!\S.)[\u200c\u200d]*+(?!\S)")
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;:?]*[A-Za-z]")
 _CLUSTER = regex.compile(r"\X")
 _FIRST_COMBINING = 0x300
 _SOFT_HYPHEN = 0xAD
@@ -87,6 +88,9 @@ def clean(chunks: Sequence[Chunk], keeps_words: bool = False) -> CleanText:
     kinds = (_markdown_kinds if is_markdown else _kinds)(codes)
     if "\r" in text:
         kinds[:-1][(codes[:-1] == ord("\r")) & (codes[1:] == ord("\n"))] = Gap.SPACE
+    if "\x1b" in text and not keeps_words:
+        for colour in _TERMINAL_CODE.finditer(text):
+            kinds[colour.start() : colour.end()] = _DROPPED
     if keeps_words:
         kinds[(kinds == _DROPPED) & (codes != 0xFEFF)] = _VISIBLE
     elif "\u200c" in text or "\u200d" in text:

@@ -334,3 +334,10 @@ def test_ranking_ranked_trees_again_replaces_their_ranks(parsed, tmp_path):
     parsed(tmp_path / "a.tok", "--k-best", 2, "-o", tmp_path / "b")
     assert parsed(tmp_path / "b", "--k-best", 2)[0].count("# rank") == 4
     assert not re.search("# (rank|score)", parsed(tmp_path / "b")[0])
+
+
+def test_a_terminals_colours_are_no_part_of_the_text(parser):
+    text = "\x1b[1;32mThe crew\x1b[0m left [32m] below.\x1b[K"
+    (tree,), (plain,) = map(parser.parse_text, (text, "The crew left [32m] below."))
+    assert (tree.words, tree.heads) == (plain.words, plain.heads)
+    assert [text[start:end] for start, end in tree.spans] == tree.words
