@@ -80,8 +80,13 @@ def test_one_file_goes_through_train_parse_and_sweep(mine, tmp_path, sources, fl
         assert re.search(f"needs {needs},.*--code FILE", refusal(*command))
     run("sweep", "--code", path, *SMALL, *swept.split(), "--out", out)
     (result,) = (json.loads(path.read_bytes()) for path in out.glob("results/*"))
-    first, last = result["model"]["dev_las_by_epoch"]
-    assert first < last
+    assert result["decodings"]
+    trained, in_sweep = (
+        [json.loads(line)["loss"] for line in (folder / "metrics.jsonl").read_text().splitlines()]
+        for folder in (model, *out.glob("work/*/seed0"))
+    )
+    assert trained[1] < trained[0]
+    assert in_sweep == pytest.approx(trained, rel=1e-4)
 
 
 def test_a_sweeps_names_follow_the_code_that_a_model_uses(mine, tmp_path):

@@ -58,7 +58,8 @@ class Move:
 
     @property
     def is_arc(self) -> Bool[Array, "*moves"]:
-        return (self.head != NO_WORD) & (self.dependent != NO_WORD)
+        is_own = (self.kind > NOTHING) & (self.head != NO_WORD) & (self.dependent != NO_WORD)
+        return (self.kind == LEFT_ARC) | (self.kind == RIGHT_ARC) | is_own
 
 
 def choose(index: Scalar, *moves: Move) -> Move:
