@@ -13,9 +13,8 @@ from typing import Any
 
 from swiftjax.batch import Batch, Chunk
 from swiftjax.engine.dispatch import Engine
-from swiftjax.features.registry import FEATURES
 from swiftjax.formats import order
-from swiftjax.model.registry import needs
+from swiftjax.model.registry import has_own_features
 from swiftjax.steps import Plan, Steps
 from swiftjax.support.machine import core_count
 from swiftjax.support.ordered_map import gathered, ordered_map
@@ -39,7 +38,7 @@ class Scheduler:
         self._starting, self._earlier_words = threading.Lock(), 0
         self._has_warned = False
         # A worker imports none of the user's code.
-        self._may_share = not any(need.registry is FEATURES for need in needs(engine.model.config))
+        self._may_share = not has_own_features(engine.model.config)
 
     def parse(self, chunks: Iterable[Chunk], plan: Plan, words: int) -> Generator[Any, None, None]:
         """`words` is about how many there are, or 0 if that is not known."""

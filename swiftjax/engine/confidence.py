@@ -14,6 +14,7 @@ from jaxtyping import Float, Int
 from swiftjax.batch import Batch
 from swiftjax.engine.client import GIVEN_LABEL, Asking, Client, Parses
 from swiftjax.engine.search import Search
+from swiftjax.features.given import given_by
 from swiftjax.formats.cleaning import clean_words
 from swiftjax.storage.models import Model
 from swiftjax.support.spans import Spans
@@ -108,10 +109,7 @@ def calibrate(client: Client, search: Search, trees: Sequence[Sentence]) -> Aski
     forms = Spans.of([form for tree in trees for form in tree.forms])
     model = replace(client.model, measures={})
     lookup = clean_words(forms, model.vocabulary.normal_form)
-    given = {
-        name: Spans.of([value for tree in trees for value in tree.column(name)])
-        for name in model.config.given_columns
-    }
+    given = given_by(trees, model.config.given_columns)
     batch = Batch([], np.array([*map(len, trees)]), {"lookup": lookup, **given})
     parses, beam = yield from client.predict(batch, search, rival_search(model, search))
     (heads,), (found,), rivals = parses.heads, parses.labels, _Rivals(model, batch, beam)

@@ -45,6 +45,13 @@ def given_in(batch: Batch, columns: Sequence[str]) -> dict[str, Spans]:
     return {name: clean_words(as_utf8(batch.words[name]).spans()) for name in columns}
 
 
+def given_by(trees: Sequence[Sentence], columns: Iterable[str]) -> dict[str, Spans]:
+    return {
+        name: clean_words(Spans.of([value for tree in trees for value in tree.column(name)]))
+        for name in columns
+    }
+
+
 def lacks(column: str) -> str:
     return f"this model reads each word's {column.upper()}, and the input has none"
 

@@ -131,10 +131,8 @@ def _with_code_and_entities(text: CleanText, codes: UInt32[np.ndarray, " charact
     opens = codes[marks] == ord(markdown.OPENS_CODE)
     pairs = np.flatnonzero(opens[:-1] & ~opens[1:])  # A very long paragraph may be cut inside one.
     starts, ends = (text.firsts.searchsorted(marks[pairs + side]) for side in (0, 1))
-    code, lasts = (
-        Spans(text.pieces.codes, starts, ends).take(np.flatnonzero(starts < ends)),
-        text.lasts,
-    )
+    code = Spans(text.pieces.codes, starts, ends).take(np.flatnonzero(starts < ends))
+    lasts = text.lasts
     if (is_rest := codes == ord(markdown.REST_OF_ENTITY)).any():
         others = np.append(np.flatnonzero(~is_rest), len(codes))
         lasts = others[others.searchsorted(lasts, "right")] - 1

@@ -144,9 +144,8 @@ def _note(state: Any, start: int, tokens: list[Any]) -> None:
         label_end = state.md.helpers.parseLinkLabel(state, start, True)
         edits += (start, MARKUP), (label_end, _filled(old[label_end - start :], MARKUP))
     elif old[0] == "\\":
-        edits += [(start, HARD_BREAK if last.type == "hardbreak" else DROPPED)] * (
-            last.content != old
-        )
+        if last.content != old:  # Before a letter, a backslash is itself.
+            edits.append((start, HARD_BREAK if last.type == "hardbreak" else DROPPED))
     elif old[0] == "&":
         sign = last.content if last.content.isprintable() else " " * last.content.isspace()
         edits.append((start, sign.ljust(len(old), REST_OF_ENTITY)))

@@ -80,8 +80,8 @@ def interval_over_seeds(
 ) -> list[float]:
     """Return the ends for the first system's lead in LAS, without punctuation."""
     units = _Units(first[0], False, "sentences")
-    saved = (units.errors(seeds, WRONG_ARC) for seeds in (second, first))
-    return (100 * seed_interval(next(saved), next(saved), units.sizes, are_same_models)).tolist()
+    errors, others = units.errors(first, WRONG_ARC), units.errors(second, WRONG_ARC)
+    return (100 * seed_interval(others, errors, units.sizes, are_same_models)).tolist()
 
 
 def better_and_worse(first: Sequence[Outcomes], second: Sequence[Outcomes]) -> tuple[float, float]:

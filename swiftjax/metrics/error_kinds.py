@@ -41,8 +41,8 @@ def confusions(pairs: Iterable[tuple[Sentence, Parse]], most: int) -> list[dict[
     for gold, predicted in pairs:
         for word, outcome in enumerate(judge(gold, predicted)):
             if not outcome & PUNCTUATION:
-                labels = (base_label(tree.deprels[word]) for tree in (gold, predicted))
-                counts.add_aligned(next(labels), next(labels), not outcome & WRONG_HEAD)
+                wanted, found = base_label(gold.deprels[word]), base_label(predicted.deprels[word])
+                counts.add_aligned(wanted, found, not outcome & WRONG_HEAD)
     return counts.confusions(most)
 
 

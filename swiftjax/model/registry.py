@@ -31,6 +31,10 @@ def needs(config: Config) -> list[Need]:
     return [need for need in named if need.name not in need.registry.built_in]
 
 
+def has_own_features(config: Config) -> bool:
+    return any(need.registry is FEATURES for need in needs(config))
+
+
 def check_needs(config: Config, model: object) -> None:
     if missing := [need for need in needs(config) if not need.registry.find(need.name)]:
         raise SwiftjaxError(

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
-from importlib.metadata import entry_points
 from importlib.util import find_spec, module_from_spec, spec_from_loader
 from pathlib import Path
 from typing import Any
@@ -79,6 +78,8 @@ def forget_files() -> None:
 @cache
 def import_packages() -> None:
     """One that is broken must not cost the others."""
+    from importlib.metadata import entry_points  # It is a fifth of the time of `--help`.
+
     for point in entry_points(group=ENTRY_POINTS):
         top = find_spec(point.module.partition(".")[0])
         folders = map(Path, top.submodule_search_locations or ()) if top else ()

@@ -276,8 +276,10 @@ def calibration(model: Model, dev: Sequence[Sentence]) -> dict[str, Any]:
 
 
 def _finish(run: Run, model: Model, dev: Sequence[Sentence], for_sweep: bool) -> None:
-    best = replace(model, measures=model.measures | {"is_finished": True})
-    best = best if for_sweep else measured(model, dev)
+    if for_sweep:
+        best = replace(model, measures=model.measures | {"is_finished": True})
+    else:
+        best = measured(model, dev)
     with waiting("Saving the model"):
         save_model(best, run.folder)
     las = best.measures["dev"]["las"]

@@ -32,10 +32,12 @@ def enhanced(lengths: Int[np.ndarray, " sentences"], columns: Mapping[str, Colum
     trees = Forest(lengths, columns)
     markers = _Markers(_markers(trees, "case"), _markers(trees, "mark"), _conjunctions(trees))
     edges = _with_markers(trees, trees.edges, markers).plus(_shared_heads(trees, markers))
-    subject_gaps, other_gaps = _gaps(trees)
+    is_passive = trees.has_child("aux:pass") | trees.has_feature("Voice", "Pass")
+    is_relative = trees.has_feature("PronType", "Rel")
+    subject_gaps, other_gaps = _gaps(trees, is_relative, is_passive)
     edges = edges.plus(_shared_objects(trees, edges), subject_gaps)
-    edges = _with_subjects(trees, edges).plus(other_gaps)
-    return trees.as_arcs(_with_relative_clauses(trees, edges))
+    edges = _with_subjects(trees, edges, is_passive).plus(other_gaps)
+    return trees.as_arcs(_with_relative_clauses(trees, edges, is_relative))
 
 
 def _markers(trees: Forest, relation: str) -> Words:
@@ -84,33 +86,29 @@ def _shared_heads(trees: Forest, markers: _Markers) -> Edges:
     return _with_markers(trees, lenders, markers)._replace(words=words)
 
 
-def _gaps(trees: Forest) -> tuple[Edges, Edges]:
+def _gaps(trees: Forest, is_relative: Marks, is_passive: Marks) -> tuple[Edges, Edges]:
     """With no relative pronoun, the noun fills the role that is free: a subject's, or else another."""
-    is_relative, is_clause = trees.has_feature("PronType", "Rel"), trees.has("acl:relcl")
+    is_clause = trees.has("acl:relcl")
     with_pronoun = trees.nearest_ancestor(np.flatnonzero(is_relative), is_clause)
     # Under a `ccomp`, the tree does not show which clause has the gap.
     is_clear = is_clause & ~is_relative & ~trees.has_child("ccomp") & (trees.head != NOBODY)
     gaps = trees.edges.where(np.setdiff1d(np.flatnonzero(is_clear), with_pronoun))
     gaps = gaps._replace(words=gaps.heads, heads=gaps.words)
     has_subject = trees.has_child(*_SUBJECTS, "expl")[gaps.heads]
-    subjects = _in_voice(trees, gaps.where(~has_subject), _is_passive(trees), "")
-    return subjects, _as_objects_or_obliques(trees, gaps.where(has_subject))
+    subjects = _in_voice(trees, gaps.where(~has_subject), is_passive, "")
+    return subjects, _as_objects_or_obliques(trees, gaps.where(has_subject), is_passive)
 
 
-def _as_objects_or_obliques(trees: Forest, gaps: Edges) -> Edges:
+def _as_objects_or_obliques(trees: Forest, gaps: Edges, is_passive: Marks) -> Edges:
     """The noun is the object in `the book I want to read`, and not in `the desk I sit at`."""
     is_verb, is_circumstance = trees.has_tag("VERB"), trees.has_lemma(gaps.words, _CIRCUMSTANCES)
     following, verbs = trees.last_child(np.flatnonzero(trees.has("xcomp") & is_verb)), gaps.heads
     while (goes_on := (following[verbs] != NOBODY) & ~is_circumstance).any():
         verbs = np.where(goes_on, following[verbs], verbs)
     stranded = trees.last_child(np.flatnonzero(trees.has("obl") & trees.has_tag("ADP")))
-    is_free = is_verb & ~trees.has_child("obj") & ~_is_passive(trees) & (stranded == NOBODY)
+    is_free = is_verb & ~trees.has_child("obj") & ~is_passive & (stranded == NOBODY)
     labels = np.where(is_free[verbs] & ~is_circumstance, *trees.numbers(["obj", "obl"]))
     return Edges(gaps.words, verbs, labels)
-
-
-def _is_passive(trees: Forest) -> Marks:
-    return trees.has_child("aux:pass") | trees.has_feature("Voice", "Pass")
 
 
 def _shared_objects(trees: Forest, edges: Edges) -> Edges:
@@ -120,10 +118,9 @@ def _shared_objects(trees: Forest, edges: Edges) -> Edges:
     return objects.where(objects.words > objects.heads)
 
 
-def _with_subjects(trees: Forest, edges: Edges) -> Edges:
+def _with_subjects(trees: Forest, edges: Edges, is_passive: Marks) -> Edges:
     """Hand subjects on to conjuncts and to `xcomp`s, and from those to their own."""
     lacks = ~trees.has_child(*_SUBJECTS, "expl", "orphan")
-    is_passive = _is_passive(trees)
     is_command = trees.has_feature("Mood", "Imp")
     conjuncts = np.flatnonzero(trees.has("conj") & lacks & ~(is_command & ~is_command[trees.head]))
     open_clauses = edges.where(trees.are(edges.labels, "xcomp") & lacks[edges.words])
@@ -139,9 +136,7 @@ def _with_subjects(trees: Forest, edges: Edges) -> Edges:
     return edges
 
 
-def _shared_subjects(
-    trees: Forest, subjects: Edges, conjuncts: Words, is_passive: np.ndarray
-) -> Edges:
+def _shared_subjects(trees: Forest, subjects: Edges, conjuncts: Words, is_passive: Marks) -> Edges:
     """A conjunct with no subject has the first one's, in its own voice."""
     shared = subjects.moved(trees.head[conjuncts], conjuncts)
     is_outer = trees.are(shared.labels, "nsubj:outer", "csubj:outer")
@@ -150,7 +145,7 @@ def _shared_subjects(
 
 
 def _controlled_by_objects(
-    trees: Forest, edges: Edges, clauses: Edges, is_passive: np.ndarray
+    trees: Forest, edges: Edges, clauses: Edges, is_passive: Marks
 ) -> tuple[Edges, Edges]:
     """An `xcomp` has its head's object for a subject, if there is one. Return the others too."""
     objects = edges.where(trees.are(edges.labels, "obj", "iobj"))
@@ -162,20 +157,20 @@ def _controlled_by_objects(
     )
 
 
-def _controlled(trees: Forest, controllers: Edges, clauses: Edges, is_passive: np.ndarray) -> Edges:
+def _controlled(trees: Forest, controllers: Edges, clauses: Edges, is_passive: Marks) -> Edges:
     controllers = controllers.where(~trees.are(controllers.labels, "nsubj:outer", "csubj:outer"))
     return _in_voice(trees, controllers.moved(clauses.heads, clauses.words), is_passive, ":xsubj")
 
 
-def _in_voice(trees: Forest, subjects: Edges, is_passive: np.ndarray, ending: str) -> Edges:
+def _in_voice(trees: Forest, subjects: Edges, is_passive: Marks, ending: str) -> Edges:
     names = [kind + voice + ending for kind in _SUBJECTS for voice in ("", ":pass")]
     kinds = 2 * trees.are(subjects.labels, "csubj") + is_passive[subjects.heads]
     return subjects._replace(labels=trees.numbers(names)[kinds])
 
 
-def _with_relative_clauses(trees: Forest, edges: Edges) -> Edges:
+def _with_relative_clauses(trees: Forest, edges: Edges, is_relative: Marks) -> Edges:
     """The noun takes the arcs of its relative pronoun, which is left with `ref`."""
-    pronouns = np.flatnonzero(trees.has_feature("PronType", "Rel"))
+    pronouns = np.flatnonzero(is_relative)
     is_clause = trees.has("acl", "advcl:relcl")
     clauses = trees.nearest_ancestor(pronouns, is_clause)
     # One that heads a clause, or has a clause of its own, stands for no noun further up.

@@ -157,10 +157,8 @@ class Forest:
             self.has_tag("VERB")[words]
             | _marks(lemmas, [name == "_" for name in lemmas.names])[:-1]
         )
-        forms, numbers = (
-            as_labels(self._columns["form"].take(words[by_form])),
-            lemmas.numbers.copy(),
-        )
+        forms = as_labels(self._columns["form"].take(words[by_form]))
+        numbers = lemmas.numbers.copy()
         numbers[by_form] = len(lemmas.names) + forms.numbers
         names = (
             name.replace("İ", "i").lower().replace(" ", "_")

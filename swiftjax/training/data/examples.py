@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from swiftjax.config import GIVEN_COLUMNS
+from swiftjax.features.given import given_by
 from swiftjax.features.vocabulary import featurizer, numbered
 from swiftjax.formats.cleaning import clean_words
 from swiftjax.storage.vocabulary import Vocabulary
@@ -74,10 +75,7 @@ def make_examples(
     for chunk in in_chunks(trees):
         lengths = np.array([len(tree) for tree in chunk])
         forms = Spans.of(_column(chunk, "forms"))
-        given = {
-            name: clean_words(Spans.of([value for tree in chunk for value in tree.column(name)]))
-            for name in given_columns
-        }
+        given = given_by(chunk, given_columns)
         slots = lookup.slots(
             forms if verbatim else clean_words(forms, vocabulary.normal_form), lengths, given
         )

@@ -11,7 +11,7 @@ from typing import Any
 from swiftjax.config import NETWORK_SETTINGS, PRESETS, SYSTEM_SETTINGS, Config, flag
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.registry import FEATURES
-from swiftjax.model.registry import ENCODERS, SCORERS, check_needs, code_checksums, needs
+from swiftjax.model.registry import ENCODERS, SCORERS, check_needs, code_checksums, has_own_features
 from swiftjax.storage.models import load_model
 from swiftjax.storage.runs import INIT, RECORD, Data, Run, Unset, check_unused
 from swiftjax.systems.registry import SYSTEMS, configured, settings_of
@@ -99,8 +99,7 @@ class Request:
             config = Config(**self._preset(on_sample=not self.data.train) | given)
         if config.encoder and self.data.vectors:
             raise SwiftjaxError("--encoder takes the place of --vectors")
-        has_own_features = any(need.registry is FEATURES for need in needs(config))
-        if config.encoder and (config.given_columns or has_own_features):
+        if config.encoder and (config.given_columns or has_own_features(config)):
             raise SwiftjaxError("--encoder reads subwords, and takes the place of --features")
         if config.given_columns:  # Raw text has no such columns.
             lemmas = config.lemmas and "lemma" not in config.given_columns
