@@ -26,8 +26,8 @@ SWEEP += " --learning-rate 0.03 --parser-layers 1 --features lower,suffix2 --epo
 
 
 EXACT = ["--precision", "float32"]
-OLDER, NEWER = "5d3d84f", "b79d93e"
-of_both = pytest.mark.parametrize("released", [OLDER, NEWER], indirect=True)
+OLDER, NEWER, NEWEST = "5d3d84f", "b79d93e", "1f4819a"
+of_each = pytest.mark.parametrize("released", [OLDER, NEWER, NEWEST], indirect=True)
 of_the_newer = pytest.mark.parametrize("released", [NEWER], indirect=True)
 
 
@@ -67,7 +67,7 @@ def test_a_model_gives_the_same_beam_parses_and_confidence(parsed, name):
     assert (trees, confidence) == (apart(expected)[0], pytest.approx(apart(expected)[1], abs=2e-3))
 
 
-@of_the_newer
+@pytest.mark.parametrize("released", [NEWER, NEWEST], indirect=True)
 def test_a_model_with_a_splitter_and_lemmas_gives_the_same_analysis(parsed):
     flags = ["--model", "models/full", "--tags", "all", *EXACT]
     assert parsed("input.conllu", *flags)[0] == Path("models/full/greedy.conllu").read_text()
@@ -88,6 +88,7 @@ def test_a_model_of_format_1_gives_the_same_parses(parsed):
         (OLDER, "easy-first", 3974817417),
         (OLDER, "encoded", 274226332),
         (NEWER, "full", 2774290032),
+        (NEWEST, "full", 2861336991),
     ],
     indirect=["released"],
 )
@@ -113,7 +114,7 @@ def test_a_model_looks_words_up_in_the_form_that_it_learnt(form):
     )
 
 
-@of_both
+@of_each
 @pytest.mark.slow
 def test_a_killed_run_ends_as_the_unbroken_one_did(capsys):
     def losses(path):
@@ -124,7 +125,7 @@ def test_a_killed_run_ends_as_the_unbroken_one_did(capsys):
     assert losses("run/metrics.jsonl") == pytest.approx(losses("unbroken-metrics.jsonl"), rel=1e-4)
 
 
-@of_both
+@of_each
 def test_the_command_that_began_a_run_still_finds_it():
     shutil.copytree("run", "runs/asw-1")
     old = Run.open(Path("run")).config
@@ -183,7 +184,7 @@ def test_a_run_goes_on_with_its_words_and_its_split_as_they_were():
     assert held == [4, 8]
 
 
-@of_both
+@of_each
 def test_a_sweep_keeps_its_results_and_its_tables(capsys):
     tables = {path: path.read_text() for path in Path("sweep/report").glob("*.csv")}
     for path in tables:
@@ -194,7 +195,7 @@ def test_a_sweep_keeps_its_results_and_its_tables(capsys):
     assert {path: path.read_text() for path in tables} == tables
 
 
-@of_both
+@of_each
 @pytest.mark.slow
 def test_a_sweep_decodes_its_model_in_a_new_way():
     (result,) = Path("sweep/results").iterdir()
