@@ -5,6 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from queue import LifoQueue
 from typing import Any
@@ -15,7 +16,7 @@ from jaxtyping import Array
 
 from swiftjax.engine.client import Arrays, Asking, DeviceRequest, Found, widest
 from swiftjax.engine.device_batch import DeviceBatch, empty_batch, gathered_batches
-from swiftjax.engine.program_cache import run_stage
+from swiftjax.engine.program_cache import run_stages
 from swiftjax.engine.search import Search, Stage, Work, check_settings
 from swiftjax.engine.tuning import BatchShape, Tuning, prefers_bfloat16, tuning_for
 from swiftjax.errors import SwiftjaxError
@@ -106,23 +107,10 @@ class Engine:
     def launch(self, batch: DeviceBatch, works: Sequence[Work], device: int = 0) -> list[Arrays]:
         """Run a batch on one of the devices. A stage that two works have runs once."""
         # This is far quicker than `device_put`. The anchor only names the device.
-        given, place = _moved(self._anchors[device], *batch), self.devices[device]
-        done: dict[Stage, Sequence[Any]] = {}
-
-        def run(work: Work, waits: bool) -> dict[str, Any]:
-            arrays = dict(zip(batch._fields, given, strict=True))
-            for stage in work.stages:
-                if stage not in done or (waits and not isinstance(done[stage][0], jax.Array)):
-                    inputs = [arrays[name] for name in stage.inputs]
-                    weights = self._weights_on(device, stage)
-                    done[stage] = run_stage(self.model, stage, weights, inputs, place, waits)
-                arrays.update(zip(stage.outputs, done[stage], strict=True))
-            return arrays
-
-        for work in works:  # Start every compile before waiting for any.
-            run(work, waits=False)
-        results = [(work.outputs, run(work, waits=True)) for work in works]
-        return [{name: np.asarray(arrays[name]) for name in names} for names, arrays in results]
+        moved = _moved(self._anchors[device], *batch)
+        inputs = dict(zip(batch._fields, moved, strict=True))
+        weights_of = partial(self._weights_on, device)
+        return run_stages(self.model, works, weights_of, inputs, self.devices[device])
 
     def _weights_on(self, device: int, stage: Stage) -> dict[str, Array]:
         with self._placing:

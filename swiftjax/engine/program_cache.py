@@ -6,7 +6,7 @@ than all the rest of a start.
 
 import hashlib
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import cache, lru_cache
@@ -19,7 +19,7 @@ import jax.extend.backend
 import numpy as np
 from jaxtyping import Array
 
-from swiftjax.engine.search import Stage
+from swiftjax.engine.search import Stage, Work
 from swiftjax.engine.tuning import cpu_options, is_large
 from swiftjax.model.registry import own_parts
 from swiftjax.storage.models import Model
@@ -30,7 +30,36 @@ from swiftjax.support.waiting import waiting
 _finding = threading.Lock()
 
 
-def run_stage(
+def run_stages(
+    model: Model,
+    works: Sequence[Work],
+    weights_of: Callable[[Stage], dict[str, Array]],
+    inputs: Mapping[str, Array],
+    device: Any,
+) -> list[dict[str, np.ndarray]]:
+    """Run the stages of each work on one batch, and return each work's outputs by name.
+
+    The `inputs` are the batch's arrays by name. They and the weights must already be on the device.
+    A stage that two works share runs once. Programs are loaded or compiled as they are needed.
+    """
+    done: dict[Stage, Sequence[Any]] = {}
+
+    def run(work: Work, waits: bool) -> dict[str, Any]:
+        arrays: dict[str, Any] = dict(inputs)
+        for stage in work.stages:
+            if stage not in done or (waits and not isinstance(done[stage][0], jax.Array)):
+                own = [arrays[name] for name in stage.inputs]
+                done[stage] = _run_stage(model, stage, weights_of(stage), own, device, waits)
+            arrays.update(zip(stage.outputs, done[stage], strict=True))
+        return arrays
+
+    for work in works:  # Start every compile before waiting for any.
+        run(work, waits=False)
+    results = [(work.outputs, run(work, waits=True)) for work in works]
+    return [{name: np.asarray(arrays[name]) for name in names} for names, arrays in results]
+
+
+def _run_stage(
     model: Model,
     stage: Stage,
     weights: dict[str, Array],
