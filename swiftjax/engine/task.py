@@ -135,7 +135,18 @@ class Task:
         batch = batch.adding(**found | {"deprel": Labels(names, found["deprel"])})
         if not self.enhanced:
             return batch
-        return batch.adding(deps=enhanced(batch.lengths, {**batch.words, **evidence}))
+        words = {**batch.words, **evidence}
+        graph = enhanced(
+            lengths=batch.lengths,
+            heads=words["head"],
+            labels=words["deprel"],
+            forms=words["form"],
+            lemmas=words["lemma"],
+            upos=words["upos"],
+            feats=words["feats"],
+            rules=model.vocabulary.enhanced_rules,
+        )
+        return batch.adding(deps=graph)
 
 
 def _tag_columns(model: Model, tags: str | Collection[str]) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 from unicodedata import is_normalized
 
 from swiftjax.trees.agreement import Agreement
+from swiftjax.trees.enhanced import LanguageRules
 
 NO_LABEL = ""
 """Label 0, which the moves that build no arc carry."""
@@ -44,6 +45,8 @@ class Vocabulary:
     language: Language | None = None
     always_filled: dict[str, list[str]] = field(default_factory=dict)
     """For each given column that may be `_`, some forms for which it never was."""
+    enhanced_rules: LanguageRules | None = None
+    """What enhanced dependencies may assume of the language. Only the English models have any."""
 
 
 def prevailing_form(features: Mapping[str, Iterable[str]]) -> str:

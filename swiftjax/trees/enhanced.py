@@ -3,14 +3,13 @@
 No empty nodes are added, so a clause with a gap keeps its `orphan` arcs.
 """
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from jaxtyping import Int
 
-from swiftjax.batch import Arcs, Column
-from swiftjax.trees.graph import NOBODY, Edges, Forest, Marks, Words
+from swiftjax.batch import Arcs
+from swiftjax.trees.graph import NOBODY, Edges, Forest, Marks, Strings, Words
 
 _SUBJECTS = ("nsubj", "csubj")
 _UNMARKED = ("nmod:poss", "obl:agent", "acl:relcl", "advcl:relcl")
@@ -27,9 +26,27 @@ class _Markers(NamedTuple):
     conjunction: Words
 
 
-def enhanced(lengths: Int[np.ndarray, " sentences"], columns: Mapping[str, Column]) -> Arcs:
-    """The columns are `head`, `deprel`, `form`, `lemma`, `upos` and `feats`."""
-    trees = Forest(lengths, columns)
+class LanguageRules(TypedDict):
+    """What a model knows of its language's grammar, beyond what a basic tree shows."""
+
+
+def enhanced(
+    *,
+    lengths: Int[np.ndarray, " sentences"],
+    heads: Int[np.ndarray, " words"],
+    labels: Strings,
+    forms: Strings,
+    lemmas: Strings,
+    upos: Strings,
+    feats: Strings,
+    rules: LanguageRules | None,
+) -> Arcs:
+    """Return each word's arcs in the enhanced graph, for sentences that lie end to end.
+
+    `heads` are as in CoNLL-U, and a column that is not known holds `_`. `rules` are the model's
+    `vocabulary.enhanced_rules`.
+    """
+    trees = Forest(lengths, heads, labels, forms, lemmas, upos, feats)
     markers = _Markers(_markers(trees, "case"), _markers(trees, "mark"), _conjunctions(trees))
     edges = _with_markers(trees, trees.edges, markers).plus(_shared_heads(trees, markers))
     is_passive = trees.has_child("aux:pass") | trees.has_feature("Voice", "Pass")

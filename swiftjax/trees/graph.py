@@ -1,15 +1,18 @@
 """Questions about many trees at once, and lists of arcs between their words."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import regex
 from jaxtyping import Bool, Int
 
-from swiftjax.batch import Arcs, Column, Labels, as_labels
-from swiftjax.support.spans import offsets, ranges
+from swiftjax.batch import Arcs, Labels, as_labels
+from swiftjax.support.spans import Spans, offsets, ranges
+from swiftjax.support.utf8 import Utf8
 
+Strings = Labels | Spans | Utf8
+"""A column with a string for each word."""
 Words = Int[np.ndarray, " some"]
 """Places among all the words of a batch."""
 NOBODY = -1
@@ -51,11 +54,19 @@ class Forest:
     """Basic trees. A relation that is named without a subtype stands for all its subtypes too."""
 
     def __init__(
-        self, lengths: Int[np.ndarray, " sentences"], columns: Mapping[str, Column]
+        self,
+        lengths: Int[np.ndarray, " sentences"],
+        heads: Int[np.ndarray, " words"],
+        labels: Strings,
+        forms: Strings,
+        lemmas: Strings,
+        upos: Strings,
+        feats: Strings,
     ) -> None:
-        heads, labels = np.asarray(columns["head"]), as_labels(columns["deprel"])
-        self._columns, self._firsts = columns, offsets(lengths).repeat(lengths)
-        self._upos, self._feats = as_labels(columns["upos"]), as_labels(columns["feats"])
+        labels = as_labels(labels)
+        self._forms, self._lemmas = forms, lemmas
+        self._firsts = offsets(lengths).repeat(lengths)
+        self._upos, self._feats = as_labels(upos), as_labels(feats)
         self._names = {
             name: number for number, name in enumerate(dict.fromkeys(["", *labels.names]))
         }
@@ -152,12 +163,12 @@ class Forest:
 
     def _spellings(self, words: Words) -> Labels:
         """A participle, such as `including`, keeps its form, and so does a word with no lemma."""
-        lemmas = as_labels(self._columns["lemma"].take(words))
+        lemmas = as_labels(self._lemmas.take(words))
         by_form = np.flatnonzero(
             self.has_tag("VERB")[words]
             | _marks(lemmas, [name == "_" for name in lemmas.names])[:-1]
         )
-        forms = as_labels(self._columns["form"].take(words[by_form]))
+        forms = as_labels(self._forms.take(words[by_form]))
         numbers = lemmas.numbers.copy()
         numbers[by_form] = len(lemmas.names) + forms.numbers
         names = (

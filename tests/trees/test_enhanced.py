@@ -30,10 +30,11 @@ def graphs(*sentences):
     forms, heads, labels = zip(*words, strict=True)
     lemmas = [{"including": "include", "Of": "_"}.get(form, form) for form in forms]
     upos, feats = ([known.get(form, "_") for form in forms] for known in (TAGS, FEATS))
-    columns = dict(form=forms, lemma=lemmas, deprel=labels, upos=upos, feats=feats)  # noqa: C408
+    columns = dict(forms=forms, lemmas=lemmas, labels=labels, upos=upos, feats=feats)  # noqa: C408
     columns = {name: Labels.of(values) for name, values in columns.items()}
     lengths = np.array([sentence.count(", ") + 1 for sentence in sentences])
-    cells = as_utf8(enhanced(lengths, columns | {"head": np.array(heads, int)})).strings()
+    arcs = enhanced(lengths=lengths, heads=np.array(heads, int), rules=None, **columns)
+    cells = as_utf8(arcs).strings()
     return [" ".join(some) for some in np.split(np.array(cells), lengths.cumsum()[:-1])]
 
 
