@@ -18,7 +18,7 @@ from swiftjax.model.registry import has_own_features
 from swiftjax.steps import Plan, Steps
 from swiftjax.support.machine import core_count
 from swiftjax.support.ordered_map import gathered, ordered_map
-from swiftjax.support.workers import LocalRoutine, Routine, Workers, can_start_workers
+from swiftjax.support.routines import LocalRoutine, Routine, Workers, can_start_workers
 
 WORDS_FOR_WORKERS = 2**19
 """A shorter stream would not repay their start."""

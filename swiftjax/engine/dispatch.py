@@ -26,7 +26,7 @@ from swiftjax.support.allocator import keep_some_freed_memory
 from swiftjax.support.machine import core_count, is_out_of_memory
 from swiftjax.support.ordered_map import ordered_map, stop_if_abandoned
 from swiftjax.support.waiting import waiting
-from swiftjax.support.workers import LocalRoutine, Routine
+from swiftjax.support.routines import LocalRoutine, Routine
 
 log = logging.getLogger(__name__)
 _moved = jax.jit(lambda _anchor, *arrays: arrays, keep_unused=True)

@@ -1,140 +1,94 @@
-"""Generators in worker processes, and parses that use them."""
+"""Calls in worker processes."""
 
 import gc
-import json
-import logging
 import os
-import subprocess
 import sys
-from dataclasses import replace
-from pathlib import Path
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import psutil
 import pytest
-from pyarrow import parquet
 
-import swiftjax
-from swiftjax import SwiftjaxError, parse, scheduler
-from swiftjax.engine import dispatch
-from swiftjax.errors import InputError
-from swiftjax.formats.treebank import read_trees
-from swiftjax.support.workers import Workers, can_start_workers
-from tests.helpers import DATA, SAMPLE, refusal
-from tests.support import routines
-
-pytestmark = pytest.mark.skipif(not can_start_workers(), reason="workers need Linux")
-TEXT = "\n\n".join(" ".join(tree.forms) for tree in read_trees(SAMPLE))
+from swiftjax.errors import InputError, SwiftjaxError
+from swiftjax.support import workers
+from swiftjax.support.workers import Callback, Worker
+from tests.support import in_workers
 
 
-def children():
-    return [
-        child for child in psutil.Process().children() if "workers" in " ".join(child.cmdline())
-    ]
+@pytest.fixture(scope="module")
+def worker():
+    worker = Worker({"COLOUR": "red"})
+    yield worker
+    worker.close()
 
 
-@pytest.fixture(autouse=True)
-def _none_left(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    gc.collect()
+def test_a_function_runs_in_another_process_with_its_own_environment(worker):
+    assert worker.call(os.getpid) != os.getpid()
+    assert worker.call(os.getenv, "COLOUR") == "red"
+    assert worker.call(print, "This is no message.", flush=True) is None
 
 
-@pytest.fixture
-def use_workers(monkeypatch):
-    """Make even a short input several pieces. Return a function that hands those to workers."""
-    real = dispatch.tuning_for
-    monkeypatch.setattr(
-        dispatch, "tuning_for", lambda *given: replace(real(*given), piece_words=500)
-    )
-    monkeypatch.setattr(scheduler, "core_count", lambda: 2)
-    return lambda: monkeypatch.setattr(scheduler, "WORDS_FOR_WORKERS", 1)
+@pytest.mark.parametrize("size", [0, 3, 10**6])
+def test_arrays_of_any_size_and_layout_go_both_ways(worker, size):
+    array = np.arange(2 * size).reshape(size, 2)
+    for given in (array, array[:, 0], array.T):
+        found = worker.call(np.negative, given)
+        np.testing.assert_array_equal(found, -given)
+        assert found.flags.writeable
 
 
-def test_routines_take_turns_in_other_processes_with_messages_of_any_size():
-    workers = Workers(2, 10)
-    started = [workers.start(routines.summing, number) for number in range(3)]
-    assert len({routine.receive() for routine in started} - {os.getpid()}) == 2
-    for size in (3, 10**6, 0):
-        for routine in started:
-            routine.send(np.ones((size, 2))[:, 0] if size == 3 else np.ones(size))
-        assert [routine.receive().sum() for routine in started] == [n * size for n in (11, 12, 13)]
+def test_a_call_that_waits_for_its_callback_lets_others_run(worker):
+    together = threading.Barrier(3, timeout=30)
+
+    def ask(number):
+        together.wait()
+        return number + os.getpid()
+
+    with ThreadPoolExecutor(3) as pool:
+        calls = [pool.submit(worker.call, in_workers.add_answers, Callback(ask), 2) for _ in "abc"]
+    assert {call.result() for call in calls} == {(worker.call(os.getpid), 2 * os.getpid() + 1)}
 
 
-def test_errors_and_notices_come_back_and_the_worker_lives_on(caplog):
-    workers = Workers(1, None)
+def test_errors_come_back_and_the_worker_lives_on(worker):
     with pytest.raises(InputError, match="a:3: bad"):
-        workers.start(routines.failing).receive()
-    assert caplog.record_tuples == [("swiftjax.test", logging.WARNING, "Look out")]
-    assert workers.start(routines.summing, 0).receive()
+        worker.call(in_workers.fail)
+    with pytest.raises(RuntimeError, match="ValueError: <unlocked"):
+        worker.call(in_workers.fail_unpicklably)
+    with pytest.raises(TypeError, match="cannot pickle"):
+        worker.call(threading.Lock)
+    with pytest.raises(ZeroDivisionError):
+        worker.call(in_workers.add_answers, Callback(lambda number: 1 / number), 1)
+    assert worker.call(in_workers.count_running) == 0
 
 
-def test_a_worker_that_cannot_start_says_why():
-    with pytest.raises(SwiftjaxError, match=r"failed: ValueError: invalid literal"):
-        Workers(1, routines.Unreadable()).start(routines.counting).receive()
+def test_a_worker_that_cannot_start_says_why(monkeypatch):
+    monkeypatch.setattr(workers, "_PROGRAM", "import no_such_module")
+    with pytest.raises(SwiftjaxError, match="failed: ModuleNotFoundError: No module named"):
+        Worker().call(os.getpid)
 
 
-def test_an_abandoned_routine_is_let_go_and_workers_end_with_their_owner():
-    workers = Workers(1, [])
-    assert [workers.start(routines.counting).receive() for _ in range(3)] == [1, 1, 1]
-    (worker,) = children()
-    del workers
-    assert not psutil.wait_procs([worker], timeout=10)[1]
+def test_a_worker_prints_to_its_log_and_its_death_is_one_line(tmp_path):
+    worker = Worker(log=tmp_path / "log")
+    worker.call(print, "Hello", flush=True)
+    with pytest.raises(SwiftjaxError, match=r"^the worker process \d+ ended with status 3$"):
+        worker.call(os._exit, 3)
+    assert ((tmp_path / "log").read_text(), worker.is_alive) == ("Hello\n", False)
 
 
-def test_workers_give_the_output_and_the_notices_of_one_process(parsed, use_workers):
-    bad = (DATA / "spaces-for-tabs.conllu").read_text()
-    records = [json.dumps({"text": text}) for text in TEXT.split("\n\n")] * 3
-    Path("a.conllu").write_text((SAMPLE.read_text() * 2 + bad) * 2)
-    Path("b.txt").write_text(TEXT * 6)
-    Path("c.jsonl").write_text("\n".join([*records, "{", *records]))
-
-    def outputs():
-        flags = "a.conllu", "b.txt", "c.jsonl", "--on-error", "skip"
-        parsed(*flags, "-o", "out.parquet")
-        return (
-            parsed(*flags, "--offsets"),
-            parquet.read_table("out.parquet"),
-            refusal(parse, "c.jsonl"),
-        )
-
-    expected = outputs()
-    assert (f"c.jsonl:{len(records) + 1}:" in expected[2], children()) == (True, [])
-    use_workers()
-    assert outputs() == expected
+def test_a_worker_ends_with_its_owner():
+    worker = Worker()
+    process = psutil.Process(worker.call(os.getpid))
+    del worker
+    gc.collect()
+    assert not process.is_running()
 
 
-def test_a_worker_that_dies_gives_one_line_and_the_next_call_starts_anew(use_workers):
-    def texts():
-        for number in range(60):
-            if number == 30:
-                for child in children():
-                    child.kill()
-            yield TEXT
-
-    parser = swiftjax.load()
-    expected = parser.parse_text(TEXT)
-    use_workers()
-    with pytest.raises(SwiftjaxError, match=r"^the worker process \d+ was killed by SIGKILL, perh"):
-        list(parser.pipe_text(texts()))
-    assert list(parser.pipe_text(iter([TEXT] * 3))) == [expected] * 3
-
-
-@pytest.mark.slow
-def test_a_script_needs_no_guard_and_its_workers_neither_import_jax_nor_outlive_it():
-    Path("script.py").write_text("""
-import os, psutil, swiftjax, swiftjax.scheduler
-print("started")
-swiftjax.scheduler.WORDS_FOR_WORKERS, swiftjax.scheduler.core_count = 1000, lambda: 2
-parser = swiftjax.load()
-parser.parse_text("Gulls cry.")
-assert not psutil.Process().children()
-assert len(parser.table(iter(["Gulls cry."] * 400), confidence=True)) == 1200
-for child in psutil.Process().children():
-    print(child.pid, any("jaxlib" in one.path for one in child.memory_maps()), flush=True)
-os._exit(0)
-""")
-    started, *lines = subprocess.check_output([sys.executable, "script.py"], text=True).splitlines()
-    pids, have_jax = zip(*map(str.split, lines), strict=True)
-    assert (started, have_jax) == ("started", ("False", "False"))
-    left = [one for one in psutil.process_iter() if str(one.pid) in pids]
-    assert all(one.status() == "zombie" for one in psutil.wait_procs(left, timeout=3)[1])
+def test_workers_need_only_a_python_to_start(monkeypatch):
+    """conda's Python has no `os.memfd_create`, and other systems have no affinity."""
+    for name in ("memfd_create", "pread", "sched_setaffinity"):
+        monkeypatch.delattr(os, name, raising=False)
+    assert workers.can_start_workers()
+    assert Worker(cores=[0]).call(abs, -1) == 1
+    monkeypatch.setattr(sys, "executable", "/opt/frozen-program")
+    assert not workers.can_start_workers()
