@@ -1,16 +1,16 @@
-"""A parsed word's lemma: by its form and tags, then by its tree, and last by a user's lexicon."""
+"""The lemmas of parsed words: by form and tags, then by the tree, and last by a user's lexicon."""
 
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Int, UInt64
 
-from swiftjax.features.vocabulary import as_looked_up, numbered
+from swiftjax.features.vocabulary import as_looked_up
 from swiftjax.formats.cleaning import clean_strings
 from swiftjax.formats.lexicon import ANY_UPOS, read_lexicon
 from swiftjax.lemmatizer.auxiliaries import Auxiliaries, ParsedWords
 from swiftjax.lemmatizer.keys import lexicon_keys, tag_keys
-from swiftjax.lemmatizer.lexicon import Lexicon, saved_lexicon
+from swiftjax.lemmatizer.lexicon import Entries, Lexicon, saved_lexicon
 from swiftjax.lemmatizer.model import Lemmatizer
 from swiftjax.storage.models import Model, Parts
 from swiftjax.support.spans import Spans
@@ -19,49 +19,78 @@ from swiftjax.trees.agreement import role
 
 
 class Lemmas:
+    """A model's whole lemmatization step. Calling it returns a lemma for each parsed word."""
+
     def __init__(self, model: Model) -> None:
-        parts, vocabulary = model.parts, model.vocabulary
-        self._lemmatizer = Lemmatizer(parts["lemmas"])
-        self._auxiliaries = "auxiliaries" in parts and Auxiliaries(parts["auxiliaries"], vocabulary)
-        self._lexicon = "lexicon" in parts and Lexicon(parts["lexicon"])
+        saved, vocabulary = model.parts, model.vocabulary
+        self._lemmatizer = Lemmatizer(saved["lemmas"])
+        self._auxiliaries = (
+            Auxiliaries(saved["auxiliaries"], vocabulary) if "auxiliaries" in saved else None
+        )
+        self._users_lexicon = Lexicon(saved["lexicon"]) if "lexicon" in saved else None
         # UD gives the lemma of a word that was written in pieces to its first piece alone.
         is_piece = [
             role(label) == "goeswith" and bool(vocabulary.agreement) for label in vocabulary.labels
         ]
+        # The last entry is for -1, a label that was given and not predicted.
         self._is_piece = np.array([*is_piece, False])
 
     def __call__(self, words: ParsedWords) -> Spans:
         lemmas = self._lemmatizer(words.forms, words.tags)
         if self._auxiliaries:
             lemmas = self._auxiliaries(words, lemmas)
-        if len(pieces := self._is_piece[words.labels].nonzero()[0]):
+        pieces = self._is_piece[words.labels].nonzero()[0]
+        if len(pieces):
             lemmas = lemmas.replaced(pieces, Spans.of(["_"] * len(pieces)))
-        if self._lexicon:
-            found, listed = self._lexicon(_keys(typewritten(words.forms), words.tags["upos"]))
+        if self._users_lexicon:
+            found, listed = self._users_lexicon(_keys(typewritten(words.forms), words.tags["upos"]))
             places = listed.nonzero()[0]
             lemmas = lemmas.replaced(places, found.take(places).packed())
         return lemmas
 
 
 def _keys(forms: Spans, upos: Int[np.ndarray, " words"]) -> UInt64[np.ndarray, "2 words"]:
+    """Return the key of each form alone, and its key with its UPOS."""
     return lexicon_keys(forms.keys(), tag_keys({"upos": upos}, len(forms)))[:2]
 
 
 def users_lexicon(path: Path, model: Model) -> Parts:
-    """Its lines go before any that the model has. Of two for one word, the first counts.
+    """Return the arrays of a lexicon file, merged with any lexicon that the model has.
 
+    A word takes the lemma of the file's first line that fits it, or else the model's own.
     A form in lower case also stands for itself with a capital, and in capitals.
     """
-    tags, own = model.vocabulary.tags["upos"], model.parts.get("lexicon")
-    lines = [line for line in read_lexicon(path, tags) if line[1] in (*tags, ANY_UPOS)]
-    lines += [
-        (case(form), upos, lemma)
-        for form, upos, lemma in lines
-        for case in (str.capitalize, str.upper)
-        if form.islower()
+    tags = model.vocabulary.tags["upos"]
+    dotless = bool(model.parts["lemmas"]["dotless"][0])
+    lines = [
+        (spelling, upos, lemma)
+        for form, upos, lemma in read_lexicon(path, tags)
+        if upos == ANY_UPOS or upos in tags
+        for spelling in _spellings(form, dotless)
     ]
-    forms, upos, lemmas = ([line[field] for line in reversed(lines)] for field in range(3))
-    alone, tagged = _keys(Spans.of(as_looked_up(forms)), numbered(upos, tags))
-    keys = np.choose([tag == ANY_UPOS for tag in upos], [tagged, alone]).tolist()
-    entries = dict(zip(keys, clean_strings(lemmas), strict=True))
-    return {"lexicon": saved_lexicon((Lexicon(own).entries() if own else {}) | entries)}
+    forms = Spans.of(as_looked_up([form for form, _, _ in lines]))
+    lemmas = clean_strings([lemma for _, _, lemma in lines])
+    keys_alone = forms.keys()
+    every_tag = tag_keys({"upos": np.arange(len(tags))}, len(tags))
+    keys_by_tag = np.array([lexicon_keys(keys_alone, tag[:, None])[1] for tag in every_tag.T])
+
+    # Each line overwrites those of lower precedence, so the first is entered last.
+    entries: Entries = Lexicon(model.parts["lexicon"]).entries() if "lexicon" in model.parts else {}
+    for line in reversed(range(len(lines))):
+        upos = lines[line][1]
+        if upos == ANY_UPOS:
+            # A search prefers an entry with a UPOS, so those that this line overrules must go.
+            for key in keys_by_tag[:, line].tolist():
+                entries.pop(key, None)
+            entries[int(keys_alone[line])] = lemmas[line]
+        else:
+            entries[int(keys_by_tag[tags.index(upos), line])] = lemmas[line]
+    return {"lexicon": saved_lexicon(entries)}
+
+
+def _spellings(form: str, dotless: bool) -> list[str]:
+    """Return the spellings that a line's form stands for. `dotless` makes `İ` the capital of `i`."""
+    if not form.islower():
+        return [form]
+    dotted = form.replace("i", "İ") if dotless else form
+    return [form, dotted[0].title() + form[1:], dotted.upper()]

@@ -2,12 +2,18 @@
 
 import pickle
 import unicodedata
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import swiftjax
 from swiftjax import parse, train
+from swiftjax.features.vocabulary import numbered
+from swiftjax.lemmatizer.auxiliaries import ParsedWords
+from swiftjax.lemmatizer.lemmas import Lemmas, users_lexicon
 from swiftjax.storage.models import fingerprint
+from swiftjax.support.spans import Spans
 from tests.helpers import DATA, SAMPLE, refusal, words_of
 
 LINES = (
@@ -62,3 +68,47 @@ def test_training_keeps_a_lexicon_and_init_learns_the_new_lemmas(tmp_path):
         train.main([*flags, *more])
         (tree,) = swiftjax.load(tmp_path / "run").parse_text("The kine and the gulls swam.")
         assert tree.lemmas == ["the", "kow", "and", "the", "Larus", "swim", "."]
+
+
+def lemmas_with(model, folder, lexicons, words):
+    """Add each lexicon to the model in turn, and return the lemmas of words such as `saw/NOUN`."""
+    for text in lexicons:
+        (path := folder / "lexicon.tsv").write_text(text, "utf-8")
+        model = model.adding(users_lexicon(path, model))
+    forms, upos = zip(*(word.split("/") for word in words.split()), strict=True)
+    zeros = np.zeros(len(forms), int)
+    tags = {"upos": numbered(upos, model.vocabulary.tags["upos"]), "xpos": zeros, "feats": zeros}
+    parsed = ParsedWords(Spans.of(forms), tags, zeros, zeros, np.array([len(forms)]))
+    return " ".join(Lemmas(model)(parsed).strings())
+
+
+@pytest.mark.parametrize(
+    ("lexicons", "wanted"),
+    [
+        (["saw _ A\nsaw NOUN B"], "A A A"),
+        (["saw NOUN A\nsaw _ B"], "A B A"),
+        (["saw _ A\nSaw NOUN B"], "A A A"),
+        (["Saw _ A\nsaw NOUN B\nsaw VERB C"], "B C A"),
+        (["saw NOUN saved", "saw _ given"], "given given given"),
+        (["saw _ saved", "saw NOUN given"], "given saved given"),
+        (["saw _ saved", "Saw _ given"], "saved saved given"),
+    ],
+)
+def test_the_first_line_that_fits_counts_and_a_later_lexicon_goes_first(
+    parser, tmp_path, lexicons, wanted
+):
+    assert lemmas_with(parser.model, tmp_path, lexicons, "saw/NOUN saw/VERB Saw/NOUN") == wanted
+
+
+def test_a_turkish_form_stands_for_its_own_capitals(parser, tmp_path):
+    turkish = parser.model.parts["lemmas"] | {"dotless": np.array([1], np.uint8)}
+    model = parser.model.adding({"lemmas": turkish})
+    words = "İyi/ADJ İYİ/ADJ Ilık/ADJ"
+    assert lemmas_with(model, tmp_path, ["iyi _ A\nılık _ B"], words) == "A A B"
+
+
+def test_a_lexicon_may_name_only_tags_that_the_model_lacks(parser, tmp_path):
+    known = parser.model.vocabulary
+    tags = known.tags | {"upos": [tag.replace("SYM", "OWN") for tag in known.tags["upos"]]}
+    model = replace(parser.model, vocabulary=replace(known, tags=tags))
+    assert lemmas_with(model, tmp_path, ["cat SYM A"], "cat/NOUN") == "cat"
