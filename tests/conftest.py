@@ -9,7 +9,7 @@ import pytest
 import swiftjax
 from swiftjax import evaluate, parse
 from swiftjax.model.registry import ENCODERS, FEATURES, SCORERS, SYSTEMS
-from swiftjax.support.user_code import forget_files
+from swiftjax.support.user_code import unload_files
 from tests.helpers import SAMPLE, TINY, run
 
 SHARED = Path(os.environ.get("SWIFTJAX_SHARED", Path(__file__).parents[2] / "shared"))
@@ -42,8 +42,9 @@ def own_registries(monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path])
     for registry in (SYSTEMS, FEATURES, ENCODERS, SCORERS):
         monkeypatch.setattr(registry, "_things", dict(registry._things))
+        monkeypatch.setattr(registry, "_sources", dict(registry._sources))
     yield
-    forget_files()
+    unload_files()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -11,13 +11,31 @@ import swiftjax
 from swiftjax import SwiftjaxError, oracle, parse, show, sweep, systems, train
 from swiftjax.config import Config
 from swiftjax.features.lookup import feature_values
+from swiftjax.features.registry import FEATURES
 from swiftjax.formats.treebank import read_trees
-from swiftjax.model.registry import ENCODERS, SCORERS
+from swiftjax.model.registry import (
+    ALLOW_EDITS,
+    ENCODERS,
+    SCORERS,
+    check_code_is_unchanged,
+    code_record,
+)
 from swiftjax.storage.models import save_model
-from swiftjax.support.user_code import forget_files, import_files
+from swiftjax.support.user_code import import_files
 from swiftjax.sweeps.grid import plan
 from swiftjax.training.initial_model import new_model
-from tests.helpers import DATA, SAMPLE, documented, is_tree, random_model, refusal, run, words_of
+from tests.helpers import (
+    DATA,
+    ROOT,
+    SAMPLE,
+    documented,
+    is_tree,
+    python,
+    random_model,
+    refusal,
+    run,
+    words_of,
+)
 
 pytestmark = pytest.mark.usefixtures("quick_compiles", "own_registries")
 SMALL = ["--hidden-size", 8, "--embedding-size", 8, "--dense-size", 8, "--epochs", 2]
@@ -106,10 +124,9 @@ def test_a_sweeps_names_follow_the_code_that_a_model_uses(mine, tmp_path):
     second = names(path)
     third = names(mine(source, "# An edit."))
     assert (second[0], third[0], len({first, second[1], third[1]})) == (plain, plain, 3)
-    forget_files()
-    swiftjax.features.register("size", str.upper)
-    flags = ["--features", "lower,size", "--out", tmp_path / "out"]
-    assert "workers cannot see the feature 'size'" in refusal(sweep, *flags)
+    swiftjax.features.register("upper", str.upper)
+    flags = ["--features", "lower,upper", "--out", tmp_path / "out"]
+    assert "workers cannot see the feature 'upper'" in refusal(sweep, *flags)
 
 
 def test_a_parse_follows_an_edit_of_its_scorer(mine, tmp_path, parsed):
@@ -127,6 +144,54 @@ def test_a_parse_follows_an_edit_of_its_scorer(mine, tmp_path, parsed):
 
     assert heads(systems.LEFT_ARC) == [2, 3, 4, 0]
     assert heads(systems.RIGHT_ARC) == [0, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_refused"),
+    [
+        ('"aeiou"', '"aeiouy"', True),
+        ("import letters", "import letters; letters.KEPT = 'x'", True),
+        ('"aeiou"', "(  'aeiou'  )", False),
+        ("(word):", '(word):  # A comment.\n    """A docstring."""', False),
+    ],
+)
+def test_an_edit_of_the_code_is_refused_but_not_one_of_its_layout(
+    mine, monkeypatch, old, new, is_refused
+):
+    mine("KEPT = 'a'", name="letters.py")
+    source = "import letters\n" + FEATURE
+    import_files([mine(source)])
+    config = Config(features=("lower", "vowels"))
+    measures = json.loads(json.dumps(code_record(config)))
+    import_files([mine(source.replace(old, new))])
+    if is_refused:
+        with pytest.raises(SwiftjaxError, match=r"mine\.py has changed since the feature 'vowels'"):
+            check_code_is_unchanged(config, measures, "model")
+        monkeypatch.setenv(ALLOW_EDITS, "1")
+    check_code_is_unchanged(config, measures, "model")
+
+
+def test_an_edit_is_refused_in_a_module_that_the_program_imports_itself(mine, tmp_path):
+    mine("KEPT = 'a'", name="letters.py")
+    import_files([mine("import letters", FEATURE)])
+    measures = code_record(Config(features=("lower", "vowels")))
+    mine("KEPT = 'b'", name="letters.py")
+    script = f"""
+import mine
+from swiftjax.config import Config
+from swiftjax.model.registry import check_code_is_unchanged
+try:
+    check_code_is_unchanged(Config(features=("lower", "vowels")), {measures}, "model")
+except ValueError as error:
+    print(error)
+"""
+    assert "mine.py has changed" in python(script, PYTHONPATH=f"{tmp_path}{os.pathsep}{ROOT}")
+
+
+def test_a_name_goes_with_the_line_that_registered_it(mine):
+    import_files([mine(FEATURE)])
+    import_files([mine(FEATURE.replace('register("vowels"', 'register("other"'))])
+    assert (FEATURES.find("vowels"), FEATURES.find("other")) == (None, "other")
 
 
 def test_a_system_names_its_own_moves(mine, capsys):

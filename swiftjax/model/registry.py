@@ -1,7 +1,10 @@
-"""Encoders and scorers by name, and all that a model needs of a user's code. This imports no Flax."""
+"""Encoders and scorers by name, and what a model needs of a user's code. This imports no Flax."""
 
-from collections.abc import Callable
+import inspect
+import os
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from swiftjax.config import ARCHITECTURES, SCORER_NAMES, Config
@@ -14,8 +17,16 @@ from swiftjax.systems.registry import SYSTEMS
 ENCODERS = Registry[Callable[..., Any]]("encoder", ARCHITECTURES)
 SCORERS = Registry[Callable[..., Any]]("scorer", SCORER_NAMES)
 
+ALLOW_EDITS = "SWIFTJAX_ALLOW_EDITED_CODE"
+"""The environment variable that lets a model parse with code other than it was trained with."""
+
+_TRAINED_WITH = "code"
+"""The key in a model's measures for the files that it was trained with."""
+
 
 class Need(NamedTuple):
+    """A system, feature, encoder or scorer that a model names, and that a user's code must provide."""
+
     registry: Registry[Any]
     name: str
 
@@ -24,18 +35,21 @@ class Need(NamedTuple):
 
 
 def needs(config: Config) -> list[Need]:
-    """List what is not built in. A system of control parameters is saved whole, and needs nothing."""
+    """Return the components that the settings name and that are not built in."""
     named = [Need(FEATURES, name) for name in config.features]
     named += [Need(ENCODERS, config.architecture), Need(SCORERS, config.scorer)]
-    named += [] if config.moves else [Need(SYSTEMS, config.system)]
+    if not config.moves:  # A system of control parameters is saved whole.
+        named.append(Need(SYSTEMS, config.system))
     return [need for need in named if need.name not in need.registry.built_in]
 
 
 def has_own_features(config: Config) -> bool:
+    """Tell whether a model reads a word feature that a user has defined."""
     return any(need.registry is FEATURES for need in needs(config))
 
 
 def check_needs(config: Config, model: object) -> None:
+    """Refuse a model that needs code which has not been imported. `model` names it in the message."""
     if missing := [need for need in needs(config) if not need.registry.find(need.name)]:
         raise SwiftjaxError(
             f"{model}: it needs {' and '.join(map(str, missing))}, and holds no code; "
@@ -53,11 +67,51 @@ def own_parts(config: Config) -> tuple[Any, ...]:
 
 
 def own_code(config: Config) -> list[Code]:
+    """Return the files and packages that registered a model's components."""
     sources = (need.registry.source(need.name) for need in needs(config))
     return [*dict.fromkeys(filter(None, sources))]
 
 
 def code_checksums(config: Config) -> dict[str, list[str]]:
-    """Empty unless there is any, since the names of a sweep's results hash the keys too."""
+    """Return the hashes of a model's `own_code`, for a run, a job or a sweep to record.
+
+    With no such code there is no key, since the names of a sweep's results hash the keys too.
+    """
     digests = sorted(code.digest for code in own_code(config))
     return {"code": digests} if digests else {}
+
+
+def code_record(config: Config) -> dict[str, Any]:
+    """Return the entry for a model's measures that says which `--code` files it is trained with.
+
+    Packages are left out, since their authors decide which versions suit which models.
+    """
+    files = {}
+    for need in needs(config):
+        code = need.registry.source(need.name)
+        if code and code.path:
+            files[str(need)] = {"file": code.path.name, "digest": code.syntax_digest}
+    return {_TRAINED_WITH: files} if files else {}
+
+
+def check_code_is_unchanged(config: Config, measures: Mapping[str, Any], model: object) -> None:
+    """Refuse a model whose code has been edited since `code_record`. Its weights may not suit it."""
+    if os.getenv(ALLOW_EDITS) == "1":
+        return
+    for need in needs(config):
+        record = measures.get(_TRAINED_WITH, {}).get(str(need))
+        if record is None:
+            continue
+        code = need.registry.source(need.name) or _imported_by_program(need, record["file"])
+        if code and code.path and code.syntax_digest != record["digest"]:
+            raise SwiftjaxError(
+                f"{model}: {code.path} has changed since {need} was trained with it; restore the "
+                f"file or train again, or set {ALLOW_EDITS}=1 if the edit cannot affect this model"
+            )
+
+
+def _imported_by_program(need: Need, file_name: str) -> Code | None:
+    """Return the file of this name, if a Python program imported a component from it."""
+    module = inspect.getmodule(need.registry[need.name])
+    path = Path(getattr(module, "__file__", None) or "")
+    return Code.of_file(path) if path.name == file_name else None

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from functools import partial
 from typing import Generic, TypeVar
 
 from swiftjax.errors import SwiftjaxError
@@ -12,41 +11,54 @@ Thing = TypeVar("Thing")
 
 
 class Registry(Generic[Thing]):
-    """Names take any letter case."""
+    """A table of things by name, in which a name is found in any letter case."""
 
     def __init__(self, kind: str, built_in: Collection[str], shown: str = "") -> None:
-        """The `built_in` names are known before their code is imported, which a parse may not need."""
-        self.kind, self.built_in, self._shown = kind, tuple(built_in), shown or ", ".join(built_in)
+        """Make an empty table for one `kind` of thing, such as "scorer".
+
+        The `built_in` names are known before their code is imported, which a parse may not need.
+        `shown` replaces their list in error messages.
+        """
+        self.kind = kind
+        self.built_in = tuple(built_in)
+        self._shown = shown or ", ".join(built_in)
         self._things: dict[str, Thing] = {}
         self._sources: dict[str, Code | None] = {}
 
     def register(self, name: str, thing: Thing) -> None:
-        """Give a name, by which flags and models will find it."""
+        """Give a thing the name by which flags and models will find it."""
         if not (isinstance(name, str) and re.fullmatch(r"\w[\w-]*", name)):
             raise SwiftjaxError(f"a name takes letters, digits and hyphens, not {name!r}")
-        name, code = self._spelled(name) or name, importing_now()
-        # A notebook's cell may run again.
-        is_redefined = name in self._things and _in_main(self._things[name]) and _in_main(thing)
-        if name in self._things and not is_redefined:
-            if self._things[name] != thing:
-                one = "an" if self.kind[0] in "aeiou" else "a"
-                raise SwiftjaxError(f"there is already {one} {self.kind} called {name!r}")
-            return
-        self._things[name], self._sources[name] = thing, code
-        if code and name not in self.built_in:
-            code.undo.append(partial(self._things.pop, name, None))
+        name = self._as_registered(name) or name
+        if name not in self._things or self._is_redefinition(name, thing):
+            self._things[name] = thing
+            self._sources[name] = importing_now()
+        elif self._things[name] != thing:
+            article = "an" if self.kind[0] in "aeiou" else "a"
+            raise SwiftjaxError(f"there is already {article} {self.kind} called {name!r}")
+
+    def _is_redefinition(self, name: str, thing: Thing) -> bool:
+        """Tell whether a notebook's cell is being run again, or an edited file imported again."""
+        if name in self.built_in:
+            return False
+        old_source = self._sources[name]
+        if old_source and old_source.is_unloaded:
+            return True
+        return _in_main(self._things[name]) and _in_main(thing)
 
     def names(self) -> list[str]:
+        """Return every name, the built-in ones first."""
         import_packages()
-        return list(dict.fromkeys([*self.built_in, *self._things]))
+        return self._known()
 
     def find(self, name: str) -> str | None:
-        """Return a name as it was registered."""
-        if not self._spelled(name):
+        """Return a name as it was registered, or None if it is unknown."""
+        if not self._as_registered(name):
             import_packages()
-        return self._spelled(name)
+        return self._as_registered(name)
 
     def checked(self, name: str) -> str:
+        """Return a name as it was registered, or refuse it with a list of the known ones."""
         if found := self.find(name):
             return found
         known = ", ".join([self._shown, *self.names()[len(self.built_in) :]])
@@ -58,11 +70,16 @@ class Registry(Generic[Thing]):
         return self._things[self.checked(name)]
 
     def source(self, name: str) -> Code | None:
-        """None if the running program registered it."""
+        """Return the file or package that registered a name, or None if the running program did."""
         return self._sources[self.checked(name)]
 
-    def _spelled(self, name: str) -> str | None:
-        known = (*self.built_in, *self._things)
+    def _known(self) -> list[str]:
+        stale = {name for name, code in self._sources.items() if code and code.is_unloaded}
+        current = [name for name in self._things if name not in stale]
+        return list(dict.fromkeys([*self.built_in, *current]))
+
+    def _as_registered(self, name: str) -> str | None:
+        known = self._known()
         if name in known:
             return name
         return next((one for one in known if one.lower() == name.lower()), None)
