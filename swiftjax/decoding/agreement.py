@@ -1,6 +1,8 @@
 """Choose a word's label and its tags so that they go together."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import product
 
 import jax
 import jax.numpy as jnp
@@ -9,25 +11,40 @@ from jaxtyping import Array, Bool, Float, Int
 
 from swiftjax.model.layers import Boundaries, first_best, rows_at, sentence_ends
 from swiftjax.storage.vocabulary import Vocabulary
-from swiftjax.trees.agreement import JOINING, Agreement, role
+from swiftjax.trees.agreement import ANY, JOINING, Agreement, role
 
 _LEAST_SHARE = 1e-9
 """Keeps a label possible, since a kept arc or a once-only relation may leave no other."""
 _UNSEEN, _NEVER = -1e4, -1e3
-"""Where no tag meets both tests, it matters more that the tags fit each other."""
+"""Penalties for tags that were not seen together, and for FEATS that a role rules out.
+
+Where every tag gets one of them, it matters more that the tags fit each other.
+"""
 
 
 class Agreeing:
+    """A model's `Agreement`, as tables that constrain its scores on the device."""
+
     def __init__(self, vocabulary: Vocabulary, agreement: Agreement) -> None:
-        self._tags, self._agreement = vocabulary.tags, agreement
-        self._labels, seen = vocabulary.labels, set(map(tuple, agreement["labels"]))
-        self._roles = [role(a, b) for b in ("", *JOINING) for a in self._labels]
-        allowed = np.array([[(a, b) in seen for b in self._tags["upos"]] for a in self._roles])
-        alone = allowed[: len(self._labels)]
+        self._tags = vocabulary.tags
+        self._labels = vocabulary.labels
+        self._agreement = agreement
+        self._roles = [role(label, joined) for joined in ("", *JOINING) for label in self._labels]
+        self._upos_of_role = self._allowed_upos()
+
+    def _allowed_upos(self) -> Bool[np.ndarray, "roles tags"]:
+        pairs, tags = set(map(tuple, self._agreement["labels"])), self._tags["upos"]
+        seen = np.array(
+            [[(name, tag) in pairs or (name, ANY) in pairs for tag in tags] for name in self._roles]
+        )
+        # An unseen role falls back on its label alone, and an unseen label allows every tag.
+        alone = seen[: len(self._labels)]
         alone = np.tile(alone | ~alone.any(1, keepdims=True), (1 + len(JOINING), 1))
-        self._upos_of_role = np.where(allowed.any(1, keepdims=True), allowed, alone)
+        with_any_role = np.array([(ANY, tag) in pairs for tag in tags])
+        return np.where(seen.any(1, keepdims=True), seen, alone) | with_any_role
 
     def roles(self, labels: Int[Array, "time rows"], begins: Boundaries) -> Int[Array, "time rows"]:
+        """Return the number of each word's role, from its own label and the next word's."""
         kinds = [
             JOINING.index(name) + 1 if name in JOINING else 0 for name in map(role, self._labels)
         ]
@@ -45,45 +62,55 @@ class Agreeing:
         self, scores: Mapping[str, Float[Array, "*words tags"]], roles: Int[Array, "*words"]
     ) -> dict[str, Int[Array, "*words"]]:
         """Choose each column's tag among those that fit the role and the columns before it."""
-        fits = rows_at(_penalties(self._upos_of_role, _UNSEEN), roles)
-        best = {"upos": (upos := first_best(scores["upos"] + fits))}
-        known: list[tuple[str, ...]] = [(tag,) for tag in self._tags["upos"]]
-        chosen = upos
+        upos = first_best(scores["upos"] + rows_at(_penalties(self._upos_of_role, _UNSEEN), roles))
+        best = {"upos": upos}
+        # A prefix is the tags of the columns so far. Each word has the number of its own.
+        prefixes: list[tuple[str, ...]] = [(tag,) for tag in self._tags["upos"]]
+        prefix = upos
         for column in list(scores)[1:]:
-            names = self._tags[column]
-            longer = sorted({tuple(tags[: len(best) + 1]) for tags in self._agreement["tags"]})
-            following = _numbered([(tags[:-1], tags[-1]) for tags in longer], known, names)
-            fits = rows_at(_penalties(following > 0, _UNSEEN), chosen)
+            allowed = self._allowed_after(prefixes, column)
+            penalties = rows_at(_penalties(allowed, _UNSEEN), prefix)
             if column == "feats":
-                fits += self._role_penalties(roles, upos)
-            best[column] = first_best(scores[column] + fits)
+                penalties += self._role_penalties(roles, upos)
+            best[column] = first_best(scores[column] + penalties)
             if len(best) < len(scores):
-                chosen, known = jnp.asarray(following)[chosen, best[column]], [(), *longer]
+                numbers = (allowed.cumsum() - 1).reshape(allowed.shape)
+                prefix = jnp.asarray(numbers, jnp.int32)[prefix, best[column]]
+                tags = self._tags[column]
+                prefixes = [(*prefixes[row], tags[tag]) for row, tag in np.argwhere(allowed)]
         return best
+
+    def _allowed_after(
+        self, prefixes: Sequence[tuple[str, ...]], column: str
+    ) -> Bool[np.ndarray, "prefixes tags"]:
+        """Mark the column's tags that were seen after each prefix, or all if none was."""
+        length = len(prefixes[0])
+        numbers = {tag: number for number, tag in enumerate(self._tags[column])}
+        seen_after = defaultdict[tuple[str, ...], list[int]](list)
+        for tags in self._agreement["tags"]:
+            if tags[length] in numbers:
+                seen_after[tuple(tags[:length])].append(numbers[tags[length]])
+        allowed = np.zeros((len(prefixes), len(numbers)), bool)
+        for row, prefix in zip(allowed, prefixes, strict=True):
+            for pattern in product(*((tag, ANY) for tag in prefix)):
+                if pattern in seen_after:
+                    row[seen_after[pattern]] = True
+        return allowed | ~allowed.any(1, keepdims=True)
 
     def _role_penalties(
         self, roles: Int[Array, "*words"], upos: Int[Array, "*words"]
     ) -> Float[Array, "*words feats"]:
-        never = [((label, tag), feats) for label, tag, feats in self._agreement["never"]]
-        pairs = {pair: row for row, pair in enumerate(dict(never), 1)}
-        rows = [[pairs.get((a, b), 0) for b in self._tags["upos"]] for a in self._roles]
-        is_never = _numbered(never, [(), *pairs], self._tags["feats"]) > 0
-        return rows_at(_penalties(is_never == 0, _NEVER), jnp.array(rows, jnp.int32)[roles, upos])
-
-
-def _numbered(
-    cells: Sequence[tuple[tuple[str, ...], str]],
-    rows: Sequence[tuple[str, ...]],
-    columns: Sequence[str],
-) -> Int[np.ndarray, "rows columns"]:
-    """Number some cells of a table from 1, by the names of their rows and columns."""
-    row_of = {name: place for place, name in enumerate(rows)}
-    column_of = {name: place for place, name in enumerate(columns)}
-    table = np.zeros((len(rows), len(columns)), np.int32)
-    for number, (row, column) in enumerate(cells, 1):
-        if row in row_of and column in column_of:
-            table[row_of[row], column_of[column]] = number
-    return table
+        """Return a penalty for each FEATS that a word's role and UPOS rule out."""
+        never = self._agreement["never"]
+        pairs = dict.fromkeys((name, tag) for name, tag, _ in never)
+        row_of = {pair: row for row, pair in enumerate(pairs, 1)}  # Row 0 rules nothing out.
+        column_of = {feats: column for column, feats in enumerate(self._tags["feats"])}
+        allowed = np.ones((1 + len(row_of), len(column_of)), bool)
+        for name, tag, feats in never:
+            if feats in column_of:
+                allowed[row_of[name, tag], column_of[feats]] = False
+        rows = [[row_of.get((name, tag), 0) for tag in self._tags["upos"]] for name in self._roles]
+        return rows_at(_penalties(allowed, _NEVER), jnp.array(rows, jnp.int32)[roles, upos])
 
 
 def _penalties(allowed: Bool[np.ndarray, "rows tags"], penalty: float) -> Float[Array, "rows tags"]:

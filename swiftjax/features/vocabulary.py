@@ -16,7 +16,7 @@ from swiftjax.formats.cleaning import clean_strings, clean_words
 from swiftjax.storage.vocabulary import NO_LABEL, Vocabulary, prevailing_form
 from swiftjax.support.spans import Spans
 from swiftjax.support.typography import typewritten
-from swiftjax.trees.agreement import Companions
+from swiftjax.trees.agreement import AgreementCounts
 from swiftjax.trees.once_only import Repeats
 from swiftjax.trees.sentence import UNKNOWN_TAG, Sentence, plain
 
@@ -50,7 +50,8 @@ def build_vocabulary(
     words: Counter[str] = Counter()
     tags: dict[str, set[str]] = {column: set() for column in config.tag_columns}
     arcs: set[tuple[str, bool]] = set()
-    repeats, companions = Repeats(), Companions(config.tag_columns)
+    repeats = Repeats()
+    together = AgreementCounts(config.tag_columns)
     given = GivenValues(config.given_columns)
     for sentence in sentences:
         given.add(sentence)
@@ -61,7 +62,7 @@ def build_vocabulary(
         if config.once_only:
             repeats.add(sentence)
         if config.agreement:
-            companions.add(sentence)
+            together.add(sentence)
     if not verbatim:
         words = recounted(words, as_looked_up(list(words)))
     values = {}
@@ -90,7 +91,7 @@ def build_vocabulary(
         once_only=repeats.once_only(word_labels, once_only) if config.once_only else [],
         normal_form=prevailing_form(values) if verbatim else "NFC",
         plain_quotes=not verbatim,
-        agreement=companions.agreement(agreement) if config.agreement else None,
+        agreement=together.agreement(agreement) if config.agreement else None,
         language=None if verbatim else language_of(words),
         always_filled=given.always_filled(),
     )

@@ -22,11 +22,9 @@ from swiftjax.engine.dispatch import Engine
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.vectors import read_vectors
 from swiftjax.formats.lexicon import read_lexicon
-from swiftjax.formats.objects import as_input
-from swiftjax.metrics.attachment import Scores, score_known
+from swiftjax.metrics.attachment import Scores
 from swiftjax.model.adapters import without_base
 from swiftjax.model.registry import own_code
-from swiftjax.parser import Parser
 from swiftjax.storage import checkpoints
 from swiftjax.storage.checkpoints import Position
 from swiftjax.storage.models import WEIGHTS, Model, as_saved, load_model, save_model
@@ -38,13 +36,14 @@ from swiftjax.training.data.batches import Batches
 from swiftjax.training.data.examples import make_examples
 from swiftjax.training.data.selection import read_splits, require_columns, usable_trees
 from swiftjax.training.learner import Learner
-from swiftjax.training.parts import with_parts
 from swiftjax.training.runs import CHECKPOINT_SECONDS
 from swiftjax.training.runs.best_model import BestModel
 from swiftjax.training.runs.curves import Curves
 from swiftjax.training.runs.request import SAMPLE
 from swiftjax.training.runs.save_timer import SaveTimer
 from swiftjax.training.runs.starting_model import keep_copy, starting_model
+from swiftjax.training.scoring import column_accuracies, dev_scores
+from swiftjax.training.text_components import with_text_components
 from swiftjax.trees.sentence import Sentence
 
 _SWEEP_SECONDS = 20
@@ -146,7 +145,7 @@ def train(
             if is_first:
                 with waiting("Loading the best model"):
                     model = load_model(run.folder)
-                _finish(run, with_parts(model, run, given, dev), dev, for_sweep)
+                _finish(run, with_text_components(model, run, given, dev), dev, for_sweep)
     return run.folder
 
 
@@ -176,12 +175,6 @@ def is_finished(folder: Path) -> bool:
     with suppress(SwiftjaxError):  # A missing or damaged model is for `train` to mend, or explain.
         return not {"bfloat16_las_cost", "is_finished"}.isdisjoint(load_model(folder).measures)
     return False
-
-
-def dev_scores(model: Model, dev: Sequence[Sentence], precision: str = "float32") -> Scores:
-    parser = Parser(model, precision=precision, devices=jax.local_devices()[:1])
-    parses = parser.parse((as_input(tree, model.config.given_columns) for tree in dev), tags="upos")
-    return score_known(zip(dev, parses, strict=True))
 
 
 def _choose_devices(local_count: int) -> list[Any]:
@@ -275,10 +268,21 @@ def calibration(model: Model, dev: Sequence[Sentence]) -> dict[str, Any]:
     return engine.complete(calibrate(client, search, dev))
 
 
+@waiting("Scoring the tags and lemmas")
+def _report_columns(model: Model, dev: Sequence[Sentence]) -> None:
+    scores = [
+        f"{name.upper()} " + ("not in the dev set" if accuracy is None else f"{accuracy:.2f}")
+        for name, accuracy in column_accuracies(model, dev).items()
+    ]
+    if scores:
+        log.info(f"Dev accuracy: {', '.join(scores)}.")
+
+
 def _finish(run: Run, model: Model, dev: Sequence[Sentence], for_sweep: bool) -> None:
     if for_sweep:
         best = replace(model, measures=model.measures | {"is_finished": True})
     else:
+        _report_columns(model, dev)
         best = measured(model, dev)
     with waiting("Saving the model"):
         save_model(best, run.folder)

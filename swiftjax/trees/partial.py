@@ -1,45 +1,85 @@
 """Trees that are only partly annotated. In training, `_` means unknown."""
 
-from collections.abc import Collection
+import math
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from swiftjax.trees.kept_arcs import FREE, ConflictError, check_projective
 from swiftjax.trees.sentence import LIFT_MARK, UNKNOWN_TAG, Sentence, plain
 
 UNKNOWN_LABEL = ""
+_LEAST_CHANCE = 1e-4
+"""A sentence with no FEATS is taken as unannotated if that is less likely than this by chance."""
 
 
-def filled_columns(tree: Sentence) -> set[str]:
-    names = ("upos", "xpos", "feats", "deprels")
-    return {name for name in names if set(getattr(tree, name)) - {"_"}}
+class Coverage:
+    """What a set of trees annotates, which tells where a `_` means unknown.
 
-
-def with_unknowns(tree: Sentence, filled: Collection[str], file_has_feats: bool) -> Sentence:
-    """Mark the blanks, in those columns that the treebank has `filled` anywhere.
-
-    In FEATS, `_` also means that a word has none. It is unknown only if its UPOS or its file is blank.
+    In a column that is blank everywhere, `_` is the one value. In FEATS it may also mean that a
+    word has no features.
     """
-    new = {
-        name: [UNKNOWN_TAG if tag == "_" else tag for tag in getattr(tree, name)]
-        for name in ("upos", "xpos")
-        if name in filled
-    }
-    if "feats" in filled:
-        new["feats"] = [
-            UNKNOWN_TAG if feats == "_" and (upos == UNKNOWN_TAG or not file_has_feats) else feats
-            for feats, upos in zip(tree.feats, new.get("upos", tree.upos), strict=True)
-        ]
-    new["deprels"] = [
-        UNKNOWN_LABEL
-        if head == FREE or (plain(label) == "_" and "deprels" in filled)
-        else label.removesuffix(f"{LIFT_MARK}_" * ("deprels" in filled))
-        for head, label in zip(tree.heads, tree.deprels, strict=True)
-    ]
-    return replace(tree, **new)  # type: ignore[arg-type]
+
+    def __init__(self, trees: Iterable[Sentence] = ()) -> None:
+        self._filled: set[str] = set()
+        self._files_with_feats: set[str] = set()
+        # Words by their file and UPOS, in the sentences that have some FEATS.
+        self._words = Counter[tuple[str, str]]()
+        self._without_feats = Counter[tuple[str, str]]()
+        for tree in trees:
+            self.add(tree)
+
+    def add(self, tree: Sentence) -> None:
+        for name in ("upos", "xpos", "deprels"):
+            if name not in self._filled and set(getattr(tree, name)) - {"_"}:
+                self._filled.add(name)
+        if set(tree.feats) - {"_"}:
+            self._files_with_feats.add(tree.source)
+            keys = [(tree.source, upos) for upos in tree.upos]
+            self._words.update(keys)
+            self._without_feats.update(
+                key for key, feats in zip(keys, tree.feats, strict=True) if feats == "_"
+            )
+
+    def with_unknowns(self, tree: Sentence) -> Sentence:
+        """Return a tree with UNKNOWN_TAG and UNKNOWN_LABEL where its annotation is missing."""
+        columns: dict[str, Any] = {}
+        for name in self._filled & {"upos", "xpos"}:
+            columns[name] = [UNKNOWN_TAG if tag == "_" else tag for tag in getattr(tree, name)]
+        if self._files_with_feats:
+            lacks_feats = self._lacks_feats(tree)
+            columns["feats"] = [
+                UNKNOWN_TAG if feats == "_" and (lacks_feats or upos == UNKNOWN_TAG) else feats
+                for feats, upos in zip(tree.feats, columns.get("upos", tree.upos), strict=True)
+            ]
+        return replace(tree, deprels=list(map(self._label, tree.heads, tree.deprels)), **columns)
+
+    def _label(self, head: int, label: str) -> str:
+        if head == FREE:
+            return UNKNOWN_LABEL
+        if "deprels" not in self._filled:
+            return label
+        if plain(label) == "_":
+            return UNKNOWN_LABEL
+        return label.removesuffix(f"{LIFT_MARK}_")  # Lifted past a head whose label is unknown.
+
+    def _lacks_feats(self, tree: Sentence) -> bool:
+        """Tell whether a sentence was not annotated with FEATS, as opposed to having none."""
+        if tree.source not in self._files_with_feats:
+            return True
+        if set(tree.feats) - {"_"}:
+            return False
+        keys = ((tree.source, upos) for upos in tree.upos)
+        chance = math.prod((self._without_feats[key] + 1) / (self._words[key] + 1) for key in keys)
+        return chance < _LEAST_CHANCE
 
 
 def without_crossings(tree: Sentence) -> Sentence:
-    """Free words until a projective tree can hold the other arcs. Only a whole tree can be lifted."""
+    """Blank heads until a projective tree can hold the other arcs.
+
+    This is for partial trees, since only a whole tree can be lifted.
+    """
     heads = list(tree.heads)
     while True:
         try:

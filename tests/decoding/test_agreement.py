@@ -15,6 +15,7 @@ from swiftjax.formats.treebank import read_trees
 from swiftjax.parser import Parser
 from swiftjax.training.initial_model import new_model
 from swiftjax.trees.agreement import role
+from swiftjax.trees.partial import Coverage
 from swiftjax.trees.sentence import Sentence
 from tests.helpers import SAMPLE, as_conllu
 
@@ -77,6 +78,24 @@ def test_each_column_takes_its_best_tag_among_those_that_were_seen_so():
         ("advmod", "ADV", "_"),
         ("nsubj", "PRON", "Nom"),
     }
+
+
+@pytest.mark.parametrize("column", ["upos", "xpos", "feats", "deprels"])
+def test_a_column_that_a_file_lacks_does_not_constrain_its_others(column):
+    """A tagger that is sure of any tags that a word of that file has must get them."""
+    whole = tree_of("nsubj PRON OTHER Acc", "obj SYM NN Plur", "obl PRON PRP Polite")
+    partial = replace(whole, source="other", **{column: ["_"] * len(whole)})
+    trees = [*TREES, *[partial] * 30]
+    vocabulary = build_vocabulary(CONFIG, map(Coverage(trees).with_unknowns, trees))
+    agreeing = Agreeing(vocabulary, vocabulary.agreement)
+    scores = {
+        name: np.array([[np.equal(tags, tag) * 9.0] for tag in getattr(partial, name)])
+        for name, tags in vocabulary.tags.items()
+    }
+    labels = np.array([[vocabulary.labels.index(label)] for label in whole.deprels])
+    found = agreeing.best_tags(scores, agreeing.roles(labels, np.arange(len(whole))[:, None] == 0))
+    for name in {*TAG_COLUMNS} - {column}:
+        assert [vocabulary.tags[name][tag] for tag in found[name][:, 0]] == [*getattr(whole, name)]
 
 
 def test_what_an_earlier_model_allowed_stays_allowed():

@@ -98,7 +98,7 @@ def test_training_prints_dev_scores_and_learns_nothing_from_held_out_trees(tmp_p
     path.write_text(unicodedata.normalize("NFD", text), "utf-8")
     train.main(["--train", str(path), "--out", str(run), "--devices", "1", *SMALL.split()])
     notices = capsys.readouterr().err
-    assert "Lemmatiser: dev accuracy 100.00" in notices
+    assert "LEMMA 100.00" in notices
     assert "Splitter: dev F1 of words 100.00, sentences 100.00" in notices
     held_out = {
         unicodedata.normalize("NFC", tree.forms[1]) for tree in read_splits([path], None)[1]

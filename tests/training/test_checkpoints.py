@@ -60,6 +60,7 @@ def few_compiles(quick_compiles):
         patch.setattr(starting_model, "new_model", once_each(starting_model.new_model))
         patch.setattr(trainer, "usable_trees", once_each(trainer.usable_trees))
         patch.setattr(trainer, "calibration", lambda *_: None)
+        patch.setattr(trainer, "column_accuracies", lambda *_: {})
         yield learners
 
 

@@ -13,16 +13,21 @@ import pytest
 
 import swiftjax
 from swiftjax import SwiftjaxError, parse, train
-from swiftjax.config import Config
+from swiftjax.config import TAG_COLUMNS, Config
 from swiftjax.formats.treebank import read_trees
+from swiftjax.lemmatizer.learning import learn_lemmas
 from swiftjax.metrics.attachment import score, score_known
+from swiftjax.parser import Parser
 from swiftjax.storage.models import load_model, save_model
 from swiftjax.training.data.batches import Batches
 from swiftjax.training.data.examples import make_examples
 from swiftjax.training.data.selection import usable_trees
+from swiftjax.training.data.spools import TreeSpool
 from swiftjax.training.initial_model import new_model
 from swiftjax.training.losses.objective import Objective, batch_loss
 from swiftjax.training.numbers import Numbers
+from swiftjax.training.scoring import column_accuracies
+from swiftjax.training.text_components import with_predicted_tags
 from swiftjax.trees.partial import without_crossings
 from tests.helpers import SAMPLE, TINY, is_projective, is_tree, network_of, refusal, words_of
 
@@ -87,20 +92,15 @@ def test_a_blank_head_that_the_others_decide_costs_only_its_label():
 def test_blanks_never_enter_the_vocabulary_unless_a_column_has_nothing_else(tmp_path):
     config = Config(tag_columns=("upos", "xpos", "feats"), agreement=True, pseudo_projective=True)
 
-    def vocabulary(*columns, share, verbatim=False):
+    def vocabulary(*columns, share):
         trees = read_trees(blanked(tmp_path / "a", *columns, share=share), partial=True)
-        return new_model(
-            replace(config, **SMALL), usable_trees(config, trees, verbatim)[0]
-        ).vocabulary
+        return new_model(replace(config, **SMALL), usable_trees(config, trees)[0]).vocabulary
 
     some = vocabulary(UPOS, DEPREL, share=0.3)
     assert "_" not in {*some.tags["upos"], *some.labels}
     assert "\\t" not in json.dumps([some.tags, some.agreement])
     none = vocabulary(XPOS, DEPREL, share=1)
     assert (none.tags["xpos"], none.labels) == (["_"], ["", "_"])
-    assert (
-        "_" in vocabulary(DEPREL, share=0.3, verbatim=True).labels
-    )  # An old run goes on as it was.
 
 
 def test_feats_are_unknown_where_the_tag_or_the_whole_file_is_blank():
@@ -109,6 +109,58 @@ def test_feats_are_unknown_where_the_tag_or_the_whole_file_is_blank():
     other = replace(tree, source="other", upos="XXX", feats="___")
     found = [tree.feats for tree in usable_trees(Config(), [own, other])[0]]
     assert found == [["A=B", "_", "\t"], ["\t"] * 3]
+
+
+def test_feats_are_unknown_in_a_sentence_that_cannot_be_without_them_by_chance():
+    tree = replace(TREES[0], forms="abc", heads=[0, 1, 1], deprels=[*"rxx"], xpos="XXX")
+    full = replace(tree, upos=["VERB", "NOUN", "INTJ"], feats=["A=B", "C=D", "_"])
+    bare, plain = replace(full, feats="___"), replace(full, upos=["INTJ"] * 3, feats="___")
+    found = [tree.feats for tree in usable_trees(Config(), [bare, plain, *[full] * 200])[0]]
+    assert found[:3] == [["\t"] * 3, ["_"] * 3, full.feats]
+
+
+@pytest.fixture(scope="module")
+def tagger():
+    """An untrained model of some trees that have every column, and those trees."""
+    trees = [
+        replace(tree, xpos=[*map(str.lower, tree.upos)], feats=[f"Of={tag}" for tag in tree.upos])
+        for tree in TREES
+    ]
+    trees = [replace(tree, lemmas=tree.forms) for tree in trees]
+    return new_model(Config(tag_columns=TAG_COLUMNS, **SMALL), trees), trees
+
+
+def tags_of(model, trees, column):
+    return [getattr(tree, column) for tree in Parser(model).parse([tree.forms for tree in trees])]
+
+
+@pytest.mark.parametrize("column", TAG_COLUMNS)
+def test_lemmas_are_learnt_under_the_tags_that_a_parse_will_give(tagger, column):
+    model, (first, *others) = tagger
+    blank = replace(first, source="other", **{column: ["_"] * len(first)})
+    (predicted,) = tags_of(model, [first], column)
+    found = list(with_predicted_tags(lambda: [blank, *others], model)())
+    assert found == [replace(blank, **{column: predicted}), *others]
+
+
+def test_each_learnt_column_is_scored_on_the_words_that_have_it(tagger):
+    model, (first, second, *_) = tagger
+    model = model.adding(learn_lemmas(lambda: [first, second], model))
+    xpos, lemmas = (tags_of(model, [first], name)[0] for name in ("xpos", "lemmas"))
+    blanks = ["_"] * (len(first) - 2)
+    gold = replace(first, xpos=[xpos[0], "?", *blanks], lemmas=["?", lemmas[1], *blanks])
+    found = column_accuracies(model, [replace(gold, feats=["_"] * len(first))])
+    assert [found[name] for name in ("xpos", "feats", "lemma")] == [50, None, 50]
+
+
+def test_examples_are_read_back_without_pread(monkeypatch):
+    monkeypatch.delattr("os.pread", raising=False)  # Windows has none.
+    spool = TreeSpool()
+    spool.extend(TREES[:2])
+    spool.extend(TREES[2:3])
+    next(iter(spool))
+    spool.extend(TREES[3:])
+    assert [tree.forms for tree in spool] == [list(tree.forms) for tree in TREES]
 
 
 def test_some_projective_tree_has_the_arcs_that_stay():

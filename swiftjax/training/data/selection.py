@@ -111,7 +111,7 @@ def usable_trees(
     """
     system = checked(config)
     is_static = config.share_of_local_loss and not (config.explore or system.has_set_oracle)
-    usable = TreeSpool("lemma" in config.given_columns, verbatim)
+    usable = TreeSpool("lemma" in config.given_columns)
     paths = RowSpool[Candidates]() if is_static else None
     left_out: Counter[str] = Counter()
     labels: Counter[str] = Counter()

@@ -1,13 +1,11 @@
 """Keep the training set in temporary files, so that memory need not grow with it.
 
-They are read and not mapped, since mapped pages count as the process's own memory.
+The files are read and not mapped, since mapped pages count as the process's own memory.
 """
 
 import json
-import os
 import tempfile
 import weakref
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -18,15 +16,16 @@ from jaxtyping import Int
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support.spans import offsets, ranges
-from swiftjax.trees.partial import filled_columns, with_unknowns
+from swiftjax.trees.partial import Coverage
 from swiftjax.trees.sentence import Sentence
 
 Arrays = TypeVar("Arrays")
 PADDING = -1
+"""The number of a place in a batch that holds nothing."""
 
 
 class _File:
-    """It has no name, so even a kill leaves nothing behind."""
+    """A temporary file to append to and read from. Even a kill leaves nothing of it behind."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
@@ -36,6 +35,7 @@ class _File:
     def append(self, data: bytes) -> None:
         rest = memoryview(data)
         try:
+            self._file.seek(self.size)
             while rest:
                 rest = rest[self._file.write(rest) :]
         except OSError as error:
@@ -46,27 +46,31 @@ class _File:
         self.size += len(data)
 
     def read(self, start: int, size: int) -> bytes:
-        return os.pread(self._file.fileno(), size, start)
+        self._file.seek(start)
+        return self._file.read(size)
 
 
 class TreeSpool:
-    """Trees to go through again, with only the columns that a parser learns from."""
+    """Trees on disk, to go through many times, with only the columns that a parser learns from.
 
-    def __init__(self, keeps_lemmas: bool = False, verbatim: bool = False) -> None:
-        """`verbatim` takes `_` for a tag or a label like any other."""
-        self._file, self._count = _File(), 0
-        self._keeps_lemmas, self._verbatim = keeps_lemmas, verbatim
+    They come back with their missing annotation marked as unknown, and their labels renamed.
+    """
+
+    def __init__(self, keeps_lemmas: bool = False) -> None:
+        self._file = _File()
+        self._count = 0
         self._chunks: list[tuple[int, int]] = []
-        self._filled: dict[str, set[str]] = defaultdict(set)
+        self._coverage = Coverage()
+        self._fields = ["source", "forms", "upos", "xpos", "heads", "deprels", "feats"]
+        if keeps_lemmas:
+            self._fields.append("lemmas")
         self.renamed_labels: dict[str, str] = {}
 
     def extend(self, trees: Sequence[Sentence]) -> None:
-        columns = []
-        for t in trees:
-            self._filled[t.source] |= filled_columns(t)
-            lemmas = t.lemmas if self._keeps_lemmas else ()
-            columns.append((t.source, t.forms, t.upos, t.xpos, t.heads, t.deprels, t.feats, lemmas))
-        data = json.dumps(columns, default=list).encode()
+        for tree in trees:
+            self._coverage.add(tree)
+        rows = [[getattr(tree, name) for name in self._fields] for tree in trees]
+        data = json.dumps(rows, default=list).encode()
         self._chunks.append((self._file.size, len(data)))
         self._file.append(data)
         self._count += len(trees)
@@ -75,13 +79,12 @@ class TreeSpool:
         return self._count
 
     def __iter__(self) -> Iterator[Sentence]:
-        filled = set[str]().union(*self._filled.values())
-        for chunk in self._chunks:
-            for source, *columns, labels, feats, lemmas in json.loads(self._file.read(*chunk)):
-                labels = [self.renamed_labels.get(label, label) for label in labels]
-                tree = Sentence(source, (), *columns, labels, feats, (), lemmas)  # type: ignore[call-arg]
-                has_feats = "feats" in self._filled[source]
-                yield tree if self._verbatim else with_unknowns(tree, filled, has_feats)
+        renamed = self.renamed_labels
+        for start, size in self._chunks:
+            for row in json.loads(self._file.read(start, size)):
+                fields = dict(zip(self._fields, row, strict=True))
+                fields["deprels"] = [renamed.get(label, label) for label in fields["deprels"]]
+                yield self._coverage.with_unknowns(Sentence(lines=(), **fields))
 
 
 class RowSpool(Generic[Arrays]):

@@ -1,0 +1,127 @@
+"""Learn the components that follow the parser: the lemmatizer, and the splitter of raw text."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+from swiftjax.errors import SwiftjaxError
+from swiftjax.lemmatizer.learning import learn_lemmas
+from swiftjax.lemmatizer.lemmas import users_lexicon
+from swiftjax.metrics.f1 import F1Counts
+from swiftjax.splitter.gold_text import gold_text, has_text, paragraphs_of, written
+from swiftjax.splitter.learning import learn_splitter
+from swiftjax.splitter.variants import short_paragraphs
+from swiftjax.storage.models import Model, Parts, save_model
+from swiftjax.storage.runs import Run
+from swiftjax.support.waiting import waiting
+from swiftjax.training.data.examples import in_chunks
+from swiftjax.training.scoring import local_parser, parse_gold_words
+from swiftjax.trees.partial import Coverage
+from swiftjax.trees.sentence import MAX_WORDS, UNKNOWN_TAG, MultiwordToken, Sentence
+from swiftjax.trees.tree import Tree
+
+log = logging.getLogger(__name__)
+
+
+def with_text_components(
+    model: Model, run: Run, train: Callable[[], Iterable[Sentence]], dev: Sequence[Sentence]
+) -> Model:
+    """Return the model with the lemmatizer, lexicon and splitter that the run asks for.
+
+    Each is saved as soon as it is learnt, so that a kill costs at most one.
+    """
+
+    @waiting("Saving the model")
+    def saved(components: Parts) -> Model:
+        extended = model.adding(components)
+        save_model(extended, run.folder)
+        return extended
+
+    if run.config.lemmas and ("lemmas" not in model.parts or run.data.init):
+        with waiting("Learning the lemmas"):
+            model = saved(learn_lemmas(with_predicted_tags(train, model), model))
+    if run.data.lexicon and "lemmas" in model.parts:
+        model = saved(users_lexicon(run.data.lexicon, model))
+    elif run.data.lexicon:
+        log.warning(f"The treebank has no lemmas, so the model does not use {run.data.lexicon}.")
+    if run.config.splitter and "splitter" not in model.parts:
+        with waiting("Reading the treebank's text"):
+            paragraphs = gold_text(train)
+        if paragraphs:
+            log.info("Learning to split raw text.")
+            model = saved(learn_splitter(paragraphs, run.config.seed))
+        else:
+            log.info(
+                "The treebank has no `# text` or SpaceAfter to learn from, "
+                "so raw text will be split as English, by the bundled model's splitter."
+            )
+    if "splitter" in model.parts and any(map(has_text, dev)):
+        try:
+            _report_splitting(model, dev)
+        except SwiftjaxError as error:  # An odd dev file must not keep a run from finishing.
+            log.warning(f"The splitter has no dev scores: {error}")
+    return model
+
+
+def with_predicted_tags(
+    trees: Callable[[], Iterable[Sentence]], model: Model
+) -> Callable[[], Iterator[Sentence]]:
+    """Return a reader of the trees in which the model has filled in the unknown tags.
+
+    The lemmatizer goes by a word's form and tags. In a parse every word has all its tags, so what
+    it learnt under a blank would never be found.
+    """
+    coverage = Coverage(trees())
+    # A column that the model reads keeps its blanks in a parse too.
+    columns = [name for name in model.vocabulary.tags if name not in model.config.given_columns]
+
+    def needs_tags(tree: Sentence) -> bool:
+        if len(tree) > MAX_WORDS or set(tree.lemmas) <= {"_"}:
+            return False
+        marked = coverage.with_unknowns(tree)
+        return any(UNKNOWN_TAG in getattr(marked, name) for name in columns)
+
+    def filled(tree: Sentence, parse: Tree) -> Sentence:
+        marked = coverage.with_unknowns(tree)
+        tags: dict[str, Any] = {}
+        for name in columns:
+            pairs = zip(getattr(marked, name), getattr(parse, name), strict=True)
+            tags[name] = [predicted if gold == UNKNOWN_TAG else gold for gold, predicted in pairs]
+        return replace(tree, **tags)
+
+    def read() -> Iterator[Sentence]:
+        for chunk in in_chunks(trees()):
+            if places := [place for place, tree in enumerate(chunk) if needs_tags(tree)]:
+                parses = parse_gold_words(model, [chunk[place] for place in places])
+                for place, parse in zip(places, parses, strict=True):
+                    chunk[place] = filled(chunk[place], parse)
+            yield from chunk
+
+    return read
+
+
+@waiting("Scoring the splitter")
+def _report_splitting(model: Model, dev: Sequence[Sentence]) -> None:
+    paragraphs = short_paragraphs(paragraphs_of(dev))
+    texts = ["".join(map(written, paragraph)) for paragraph in paragraphs]
+    split = zip(texts, local_parser(model).pipe_text(texts), strict=True)
+    counts = F1Counts(punctuation=True, names=("the dev set", "its split text"))
+    counts.add(dev, [_as_sentence(text, tree) for text, trees in split for tree in trees])
+    scores = counts.scores()
+    log.info(
+        "Splitter: dev F1 of words {words_f1:.2f}, sentences {sentences:.2f}.".format(**scores)
+    )
+
+
+def _as_sentence(text: str, tree: Any) -> Sentence:
+    """Return a parse of raw text as a Sentence. Words that share a span are a multiword token."""
+    numbers = range(1, len(tree.words) + 1)
+    tokens = []
+    for (start, end), group in groupby(numbers, lambda number: tree.spans[number - 1]):
+        first, *others = group
+        if others:
+            tokens.append(MultiwordToken(first, others[-1], text[start:end]))
+    columns = tree.words, tree.upos, tree.upos, tree.heads, tree.deprels
+    return Sentence("the split text", numbers, *columns, multiword_tokens=tokens)
