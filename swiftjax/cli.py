@@ -16,19 +16,23 @@ from swiftjax.support.reporting import reporting
 from swiftjax.support.user_code import import_files
 
 Flags = dict[str, Setting]
-"""A name in capitals is a positional argument."""
+"""A command's flags, by name. A name in capitals is a positional argument."""
+_NAMING_DATA = ("model", "init", "encoder", "text_field", "id_field")
+"""The flags that name a model or data with a string that is not always a path."""
 
 
 class UsageError(Exception):
-    """Flags that do not go together."""
+    """An error for flags that do not go together."""
 
 
 class ArgumentParser(argparse.ArgumentParser):
+    """An argparse parser whose errors take one line."""
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message} (see --help)\n")
 
     def as_strings(self, argv: Any) -> list[str]:
-        """A Python program that calls `main` may give paths and numbers."""
+        """Return the arguments as strings. A Python caller may also give paths and numbers."""
         if argv is None:
             return sys.argv[1:]
         if isinstance(argv, str | bytes) or not isinstance(argv, Iterable):
@@ -45,7 +49,10 @@ class ArgumentParser(argparse.ArgumentParser):
 def command(
     name: str, about: str | None, flags: Flags, groups: dict[str, Flags] | None = None
 ) -> Callable[[Callable[[Namespace], None]], Callable[..., None]]:
-    """Make a function of the parsed flags into a `main(argv)`. `groups` are by their titles."""
+    """Return a decorator that turns a function of the parsed flags into a `main(argv)`.
+
+    `groups` has further flags, under their titles in the help.
+    """
 
     def main(run: Callable[[Namespace], None], argv: Iterable[Any] | None = None) -> None:
         # A script that abbreviated a flag would break when a later release added a similar one.
@@ -66,15 +73,64 @@ def command(
 
 
 def _with_one_file_a_flag(words: list[str]) -> list[str]:
-    """`--code` takes the .py files after it, and leaves an input that follows them alone."""
+    """Turn `--code a.py b.py` into `--code a.py --code b.py`.
+
+    So `--code` takes the .py files after it, and leaves alone an input that follows them.
+    """
     spelled: list[str] = []
     for word in words:
-        spelled += ["--code"] * (spelled[-2:-1] == ["--code"] and word.endswith(".py")) + [word]
+        if spelled[-2:-1] == ["--code"] and word.endswith(".py"):
+            spelled.append("--code")
+        spelled.append(word)
     return spelled
 
 
+class _StoreOnce(argparse.Action):
+    """Stores a flag's value, and refuses a second one that differs."""
+
+    is_given = False
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, found: Namespace, value: Any, name: str | None = None
+    ) -> None:
+        earlier = getattr(found, self.dest)
+        if self.is_given and value != earlier:
+            parser.error(f"{name} takes one value, and was given both {earlier} and {value}")
+        self.is_given = True
+        setattr(found, self.dest, value)
+
+
+class _JoinWithCommas(argparse.Action):
+    """Joins the comma-separated lists of a repeated flag."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, found: Namespace, value: Any, name: str | None = None
+    ) -> None:
+        earlier = getattr(found, self.dest)
+        setattr(found, self.dest, value if earlier is None else f"{earlier},{value}")
+
+
+def _action(name: str, setting: Setting) -> str | type[argparse.Action]:
+    """Return the argparse action of a flag, which decides what repeating it does.
+
+    A list grows, and a flag that names a file or data is refused, so that none is ever dropped.
+    For other settings the last value counts, so that a script can override its usual ones.
+    """
+    if name == "code":
+        return "append"
+    if setting.nargs in ("*", "+"):
+        return "extend"
+    if setting.metavar == "LIST":
+        return _JoinWithCommas
+    if setting.kind is Path or name in _NAMING_DATA:
+        return _StoreOnce
+    return "store"
+
+
 def add_flags(group: Any, flags: Flags) -> None:
-    for name, (kind, about, choices, default, metavar, nargs) in flags.items():
+    """Add a table of flags to an argparse parser, or to one of its groups."""
+    for name, setting in flags.items():
+        kind, about, choices, default, metavar, nargs = setting
         names = ["-o", "--output"] if name == "output" else [flag(name)]
         if kind in (bool, BooleanOptionalAction):
             group.add_argument(*names, help=about, action="store_true" if kind is bool else kind)
@@ -84,22 +140,27 @@ def add_flags(group: Any, flags: Flags) -> None:
         elif not (choices or metavar):
             metavar = {float: "X", Path: "PATH", str: "NAME"}.get(kind, "N")
         options = {"choices": choices, "default": default, "metavar": metavar, "nargs": nargs}
-        action = "append" if name == "code" else "store"
+        action = "store" if name.isupper() else _action(name, setting)
         group.add_argument(*names, action=action, type=kind, help=about, **options)
 
 
 def given(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:
+    """Return those of the named flags that the user gave, with their values."""
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
 
 def positive(text: str) -> int:
+    """Read a flag's value as a whole number above 0."""
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
 
 
 def _of_config(name: str) -> Setting:
-    """The help shows the default, but only flags that are given override a preset."""
+    """Return the flag for one of `Config`'s settings.
+
+    The help shows the default, but the flag has none, since only a given one overrides a preset.
+    """
     setting, shown = FLAGS[name], PRESETS["fast"].get(name, getattr(Config, name))
     if setting.kind is bool:
         setting, shown = setting._replace(kind=BooleanOptionalAction), "on" if shown else "off"
@@ -126,10 +187,12 @@ CLUSTER_FLAGS = {
 
 
 def import_code(arguments: Namespace) -> None:
+    """Import the user's files that `--code` names."""
     import_files(arguments.code or ())
 
 
 def join_cluster(arguments: Namespace) -> None:
+    """Connect to the other processes, if the flags ask for several."""
     by_hand = (arguments.coordinator, arguments.processes, arguments.process_id)
     if arguments.distributed or by_hand != (None, None, None):
         from swiftjax.support.cluster import join

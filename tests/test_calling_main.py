@@ -4,12 +4,13 @@ import gc
 import logging
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import pytest
 
-from swiftjax import __main__, __version__, compare, evaluate, parse
+from swiftjax import __main__, __version__, compare, evaluate, parse, sweep, train
 from swiftjax.support.files import reading
 from swiftjax.support.reporting import reporting
 from tests.helpers import SAMPLE
@@ -95,6 +96,35 @@ def test_flags_that_do_not_go_together_get_one_line(capsys):
     assert (
         capsys.readouterr().err == "swiftjax parse: give either -o or --output-dir (see --help)\n"
     )
+
+
+def flags_of(module, *words):
+    """Return a command's parsed flags, without running it."""
+    found = []
+    module.main.func(found.append, words)
+    return found[0]
+
+
+def test_a_repeated_list_flag_adds_to_its_list():
+    found = flags_of(train, "--train", "a", "--seed", 1, "--train", "b", "c", "--seed", 2)
+    assert (found.train, found.seed) == ([*map(Path, "abc")], 2)
+    assert flags_of(sweep, "--seed", 0, 1, "--seed", 2).seed == [0, 1, 2]
+    assert flags_of(parse, "--tags", "upos", "a", "--tags", "lemma").tags == "upos,lemma"
+
+
+@pytest.mark.parametrize(
+    ("module", "flag"),
+    [
+        *((train, flag) for flag in ("--dev", "--treebank", "--vectors", "--init", "--out")),
+        *((parse, flag) for flag in ("-o", "--model", "--lexicon", "--text-field")),
+        (sweep, "--treebank"),
+    ],
+)
+def test_a_flag_that_names_one_file_refuses_another(module, flag, capsys):
+    assert flags_of(module, flag, "a", flag, "a") == flags_of(module, flag, "a")
+    with pytest.raises(SystemExit, match="2"):
+        flags_of(module, flag, "a", flag, "b")
+    assert f"{flag} takes one value, and was given both a and b" in capsys.readouterr().err
 
 
 def allocate_in_python():

@@ -51,7 +51,7 @@ def test_a_worker_keeps_its_family_and_its_card_and_is_replaced_if_it_fails(tmp_
 def test_a_model_does_not_depend_on_what_ran_before_it(tmp_path, monkeypatch):
     def weights(name, *flags):
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / f"{name}-cache"))
-        run("sweep", "--train", SAMPLE, *SIZES, "--epochs", 2, "--out", tmp_path / name, *flags)
+        run("sweep", "--train", SAMPLE, *SIZES, "--out", tmp_path / name, *flags)
         configs = {
             path.parent: json.loads(path.read_bytes())["config"]
             for path in (tmp_path / name).glob("work/*/seed*/run.json")
