@@ -36,7 +36,7 @@ def core_count() -> int:
 
 
 def limit_cores(cores: int) -> None:
-    """Keep to a share of the host that the system does not enforce. Call this before JAX starts."""
+    """Cap `core_count` and XLA's threads at a number of cores. Call this before JAX starts."""
     global _core_limit
     _core_limit = cores
     os.environ["PJRT_NPROC"] = str(core_count())  # The size of XLA's thread pools.
@@ -50,6 +50,7 @@ def keep_to_cores(cores: Collection[int]) -> None:
 
 
 def processor_name() -> str:
+    """Return the processor's model name."""
     info = Path("/proc/cpuinfo")  # On Linux, `platform` knows only the architecture.
     name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     return name[1] if name else platform.processor() or platform.machine()
@@ -57,18 +58,22 @@ def processor_name() -> str:
 
 @cache
 def processor_features() -> tuple[str, ...]:
+    """Return the processor's extensions, such as `avx2`, or none where the system does not say."""
     info = Path("/proc/cpuinfo")
     flags = re.search(r"(?:flags|Features)\s*: (.*)", info.read_text()) if info.exists() else None
     return tuple(sorted(flags[1].split())) if flags else ()
 
 
 def has_bfloat16() -> bool:
+    """Tell whether the processor has instructions for products of bfloat16 matrices."""
     return not {"avx512_bf16", "amx_bf16"}.isdisjoint(processor_features())
 
 
 def memory_bytes(root: Path = Path("/")) -> int:
     """Return the installed memory, or the tightest limit of a container or of Slurm."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    import psutil  # Importing it would slow the start of commands that never ask.
+
+    limits = [psutil.virtual_memory().total]
     membership = root / "proc/self/cgroup"
     lines = membership.read_text(errors="replace") if membership.exists() else ""
     for controller, group in re.findall(r"^\d+:(memory|):/(.*)", lines, re.MULTILINE):
@@ -80,14 +85,21 @@ def memory_bytes(root: Path = Path("/")) -> int:
 
 
 def take_gpu_memory_as_needed() -> None:
-    """Or JAX takes 75% of each card as it starts, and a second process finds no room."""
+    """Turn off JAX's preallocation of GPU memory, unless the user has chosen a setting.
+
+    JAX would take 75% of each card as it starts, and leave no room for a second process.
+    """
     if not any(map(os.getenv, _GPU_MEMORY_SETTINGS)):
         os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """XLA has no type for it, and an allocation that fails in a running program has another code."""
+    """Tell whether an error says that the host or a device ran out of memory.
+
+    XLA has no type for it. Its message starts with another code if an allocation fails in a running
+    program, and the autotuner gives each of its failures on a later line.
+    """
     is_from_xla = isinstance(error, RuntimeError | ValueError) and re.match(
-        r"RESOURCE_EXHAUSTED|[A-Z_]+: .*(RESOURCE_EXHAUSTED|Out of memory)", str(error)
+        r"RESOURCE_EXHAUSTED|[A-Z_]+: .*(RESOURCE_EXHAUSTED|Out of memory)", str(error), re.DOTALL
     )
     return isinstance(error, MemoryError) or bool(is_from_xla)

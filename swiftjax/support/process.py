@@ -10,25 +10,32 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from swiftjax.support.machine import take_gpu_memory_as_needed
+from swiftjax.support.reporting import fill_closed_streams
 from swiftjax.support.temporaries import remove_drafts
 
 _is_program = False
 
 
 def run_as_program(main: Callable[[], None]) -> None:
+    """Set up the standard streams, signals and GPU memory for a command, and run it."""
     global _is_program
     _is_program = True
+    fill_closed_streams()
     _stop_on_signals()
     take_gpu_memory_as_needed()
     main()
 
 
 def is_program() -> bool:
+    """Tell whether a command is the whole process, and was not called from Python."""
     return _is_program
 
 
 def stop(status: int) -> NoReturn:
-    """End now. Unwinding would wait for compiles, for threads and for the job's other processes."""
+    """Remove unfinished files and end the process at once.
+
+    Unwinding would wait for compiles, for threads and for the job's other processes.
+    """
     try:
         remove_drafts()
     finally:

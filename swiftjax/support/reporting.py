@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import signal
 import sys
 import threading
@@ -12,6 +13,8 @@ from swiftjax.errors import SwiftjaxError
 from swiftjax.support.machine import is_out_of_memory
 from swiftjax.support.output_file import OutputFile
 from swiftjax.support.user_code import fault_in_user_code
+
+_SIGPIPE = 13  # Windows has no name for it.
 
 # Commands may run in several threads at once. The first sets the streams up, the last undoes that.
 _lock = threading.Lock()
@@ -26,7 +29,7 @@ def reporting(command: str) -> Iterator[None]:
         with _streams():
             yield
     except BrokenPipeError:
-        sys.exit(128 + 13)
+        sys.exit(128 + _SIGPIPE)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     except SwiftjaxError as error:
@@ -43,8 +46,47 @@ def reporting(command: str) -> Iterator[None]:
         sys.exit(f"{command}: out of memory" + (f" ({cause})" if cause else ""))
 
 
+def fill_closed_streams() -> None:
+    """Put a stand-in wherever standard input, output or error is closed, as by `2>&-`.
+
+    Otherwise the next file to be opened would take that descriptor, and notices would be written
+    into it. Notices are then dropped, while reading the input or writing a result is an error.
+    """
+    closed = [descriptor for descriptor in (0, 1, 2) if _is_closed(descriptor)]
+    for _ in closed:  # Each takes the lowest free number, so that no stand-in below can.
+        os.open(os.devnull, os.O_RDWR)
+    for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
+        if descriptor in closed:
+            stand_in = _stand_in(name)
+            os.dup2(stand_in, descriptor)
+            os.close(stand_in)
+        if getattr(sys, name) is None:
+            file = descriptor if descriptor in closed else _stand_in(name)
+            mode = "r" if name == "stdin" else "w"
+            setattr(sys, name, open(file, mode, errors="backslashreplace", closefd=False))  # noqa: SIM115
+
+
+def _is_closed(descriptor: int) -> bool:
+    try:
+        os.fstat(descriptor)
+    except OSError:
+        return True
+    return False
+
+
+def _stand_in(stream: str) -> int:
+    """Open the null device for standard error, and otherwise the wrong end of a pipe."""
+    if stream == "stderr":
+        return os.open(os.devnull, os.O_WRONLY)
+    read_end, write_end = os.pipe()
+    kept, other = (write_end, read_end) if stream == "stdin" else (read_end, write_end)
+    os.close(other)
+    return kept
+
+
 @contextmanager
 def logging_at(level: int, log: logging.Logger) -> Iterator[None]:
+    """Set a logger's level for the length of a block."""
     old_level = log.level
     log.setLevel(level)
     try:
@@ -55,9 +97,11 @@ def logging_at(level: int, log: logging.Logger) -> Iterator[None]:
 
 @contextmanager
 def _streams() -> Iterator[None]:
+    """Set up standard output and logging for as long as any command runs."""
     global _running
     with _lock:
         if not _running:
+            fill_closed_streams()
             _set_up_output()
             _set_up_logging()
         _running += 1
@@ -71,9 +115,10 @@ def _streams() -> Iterator[None]:
 
 
 def _set_up_output() -> None:
-    """Under PYTHONUNBUFFERED, Python's own stream drops what a short write leaves over.
+    """Replace standard output with an unbuffered stream that writes every byte or fails.
 
-    Ours holds nothing back either, so a failure comes while we can still report it.
+    A failure then comes while it can still be reported. Python's own unbuffered stream, under
+    PYTHONUNBUFFERED, drops what a short write leaves over.
     """
     buffer = getattr(sys.stdout, "buffer", None)
     if isinstance(getattr(buffer, "raw", buffer), io.FileIO):  # A notebook's, say, is no file.

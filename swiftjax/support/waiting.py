@@ -1,4 +1,8 @@
-"""On a terminal, say what a long wait is for. Nothing here imports JAX."""
+"""A status line on the terminal that says what a long wait is for. Nothing here imports JAX.
+
+tqdm draws the line, so that it shares the terminal with progress bars. It is imported only once a
+wait has grown long.
+"""
 
 import logging
 import os
@@ -9,8 +13,17 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-_QUIET_SECONDS, _SECONDS_BETWEEN_REDRAWS = 1.0, 0.1
-_ERASE_DOWNWARDS = "\r\x1b[J"
+_QUIET_SECONDS = 1.0
+_SECONDS_BETWEEN_REDRAWS = 0.1
+
+_lock = threading.RLock()
+_waits: list[tuple[str, float]] = []
+"""The description and the starting time of each wait that is under way."""
+_is_ticking = False
+_bar: Any = None
+_close_bar = ExitStack()
+_terminal_owner: int | None = os.getpid()
+"""The process that may draw. A fork leaves the terminal to its parent."""
 
 
 @contextmanager
@@ -19,115 +32,99 @@ def waiting(what: str) -> Iterator[None]:
 
     Of several such blocks, nested or in other threads, the latest is shown.
     """
+    global _is_ticking
     if not _has_terminal():
         yield
         return
-    line, wait = _line, (what, time.monotonic())
-    line.add(wait)
+    wait = what, time.monotonic()
+    with _lock:
+        _waits.append(wait)
+        if not _is_ticking:
+            threading.Thread(target=_tick, name="waiting", daemon=True).start()
+            _is_ticking = True
     try:
         yield
     finally:
-        line.remove(wait)
+        if _terminal_owner in (None, os.getpid()):  # In a fork, the lock may be held for good.
+            with _lock:
+                _waits.remove(wait)
+                if _bar is not None:  # At once, since the caller may be about to print.
+                    _draw()
 
 
 def hide_waits() -> None:
-    """Leave the terminal to another process, whose lines ours would write over."""
-    _line.is_hidden = True
+    """Show no status line, because another process of the job writes to the same terminal."""
+    global _terminal_owner
+    _terminal_owner = None
 
 
 def _has_terminal() -> bool:
     with suppress(AttributeError, ValueError):  # The stream may be None, or closed.
-        if sys.stderr.isatty() and not _line.is_hidden:
+        if sys.stderr.isatty() and _terminal_owner == os.getpid():
             from multiprocessing import parent_process
 
-            return parent_process() is None  # A worker's terminal is its parent's.
+            return parent_process() is None  # A spawned process has its parent's terminal.
     return False
 
 
-class _Line:
-    def __init__(self) -> None:
-        self.is_hidden = False
-        self._lock = threading.RLock()
-        self._waits: list[tuple[str, float]] = []
-        self._is_watched = False
-        self._bar: Any = None
-        self._undo = ExitStack()
-
-    def add(self, wait: tuple[str, float]) -> None:
-        with self._lock:
-            if not self._is_watched:
-                threading.Thread(target=self._watch, name="waiting", daemon=True).start()
-                self._is_watched = True
-            self._waits.append(wait)
-
-    def remove(self, wait: tuple[str, float]) -> None:
-        with self._lock:
-            self._waits.remove(wait)
-            if self._bar is not None:  # Now, since the caller may be about to print.
-                self._draw()
-
-    def _watch(self) -> None:
-        while True:
-            time.sleep(_SECONDS_BETWEEN_REDRAWS)
-            with self._lock:
-                if not self._waits:
-                    self._is_watched = False
-                    return
-                self._draw()
-
-    def _draw(self) -> None:
-        now = time.monotonic()
-        due = [(what, now - start) for what, start in self._waits if now - start > _QUIET_SECONDS]
-        with suppress(OSError, ValueError):  # A terminal that has gone must not stop the work.
-            if not due or self.is_hidden:
-                self._bar = None
-                self._undo.close()
+def _tick() -> None:
+    """Redraw the line until no wait is left."""
+    global _is_ticking
+    while True:
+        time.sleep(_SECONDS_BETWEEN_REDRAWS)
+        with _lock:
+            if not _waits:
+                _is_ticking = False
                 return
-            text = f"{due[-1][0]}… {int(due[-1][1])} s"
-            if self._bar is None:
-                self._bar = self._undo.enter_context(_shown(text))
-            elif text != self._bar.desc:
-                self._bar.set_description_str(text, refresh=False)
-                _redraw(self._bar)
+            _draw()
+
+
+def _draw() -> None:
+    """Show the latest of the long waits, or remove the line if there is none."""
+    global _bar
+    now = time.monotonic()
+    long = [
+        f"{what}… {int(now - start)} s" for what, start in _waits if now - start > _QUIET_SECONDS
+    ]
+    with suppress(OSError, ValueError):  # A terminal that has gone must not stop the work.
+        if not long or _terminal_owner is None:
+            _bar = None
+            _close_bar.close()
+        elif _bar is None:
+            _bar = _close_bar.enter_context(_status_bar(long[-1]))
+        elif _bar.desc != long[-1]:
+            _bar.set_description_str(long[-1])
 
 
 @contextmanager
-def _shown(text: str) -> Iterator[Any]:
+def _status_bar(text: str) -> Iterator[Any]:
+    """Open a bar that shows only its description, and that log lines are printed above."""
     import multiprocessing
 
     from tqdm import tqdm
 
     # Making tqdm's lock settles the start method, which the program may yet want to set.
     method = multiprocessing.get_start_method(allow_none=True)
-    lock = tqdm.get_lock()
+    tqdm.get_lock()
     multiprocessing.set_start_method(method, force=True)
-    stream = sys.stderr
     # A terminal may give its size as 0, and tqdm would then show nothing.
-    columns, rows = os.get_terminal_size(stream.fileno())
+    columns, rows = os.get_terminal_size(sys.stderr.fileno())
+    width = (columns or 80) - 1
     with ExitStack() as undo:
         for handler in _terminal_handlers():
-            vars(handler)["emit"] = tqdm.external_write_mode(stream)(handler.emit)
+            vars(handler)["emit"] = tqdm.external_write_mode(sys.stderr)(handler.emit)
             undo.callback(vars(handler).pop, "emit", None)
-        with lock:  # Or a log line could come between the first drawing and tqdm's note of it.
-            size: dict[str, Any] = {"ncols": (columns or 80) - 1, "nrows": rows or 24}
-            bar = tqdm(desc=text, bar_format="{desc}", leave=False, file=stream, **size)
-        try:
+        undo.callback(print, end="\r", file=sys.stderr, flush=True)  # tqdm may stop inside a line.
+        # Padding covers what a longer bar, such as a download's, has left on the line.
+        layout = f"{{desc:<{width}}}"
+        with tqdm.get_lock():  # Or a log line could come before tqdm has noted its first drawing.
+            bar = tqdm(desc=text, bar_format=layout, leave=False, ncols=width, nrows=rows or 24)
+        with bar:
             yield bar
-        finally:
-            with lock:
-                bar.close()
-                _redraw(bar)
-
-
-def _redraw(bar: Any) -> None:
-    """Draw all bars afresh. One that ends below ours, as a download's does, leaves a copy there."""
-    with bar.get_lock():
-        with bar.external_write_mode(sys.stderr):
-            bar.fp.write(_ERASE_DOWNWARDS)
-        print(end="\r", file=bar.fp, flush=True)  # tqdm may leave the cursor inside a line.
 
 
 def _terminal_handlers() -> set[logging.Handler]:
+    """Return the logging handlers that write to standard output or error."""
     logs = [logging.root, *list(logging.root.manager.loggerDict.values())]
     handlers = [handler for log in logs for handler in getattr(log, "handlers", ())]
     return {
@@ -135,14 +132,3 @@ def _terminal_handlers() -> set[logging.Handler]:
         for handler in (logging.lastResort, *handlers)
         if isinstance(handler, logging.StreamHandler) and handler.stream in (sys.stderr, sys.stdout)
     }
-
-
-def _forget_after_fork() -> None:
-    """The child has no watching thread, and the lock may be held for good."""
-    global _line
-    _line = _Line()
-    hide_waits()
-
-
-_line = _Line()
-os.register_at_fork(after_in_child=_forget_after_fork)

@@ -10,6 +10,7 @@ import pytest
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support import machine, runtime
+from swiftjax.support.accelerators import Accelerators
 from swiftjax.support.locks import locked
 from tests.helpers import python
 
@@ -95,3 +96,35 @@ def test_a_lock_that_cannot_be_taken_is_an_error(tmp_path, monkeypatch, code):
     monkeypatch.setattr("fcntl.flock", refuse)
     with pytest.raises(SwiftjaxError, match="lock: cannot lock it"), locked(tmp_path / "lock"):
         pass
+
+
+AUTOTUNING = (
+    "INTERNAL: Autotuning failed for HLO: %dot = f32[8,8] fusion(). Failed to pick best config"
+)
+FAILURES = ": All configs failed during profiling.\nFailures (1):\nEXECUTION FAILED: "
+
+
+@pytest.mark.parametrize(
+    ("failure", "expected"),
+    [("RESOURCE_EXHAUSTED: Out of memory", True), ("INTERNAL: an illegal address", False)],
+)
+def test_the_autotuner_may_run_out_of_memory(failure, expected):
+    error = jax.errors.JaxRuntimeError(AUTOTUNING + FAILURES + failure)
+    assert machine.is_out_of_memory(error) == expected
+
+
+def test_a_tpu_chip_with_two_devices_counts_once(tmp_path, monkeypatch):
+    (tmp_path / "libtpu.py").touch()
+    (tmp_path / "jax.py").write_text("""
+from types import SimpleNamespace as Fake
+def local_devices():
+    client = Fake(platform_version="PJRT C API")
+    return [
+        Fake(platform="tpu", id=n, coords=[n // 2 % 2, n // 4, 0], core_on_chip=n % 2, client=client)
+        for n in range(8)
+    ]
+""")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.delenv("JAX_PLATFORMS", raising=False)
+    assert Accelerators.here() == ("tpu", ("0", "1", "2", "3"))

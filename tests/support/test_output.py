@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from swiftjax import evaluate
-from tests.helpers import SAMPLE
+from tests.helpers import SAMPLE, command, words_of
 
 SIZE = 2**20
 COMMAND = """
@@ -77,3 +77,43 @@ def test_a_caller_keeps_its_stream_and_the_order_of_its_lines(tmp_path, monkeypa
         print("after")
     first, *scores, last = (tmp_path / "out").read_text().splitlines()
     assert (first, bool(scores), last) == ("before", True, "after")
+
+
+def in_shell(line, *arguments, **options):
+    """Run a line of the shell, in which "$@" is the arguments."""
+    shell = ["sh", "-c", line, "sh", *map(str, arguments)]
+    return subprocess.run(shell, capture_output=True, timeout=120, **options)
+
+
+@pytest.mark.parametrize("closed", ["<&-", ">&-", "2>&-", "<&- >&- 2>&-"])
+@pytest.mark.parametrize("entry", ["run_as_program(main)", "main()"])
+def test_no_file_takes_the_place_of_a_closed_stream(closed, entry, tmp_path):
+    script = f"""
+import logging, os, sys
+from swiftjax.support.process import run_as_program
+from swiftjax.support.reporting import reporting
+def main():
+    with reporting("command"), open(sys.argv[1], "w") as file:
+        os.write(2, b"from a C library")
+        logging.getLogger("swiftjax").info("a notice")
+        print(file.fileno() > 2, sys.stdin.isatty(), sys.stdout.isatty(), sys.stderr.isatty(), file=file)
+{entry}
+"""
+    result = in_shell(f'"$@" {closed}', sys.executable, "-c", script, tmp_path / "out", input=b"")
+    assert (result.returncode, (tmp_path / "out").read_text()) == (0, "True False False False\n")
+
+
+def test_a_result_for_a_closed_standard_output_is_an_error():
+    result = in_shell('"$@" >&-', *command("evaluate", SAMPLE, SAMPLE))
+    assert result.stderr == b"swiftjax evaluate: standard output: Bad file descriptor\n"
+    assert result.returncode == 1
+
+
+@pytest.mark.slow
+def test_a_parse_needs_no_standard_stream_and_no_large_file(tmp_path):
+    (tmp_path / "a.tok").write_text("Gulls cry\n")
+    parse = command("parse", tmp_path / "a.tok", "-o", tmp_path / "out")
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
+    assert in_shell('ulimit -f 1; "$@" <&- >&- 2>&-', *parse, env=environment).returncode == 0
+    assert [word["head"] for word in words_of((tmp_path / "out").read_text())[0]] == [2, 0]
+    assert not list(tmp_path.glob("cache/swiftjax/*"))

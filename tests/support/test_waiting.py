@@ -17,7 +17,7 @@ from swiftjax.support import waiting as module
 from swiftjax.support.waiting import waiting
 module._QUIET_SECONDS, module._SECONDS_BETWEEN_REDRAWS = 0.05, 0.01
 def until_shown(what):
-    while not getattr(module._line._bar, "desc", "").startswith(what):
+    while not getattr(module._bar, "desc", "").startswith(what):
         sleep(0.01)
 """
 
