@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from experiments.english.grammar import ENGLISH
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.vectors import read_vectors
 from swiftjax.features.vocabulary import build_vocabulary
@@ -30,6 +31,7 @@ def held_to(model: Model, train: Path) -> Model:
         agreement=gold.agreement,
         language=gold.language,
         plain_quotes=True,
+        enhanced_rules=ENGLISH,
     )
     return replace(model, config=config, vocabulary=vocabulary)
 

@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 from unicodedata import is_normalized
 
 from swiftjax.trees.agreement import Agreement
-from swiftjax.trees.enhanced import LanguageRules
+from swiftjax.trees.graph import LanguageRules
 
 NO_LABEL = ""
 """Label 0, which the moves that build no arc carry."""

@@ -1,33 +1,32 @@
 """Enhanced Universal Dependencies, by rules over the columns of many basic trees at once.
 
-No empty nodes are added, so a clause with a gap keeps its `orphan` arcs.
+The rules follow https://universaldependencies.org/u/overview/enhanced-syntax.html, and add no arc
+where a role is uncertain. No empty nodes are added, so an elliptical clause keeps its `orphan` arcs.
 """
 
-from typing import NamedTuple, TypedDict
+import logging
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from swiftjax.batch import Arcs
-from swiftjax.trees.graph import NOBODY, Edges, Forest, Marks, Strings, Words
+from swiftjax.trees.graph import (
+    MAX_COPIES_PER_WORD,
+    NO_WORD,
+    Edges,
+    Forest,
+    LanguageRules,
+    Mask,
+    Strings,
+    Words,
+)
+from swiftjax.trees.markers import Markers
+from swiftjax.trees.relative_clauses import SUBJECTS, RelativeClauses
 
-_SUBJECTS = ("nsubj", "csubj")
-_UNMARKED = ("nmod:poss", "obl:agent", "acl:relcl", "advcl:relcl")
 _NEVER_SHARED = ("root", "parataxis", "list", "aux", "punct", "orphan", "reparandum")
-_CIRCUMSTANCES = "time moment day night week month year way reason place".split()
-"""In `the day we left`, the noun is no object. English leaves out the pronoun after these."""
+_OUTER_SUBJECTS = ("nsubj:outer", "csubj:outer")
 
-
-class _Markers(NamedTuple):
-    """For each word."""
-
-    adposition: Words
-    subordinator: Words
-    conjunction: Words
-
-
-class LanguageRules(TypedDict):
-    """What a model knows of its language's grammar, beyond what a basic tree shows."""
+log = logging.getLogger(__name__)
 
 
 def enhanced(
@@ -46,160 +45,157 @@ def enhanced(
     `heads` are as in CoNLL-U, and a column that is not known holds `_`. `rules` are the model's
     `vocabulary.enhanced_rules`.
     """
-    trees = Forest(lengths, heads, labels, forms, lemmas, upos, feats)
-    markers = _Markers(_markers(trees, "case"), _markers(trees, "mark"), _conjunctions(trees))
-    edges = _with_markers(trees, trees.edges, markers).plus(_shared_heads(trees, markers))
+    trees = Forest(lengths, heads, labels, forms, lemmas, upos, feats, rules)
+    markers, clauses = Markers(trees), RelativeClauses(trees)
+    edges = markers.labelled(trees.edges).plus(_shared_heads(trees, markers))
+
+    auxiliaries = _shared_auxiliaries(trees)
     is_passive = trees.has_child("aux:pass") | trees.has_feature("Voice", "Pass")
-    is_relative = trees.has_feature("PronType", "Rel")
-    subject_gaps, other_gaps = _gaps(trees, is_relative, is_passive)
-    edges = edges.plus(_shared_objects(trees, edges), subject_gaps)
-    edges = _with_subjects(trees, edges, is_passive).plus(other_gaps)
-    return trees.as_arcs(_with_relative_clauses(trees, edges, is_relative))
+    is_passive[auxiliaries.heads[trees.are(auxiliaries.labels, "aux:pass")]] = True
+
+    gaps = clauses.gaps(is_passive)
+    edges = edges.where(~gaps.misplaced[edges.words])
+    edges = edges.plus(auxiliaries, _shared_objects(trees, edges), gaps.arcs)
+    edges = _with_subjects(trees, edges, is_passive, gaps.may_hide_object)
+    if trees.is_cut_short.any():
+        log.warning(
+            f"A sentence's conjuncts would share over {MAX_COPIES_PER_WORD} arcs for each of its "
+            "words, so its enhanced graph lacks some of them."
+        )
+    return trees.as_arcs(clauses.resolved(edges))
 
 
-def _markers(trees: Forest, relation: str) -> Words:
-    """Each word's last such dependent before it, or else its first after it."""
-    is_broken_off = trees.has_tag("ADJ") & ~trees.has_child("fixed")  # As `due` is without `to`.
-    words = np.flatnonzero(trees.has(relation) & ~is_broken_off)
-    is_before = words < trees.head[words]
-    return trees.last_child(np.concatenate([words[~is_before][::-1], words[is_before]]))
-
-
-def _conjunctions(trees: Forest) -> Words:
-    """A conjunct with none takes that of the next, as `b` does in `a, b and c`."""
-    found = trees.last_child(np.flatnonzero(trees.has("cc", but=["cc:preconj"]))[::-1])
-    conjuncts = np.flatnonzero(trees.has("conj"))
-    conjuncts = conjuncts[np.argsort(trees.head[conjuncts], kind="stable")]
-    has_one = found[conjuncts] != NOBODY
-    following = np.append(conjuncts[has_one], NOBODY)[has_one.cumsum() - has_one]
-    is_sibling = trees.head[following] == trees.head[conjuncts]
-    found[conjuncts] = np.where(is_sibling, found[following], NOBODY)
-    return found
-
-
-def _with_markers(trees: Forest, edges: Edges, markers: _Markers) -> Edges:
-    """Add to each label the lemma of its word's marker, as in `obl:with` and `conj:and`."""
-    chosen = np.full_like(edges.words, NOBODY)
-    for relations, of_words in (
-        (("nmod", "obl", "advcl"), markers.adposition),
-        (("acl", "advcl"), markers.subordinator),
-        (("conj",), markers.conjunction),
-    ):
-        some = np.flatnonzero(trees.are(edges.labels, *relations, but=_UNMARKED))
-        some = some[of_words[edges.words[some]] != NOBODY]
-        chosen[some] = of_words[edges.words[some]]
-    return edges._replace(labels=trees.marked(edges.labels, chosen))
-
-
-def _shared_heads(trees: Forest, markers: _Markers) -> Edges:
-    """A later conjunct stands to the first one's head as that does, and may borrow its marker."""
+def _shared_heads(trees: Forest, markers: Markers) -> Edges:
+    """Attach each later conjunct to the first one's head. One with no marker borrows the first's."""
     is_conjunct = trees.has("conj")
-    words = np.flatnonzero(is_conjunct)
-    firsts = trees.nearest_ancestor(words, ~is_conjunct)
-    is_shared = ~trees.are(trees.label[firsts], *_NEVER_SHARED) & (firsts != NOBODY)
-    words, firsts = words[is_shared], firsts[is_shared]
-    has_own = (markers.adposition[words] != NOBODY) | (markers.subordinator[words] != NOBODY)
-    lenders = Edges(np.where(has_own, words, firsts), trees.head[firsts], trees.label[firsts])
-    return _with_markers(trees, lenders, markers)._replace(words=words)
+    first = trees.nearest_ancestor(~is_conjunct)
+    is_shareable = ~trees.has(*_NEVER_SHARED) & ~trees.has_long_label() & (trees.head != NO_WORD)
+    words = np.flatnonzero(is_conjunct & is_shareable[first])
+    firsts = first[words]
+    marked = np.where(trees.has_child("case", "mark")[words], words, firsts)
+    edges = markers.labelled(Edges(marked, trees.head[firsts], trees.label[firsts]))
+    return edges._replace(words=words)
 
 
-def _gaps(trees: Forest, is_relative: Marks, is_passive: Marks) -> tuple[Edges, Edges]:
-    """With no relative pronoun, the noun fills the role that is free: a subject's, or else another."""
-    is_clause = trees.has("acl:relcl")
-    with_pronoun = trees.nearest_ancestor(np.flatnonzero(is_relative), is_clause)
-    # Under a `ccomp`, the tree does not show which clause has the gap.
-    is_clear = is_clause & ~is_relative & ~trees.has_child("ccomp") & (trees.head != NOBODY)
-    gaps = trees.edges.where(np.setdiff1d(np.flatnonzero(is_clear), with_pronoun))
-    gaps = gaps._replace(words=gaps.heads, heads=gaps.words)
-    has_subject = trees.has_child(*_SUBJECTS, "expl")[gaps.heads]
-    subjects = _in_voice(trees, gaps.where(~has_subject), is_passive, "")
-    return subjects, _as_objects_or_obliques(trees, gaps.where(has_subject), is_passive)
+def _conjuncts(trees: Forest, chosen: Mask) -> Edges:
+    """Return the `conj` arcs of the chosen words, sorted by head."""
+    return trees.edges.where((trees.has("conj") & chosen)[:-1]).by_head()
 
 
-def _as_objects_or_obliques(trees: Forest, gaps: Edges, is_passive: Marks) -> Edges:
-    """The noun is the object in `the book I want to read`, and not in `the desk I sit at`."""
-    is_verb, is_circumstance = trees.has_tag("VERB"), trees.has_lemma(gaps.words, _CIRCUMSTANCES)
-    following, verbs = trees.last_child(np.flatnonzero(trees.has("xcomp") & is_verb)), gaps.heads
-    while (goes_on := (following[verbs] != NOBODY) & ~is_circumstance).any():
-        verbs = np.where(goes_on, following[verbs], verbs)
-    stranded = trees.last_child(np.flatnonzero(trees.has("obl") & trees.has_tag("ADP")))
-    is_free = is_verb & ~trees.has_child("obj") & ~is_passive & (stranded == NOBODY)
-    labels = np.where(is_free[verbs] & ~is_circumstance, *trees.numbers(["obj", "obl"]))
-    return Edges(gaps.words, verbs, labels)
+def _follows_sibling(trees: Forest, siblings: Mask) -> Mask:
+    """Tell which words come after one of the `siblings` that is a conjunct of their own head."""
+    first = trees.first_child(trees.has("conj") & siblings)[trees.head]
+    return (first != NO_WORD) & (first < trees.word)
+
+
+def _shared_auxiliaries(trees: Forest) -> Edges:
+    """Give a verb's auxiliaries to bare conjuncts of the same form: `was reading or writing`."""
+    is_bare = trees.has_tag("VERB") & ~trees.has_child("aux", "cop", "mark", "expl", *SUBJECTS)
+    is_alike = trees.has("conj") & is_bare & trees.has_child("aux")[trees.head]
+    words = np.flatnonzero(is_alike)
+    for feature in ("VerbForm", "Tense", "Voice"):
+        is_alike[words] &= trees.feature(feature, words) == trees.feature(
+            feature, trees.head[words]
+        )
+    is_alike[words] &= ~np.isin(trees.feature("VerbForm", words), ["", "Fin"])
+    conjuncts = _conjuncts(trees, is_alike & ~_follows_sibling(trees, ~is_alike))
+    shared = trees.copied(trees.edges.where(trees.has("aux")[:-1]), conjuncts)
+    # One that stands between the two verbs belongs to the first alone.
+    return shared.where((shared.words < trees.head[shared.words]) | (shared.words > shared.heads))
 
 
 def _shared_objects(trees: Forest, edges: Edges) -> Edges:
-    """An object that follows all the verbs, as in `bought and ate apples`, is that of each."""
-    verbs = np.flatnonzero(trees.has("conj") & ~trees.has_child("obj"))
-    objects = edges.where(trees.are(edges.labels, "obj")).moved(trees.head[verbs], verbs)
-    return objects.where(objects.words > objects.heads)
+    """Give an object that follows all the verbs to each of them: `bought and ate apples`."""
+    precedes_object = trees.word < trees.first_child(trees.has("obj"))[trees.head]
+    verbs = _conjuncts(trees, precedes_object & ~trees.has_child("obj"))
+    return trees.copied(edges.where(trees.are(edges.labels, "obj")), verbs)
 
 
-def _with_subjects(trees: Forest, edges: Edges, is_passive: Marks) -> Edges:
-    """Hand subjects on to conjuncts and to `xcomp`s, and from those to their own."""
-    lacks = ~trees.has_child(*_SUBJECTS, "expl", "orphan")
-    is_command = trees.has_feature("Mood", "Imp")
-    conjuncts = np.flatnonzero(trees.has("conj") & lacks & ~(is_command & ~is_command[trees.head]))
-    open_clauses = edges.where(trees.are(edges.labels, "xcomp") & lacks[edges.words])
-    controlled, open_clauses = _controlled_by_objects(trees, edges, open_clauses, is_passive)
-    # The conjuncts of an `xcomp` are among the open clauses already.
-    conjuncts = conjuncts[~np.isin(conjuncts, edges.words[trees.are(edges.labels, "xcomp")])]
-    edges = edges.plus(controlled)
-    new = edges.where(trees.are(edges.labels, *_SUBJECTS))
+def _with_subjects(trees: Forest, edges: Edges, is_passive: Mask, may_hide_object: Mask) -> Edges:
+    """Pass subjects on to conjuncts and to `xcomp`s that have none, and from those to their own."""
+    lacks_subject = ~trees.has_child(*SUBJECTS, "expl", "orphan")
+    open_clauses = edges.where(trees.are(edges.labels, "xcomp"))
+    is_open_clause = np.zeros_like(lacks_subject)
+    is_open_clause[open_clauses.words] = True  # The conjuncts of an `xcomp` are among them.
+    conjuncts = _subject_sharers(trees, lacks_subject & ~is_open_clause)
+    open_clauses = open_clauses.where(lacks_subject[open_clauses.words]).by_head()
+
+    objects, subject_controls = _controllers(trees, edges, is_passive)
+    subject_controlled = open_clauses.where(
+        (subject_controls & ~may_hide_object)[open_clauses.heads]
+    )
+    found = [_in_voice(trees, trees.copied(objects, open_clauses), is_passive, ":xsubj")]
+    new = edges.where(trees.are(edges.labels, *SUBJECTS)).plus(*found)
     while len(new.words):
-        shared = _shared_subjects(trees, new, conjuncts, is_passive)
-        new = shared.plus(_controlled(trees, new, open_clauses, is_passive))
-        edges = edges.plus(new := new.distinct())
-    return edges
+        is_outer = trees.are(new.labels, *_OUTER_SUBJECTS)
+        inner = new.where(~is_outer)
+        shared = _in_voice(trees, trees.copied(inner, conjuncts), is_passive, "")
+        controlled = _in_voice(trees, trees.copied(inner, subject_controlled), is_passive, ":xsubj")
+        new = shared.plus(controlled, trees.copied(new.where(is_outer), conjuncts)).distinct()
+        found.append(new)
+    return edges.plus(*found)
 
 
-def _shared_subjects(trees: Forest, subjects: Edges, conjuncts: Words, is_passive: Marks) -> Edges:
-    """A conjunct with no subject has the first one's, in its own voice."""
-    shared = subjects.moved(trees.head[conjuncts], conjuncts)
-    is_outer = trees.are(shared.labels, "nsubj:outer", "csubj:outer")
-    own = _in_voice(trees, shared, is_passive, "")
-    return own._replace(labels=np.where(is_outer, shared.labels, own.labels))
+def _subject_sharers(trees: Forest, lacks_subject: Mask) -> Edges:
+    """Return the `conj` arcs, sorted by head, of the conjuncts that have the first one's subject."""
+    is_command = trees.has_feature("Mood", "Imp")
+    may_share = lacks_subject & ~(is_command & ~is_command[trees.head])
+    # In `I came, he left and cried`, the last verb may have either subject.
+    may_share &= ~_follows_sibling(trees, trees.has_child(*SUBJECTS))
+    # A bare noun that is conjoined to a verb is left from a clause of its own, and is no predicate.
+    is_bare_noun = trees.has_tag("NOUN", "PROPN", "PRON", "NUM") & ~trees.has_child("cop", "aux")
+    may_share &= ~(is_bare_noun & trees.has_tag("VERB")[trees.head])
+    conjuncts = _conjuncts(trees, may_share)
+    return conjuncts.where(_agree(trees, conjuncts.words, conjuncts.heads))
 
 
-def _controlled_by_objects(
-    trees: Forest, edges: Edges, clauses: Edges, is_passive: Marks
-) -> tuple[Edges, Edges]:
-    """An `xcomp` has its head's object for a subject, if there is one. Return the others too."""
+def _agree(trees: Forest, predicates: Words, others: Words) -> Bool[np.ndarray, " some"]:
+    """Tell which pairs could have one subject, by the person and number of their finite verbs.
+
+    Where subjects may be left out, as in Spanish `yo llegué y salieron`, that is the only sign.
+    """
+    is_finite = trees.has_feature("VerbForm", "Fin")
+    auxiliary = trees.first_child(trees.has("aux", "cop") & is_finite)
+    finite = np.where(is_finite, trees.word, auxiliary)
+    agree = np.ones(len(predicates), bool)
+    for feature in ("Person", "Number"):
+        own, other = (trees.feature(feature, finite[words]) for words in (predicates, others))
+        agree &= (own == other) | (own == "") | (other == "")
+    # A language with `LanguageRules` always shows its subjects.
+    return agree | trees.follows_rules[predicates]
+
+
+def _controllers(trees: Forest, edges: Edges, is_passive: Mask) -> tuple[Edges, Mask]:
+    """Return the objects that are the subjects of `xcomp`s, and the verbs whose own subjects are.
+
+    A verb with an indirect object may go either way, as `promise` and `allow` do, so it is in
+    neither unless the model's rules hold.
+    """
+    verbs = trees.has_child("xcomp")
     objects = edges.where(trees.are(edges.labels, "obj", "iobj"))
-    objects = objects.where(
-        trees.are(objects.labels, "obj") | ~trees.has_child("obj")[objects.heads]
-    )
-    return _controlled(trees, objects, clauses, is_passive), clauses.where(
-        ~np.isin(clauses.heads, objects.heads)
-    )
+    is_direct = trees.are(objects.labels, "obj")
+    has_direct, has_any = np.zeros((2, len(verbs)), bool)
+    has_direct[objects.heads[is_direct]] = True
+    has_any[objects.heads] = True
+
+    always_subject = trees.is_listed(verbs, "subject_control_verbs")
+    never_subject = trees.is_listed(verbs & ~is_passive, "object_control_verbs")
+    # A dative may control, and so may what an expletive object stands for: `I find it odd to go`.
+    has_dummy = trees.has_child("expl") & trees.has_child("nsubj") & trees.has_tag("VERB")
+    has_dummy &= trees.is_head_of(trees.has("xcomp") & trees.has_tag("ADJ"))
+    has_rival = np.where(trees.follows_rules, has_dummy, trees.has_child("obl:arg"))
+    subject_controls = ~has_any & ~has_rival & ~never_subject
+    subject_controls[always_subject] = ~is_passive[always_subject]
+
+    may_control = is_direct | (trees.follows_rules & ~has_direct)[objects.heads]
+    return objects.where(may_control & ~always_subject[objects.heads]), subject_controls
 
 
-def _controlled(trees: Forest, controllers: Edges, clauses: Edges, is_passive: Marks) -> Edges:
-    controllers = controllers.where(~trees.are(controllers.labels, "nsubj:outer", "csubj:outer"))
-    return _in_voice(trees, controllers.moved(clauses.heads, clauses.words), is_passive, ":xsubj")
-
-
-def _in_voice(trees: Forest, subjects: Edges, is_passive: Marks, ending: str) -> Edges:
-    names = [kind + voice + ending for kind in _SUBJECTS for voice in ("", ":pass")]
-    kinds = 2 * trees.are(subjects.labels, "csubj") + is_passive[subjects.heads]
-    return subjects._replace(labels=trees.numbers(names)[kinds])
-
-
-def _with_relative_clauses(trees: Forest, edges: Edges, is_relative: Marks) -> Edges:
-    """The noun takes the arcs of its relative pronoun, which is left with `ref`."""
-    pronouns = np.flatnonzero(is_relative)
-    is_clause = trees.has("acl", "advcl:relcl")
-    clauses = trees.nearest_ancestor(pronouns, is_clause)
-    # One that heads a clause, or has a clause of its own, stands for no noun further up.
-    is_free = is_clause | trees.has_child("acl:relcl", "advcl:relcl")
-    is_bound = (clauses != NOBODY) & ~is_free[pronouns]
-    pronouns, nouns = pronouns[is_bound], trees.head[clauses[is_bound]]
-    antecedents = np.full_like(trees.head, NOBODY)
-    antecedents[pronouns] = nouns
-    is_replaced = antecedents[edges.words] != NOBODY
-    moved = edges.where(is_replaced)
-    labels = np.where(trees.are(moved.labels, "advmod"), trees.numbers(["obl"]), moved.labels)
-    refs = Edges(pronouns, nouns, trees.numbers(["ref"]).repeat(len(nouns)))
-    return edges.where(~is_replaced).plus(
-        refs, Edges(antecedents[moved.words], moved.heads, labels)
-    )
+def _in_voice(trees: Forest, subjects: Edges, is_passive: Mask, ending: str) -> Edges:
+    """Label arcs as nominal or clausal subjects in the voice of their heads, plus the `ending`."""
+    names = [kind + voice + ending for kind in SUBJECTS for voice in ("", ":pass")]
+    nominal, nominal_passive, clausal, clausal_passive = trees.numbers(names)
+    is_clausal = trees.are(subjects.labels, "csubj")
+    active = np.where(is_clausal, clausal, nominal)
+    passive = np.where(is_clausal, clausal_passive, nominal_passive)
+    return subjects._replace(labels=np.where(is_passive[subjects.heads], passive, active))
