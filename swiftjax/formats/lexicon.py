@@ -1,5 +1,6 @@
 """Read a user's lexicon: lines of a form, a UPOS and a lemma."""
 
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -11,13 +12,21 @@ ANY_UPOS = "_"
 _UNIVERSAL = (
     "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X".split()
 )
+_QUOTED = re.compile(r'"((?:[^"]|"")+)"')
+"""A cell as a spreadsheet saves it. The `csv` module would take the word `"` for an open quote."""
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f]")
 
 
 def read_lexicon(path: Path, tags: Collection[str]) -> list[tuple[str, str, str]]:
-    """A UPOS must be one of UD's, or among a model's own `tags`."""
-    entries, source, known = [], name_of(path), {*_UNIVERSAL, *tags, ANY_UPOS}
+    """Return each line's form, UPOS and lemma. A UPOS is one of UD's, or of a model's own `tags`."""
+    source = name_of(path)
+    known = {*_UNIVERSAL, *tags, ANY_UPOS}
+    entries = []
     for line, text in _lines(path):
-        fields = [field.strip() for field in text.strip().split("\t" if "\t" in text else None)]
+        if _CONTROL.search(text):
+            raise InputError(source, line, "the line holds a control character")
+        separator = "\t" if "\t" in text else None
+        fields = [_unquoted(field.strip()) for field in text.strip().split(separator)]
         if not any(fields):
             continue
         if len(fields) != 3 or not all(fields):
@@ -33,7 +42,13 @@ def read_lexicon(path: Path, tags: Collection[str]) -> list[tuple[str, str, str]
     return entries
 
 
+def _unquoted(cell: str) -> str:
+    quoted = _QUOTED.fullmatch(cell)
+    return quoted[1].replace('""', '"').strip() if quoted else cell
+
+
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Yield each line's number and text."""
     source = name_of(path)
     for data, first_line in whole_lines(read_pieces(path), source, at_any_line=True):
         check_start(data, source)

@@ -10,6 +10,7 @@ import pytest
 import swiftjax
 from swiftjax import parse, train
 from swiftjax.features.vocabulary import numbered
+from swiftjax.formats.lexicon import read_lexicon
 from swiftjax.lemmatizer.auxiliaries import ParsedWords
 from swiftjax.lemmatizer.lemmas import Lemmas, users_lexicon
 from swiftjax.storage.models import fingerprint
@@ -49,6 +50,7 @@ def test_a_lexicon_goes_with_its_parser_and_tells_jobs_apart(tmp_path, parser):
         (b"a\tDET\ta\n\nmice\tmouse\n", ":3: expected a form, a UPOS and a lemma"),
         (b"mice\tmouse\tNOUN\n", ":1: 'mouse' is not a UPOS"),
         (b"a\tDET\ta\ncaf\xe9s\tNOUN\tx\n", ":2: the text is not UTF-8"),
+        (b"a\tDET\t\x1b[32ma\n", ":1: the line holds a control character"),
         (b"\n", ": the lexicon is empty"),
     ],
 )
@@ -112,3 +114,11 @@ def test_a_lexicon_may_name_only_tags_that_the_model_lacks(parser, tmp_path):
     tags = known.tags | {"upos": [tag.replace("SYM", "OWN") for tag in known.tags["upos"]]}
     model = replace(parser.model, vocabulary=replace(known, tags=tags))
     assert lemmas_with(model, tmp_path, ["cat SYM A"], "cat/NOUN") == "cat"
+
+
+def test_the_quotes_that_a_spreadsheet_adds_are_no_part_of_a_cell(tmp_path):
+    (path := tmp_path / "lexicon.tsv").write_text(
+        '"1,000"\tNUM\t1000\n""""\t"PUNCT"\t"a ""b"""\n"\tPUNCT\t"\n'
+    )
+    wanted = [("1,000", "NUM", "1000"), ('"', "PUNCT", 'a "b"'), ('"', "PUNCT", '"')]
+    assert read_lexicon(path, []) == wanted
