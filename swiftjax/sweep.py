@@ -1,28 +1,32 @@
 """Train and decode over a grid of settings, and write a report."""
 
 from argparse import ArgumentTypeError, Namespace
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from swiftjax.cli import CODE, Flags, command, given, positive
+from swiftjax.cli import CODE, Flags, UsageError, command, given, positive
 from swiftjax.config import Setting
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support.process import is_program, run_as_program
 from swiftjax.support.user_code import import_files
 from swiftjax.sweeps.settings import DATA, DECODING, PATHS, SETTINGS, TRAINING, read_settings
 
+if TYPE_CHECKING:
+    from swiftjax.sweeps.grid import Job
 
-def _truth(text: str) -> bool:
+
+def _true_or_false(text: str) -> bool:
     if text not in ("true", "false"):
         raise ArgumentTypeError(f"{text!r} is not true or false")
     return text == "true"
 
 
 def _as_lists(flags: Flags) -> Flags:
-    """Each of a flag's values must then be a single word."""
+    """Make each flag take several values. Each value must then be a single word."""
     words: dict[type, dict[str, Any]] = {
-        bool: {"kind": _truth, "metavar": "BOOL"},
+        bool: {"kind": _true_or_false, "metavar": "BOOL"},
         tuple: {"kind": lambda text: tuple(text.split(",")), "metavar": "A,B"},
     }
     return {name: old._replace(nargs="+", **words.get(old.kind, {})) for name, old in flags.items()}
@@ -46,6 +50,7 @@ _GROUPS = {
 
 
 def _settings(arguments: Namespace) -> dict[str, Any]:
+    """Return the settings of the TOML file, overridden by the flags."""
     saved = read_settings(arguments.config) if arguments.config else {}
     flags = given(arguments, SETTINGS)
     # The two ways to name the data exclude each other, so either flag replaces the other's keys.
@@ -57,6 +62,21 @@ def _settings(arguments: Namespace) -> dict[str, Any]:
         for grid in saved.get("grid", [])
     ]
     return saved | flags | ({"grid": grids} if grids else {})
+
+
+def _refuse_flags_without_effect(arguments: Namespace, jobs: Sequence["Job"]) -> None:
+    """Check only flags. A file may hold settings for the grids that other flags would make."""
+    decodings = jobs[0].decodings
+    if arguments.test and all(decoding.split != "test" for decoding in decodings):
+        raise UsageError("--test has no effect unless --splits includes test")
+    is_greedy = all(decoding.options.beam == 1 for decoding in decodings)
+    if is_greedy and any(arguments.length_normalize or ()):
+        raise UsageError("--length-normalize has no effect without a --beam above 1")
+    # A system of control parameters comes from the code, but its jobs need none.
+    if arguments.code and not any(job.code or job.config.moves for job in jobs):
+        raise UsageError(
+            "--code has no effect, since no --system, --features, --architecture or --scorer uses it"
+        )
 
 
 @command("sweep", __doc__, _OF_THE_SWEEP, _GROUPS)
@@ -77,6 +97,7 @@ def main(arguments: Namespace) -> None:
     out = arguments.out or Path("runs/sweep")
     import_files(settings.get("code", ()))
     jobs = plan(settings, unset_of(out))
+    _refuse_flags_without_effect(arguments, jobs)
     work = arguments.work_dir or out / "work"
     if arguments.launcher == "slurm":
         limit = {"array_parallelism": arguments.jobs} if arguments.jobs else {}

@@ -288,6 +288,20 @@ def test_a_bad_grid_is_refused_before_anything_is_written(tmp_path, text, messag
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [["--test", SAMPLE, "--splits", "dev"], ["--length-normalize", "true"], ["--code", "idle.py"]],
+)
+@pytest.mark.usefixtures("own_registries")
+def test_a_flag_without_effect_is_refused(flags, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("swiftjax.sweeps.runner.run_sweep", None)
+    Path("idle.py").touch()
+    with pytest.raises(SystemExit, match="2"):
+        sweep.main(flags)
+    assert f"{flags[0]} has no effect" in capsys.readouterr().err
+
+
 def test_other_folders_and_damaged_results_get_one_line(saved, tmp_path):
     (tmp_path / "thesis.tex").write_text("precious")
     assert "holds no sweep" in refusal(sweep, "--out", tmp_path)

@@ -118,6 +118,12 @@ class Worker:
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
+    @property
+    def exit_status(self) -> int | None:
+        """None while it lives, and minus the signal's number if a signal ended it."""
+        status: int | None = self._process.poll()
+        return status
+
     def close(self) -> None:
         """Kill the process. A call that is under way then raises `SwiftjaxError`."""
         self._end()

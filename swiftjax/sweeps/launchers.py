@@ -1,97 +1,134 @@
-"""Run a sweep's jobs here, in workers that live on and so keep their compiled programs.
+"""Run a sweep's tasks in worker processes, which live on and so keep their compiled programs.
 
-About once a second, a launcher yields the jobs that have ended since, so its caller can show progress.
+A launcher is a generator. About once a second it yields the tasks that have ended since it last
+did, so that its caller can show progress. This file has the one for this machine.
 """
 
-import json
 import os
-import subprocess
+import sys
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Any
 
+from swiftjax.errors import SwiftjaxError
 from swiftjax.support.accelerators import Accelerators
-from swiftjax.support.machine import allowed_cores
+from swiftjax.support.allocator import keep_all_freed_memory
+from swiftjax.support.machine import (
+    allowed_cores,
+    core_count,
+    limit_cores,
+    take_gpu_memory_as_needed,
+)
+from swiftjax.support.reporting import reporting
+from swiftjax.support.workers import Worker
+
+_COMMAND = "swiftjax sweep"
 
 
 @dataclass(frozen=True)
-class Command:
-    command: list[str]
-    """It starts a worker on this job. A worker that is running is sent it instead."""
+class Task:
+    """A picklable function to run in a worker, and the file that takes what it prints."""
+
+    function: Callable[[], None]
     log: Path
     family: object = None
-    """Jobs of one family share their programs."""
+    """Tasks of one family share their compiled programs."""
     is_small: bool = True
-    """A worker takes jobs of one kind, since it sizes its threads by its first."""
+    """Whether it runs on one thread. XLA's rounding depends on how many threads share a sum."""
+    folder: Path = field(default_factory=Path.cwd)
+    """The working directory, which its paths may be relative to."""
 
 
 Finished = tuple[int, str | None]
-"""A task's place in the list, and why it failed, if it did."""
+"""A task's index in the list, and why it failed, if it did."""
 
 
 def run_locally(
-    tasks: Sequence[Command], at_once: int, accelerators: Accelerators
+    tasks: Sequence[Task], at_once: int, accelerators: Accelerators
 ) -> Iterator[list[Finished]]:
-    """Each worker has its share of the cores, and an accelerator of its own."""
-    cores, backlog = allowed_cores(), _Backlog(tasks)
+    """Run tasks in `at_once` workers, each with its share of the cores and one accelerator."""
+    backlog = _Backlog(tasks)
     ended: SimpleQueue[Finished] = SimpleQueue()
 
-    def serve(slot: int, worker: _SweepWorker) -> None:
-        while (number := backlog.next_for(slot)) is not None:
-            try:
-                ended.put((number, fault_of(worker.run(tasks[number]), tasks[number].log)))
-            except OSError as error:
-                ended.put((number, str(error)))
-        worker.close()
+    def serve(slot: _Slot) -> None:
+        while (number := backlog.next_for(slot.index)) is not None:
+            ended.put((number, slot.run(tasks[number])))
+        slot.close()
 
-    workers = [
-        _SweepWorker(cores[slot::at_once] * (len(cores) >= at_once), accelerators.environment(slot))
-        for slot in range(at_once)
-    ]
-    threads = [threading.Thread(target=serve, args=pair) for pair in enumerate(workers)]
+    slots = [_Slot(index, at_once, accelerators.environment(index)) for index in range(at_once)]
+    threads = [threading.Thread(target=serve, args=[slot]) for slot in slots]
     for thread in threads:
         thread.start()
     try:
         left = len(tasks)
         while left:
-            some = []
-            with suppress(Empty):
-                some.append(ended.get(timeout=1))
-            left -= len(some)
-            yield some
+            try:
+                finished = [ended.get(timeout=1)]
+            except Empty:
+                finished = []
+            left -= len(finished)
+            yield finished
     finally:
         backlog.clear()
-        for worker, thread in zip(workers, threads, strict=True):
-            worker.close()
+        for slot, thread in zip(slots, threads, strict=True):
+            slot.close()
             thread.join()
 
 
-def fault_of(status: int, log: Path) -> str | None:
-    if status <= 0:
-        return f"killed by signal {-status} (see {log})" if status else None
-    lines = log.read_text(errors="replace").strip().splitlines() or ["it gave no reason"]
-    return f"{lines[-1].removeprefix('swiftjax sweep: ')} (see {log})"
+def run_in(worker: Worker, task: Task, cores: int | None = None) -> str | None:
+    """Run a task in a worker, on at most so many cores. Return why it failed, or None."""
+    try:
+        fault = worker.call(_run_here, task, 1 if task.is_small else cores)
+    except SwiftjaxError as error:  # The worker has died.
+        fault = str(error)
+    return fault and f"{fault} (see {task.log})"
+
+
+def _run_here(task: Task, cores: int | None) -> str | None:
+    """Do the worker's side of `run_in`."""
+    if cores:
+        limit_cores(cores)
+    take_gpu_memory_as_needed()
+    keep_all_freed_memory()
+    try:
+        with reporting(_COMMAND):
+            os.chdir(task.folder)
+            with task.log.open("ab") as log:
+                os.dup2(log.fileno(), sys.stdout.fileno())
+                os.dup2(log.fileno(), sys.stderr.fileno())
+            task.function()
+    except SystemExit as refusal:
+        print(refusal.code, file=sys.stderr)
+        return str(refusal.code).removeprefix(f"{_COMMAND}: ")
+    except Exception as error:
+        traceback.print_exc()
+        return f"{type(error).__name__}: {error}".splitlines()[0]
+    return None
 
 
 class _Backlog:
-    """Gives out jobs in order, but leaves a family to the worker that has compiled for it."""
+    """The tasks yet to start. They go in order, but a family stays with the slot that compiled for it."""
 
-    def __init__(self, tasks: Sequence[Command]) -> None:
+    def __init__(self, tasks: Sequence[Task]) -> None:
         self._waiting = {number: task.family for number, task in enumerate(tasks)}
         self._owners: dict[object, int] = {}
         self._lock = threading.Lock()
 
     def next_for(self, slot: int) -> int | None:
+        """Take the first task of no other slot's family, or else the first of all."""
         with self._lock:
-            own = (
-                n for n, family in self._waiting.items() if self._owners.get(family, slot) == slot
-            )
-            if (number := next(own, next(iter(self._waiting), None))) is not None:
-                self._owners.setdefault(self._waiting.pop(number), slot)
+            if not self._waiting:
+                return None
+            own = [
+                number
+                for number, family in self._waiting.items()
+                if self._owners.get(family, slot) == slot
+            ]
+            number = min(own or self._waiting)
+            self._owners.setdefault(self._waiting.pop(number), slot)
             return number
 
     def clear(self) -> None:
@@ -99,48 +136,47 @@ class _Backlog:
             self._waiting.clear()
 
 
-class _SweepWorker:
-    """A job that fails ends the process, so nothing that it spoilt can reach the next."""
+class _Slot:
+    """One of `count` shares of the machine, and the worker that runs in it."""
 
-    def __init__(self, cores: Sequence[int], environment: dict[str, str]) -> None:
-        self._cores, self._environment = ",".join(map(str, cores)), os.environ | environment
-        self._process: Any = None
-        self._is_closed, self._is_small, self._lock = False, True, threading.Lock()
+    def __init__(self, index: int, count: int, environment: dict[str, str]) -> None:
+        self.index = index
+        self._environment = environment
+        cores = allowed_cores()
+        self._cores = cores[index::count] if len(cores) >= count else []
+        # A container's quota may be less than the cores that it shows.
+        self._core_limit = max(1, len(range(index, core_count(), count)))
+        self._worker: Worker | None = None
+        self._is_small = True
+        self._is_closed = False
+        self._lock = threading.Lock()
 
-    def run(self, task: Command) -> int:
-        """Return 0, or else the status that the process ended with."""
-        with self._lock:
-            if self._is_closed:
-                return 1
-            if self._process and self._process.poll() is None and task.is_small == self._is_small:
-                with suppress(BrokenPipeError):
-                    self._process.stdin.write(
-                        json.dumps([task.command, str(task.log)]).encode() + b"\n"
-                    )
-            else:
-                self._start(task)
-        return 0 if self._process.stdout.read(1) else self._process.wait() or 1
+    def run(self, task: Task) -> str | None:
+        """Run a task, and return why it failed, or None."""
+        try:
+            worker = self._worker_for(task)
+        except (OSError, SwiftjaxError) as error:
+            return str(error)
+        fault = run_in(worker, task, self._core_limit)
+        if fault:  # Nothing that a failed task has spoilt may reach the next.
+            worker.close()
+        return fault
 
     def close(self) -> None:
-        """The process ends when its standard input closes, however this one ends."""
+        """End the worker, even in the middle of a task, and start no other."""
         with self._lock:
             self._is_closed = True
-            self._end()
+            if self._worker:
+                self._worker.close()
 
-    def _end(self) -> None:
-        if self._process:
-            self._process.stdin.close()
-            self._process.wait()
-
-    def _start(self, task: Command) -> None:
-        self._end()
-        self._is_small = task.is_small
-        with open(task.log, "ab") as log:
-            self._process = subprocess.Popen(
-                [*task.command, self._cores, "lives on"],
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                env=self._environment,
-            )
+    def _worker_for(self, task: Task) -> Worker:
+        with self._lock:
+            if self._is_closed:
+                raise SwiftjaxError("the sweep was stopped")
+            # XLA sizes its thread pools once, so a worker takes only small tasks or only large ones.
+            if self._worker and task.is_small != self._is_small:
+                self._worker.close()
+            if not (self._worker and self._worker.is_alive):
+                self._worker = Worker(self._environment, self._cores, task.log)
+                self._is_small = task.is_small
+            return self._worker

@@ -1,32 +1,32 @@
 """Record a sweep's grid, and launch the jobs whose results are not yet whole."""
 
-import hashlib
-import json
 import logging
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.storage.runs import holds_files
 from swiftjax.storage.sweeps import MANIFEST, read_record, result_path, unset_of, write_record
-from swiftjax.support.files import reading, write_bytes
+from swiftjax.support.files import reading
 from swiftjax.support.machine import core_count, memory_bytes
 from swiftjax.sweeps.grid import Job
-from swiftjax.sweeps.launchers import Command, Finished
+from swiftjax.sweeps.launchers import Finished, Task
 from swiftjax.sweeps.progress import SweepProgress
 
-_WORKER_BYTES, _WITH_ENCODER_BYTES = 3 * 2**29, 8 * 2**30
+_WORKER_BYTES = 1536 * 2**20
+_WORKER_WITH_ENCODER_BYTES = 8 * 2**30
 
 log = logging.getLogger(__name__)
 
 
 def default_workers(jobs: Sequence[Job]) -> int:
-    """One for each core, as far as the memory goes."""
-    each = _WITH_ENCODER_BYTES if any(job.config.encoder for job in jobs) else _WORKER_BYTES
+    """Return how many workers suit this machine: one for each core, as far as its memory goes."""
+    has_encoder = any(job.config.encoder for job in jobs)
+    each = _WORKER_WITH_ENCODER_BYTES if has_encoder else _WORKER_BYTES
     return max(1, min(core_count(), memory_bytes() // each))
 
 
@@ -35,9 +35,9 @@ def run_sweep(
     published: Mapping[str, Any],
     out: Path,
     work: Path,
-    launch: Callable[[Sequence[Command]], Iterator[list[Finished]]],
+    launch: Callable[[Sequence[Task]], Iterator[list[Finished]]],
 ) -> int:
-    """Return how many jobs failed."""
+    """Record the grid in `out`, launch the unfinished jobs, and return how many of them failed."""
     if read_record(out / MANIFEST) is None and holds_files(out):
         raise SwiftjaxError(f"{out}: it is not empty, and holds no sweep; choose another --out")
     manifest = {
@@ -57,25 +57,27 @@ def run_sweep(
     with closing(SweepProgress(waiting, out, work)) as progress:
         for ended in launch(tasks):
             for number, fault in ended:
-                failures += bool(fault)
+                if fault:
+                    failures += 1
                 progress.end(number, fault)
             progress.refresh()
     return failures
 
 
 def _is_done(job: Job, out: Path) -> bool:
+    """Tell whether a job's saved result has all of its decodings."""
     path = result_path(out, job.name)
     record = read_record(path)
     with reading(path):
-        return bool(record and {way.name for way in job.decodings} <= record["decodings"].keys())
+        return bool(record and {one.name for one in job.decodings} <= record["decodings"].keys())
 
 
-def _task(job: Job, out: Path, work: Path) -> Command:
-    text = json.dumps(asdict(job), default=lambda path: str(path.resolve())).encode()
-    # Sweeps that share a model may ask different things of it, so each request has its own file.
-    job_file = work / job.group / "jobs" / f"{hashlib.sha256(text).hexdigest()[:12]}.json"
-    job_file.parent.mkdir(parents=True, exist_ok=True)
-    write_bytes(job_file, text)
-    paths = (str(path.resolve()) for path in (job_file, out, work))
-    command = [sys.executable, "-m", "swiftjax.sweeps.worker", *paths]
-    return Command(command, job.path(work, ".log"), job.family, job.is_small)
+def _task(job: Job, out: Path, work: Path) -> Task:
+    (work / job.group).mkdir(parents=True, exist_ok=True)
+    return Task(partial(_do_job, job, out, work), job.path(work, ".log"), job.family, job.is_small)
+
+
+def _do_job(job: Job, out: Path, work: Path) -> None:
+    from swiftjax.sweeps.worker import do_job  # Only a worker need wait for Flax and Orbax.
+
+    do_job(job, out, work)

@@ -1,15 +1,15 @@
-"""Run a sweep's jobs on Slurm, each in a task of one array."""
+"""The launcher that runs a sweep's tasks on Slurm, as one job array."""
 
-import os
 import signal
-import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from swiftjax.errors import SwiftjaxError, import_extra
-from swiftjax.sweeps.launchers import Command, Finished, fault_of
+from swiftjax.support.workers import Worker
+from swiftjax.sweeps.launchers import Finished, Task, run_in
 
 _MOST_TIMEOUTS = 10
 _SECONDS_FOR_SLURM_TO_ACT = 120
@@ -18,9 +18,9 @@ _PAUSED = ("SUSPENDED", "REQUEUE_HOLD", "REQUEUE_FED", "RESIZING")
 
 
 def run_on_slurm(
-    tasks: Sequence[Command], folder: Path, options: Mapping[str, Any]
+    tasks: Sequence[Task], folder: Path, options: Mapping[str, Any]
 ) -> Iterator[list[Finished]]:
-    """Submit one job array. `options` are those of submitit's `SlurmExecutor`."""
+    """Submit the tasks, and yield them as they end. `options` are those of submitit's `SlurmExecutor`."""
     waiting = dict(enumerate(_submit(tasks, folder, options)))
     while waiting:
         time.sleep(1)  # submitit asks Slurm itself far less often.
@@ -30,7 +30,7 @@ def run_on_slurm(
                 continue
             del waiting[number]
             if not (error := job.exception()):
-                ended.append((number, fault_of(job.result(), tasks[number].log)))
+                ended.append((number, job.result()))
             else:
                 is_late = "timed-out too many times" in str(error)
                 cause = "ran out of time too often" if is_late else f"ended as {job.state}"
@@ -38,7 +38,7 @@ def run_on_slurm(
         yield ended
 
 
-def _submit(tasks: Sequence[Command], folder: Path, options: Mapping[str, Any]) -> list[Any]:
+def _submit(tasks: Sequence[Task], folder: Path, options: Mapping[str, Any]) -> list[Any]:
     submitit = import_extra("submitit", "--launcher slurm", "slurm")
     # Left to itself, submitit runs at most 256 at a time.
     given = {"job_name": "swiftjax", "time": 24 * 60, "array_parallelism": len(tasks), **options}
@@ -53,35 +53,28 @@ def _submit(tasks: Sequence[Command], folder: Path, options: Mapping[str, Any]) 
         executor = submitit.SlurmExecutor(folder, max_num_timeout=timeouts)
         executor.update_parameters(**given)
         with executor.batch():
-            return [executor.submit(_Requeued(), task.command, str(task.log)) for task in tasks]
+            return [executor.submit(_Requeued(), task) for task in tasks]
     except (RuntimeError, ValueError, TypeError) as error:
         cause = " ".join(str(error).split())[:300]
         raise SwiftjaxError(f"could not submit to Slurm: {cause}") from None
 
 
 class _Requeued:
-    """Runs a command on a node. At the time limit, submitit requeues only what has `checkpoint`."""
+    """Runs a task on a node. At the time limit, submitit requeues only what has `checkpoint`."""
 
-    def __call__(self, command: Sequence[str], log: str) -> int:
-        # The command ends when this closes. One that outlived its job would keep the lock from the next.
-        watched, lifeline = os.pipe()
-        try:
-            with open(log, "ab") as stream:
-                cores = ""  # Slurm has already chosen them.
-                status = subprocess.call(
-                    [*command, cores], stdin=watched, stdout=stream, stderr=stream
-                )
-        finally:
-            os.close(lifeline)
-            os.close(watched)
-        # Slurm's warnings may reach the command too, before submitit acts on them. To return now
-        # would record a failure for a job that is about to be requeued.
-        if status in (128 + signal.SIGTERM, -signal.SIGTERM, -signal.SIGUSR2):
-            time.sleep(_SECONDS_FOR_SLURM_TO_ACT)
-        return status
+    def __call__(self, task: Task) -> str | None:
+        # This process must stay free to act on Slurm's warnings, which XLA would hold up.
+        # The worker ends with it, or it would keep the task's lock from the next attempt.
+        with closing(Worker(log=task.folder / task.log)) as worker:
+            fault = run_in(worker, task)
+            # Slurm's warnings may reach the worker too, before submitit acts on them. To return now
+            # would record a failure for a job that is about to be requeued.
+            if worker.exit_status in (-signal.SIGTERM, -signal.SIGUSR2):
+                time.sleep(_SECONDS_FOR_SLURM_TO_ACT)
+        return fault
 
-    def checkpoint(self, command: Sequence[str], log: str) -> Any:
-        """The same command goes on from its own files."""
+    def checkpoint(self, task: Task) -> Any:
+        """Submit the same task again. It resumes from its own files."""
         from submitit.helpers import DelayedSubmission
 
-        return DelayedSubmission(self, command, log)
+        return DelayedSubmission(self, task)

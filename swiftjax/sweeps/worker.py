@@ -1,16 +1,10 @@
-"""The process that does a sweep's jobs. For each, it trains if need be, and decodes what is missing."""
+"""What a worker does for one of a sweep's jobs: train a model, decode with it, and save the result."""
 
 import json
 import logging
-import os
-import sys
-import threading
 from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
-from queue import SimpleQueue
-
-import msgspec
 
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.formats.treebank import as_conllu, read_trees
@@ -19,12 +13,8 @@ from swiftjax.storage.models import Model, fingerprint, load_model
 from swiftjax.storage.runs import METRICS
 from swiftjax.storage.sweeps import Json, read_record, result_path, write_record
 from swiftjax.support import runtime
-from swiftjax.support.allocator import keep_all_freed_memory
 from swiftjax.support.files import sha256, write_bytes, write_json
 from swiftjax.support.locks import locked
-from swiftjax.support.machine import keep_to_cores, limit_cores
-from swiftjax.support.process import run_as_program, stop
-from swiftjax.support.reporting import reporting
 from swiftjax.support.user_code import import_files
 from swiftjax.sweeps.grid import Job
 from swiftjax.sweeps.measures import Split, environment
@@ -32,30 +22,54 @@ from swiftjax.training.data.selection import read_splits
 from swiftjax.training.runs.request import Request
 from swiftjax.training.trainer import is_finished, train
 from swiftjax.trees.kept_arcs import FREE
-from swiftjax.trees.sentence import MAX_WORDS
+from swiftjax.trees.sentence import MAX_WORDS, Sentence
 
 _TRAINED_ON = ".environment.json"
+"""The suffix of the file that says which machine and versions trained a model."""
 
 log = logging.getLogger("swiftjax")
 
 
 def do_job(job: Job, out: Path, work: Path) -> None:
-    for role, paths in (job.data.by_role() | {"test": [job.test] if job.test else []}).items():
-        if [*map(sha256, paths)] != job.checksums[role]:
+    """Train a job's model unless it is finished, and save each decoding that its result lacks."""
+    if not runtime.has_started():
+        runtime.split_cpu(1)
+    # Another sweep may share this model, or an earlier one may have left its job running.
+    with locked(job.path(work, ".lock")):
+        _check_inputs_are_unchanged(job)
+        _train_and_decode(job, out, work)
+
+
+def _check_inputs_are_unchanged(job: Job) -> None:
+    """Import the job's code, and refuse data or code other than its name was made from."""
+    files = job.data.by_role() | {"test": [job.test] if job.test else []}
+    for role, paths in files.items():
+        if [sha256(path) for path in paths] != job.checksums[role]:
             raise SwiftjaxError(f"the {role} data has changed since the sweep began")
     import_files(job.code)
     check_needs(job.config, job.variant)
     if code_checksums(job.config).get("code") != job.checksums.get("code"):
         raise SwiftjaxError("the code has changed since the sweep began")
-    # Read now, so that neither a fault in them nor an edit to them shows only after the training.
-    trees = {"test": list(read_trees(job.test, MAX_WORDS))} if job.test else {}
-    if trees.get("test") == []:
-        raise SwiftjaxError(f"{job.test}: there are no trees to score")
-    trees["dev"] = read_splits(job.data.train, job.data.dev)[1]
-    for tree in (tree for tree in trees["dev"] if FREE in tree.heads):
-        cause = "HEAD is '_', and a sweep is scored on whole trees; give some with --dev"
-        raise InputError(tree.source, tree.lines[tree.heads.index(FREE)], cause)
 
+
+def _gold_trees(job: Job) -> dict[str, list[Sentence]]:
+    """Return the trees of the dev split and of any test split."""
+    trees = {}
+    if job.test:
+        trees["test"] = list(read_trees(job.test, MAX_WORDS))
+        if not trees["test"]:
+            raise SwiftjaxError(f"{job.test}: there are no trees to score")
+    trees["dev"] = read_splits(job.data.train, job.data.dev)[1]
+    for tree in trees["dev"]:
+        if FREE in tree.heads:
+            cause = "HEAD is '_', and a sweep is scored on whole trees; give some with --dev"
+            raise InputError(tree.source, tree.lines[tree.heads.index(FREE)], cause)
+    return trees
+
+
+def _train_and_decode(job: Job, out: Path, work: Path) -> None:
+    # Read now, so that neither a fault in them nor an edit to them shows only after the training.
+    trees = _gold_trees(job)
     run_folder = job.path(work)
     model = _trained(job, run_folder)
     if job.data.dev is None:
@@ -82,6 +96,7 @@ def do_job(job: Job, out: Path, work: Path) -> None:
 
 
 def _trained(job: Job, folder: Path) -> Model:
+    """Return the job's model, once its training has been started or resumed, and finished."""
     if not is_finished(folder):
         run = Request(job.data, vars(job.config)).find_run(folder, resume=True)
         write_json(folder.with_suffix(_TRAINED_ON), environment())
@@ -91,6 +106,7 @@ def _trained(job: Job, folder: Path) -> Model:
 
 
 def _describe(job: Job, model: Model, folder: Path) -> Json:
+    """Return a new result for a model, with no decodings yet."""
     epochs = [json.loads(line) for line in (folder / METRICS).read_text().splitlines()]
     return {
         "seed": job.config.seed,
@@ -111,47 +127,3 @@ def _describe(job: Job, model: Model, folder: Path) -> Json:
         "environment": json.loads(folder.with_suffix(_TRAINED_ON).read_bytes()),
         "decodings": {},
     }
-
-
-def _read_requests(requests: SimpleQueue[str]) -> None:
-    for line in open(0, encoding="utf-8", closefd=False):  # noqa: SIM115
-        requests.put(line)
-    stop(1)  # The launcher is gone.
-
-
-def _work_on(job_file: str, out: str, work: str) -> None:
-    with reporting("swiftjax sweep"):
-        given = json.loads(Path(job_file).read_bytes())
-        job = msgspec.convert(given, Job, dec_hook=lambda _, path: Path(path))
-        if job.is_small:  # XLA's rounding depends on how many threads share a sum.
-            limit_cores(1)
-        # Another sweep may share this model, or an earlier one may have left its job running.
-        with locked(job.path(Path(work), ".lock")):
-            do_job(job, Path(out), Path(work))
-
-
-def main(job_file: str, out: str, work: str, cores: str = "", lives_on: str = "") -> None:
-    """The launcher holds standard input open while it lives.
-
-    If the worker `lives_on`, it marks the end of each job on standard output, and reads the next.
-    """
-    requests: SimpleQueue[str] = SimpleQueue()
-    threading.Thread(target=_read_requests, args=(requests,), daemon=True).start()
-    if cores:
-        keep_to_cores([int(core) for core in cores.split(",")])
-    runtime.split_cpu(1)
-    keep_all_freed_memory()
-    marks = os.dup(1)
-    os.dup2(2, 1)  # A stray print must not pass for a mark.
-    _work_on(job_file, out, work)
-    while lives_on:
-        os.write(marks, b".")
-        command, log_file = json.loads(requests.get())
-        with open(log_file, "ab") as stream:
-            for descriptor in (1, 2):
-                os.dup2(stream.fileno(), descriptor)
-        _work_on(*command[-3:])
-
-
-if __name__ == "__main__":
-    run_as_program(lambda: main(*sys.argv[1:]))

@@ -4,36 +4,24 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import closing
+from functools import partial
 from itertools import chain
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from swiftjax.support import accelerators
 from swiftjax.support.accelerators import Accelerators
-from swiftjax.sweeps.launchers import Command, run_locally
+from swiftjax.sweeps.launchers import Task, run_locally
 from tests.helpers import SAMPLE, SIZES, run
-
-# The real worker, with jobs that only say where they ran.
-WORKER = """
-import os, sys
-from swiftjax.sweeps import worker
-def say(job, *_):
-    print(job, os.getpid(), os.getenv("CUDA_VISIBLE_DEVICES"), flush=True)
-    if job == "bad":
-        sys.exit("no luck")
-worker._work_on = say
-worker.main(*sys.argv[1:])
-"""
+from tests.sweeps.tasks import hold_lock_once, say_where
 
 
-@pytest.mark.slow
 def test_a_worker_keeps_its_family_and_its_card_and_is_replaced_if_it_fails(tmp_path):
     def launched(jobs, at_once):
-        tasks = [
-            Command([sys.executable, "-c", WORKER, job, "", ""], tmp_path / job, job[0])
-            for job in jobs
-        ]
+        tasks = [Task(partial(say_where, job), tmp_path / job, job[0]) for job in jobs]
         ended = dict(chain(*run_locally(tasks, at_once, Accelerators("cuda", ("4", "7")))))
         said = [(tmp_path / job).read_text().split()[:3] for job in jobs]
         assert [job for job, *_ in said] == jobs
@@ -45,6 +33,24 @@ def test_a_worker_keeps_its_family_and_its_card_and_is_replaced_if_it_fails(tmp_
     faults, (first, failed, last) = launched(["a3", "bad", "a4"], 1)
     assert faults == [None, f"no luck (see {tmp_path / 'bad'})", None]
     assert first == failed != last
+
+
+def test_a_crash_or_a_bug_fails_only_its_own_task(tmp_path):
+    functions = [partial(os._exit, 3), partial(int, "x"), partial(print, "fine")]
+    tasks = [Task(function, tmp_path / str(n)) for n, function in enumerate(functions)]
+    ended = dict(chain(*run_locally(tasks, 1, Accelerators())))
+    assert "ended with status 3" in ended[0]
+    assert ended[1].startswith("ValueError: invalid literal")
+    assert "Traceback" in (tmp_path / "1").read_text()
+    assert (ended[2], (tmp_path / "2").read_text()) == (None, "fine\n")
+
+
+def test_closing_the_launcher_ends_its_workers(tmp_path):
+    task = Task(partial(hold_lock_once, tmp_path), tmp_path / "log")
+    with closing(run_locally([task], 1, Accelerators())) as launched:
+        while not (tmp_path / "pids").exists():
+            assert next(launched) == []
+    assert not psutil.pid_exists(int((tmp_path / "pids").read_text().split()[1]))
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from swiftjax.storage.sweeps import result_path, write_record
-from swiftjax.sweeps import launchers, progress
+from swiftjax.sweeps import progress
 from swiftjax.sweeps.grid import plan
 from swiftjax.sweeps.runner import run_sweep
 
@@ -61,11 +61,3 @@ def test_a_terminal_gets_a_bar(shown):
     text = shown(Terminal(), pause=0)
     assert "\rEpochs 3/6, decodings 1/2:  50%|" in text
     assert "\r[1/2] asw, seed 0: done\n" in text
-
-
-@pytest.mark.slow
-def test_the_local_launcher_yields_while_a_command_runs(tmp_path):
-    endless = launchers.Command([sys.executable, "-c", "input()"], tmp_path / "log")
-    launched = launchers.run_locally([endless], 1, launchers.Accelerators())
-    assert next(launched) == []
-    launched.close()

@@ -4,7 +4,9 @@ import os
 import signal
 import sys
 import time
+from functools import partial
 from itertools import chain
+from pathlib import Path
 
 import filelock
 import pytest
@@ -12,6 +14,8 @@ from submitit.slurm.slurm import SlurmInfoWatcher, SlurmJob
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.sweeps import launchers, slurm
+from tests.helpers import ROOT
+from tests.sweeps.tasks import hold_lock_once, say_where
 
 FAKE_SLURM = {
     # Runs each task of the array in turn, as its node would, once the submission has returned.
@@ -29,38 +33,24 @@ FAKE_SLURM = {
         echo 'JobID|State|NodeList'
         [ ! -e state ] || echo "7_[0-1]|$(cat state)|node" """,
 }
-# The real worker, with a job that holds its lock for a minute the first time and ends the second.
-WORKER = """
-import os, pathlib, sys, time, types
-from swiftjax.sweeps import worker
-
-def do_job(*_):
-    if not os.path.exists("pids"):
-        pathlib.Path("pids.new").write_text(f"{os.getppid()} {os.getpid()}")
-        os.rename("pids.new", "pids")
-        time.sleep(60)
-
-worker.do_job = do_job
-worker.msgspec.convert = lambda *_, **__: types.SimpleNamespace(path=lambda *_: "lock", is_small=True)
-pathlib.Path("job").write_text("{}")
-worker.main("job", "out", "work", *sys.argv[1:])
-"""
+HOLDER = partial(hold_lock_once, Path())
 
 
 @pytest.fixture
 def submit(tmp_path, monkeypatch):
-    def call(*programs, options=None, **commands):
+    def call(*functions, options=None, **commands):
         for name, script in (FAKE_SLURM | commands).items():
             (tmp_path / name).write_text(f"#!/bin/bash\n{script}\n")
             (tmp_path / name).chmod(0o755)
         tasks = [
-            launchers.Command([sys.executable, "-c", code], tmp_path / f"{number}.log")
-            for number, code in enumerate(programs)
+            launchers.Task(function, tmp_path / f"{number}.log")
+            for number, function in enumerate(functions)
         ]
         return slurm.run_on_slurm(tasks, tmp_path / "slurm", options or {})
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setenv("PYTHON", sys.executable)
     monkeypatch.setattr(SlurmJob, "watcher", SlurmInfoWatcher())  # It remembers job 7.
     return call
@@ -81,7 +71,8 @@ def running(launched, tmp_path):
 
 @pytest.mark.slow
 def test_slurm_gets_one_array_with_the_users_options(submit, tmp_path):
-    ended = endings(submit("exit('no luck')", "print('fine')", options={"partition": "short"}))
+    functions = partial(say_where, "bad"), partial(print, "fine")
+    ended = endings(submit(*functions, options={"partition": "short"}))
     assert ended == {0: f"no luck (see {tmp_path / '0.log'})", 1: None}
     assert (tmp_path / "1.log").read_text() == "fine\n"
     assert "#SBATCH --partition=short" in (tmp_path / "script").read_text()
@@ -93,20 +84,20 @@ def test_all_jobs_may_run_at_once_and_none_ends_by_being_suspended(
 ):
     (tmp_path / "state").write_text("SUSPENDED")
     sbatch = 'cp "$1" script; echo Submitted batch job 7'
-    assert next(submit(*[""] * 300, options=options, sbatch=sbatch)) == []
+    assert next(submit(*[print] * 300, options=options, sbatch=sbatch)) == []
     lines = (tmp_path / "script").read_text().splitlines()
     assert {f"#SBATCH --array=0-299%{at_once}", "#SBATCH --requeue"} <= set(lines)
 
 
 def test_a_bad_number_of_timeouts_is_refused(submit):
     with pytest.raises(SwiftjaxError, match="max_num_timeout must be"):
-        next(submit("", options={"max_num_timeout": "many"}))
+        next(submit(print, options={"max_num_timeout": "many"}))
 
 
 @pytest.mark.slow
 def test_a_job_is_requeued_at_its_time_limit(submit, tmp_path):
     # With a limit this short, submitit takes any warning for a timeout.
-    launched = submit(WORKER, "", options={"time": 5})
+    launched = submit(HOLDER, print, options={"time": 5})
     job, _ = running(launched, tmp_path)
     os.kill(job, signal.SIGUSR2)
     assert endings(launched) == {0: None, 1: None}
@@ -114,7 +105,7 @@ def test_a_job_is_requeued_at_its_time_limit(submit, tmp_path):
 
 @pytest.mark.slow
 def test_a_preempted_job_is_requeued_though_its_worker_ends_first(submit, tmp_path):
-    launched = submit(WORKER, "", options={"max_num_timeout": 0})
+    launched = submit(HOLDER, print, options={"max_num_timeout": 0})
     job, worker = running(launched, tmp_path)
     os.kill(job, signal.SIGTERM)
     os.kill(worker, signal.SIGTERM)
@@ -125,7 +116,7 @@ def test_a_preempted_job_is_requeued_though_its_worker_ends_first(submit, tmp_pa
 
 @pytest.mark.slow
 def test_a_job_is_not_requeued_for_ever(submit, tmp_path):
-    launched = submit(WORKER, "", options={"time": 5, "max_num_timeout": 0})
+    launched = submit(HOLDER, print, options={"time": 5, "max_num_timeout": 0})
     job, _ = running(launched, tmp_path)
     os.kill(job, signal.SIGUSR2)
     assert "7_0 ran out of time too often" in endings(launched)[0]
@@ -133,7 +124,7 @@ def test_a_job_is_not_requeued_for_ever(submit, tmp_path):
 
 @pytest.mark.slow
 def test_a_worker_does_not_keep_the_lock_when_its_job_is_killed(submit, tmp_path):
-    launched = submit(WORKER, "")
+    launched = submit(HOLDER, print)
     job, _ = running(launched, tmp_path)
     os.kill(job, signal.SIGKILL)
     with filelock.FileLock(tmp_path / "lock", timeout=10):
