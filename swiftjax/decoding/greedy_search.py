@@ -15,7 +15,10 @@ from swiftjax.systems.base import State, System
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Trees:
-    """One entry per word. Heads count from 1, 0 is ROOT, and places past the end hold -1."""
+    """The head and the label number of each word of each sentence.
+
+    Heads count from 1 and 0 is ROOT. Past a sentence's end the heads are -1.
+    """
 
     heads: Int[Array, "sentences capacity"]
     labels: Int[Array, "sentences capacity"]
@@ -29,7 +32,9 @@ def greedy(
     *,
     unroll: int = 1,
 ) -> Trees:
-    """Parse sentences of up to `capacity` words. Ties go to the lower move, then the lower label.
+    """Parse sentences of up to `capacity` words, taking the best labelled move in each state.
+
+    Ties go to the lower move, then the lower label.
 
     `unroll` is the number of moves in each iteration of the loop. It changes only the speed.
     """
@@ -38,16 +43,19 @@ def greedy(
 
 
 class _Best(NamedTuple):
-    """Of the moves before `scored`."""
+    """The best labelled move so far in each lane's current state."""
 
     score: Float[Array, " lanes"]
     move: Int[Array, " lanes"]
     label: Int[Array, " lanes"]
     scored: Int[Array, " lanes"]
+    """How many of the state's moves have been scored."""
 
 
 @dataclass(frozen=True)
 class GreedySearch:
+    """Greedy search as a `Searcher` for the decode loop."""
+
     system: System[Any]
     width = 1
 
@@ -56,11 +64,14 @@ class GreedySearch:
 
     def start(self, lengths: Int[Array, " lanes"], capacity: int) -> tuple[State, _Best]:
         states = jax.vmap(lambda length: self.system.init(length, capacity))(lengths)
-        return states, _nothing(len(lengths))
+        return states, _unscored(len(lengths))
 
     def turn(self, scorer: Scorer, carry: tuple[State, _Best]) -> tuple[tuple[State, _Best], Turn]:
-        system, (states, best) = self.system, carry
-        size, first = self.chunk(states.capacity), best.scored
+        """Score one more chunk of moves, and move in the lanes that have then scored them all."""
+        system = self.system
+        states, best = carry
+        size = self.chunk(states.capacity)
+        first = best.scored
         scores = score_moves(system, scorer, states, first[:, None] + jnp.arange(size), width=1)
         # A plain maximum vectorises and argmax does not, so only the winner's labels get an argmax.
         by_move = scores.max(-1)
@@ -76,10 +87,11 @@ class GreedySearch:
         move = jax.vmap(system.checked_move)(states, index)
         states = jax.vmap(system.step)(states, index, best.label)
         ends = jax.vmap(system.is_final)(states) | (is_settled & ~move.legal)
-        carry = states, where(is_settled, _nothing(len(index)), best)
+        carry = states, where(is_settled, _unscored(len(index)), best)
         return carry, Turn(None, move, best.label, ends, best.score)
 
 
-def _nothing(lanes: int) -> _Best:
+def _unscored(lanes: int) -> _Best:
+    """Return the `_Best` of states in which no move has been scored yet."""
     zeros = jnp.zeros(lanes, jnp.int32)
     return _Best(jnp.full(lanes, -jnp.inf, jnp.float32), zeros, zeros, zeros)

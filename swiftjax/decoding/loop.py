@@ -1,9 +1,19 @@
-"""The one flat loop of a decode, in which each lane runs through a row of sentences.
+"""The single `lax.while_loop` in which greedy and beam search decode a batch.
 
-A lane starts its next sentence as soon as one ends, so it never waits for the longest. A state with
-more moves than one chunk takes several turns, so nothing in the loop depends on how many there are.
+- A row is one line of a batch. It holds one or more sentences end to end, one word per column. The
+  axis `time` runs over its columns.
+- A lane is the search that works through one row. It has `width` parser states: one for greedy
+  search, and one per hypothesis for a beam. The axis `states` runs over those of all lanes.
+- A chunk is the fixed number of a state's moves that are scored in one call.
+- A turn scores one chunk for every state, and makes a move in the lanes that have then scored all
+  their legal moves.
+
+A lane starts its next sentence as soon as one ends, so it never waits for the batch's longest. A
+state with more moves than one chunk takes several turns, so there is no inner loop, and no shape
+depends on how many moves are legal.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
@@ -18,31 +28,50 @@ from swiftjax.errors import SwiftjaxError
 from swiftjax.systems.base import NO_WORD, Move, MoveScores, System
 
 RowScorer = Callable[[Choices, Int[Array, " states"]], MoveScores]
-"""`Choices.sentence` is each state's row. The array is the column where its sentence starts."""
+"""A scorer for rows of several sentences.
+
+`Choices.sentence` is each state's row. The second argument is the column where its sentence starts.
+"""
 
 
 class Turn(NamedTuple):
-    """What a turn did to each state. One that is still being scored makes an illegal move."""
+    """What one turn did to each state. A state that is still being scored has an illegal move."""
 
     parent: Int[Array, " states"] | None
+    """The index of the state that this one extends, or None if each extends itself."""
     move: Move
     label: Int[Array, " states"]
     ends: Bool[Array, " lanes"]
+    """Whether the lane has finished its sentence."""
     score: Float[Array, " states"]
+    """The score to record if the sentence ends here."""
 
 
 class Searcher(Protocol):
+    """A search strategy that the loop can run: `GreedySearch` or `BeamSearch`."""
+
     @property
     def system(self) -> System[Any]: ...
     @property
-    def width(self) -> int: ...
-    def chunk(self, capacity: int) -> int: ...
-    def start(self, lengths: Int[Array, " lanes"], capacity: int) -> Any: ...
-    def turn(self, scorer: Scorer, carry: Any) -> tuple[Any, Turn]: ...
+    def width(self) -> int:
+        """The number of parser states in each lane."""
+
+    def chunk(self, capacity: int) -> int:
+        """Return how many of a state's moves one turn scores."""
+
+    def start(self, lengths: Int[Array, " lanes"], capacity: int) -> Any:
+        """Return the loop's carry for lanes that begin sentences of these lengths."""
+
+    def turn(self, scorer: Scorer, carry: Any) -> tuple[Any, Turn]:
+        """Score one chunk, move where that is possible, and return the new carry and the moves."""
 
 
 class Decoded(NamedTuple):
-    """Arcs lie in their dependents' columns, and a tree's score in its sentence's first."""
+    """The `width` trees found for every sentence, laid out in the sentences' rows.
+
+    A word's head and label are in its own column, and heads count from 1 within the sentence. A
+    tree's score is in its sentence's first column.
+    """
 
     heads: Int[Array, "rows width columns"]
     labels: Int[Array, "rows width columns"]
@@ -50,7 +79,10 @@ class Decoded(NamedTuple):
 
 
 def row_step_limit(system: System[Any], time: int, capacity: int) -> int:
-    """Return the most moves in a row, whether it holds many sentences of one word or one long one."""
+    """Return the most moves that a row of `time` columns can take.
+
+    The worst row holds either one-word sentences only, or one sentence of `capacity` words.
+    """
     return max(time * system.step_limit(1), system.step_limit(capacity))
 
 
@@ -61,11 +93,17 @@ def decode_rows(
     capacity: int,
     unroll: int,
 ) -> Decoded:
-    """`lengths` has each sentence's length at its first column, and 0 elsewhere."""
+    """Decode every sentence of every row, with `unroll` turns in each iteration of the loop.
+
+    `lengths` has each sentence's length at its first column, and 0 elsewhere.
+    """
     if unroll < 1:
         raise ValueError(f"unroll must be at least 1, not {unroll}")
-    (rows, time), width, system = lengths.shape, searcher.width, searcher.system
-    lanes, places = jnp.arange(rows), jnp.arange(max(time, capacity), dtype=jnp.int32)
+    rows, time = lengths.shape
+    width, system = searcher.width, searcher.system
+    lanes = jnp.arange(rows)
+    places = jnp.arange(max(time, capacity), dtype=jnp.int32)
+    # `upcoming` has, for each column, the first column and the length of the row's next sentence.
     later_starts = jnp.where(lengths > 0, places[:time], time)[:, 1:]
     # A lane that has run out stays in one more column, where it has a sentence of no words.
     following = lax.cummin(jnp.pad(later_starts, ((0, 0), (0, 2)), constant_values=time), 1, True)
@@ -74,19 +112,25 @@ def decode_rows(
     )
 
     def turn(columns: Array, carry: Any, found: Decoded) -> tuple[Array, Any, Decoded]:
-        at = jnp.repeat(columns, width)
-        carry, made = searcher.turn(lambda choices: scorer(choices, at.clip(max=time - 1)), carry)
+        """Take a turn, record its arcs, and start the next sentence in the lanes that ended one.
+
+        `columns` has the first column of each lane's current sentence.
+        """
+        starts = jnp.repeat(columns, width)
+        carry, made = searcher.turn(
+            lambda choices: scorer(choices, starts.clip(max=time - 1)), carry
+        )
         arcs = found.heads, found.labels
         if made.parent is not None:  # The row's earlier sentences keep their order.
             arcs = jax.tree.map(
-                lambda new, old: jnp.where(places >= at[:, None], new, old),
+                lambda new, old: jnp.where(places >= starts[:, None], new, old),
                 take(arcs, made.parent),
                 arcs,
             )
         is_dependent = (
-            places == jnp.where(made.move.is_arc, at + made.move.dependent - 1, -1)[:, None]
+            places == jnp.where(made.move.is_arc, starts + made.move.dependent - 1, -1)[:, None]
         )
-        is_scored = places[:time] == jnp.where(jnp.repeat(made.ends, width), at, -1)[:, None]
+        is_scored = places[:time] == jnp.where(jnp.repeat(made.ends, width), starts, -1)[:, None]
         found = Decoded(
             jnp.where(is_dependent, made.move.head[:, None], arcs[0]),
             jnp.where(is_dependent, made.label[:, None].astype(jnp.int32), arcs[1]),
@@ -102,17 +146,18 @@ def decode_rows(
             now = turn(*now)
         return turns + unroll, now
 
-    # Only a faulty system gets this far.
+    def is_unfinished(loop: tuple[Array, Any]) -> Bool[Array, ""]:
+        turns, (columns, _, _) = loop
+        return (turns < limit) & (columns.min(initial=time) < time)
+
+    # Only a faulty system reaches this limit on turns, which keeps it from looping for ever.
     steps = row_step_limit(system, time, capacity) + 1
-    limit = min(steps * -(-system.move_count(capacity) // searcher.chunk(capacity)), 2**30)
+    turns_per_step = math.ceil(system.move_count(capacity) / searcher.chunk(capacity))
+    limit = min(steps * turns_per_step, 2**30)
     blank = jnp.zeros((rows * width, len(places)), jnp.int32)
     found = Decoded(blank + NO_WORD, blank, jnp.zeros((rows * width, time), jnp.float32))
     first = jnp.zeros(rows, jnp.int32), searcher.start(lengths[:, 0], capacity), found
-    _, (_, _, found) = lax.while_loop(
-        lambda loop: (loop[0] < limit) & (loop[1][0].min(initial=time) < time),
-        iterate,
-        (jnp.asarray(0), first),
-    )
+    _, (_, _, found) = lax.while_loop(is_unfinished, iterate, (jnp.asarray(0), first))
     return Decoded(*(array.reshape(rows, width, array.shape[-1]) for array in found))
 
 
@@ -123,9 +168,10 @@ def decode_sentences(
     capacity: int,
     unroll: int,
 ) -> Decoded:
-    """Give each sentence a lane of its own.
+    """Decode a batch that has one sentence in each row.
 
-    Under `jit` nothing can be raised, so there a sentence that is too long gets no arcs and -inf.
+    A length outside 0 to `capacity` raises SwiftjaxError. Under `jit` nothing can be raised, so
+    such a sentence gets no arcs and the score -inf.
     """
     if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(lengths)):
         for length in np.asarray(lengths).tolist():

@@ -1,4 +1,8 @@
-"""Keep a head from taking a once-only relation twice, such as two subjects."""
+"""The constraint that a head takes a once-only relation, such as a subject, at most once.
+
+`trees/once_only.py` finds those relations in a treebank. A label is called limited if its relation
+is one of them. `loop.py` defines rows and the axis `time`.
+"""
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,13 +17,18 @@ from swiftjax.trees.kept_arcs import Kept
 from swiftjax.trees.once_only import relation, relation_key
 
 _PLACES = 2048
-"""More than the words of any sentence."""
-_GRAIN, _SUREST = 256, 2**19
-"""A margin is counted in 256ths, so that it fits in one integer with the word's place."""
+"""A bound on a word's position in its sentence."""
+_GRAIN = 256
+"""A score margin is counted in 256ths, so that it fits in one integer with the word's position."""
+_SUREST = 2**19
+"""The margin of a label that the user gave, which beats every predicted one."""
 
 
 class OnceOnly:
-    """Each such relation has a bit, and a label has its relation's, or none."""
+    """Enforces a model's once-only relations, during the search or when labelling after it.
+
+    A set of such relations is a bit mask. A limited label has its relation's bit, and any other 0.
+    """
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         names = vocabulary.once_only
@@ -30,11 +39,15 @@ class OnceOnly:
         self._keys = np.array([relation_key(name) for name in names], np.int32)
 
     def masked(self, scores: MoveScores, choices: Choices, kept: Kept | None) -> MoveScores:
-        """Rule out the labels that a move's head has used up. `kept` has a row for each state."""
+        """Return the scores, with WORST for each label whose relation the move's head has already.
+
+        `kept` holds the arcs that the user gave, with a row for each state.
+        """
         state, moves = choices.state, choices.moves
-        heads, bits = state.heads[:, 1:-1], jnp.asarray(self._bits)[state.labels[:, 1:-1]]
+        heads = state.heads[:, 1:-1]
+        bits = jnp.asarray(self._bits)[state.labels[:, 1:-1]]
         is_free = moves.is_arc & (moves.head > 0)
-        if kept is not None:  # A given label holds its place even before its arc is built.
+        if kept is not None:  # A given label counts even before its arc is built.
             heads = jnp.where(kept.has_label, kept.heads, heads)
             bits = jnp.where(kept.has_label, self._given(kept), bits)
             is_free &= ~jnp.take_along_axis(kept.has_label, (moves.dependent - 1).clip(0), 1)
@@ -49,17 +62,24 @@ class OnceOnly:
         begins: Bool[Array, "time rows"],
         kept: Kept | None,
     ) -> Int[Array, "time rows trees"]:
-        """Label finished trees. `kept` has arrays of [time, rows].
+        """Return a label for each word of finished trees, with no once-only relation repeated.
 
-        Of the words that want one relation to one head, the one with the most to lose gets it. The
-        others choose again from what their head has left, and any that lose again take their best
-        unlimited label. So there is no loop for a device to wait on.
+        Where several dependents of one head want the same relation, the one with the largest margin
+        over its best other choice gets it. The others choose again from what their head has left,
+        and any that lose again take their best unlimited label. Two fixed rounds need no loop for a
+        device to wait on.
+
+        `begins` marks each sentence's first word. `kept` has arrays of [time, rows].
         """
-        (time, rows, trees), count = heads.shape, len(self._keys)
+        time, rows, trees = heads.shape
+        count = len(self._keys)
         columns = jnp.arange(time, dtype=jnp.int32)[:, None, None]
         first = lax.cummax(jnp.where(begins[..., None], columns, 0), axis=0)
-        lanes = jnp.arange(rows * trees, dtype=jnp.int32).reshape(rows, trees)
-        head_slots = jnp.where(heads > 0, (first + heads - 1) * rows * trees + lanes, heads.size)
+        tree_numbers = jnp.arange(rows * trees, dtype=jnp.int32).reshape(rows, trees)
+        # Each word's head as an index into the flattened arrays, and out of bounds for ROOT.
+        head_indices = jnp.where(
+            heads > 0, (first + heads - 1) * rows * trees + tree_numbers, heads.size
+        )
 
         # Of the many unlimited labels only the best can matter. It takes place 0 of a short list.
         limited = np.flatnonzero(self._bits).astype(np.int32)
@@ -70,16 +90,20 @@ class OnceOnly:
         )
 
         def without(banned: Array) -> Float[Array, "listed time rows trees"]:
+            """Return the short list's scores, with WORST for the relations in the mask `banned`."""
             return jnp.where(banned & listed_bits[:, None, None, None] != 0, WORST, listed)
 
         def contest(
             bits: Array,
         ) -> tuple[Bool[Array, "time rows trees"], Int[Array, "time rows trees"]]:
-            """Return the losers, and the relations that each word's head then has."""
+            """Give each head's relation to the highest of the `claims` on it.
+
+            Return the words that lost, and a mask of the relations that each word's head gave out.
+            """
             best = jnp.zeros((heads.size, count), jnp.int32)
-            seats = jnp.where(bits != 0, head_slots, heads.size), (31 - lax.clz(bits)).clip(0)
-            best = best.at[seats].max(claims, mode="drop")
-            of_head = best.at[head_slots].get(mode="fill", fill_value=0)
+            targets = jnp.where(bits != 0, head_indices, heads.size), (31 - lax.clz(bits)).clip(0)
+            best = best.at[targets].max(claims, mode="drop")
+            of_head = best.at[head_indices].get(mode="fill", fill_value=0)
             return _as_bits(of_head > claims[..., None]) & bits != 0, _as_bits(of_head > 0)
 
         place = first_best(listed, 0)
@@ -89,6 +113,7 @@ class OnceOnly:
         if kept is not None:
             bits = jnp.where(kept.has_label[..., None], self._given(kept)[..., None], bits)
             ranks = jnp.where(kept.has_label[..., None], _SUREST, ranks)
+        # The word's position breaks ties, so that no two claims on a head are equal.
         claims = ranks * _PLACES + columns - first
         has_lost, used = contest(bits)
         second = first_best(without(used), 0)
@@ -99,9 +124,11 @@ class OnceOnly:
         )
 
     def _given(self, kept: Kept) -> Int[Array, "*words"]:
+        """Return the bit of each label that the user gave, or 0 if it is unlimited."""
         return _as_bits(jnp.asarray(kept.relations)[..., None] == self._keys)
 
 
 def _as_bits(marks: Bool[Array, "*words relations"]) -> Int[Array, "*words"]:
+    """Pack the last axis of a boolean array into bit masks."""
     bits = 1 << np.arange(marks.shape[-1], dtype=np.int32)
     return jnp.where(marks, bits, 0).sum(-1, jnp.int32)

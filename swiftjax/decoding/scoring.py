@@ -1,4 +1,4 @@
-"""Asking a scorer about moves, and masking what it says."""
+"""The scorer interface, the masking of illegal moves, and two pytree helpers for the searches."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,24 +22,33 @@ Pytree = TypeVar("Pytree")
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Choices:
-    """What a scorer is asked about: some moves of some states. Both numbers vary between calls."""
+    """A scorer's input: a batch of parser states, and some moves of each to score.
+
+    The numbers of states and of moves both vary between calls.
+    """
 
     sentence: Int[Array, " states"]
     """The sentence that each state belongs to, as an index into `lengths`."""
     state: State
     context: Int[Array, "states context"]
+    """The words that `System.context` gives for each state."""
     moves: Move
     """Arrays of shape [states, moves]."""
 
 
 Scorer = Callable[[Choices], MoveScores]
+"""A function that scores each move of each state with each label."""
 Indices = Int[Array, "states moves"]
 
 
 def score_moves(
     system: System[Any], scorer: Scorer, states: State, indices: Indices, width: int
 ) -> MoveScores:
-    """There are `width` states of each sentence. A move that builds no arc has only label 0."""
+    """Score the moves numbered `indices` in each state, giving ILLEGAL to the illegal ones.
+
+    Each sentence has `width` consecutive states. A move that builds no arc is legal only with label
+    0.
+    """
     moves = jax.vmap(system.moves)(states, indices)
     context = jax.vmap(system.context)(states)
     scores = scorer(Choices(jnp.arange(len(indices)) // width, states, context, moves))
@@ -56,6 +65,7 @@ def score_moves(
 
 
 def take(tree: Pytree, rows: Int[Array, " rows"]) -> Pytree:
+    """Gather these rows from every array of a pytree. They must be in bounds and not negative."""
     return jax.tree.map(
         lambda array: array.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False),
         tree,
@@ -63,7 +73,10 @@ def take(tree: Pytree, rows: Int[Array, " rows"]) -> Pytree:
 
 
 def where(condition: Bool[Array, " lanes"], if_true: Pytree, if_false: Pytree) -> Pytree:
-    """Choose lane by lane. A lane may have several rows in each array."""
+    """Select between two pytrees, lane by lane.
+
+    An array's first axis may have several consecutive entries for each lane, as a beam's does.
+    """
 
     def choose(a: Array, b: Array) -> Array:
         rows = jnp.repeat(condition, len(b) // max(len(condition), 1))

@@ -1,4 +1,9 @@
-"""Transition systems as pure functions over fixed-shape states."""
+"""Transition systems and their oracles, as pure JAX functions over fixed-shape states.
+
+A transition system builds a dependency tree by a sequence of moves, such as Shift and LArc. Start
+with `base.py`, which defines the `System` interface and this folder's terms. Then read `stack.py`
+and `arc_swift.py`. `registry.py` finds a system by its name.
+"""
 
 from swiftjax.systems.base import (
     LEFT_ARC,

@@ -17,8 +17,10 @@ from swiftjax.systems.stack import Eager, EagerState, first_of, gold_arcs, is_co
 
 @dataclass(frozen=True)
 class ArcEager(Eager):
+    """The arc-eager system. `reduce_first` changes only its oracle."""
+
     reduce_first: bool
-    """What the oracle does when both Shift and Reduce lead to the gold tree."""
+    """Whether the oracle chooses Reduce when both Shift and Reduce lead to the gold tree."""
 
     def move_count(self, capacity: int) -> int:
         return 4

@@ -13,11 +13,14 @@ from swiftjax.systems.stack import StackState, reaches_all
 
 
 class ArcHybrid(BottomUp):
+    """The arc-hybrid system: arc-eager's LArc with arc-standard's RArc."""
+
     def left_arc(self, state: StackState) -> Move:
         i, j = state.peek(1), state.front
         return Move.of(LEFT_ARC, state.has_buffer & (i != ROOT), head=j, dependent=i)
 
     def reachable(self, state: StackState, gold: Int[Array, " slots"]) -> Scalar:
+        """Count the open arcs, and the words that lie just above their gold head on the stack."""
         positions = state.positions()
         is_on_its_head = (positions > 0) & (state.stack[positions - 1] == gold)
         return (state.open_arcs(gold) | is_on_its_head).sum()

@@ -13,6 +13,8 @@ from swiftjax.systems.stack import StackState, put
 
 
 class ArcStandard(BottomUp):
+    """The arc-standard system: both arcs join the top two words of the stack."""
+
     def left_arc(self, state: StackState) -> Move:
         i, j = state.peek(2), state.peek(1)
         return Move.of(LEFT_ARC, i > ROOT, head=j, dependent=i)

@@ -15,6 +15,8 @@ from swiftjax.systems.stack import Eager, EagerState, first_of, gold_arcs
 
 
 class ArcSwift(Eager):
+    """The arc-swift system: arcs reach past stack words that have heads, so it has no Reduce."""
+
     @property
     def scores_pairs(self) -> bool:
         return True
@@ -42,7 +44,8 @@ class ArcSwift(Eager):
 
     def advance(self, state: EagerState, move: Move) -> EagerState:
         is_right = move.kind == RIGHT_ARC
-        return state.pop(move.k - is_right).push(is_right | (move.kind == SHIFT), attached=is_right)
+        state = state.pop(move.k - is_right)  # LArc[k] pops k words, and RArc[k] pops k - 1.
+        return state.push(is_right | (move.kind == SHIFT), attached=is_right)
 
     def context(self, state: EagerState) -> Int[Array, " 1"]:
         return state.front[None]

@@ -1,4 +1,4 @@
-"""What arc-standard and arc-hybrid share: a word leaves the stack as it takes its head."""
+"""The base of arc-standard and arc-hybrid, in which a word leaves the stack as it takes a head."""
 
 from abc import abstractmethod
 
@@ -10,10 +10,14 @@ from swiftjax.systems.stack import StackState, first_of, gold_arcs, is_complete
 
 
 class BottomUp(System[StackState]):
-    """Move 0 is Shift, move 1 is the subclass's LArc, and move 2 is RArc on the top two words."""
+    """A system in which a word must have all its dependents before it takes its head.
+
+    Move 0 is Shift, move 1 is the subclass's LArc, and move 2 is RArc on the top two words.
+    """
 
     @abstractmethod
-    def left_arc(self, state: StackState) -> Move: ...
+    def left_arc(self, state: StackState) -> Move:
+        """Describe LArc, the one move in which the subclasses differ."""
 
     def init(self, length: ArrayLike, capacity: int) -> StackState:
         return StackState.start(length, capacity)

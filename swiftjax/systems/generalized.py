@@ -1,4 +1,4 @@
-"""A system of the generalized framework: the engine's moves, and an oracle for any parameters."""
+"""An oracle for every system of the generalized framework. `generalized_moves.py` has the moves."""
 
 import jax.numpy as jnp
 from jax import lax
@@ -10,6 +10,8 @@ from swiftjax.systems.stack import first_of, gold_arcs
 
 
 class Generalized(GeneralizedMoves):
+    """A system of the generalized framework, with an oracle that may accept several moves."""
+
     @property
     def has_set_oracle(self) -> bool:
         return True
@@ -17,9 +19,13 @@ class Generalized(GeneralizedMoves):
     def correct(
         self, state: OperativeState, moves: Move, gold: Int[Array, " slots"]
     ) -> Bool[Array, " moves"]:
-        """Shift is correct if "attach when possible, else shift" finishes the tree after it."""
+        """Mark the ready arcs and Reduces, and Shift if the tree can still be finished after it.
+
+        The test for Shift is a rollout of the policy "attach when possible, else shift".
+        """
         missing = _missing_dependents(state, gold)
-        ready, is_shift = self._ready(state, moves, gold, missing), moves.kind == SHIFT
+        ready = self._ready(state, moves, gold, missing)
+        is_shift = moves.kind == SHIFT
         if not self._any_order_works:
             ready &= moves.index == self._attach_or_shift(state, moves, gold, missing)
         if not self._of_kind(SHIFT):
@@ -38,7 +44,7 @@ class Generalized(GeneralizedMoves):
         gold: Int[Array, " slots"],
         missing: Int[Array, " slots"],
     ) -> Bool[Array, " moves"]:
-        """Mark the gold arcs and the Reduces that remove no word which still awaits a dependent."""
+        """Mark the gold arcs and the Reduces, unless they remove a word that lacks a dependent."""
         entries = self._entry(state, moves.index)
         is_safe = ~entries.reduces | (missing[state.peek(entries.removed)] == 0)
         return (gold_arcs(moves, gold) | (moves.kind == REDUCE)) & is_safe
@@ -50,6 +56,7 @@ class Generalized(GeneralizedMoves):
         gold: Int[Array, " slots"],
         missing: Int[Array, " slots"],
     ) -> Scalar:
+        """Return the index of a ready arc, or else of a ready Reduce, or else of Shift, or -1."""
         ready = self._ready(state, moves, gold, missing)
         return last_marked(first_of(ready & moves.is_arc, ready, moves.kind == SHIFT))
 
@@ -60,7 +67,10 @@ class Generalized(GeneralizedMoves):
         missing: Int[Array, " slots"],
         when: Flag,
     ) -> Flag:
-        """Roll out from a state, unless `when` is false, and tell whether that ends the parse."""
+        """Tell whether `_attach_or_shift` leads from this state to a final one.
+
+        If `when` is false it makes no move, which saves the time of the rollout.
+        """
 
         def roll(loop: tuple[OperativeState, Array, Flag]) -> tuple[OperativeState, Array, Flag]:
             state, missing, _ = loop
@@ -76,7 +86,11 @@ class Generalized(GeneralizedMoves):
 
     @property
     def _any_order_works(self) -> bool:
-        """Taking a finished word out only brings the others closer, so it spoils no later arc."""
+        """Whether ready moves can be made in any order without losing the gold tree.
+
+        That holds if every arc just removes its dependent, and no move needs the leftmost active
+        word. Removing a finished word only brings the others closer, so it spoils no later arc.
+        """
         return not any(
             rule.needs_leftmost or (rule.is_arc and (rule.shifts or not rule.reduces))
             for rule in self.rules
@@ -84,4 +98,5 @@ class Generalized(GeneralizedMoves):
 
 
 def _missing_dependents(state: OperativeState, gold: Int[Array, " slots"]) -> Int[Array, " slots"]:
+    """Count each word's gold dependents that have no head yet."""
     return jnp.zeros_like(gold).at[gold].add((state.heads == NO_WORD).astype(gold.dtype))

@@ -1,7 +1,9 @@
-"""The generalized framework of Bohnet et al. (2016), as we read it: one engine for many systems.
+"""The moves of the generalized framework of Bohnet et al. (2016), as we read it.
 
-The state has a list of operative words, of which the rightmost K are active. An arc joins two active
-words at most D places apart. Places in the list count from its right end, which is place 1.
+A few control parameters select one of many systems, such as arc-standard, Attardi's or easy-first.
+In place of a stack, the state has a list of operative words: those that have been shifted and not
+yet removed. The rightmost K of them are active. An arc joins two active words at most D places
+apart. Places in the list count from its right end, which is place 1.
 """
 
 from dataclasses import dataclass, replace
@@ -34,23 +36,38 @@ _MOST_MOVES_AT_ONCE = 24
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class OperativeState(StackState):
-    """`stack` is the operative list. The END marker stands in it as NO_WORD."""
+    """A state of the generalized framework, in which `stack` is the list of operative words.
+
+    Some systems shift an END marker after the last word. It stands in the list as NO_WORD.
+    """
 
     headless: Scalar
     """How many words have no head, in the list or in the buffer."""
     root_has_child: Flag
     tops: Int[Array, " slots"] | None
-    """Each word's highest ancestor so far. None where no arc could close a cycle."""
+    """Each word's highest ancestor so far, which is used to refuse cycles.
+
+    It is None if every arc removes its dependent, since no arc can then close a cycle.
+    """
 
 
 @dataclass(frozen=True)
 class GeneralizedMoves(System[OperativeState]):
-    """The moves that control parameters allow. `soundness.check` tells whether they make trees."""
+    """The moves that a set of control parameters allows, without an oracle.
+
+    Not every set gives a system that always builds a tree. `soundness.check` tests that.
+    """
 
     spelled_rules: tuple[str, ...]
+    """The moves as a user writes them, such as `right-arc B P=left`. See `MoveRule`."""
     active: int | None
-    """The capacity K, or None for no bound. Elsewhere `capacity` is the size of the arrays."""
+    """K, the number of active words, or None for no bound.
+
+    The paper and the command line call it the capacity. In this class `capacity` is the size of the
+    arrays.
+    """
     distance: int
+    """D, the most places by which an arc's two words may be apart."""
 
     def __post_init__(self) -> None:
         if not any(rule.is_arc for rule in self.rules):
@@ -86,7 +103,8 @@ class GeneralizedMoves(System[OperativeState]):
         return self.distance == 1 or self.active == 2
 
     def init(self, length: ArrayLike, capacity: int) -> OperativeState:
-        words, length = jnp.arange(capacity + 2, dtype=jnp.int32), jnp.asarray(length, jnp.int32)
+        words = jnp.arange(capacity + 2, dtype=jnp.int32)
+        length = jnp.asarray(length, jnp.int32)
         keeps_dependents = any(rule.is_arc and not rule.reduces for rule in self.rules)
         state = OperativeState.start(
             length,
@@ -97,6 +115,7 @@ class GeneralizedMoves(System[OperativeState]):
         )
         if self._of_kind(SHIFT):
             return state
+        # With no Shift, every word is in the list from the start.
         return replace(
             state,
             stack=jnp.where(words <= length, words, ROOT),
@@ -116,15 +135,18 @@ class GeneralizedMoves(System[OperativeState]):
         return jnp.asarray(bounds)[state.depth]
 
     def step_limit(self, capacity: int) -> int:
-        each_word = 1 + bool(self._of_kind(SHIFT)) + bool(self._of_kind(REDUCE))
-        return each_word * capacity + self._has_end_marker
+        moves_per_word = 1  # The arc to its head.
+        if self._of_kind(SHIFT):
+            moves_per_word += 1
+        if self._of_kind(REDUCE):
+            moves_per_word += 1
+        return moves_per_word * capacity + self._end_markers
 
     def move(self, state: OperativeState, index: Scalar) -> Move:
         kind, reduces, _, left_place, right_place = self._entry(state, index)
         left, right = state.peek(left_place), state.peek(right_place)
-        head, dependent = (
-            jnp.where(kind == LEFT_ARC, a, b) for a, b in ((right, left), (left, right))
-        )
+        head = jnp.where(kind == LEFT_ARC, right, left)
+        dependent = jnp.where(kind == LEFT_ARC, left, right)
 
         may_join = (head >= ROOT) & (dependent > ROOT) & ~((head == ROOT) & state.root_has_child)
         if state.tops is not None:
@@ -156,7 +178,8 @@ class GeneralizedMoves(System[OperativeState]):
         shifts = move.legal & entry.shifts & self._has_buffer(state)
         stays = jnp.arange(len(state.stack)) < state.depth - entry.removed
         stack = jnp.where(stays | ~reduces, state.stack, jnp.roll(state.stack, -1))
-        depth, tops = state.depth - reduces, state.tops
+        depth = state.depth - reduces
+        tops = state.tops
         if tops is not None:
             tops = jnp.where(tops == move.dependent, tops[move.head], tops)
         return replace(
@@ -173,21 +196,24 @@ class GeneralizedMoves(System[OperativeState]):
         return state.headless == 0
 
     def context(self, state: OperativeState) -> Int[Array, " context"]:
-        # With no buffer, the right end of the list is no more telling than any other part.
+        # With no Shift, the list's right end is nothing special, so the context is just NO_WORD.
         return state.window() if self._of_kind(SHIFT) else state.front[None]
 
     def _table(self, capacity: int) -> MoveTable:
         return move_table(self.rules, self.active, self.distance, capacity)
 
     def _entry(self, state: OperativeState, index: Int[ArrayLike, "*moves"]) -> MoveTable:
+        """Return the move table's row for each index."""
         return jax.tree.map(lambda column: jnp.asarray(column)[index], self._table(state.capacity))
 
     def _of_kind(self, kind: int) -> list[MoveRule]:
         return [rule for rule in self.rules if rule.kind == kind]
 
     @property
-    def _has_end_marker(self) -> bool:
-        return any(rule.end_marker for rule in self.rules)
+    def _end_markers(self) -> int:
+        """The number of END markers after the last word."""
+        return 1 if any(rule.end_marker for rule in self.rules) else 0
 
     def _has_buffer(self, state: OperativeState) -> Flag:
-        return state.pointer <= state.length + self._has_end_marker
+        """Tell whether a word or the END marker is left to shift."""
+        return state.pointer <= state.length + self._end_markers

@@ -1,4 +1,8 @@
-"""The generalized framework's moves as users write them, and every place where each may apply."""
+"""The generalized framework's move rules, and the table of numbered moves that they expand to.
+
+A rule such as `left-arc B` gives one move for each place in the list at which it may apply.
+`generalized_moves.py` defines places, and operative and active words.
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -22,14 +26,19 @@ _SPELLINGS = {
 
 @dataclass(frozen=True)
 class MoveRule:
+    """One base move of the generalized framework, with its control parameters."""
+
     kind: int
     reduces: bool
-    """B on an arc, and any Reduce: a word leaves the list."""
+    """Whether a word leaves the list: true for Reduce, and for an arc with B (bottom-up)."""
     shifts: bool
-    """S on an arc, and any Shift: the front of the buffer, if there is one, joins the list."""
+    """Whether the buffer's front, if any, joins the list: true for Shift, and for an arc with S."""
     needs_leftmost: bool
+    """P=left: the move must involve the K-th word from the right, the leftmost active one."""
     needs_rightmost: bool
+    """P=right: the move must involve the rightmost word."""
     end_marker: bool
+    """END, on Shift: the buffer ends with a marker that is shifted like a word."""
 
     @classmethod
     def read(cls, text: str) -> Self:
@@ -57,7 +66,11 @@ class MoveRule:
 
 
 class MoveTable(NamedTuple):
-    """By move index, from the right end of the list leftwards. Shift comes first, at place 0."""
+    """Every move of a system, as columns indexed by the move's number.
+
+    Moves are sorted by `left`, so they run leftwards from the list's right end. Shift comes first,
+    at place 0.
+    """
 
     kind: Int[np.ndarray, " moves"]
     reduces: Bool[np.ndarray, " moves"]
@@ -76,12 +89,13 @@ class MoveTable(NamedTuple):
 def move_table(
     rules: tuple[MoveRule, ...], active: int | None, distance: int, capacity: int
 ) -> MoveTable:
-    parts: list[Any] = []
+    """Expand rules into a move for each place where they apply, in up to `capacity` words."""
+    tables: list[Any] = []
     for rule in rules:
         left, right = _places(rule, active, distance, capacity)
         fixed = (np.int32(rule.kind), rule.reduces, rule.shifts)
-        parts.append((*(np.full(len(left), value) for value in fixed), left, right))
-    table = MoveTable(*map(np.concatenate, zip(*parts, strict=True)))
+        tables.append((*(np.full(len(left), value) for value in fixed), left, right))
+    table = MoveTable(*map(np.concatenate, zip(*tables, strict=True)))
     order = np.argsort(table.left, kind="stable")
     return MoveTable(*(column[order] for column in table))
 
@@ -89,6 +103,7 @@ def move_table(
 def _places(
     rule: MoveRule, active: int | None, distance: int, capacity: int
 ) -> Int[np.ndarray, "2 n"]:
+    """Return the left places and the right places at which a rule may apply."""
     if rule.kind == SHIFT:
         return np.zeros((2, 1), np.int32)
     longest_list = capacity + 2

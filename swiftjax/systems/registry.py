@@ -1,4 +1,8 @@
-"""The transition systems by name, and as a model's settings record them."""
+"""Looking up, defining and registering transition systems, and recording them in a `Config`.
+
+In this file `capacity` and `distance` are the generalized framework's K and D, as on the command
+line. They have nothing to do with the size of a state's arrays.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -41,7 +45,7 @@ _ALIASES = {"arc-swift": "asw", "arc-standard": "asd", "arc-hybrid": "ah"}
 _ALIASES |= {"arc-eager": "aeS", "arc-eager-s": "aeS", "arc-eager-r": "aeR"}
 SYSTEMS = Registry[System[Any]]("system", _BUILT_IN)
 for _name, _built_in in _BUILT_IN.items():
-    SYSTEMS.register(_name, _built_in)  # The tests have searched these.
+    SYSTEMS.register(_name, _built_in)  # The test suite checks their soundness.
 
 
 def names() -> list[str]:
@@ -58,7 +62,10 @@ def get(name: str, *, capacity: int | None = None, distance: int | None = None) 
 
 
 def define(moves: Sequence[str], *, capacity: int = 0, distance: int = 1) -> System[Any]:
-    """Return the generalized system with these control parameters. A capacity of 0 is unbounded."""
+    """Return the generalized system with these moves, once it passes the soundness check.
+
+    Moves are written like `right-arc B P=left`. A capacity of 0 is unbounded.
+    """
     system = _system(
         "", **_parameters({"moves": moves, "capacity": capacity, "distance": distance})
     )
@@ -67,7 +74,7 @@ def define(moves: Sequence[str], *, capacity: int = 0, distance: int = 1) -> Sys
 
 
 def register(name: str, system: System[Any]) -> None:
-    """Name a system for `--system`, after a search for its faults."""
+    """Add a system under a name that `--system` accepts, once it passes the soundness check."""
     if not isinstance(system, System):
         raise SwiftjaxError(f"only an instance of System can be registered, not {system!r}")
     _check_unless_importing(system)
@@ -75,17 +82,21 @@ def register(name: str, system: System[Any]) -> None:
 
 
 def _check_unless_importing(system: System[Any]) -> None:
-    """The search starts JAX, which a command must first set up. `checked` does it then."""
+    """Run the soundness check, except while a user's `--code` file is being imported.
+
+    The check starts JAX, which a command must first set up. `checked` runs it later in that case.
+    """
     if not importing_now():
         check(system)
 
 
 def configured(config: Config) -> System[Any]:
+    """Return the system that a model's settings describe, without the soundness check."""
     return _system(config.system, config.capacity, config.distance, config.moves)
 
 
 def checked(config: Config) -> System[Any]:
-    """Return the configured system, after a search for faults if it is a user's."""
+    """Return the system that the settings describe. A user's own must pass the soundness check."""
     system = configured(config)
     if config.moves or config.system not in _BUILT_IN:
         try:
@@ -98,7 +109,11 @@ def checked(config: Config) -> System[Any]:
 def settings_of(
     name: str, capacity: int | None = None, distance: int | None = None
 ) -> dict[str, Any]:
-    """Return the settings that record a system. A user's parameters are spelled out in full."""
+    """Return the `Config` fields that record a system, given its name or its TOML file.
+
+    A user's generalized system is recorded with all its parameters, so a model loads without the
+    file.
+    """
     if not isinstance(name, str):
         raise SwiftjaxError(f"a system's name must be a string, not {name!r}")
     if not all(size is None or isinstance(size, Integral) for size in (capacity, distance)):
@@ -120,11 +135,12 @@ def settings_of(
         own = {"capacity": system.active or 0, "distance": system.distance}
         return {"system": name, **own | given, "moves": system.spelled_rules}
     if isinstance(system, Generalized) and distance == system.distance:
-        del given["distance"]  # One system has one spelling.
+        del given["distance"]  # The default is left out, so equal systems get equal settings.
     return {"system": name, "capacity": 0, "distance": 0, "moves": ()} | given
 
 
 def _system(system: str, capacity: int, distance: int, moves: tuple[str, ...]) -> System[Any]:
+    """Build a system from its `Config` fields. A `distance` of 0 means the system's default."""
     if moves:
         return Generalized(moves, capacity or None, distance)
     named: Any = SYSTEMS[system]
@@ -139,13 +155,15 @@ def _system(system: str, capacity: int, distance: int, moves: tuple[str, ...]) -
 
 
 def _parameters(table: Mapping[str, Any]) -> dict[str, Any]:
+    """Validate a generalized system's moves, capacity and distance, and fill in the defaults."""
     if unknown := table.keys() - {"moves", "capacity", "distance"}:
         raise SwiftjaxError(f"{min(unknown)!r} is not one of moves, capacity and distance")
     moves = table.get("moves")
     if not (moves and isinstance(moves, list | tuple) and all(isinstance(m, str) for m in moves)):
         raise SwiftjaxError('moves must be a list like ["left-arc B", "right-arc B", "shift"]')
     numbers = {"capacity": table.get("capacity", 0), "distance": table.get("distance", 1)}
-    for least, (name, number) in enumerate(numbers.items()):
+    for name, least in (("capacity", 0), ("distance", 1)):
+        number = numbers[name]
         if type(number) is not int or not least <= number <= MAX_REACH:
             raise SwiftjaxError(
                 f"{name} must be a whole number from {least} to {MAX_REACH:,}, not {number!r}"

@@ -1,4 +1,7 @@
-"""Refuse a system in which some run of legal moves does not end in a tree."""
+"""The soundness check: every sequence of a system's legal moves must end in a tree.
+
+It searches all the states of short sentences, and is run on the systems that users define.
+"""
 
 from functools import lru_cache, partial
 from typing import Any
@@ -13,34 +16,42 @@ from swiftjax.systems.derivation import rows_of, spell
 from swiftjax.trees.sentence import find_cycle
 
 LONGEST_SEARCHED = 6
+"""The longest sentence that is searched, in words."""
 _MANY_STATES = 20_000
-"""One more word multiplies the states by about 20, so past this the search stops growing."""
+"""No longer sentence is searched after one with more states. Each word multiplies them by 20 or so."""
 _BATCH = 256
 
 
 @lru_cache(64)
 def check(system: System[Any]) -> None:
-    """Search every parse of 1 word, then of 2, and so on."""
+    """Raise SwiftjaxError, with a sequence of moves that shows the fault, if a system is unsound."""
     for length in range(1, LONGEST_SEARCHED + 1):
         if _search(system, length) > _MANY_STATES:
             break
 
 
 def _search(system: System[Any], length: int) -> int:
-    """Return the number of states."""
-    words = f"{length} word{'s' * (length > 1)}"
+    """Visit every state for `length` words, breadth first, and return how many there are.
+
+    Raise SwiftjaxError for a final state that is no tree, a dead end, or too many steps.
+    """
+    words = "1 word" if length == 1 else f"{length} words"
     states = jax.tree.map(
         lambda array: np.asarray(array)[None], system.init(length, LONGEST_SEARCHED)
     )
-    paths, dead_end, trees, visited = [""], None, 0, 0
+    paths = [""]  # For each of `states`, the names of the moves that led to it.
+    dead_end = None
+    trees = visited = 0
     for _ in range(system.step_limit(length) + 1):
         visited += len(paths)
-        moves, is_final = in_batches(partial(_look, system), states)
+        moves, is_final = in_batches(partial(_moves_and_finality, system), states)
         for row in np.flatnonzero(is_final):
-            heads, trees = states.heads[row, 1 : length + 1].tolist(), trees + 1
+            trees += 1
+            heads = states.heads[row, 1 : length + 1].tolist()
             if NO_WORD in heads or heads.count(ROOT) != 1 or find_cycle(heads):
                 raise SwiftjaxError(f"on {words},{paths[row]} gives the heads {heads}: no tree")
-        if len(stuck := np.flatnonzero(~is_final & ~moves.legal.any(1))):
+        stuck = np.flatnonzero(~is_final & ~moves.legal.any(1))
+        if len(stuck):
             dead_end = dead_end or paths[stuck[0]] or " the start"
         rows, indices = np.nonzero(moves.legal)
         if not len(rows):
@@ -62,17 +73,17 @@ def _search(system: System[Any], length: int) -> int:
 
 
 def in_batches(function: Any, *arguments: Any) -> Any:
-    """Call a compiled function on any number of rows, in one shape."""
+    """Call a jitted function on any number of rows, in batches of one size so it compiles once."""
     count = len(jax.tree.leaves(arguments)[0])
     results = [
         function(*rows_of(arguments, np.arange(start, start + _BATCH) % count))
         for start in range(0, count, _BATCH)
     ]
-    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays)[:count], *results)
 
 
 @partial(jax.jit, static_argnums=0)
-def _look(system: System[Any], states: State) -> tuple[Move, Bool[Array, " batch"]]:
+def _moves_and_finality(system: System[Any], states: State) -> tuple[Move, Bool[Array, " batch"]]:
     return jax.vmap(system.moves)(states), jax.vmap(system.is_final)(states)
 
 

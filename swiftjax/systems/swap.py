@@ -20,8 +20,10 @@ from swiftjax.systems.stack import StackState, first_of, put
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class SwapState(StackState):
+    """A state with an explicit buffer, since Swap puts words back out of their order."""
+
     buffer: Int[Array, " slots"]
-    """Its words lie from `pointer` to `length`."""
+    """The buffer's words, at the indices from `pointer` to `length`."""
 
     @property
     def front(self) -> Scalar:
@@ -32,14 +34,18 @@ class SwapState(StackState):
 
 
 class _Gold(NamedTuple):
+    """What the oracle precomputes about a gold tree."""
+
     heads: Int[Array, " slots"]
     order: Int[Array, " slots"]
-    """Each word's place in the order in which no arcs would cross."""
+    """Each word's place in the projective order, in which no arcs would cross."""
     components: Int[Array, " slots"]
     """Each word's highest ancestor in the arcs that can be built with no Swap."""
 
 
 class Swap(ArcStandard):
+    """Arc-standard with a fourth move, which sends the stack's second word back to the buffer."""
+
     own_moves = ("SWAP",)
 
     @property
@@ -53,12 +59,13 @@ class Swap(ArcStandard):
         return 4
 
     def step_limit(self, capacity: int) -> int:
-        """Each pair of words may be swapped once, which costs a Shift too."""
+        """Return n(n + 1): two moves a word, and a Swap and a Shift for each pair of words."""
         return capacity * (capacity + 1)
 
     def move(self, state: StackState, index: Scalar) -> Move:
         i, j = state.peek(2), state.peek(1)
         swap = Move.of(self.kind("SWAP"), (i > ROOT) & (i < j))
+        # Moves 0 to 2 are arc-standard's.
         return choose(index // 3, super().move(state, index), swap)
 
     def advance(self, state: Any, move: Move) -> SwapState:
@@ -70,21 +77,24 @@ class Swap(ArcStandard):
             pointer=state.pointer - swaps,
         )
         new: Any = super().advance(state.pop(swaps), move)
-        # Many orders of moves meet in one state, which a search can see only if none leaves a trace.
+        # Clear the unused entries. Many orders of moves reach the same state, and an exhaustive
+        # search can merge them only if their arrays are equal.
         places = jnp.arange(len(new.stack))
         stack = jnp.where(places < new.depth, new.stack, ROOT)
         buffer = jnp.where(places >= new.pointer, new.buffer, ROOT)
         return replace(new, stack=stack, buffer=buffer)
 
     def prepare_gold(self, gold: Int[Array, " slots"]) -> _Gold:
-        words, beneath = jnp.arange(len(gold)), _beneath(gold)
-        earlier_sizes = jnp.where(words < words[:, None], beneath.sum(0), 0)
+        words = jnp.arange(len(gold))
+        ancestors = _ancestors(gold)
+        # Entry [i, j] is the size of word j's subtree if j comes before i.
+        earlier_sizes = jnp.where(words < words[:, None], ancestors.sum(0), 0)
         # How much of its head's subtree comes before a word's own, and of its own before the word.
         before_subtree = (earlier_sizes * (gold == gold[:, None])).sum(1) + (gold < words)
         before_word = (earlier_sizes * (gold == words[:, None])).sum(1)
         built = ArcStandard().followed((gold != NO_WORD).sum(), gold[1:-1]).heads
-        components = (_beneath(built) & (built == NO_WORD)).argmax(1)
-        return _Gold(gold, (beneath * before_subtree).sum(1) + before_word, components)
+        components = (_ancestors(built) & (built == NO_WORD)).argmax(1)
+        return _Gold(gold, (ancestors * before_subtree).sum(1) + before_word, components)
 
     def correct(self, state: StackState, moves: Move, gold: Any) -> Bool[Array, " moves"]:
         i, j = state.peek(2), state.peek(1)
@@ -94,8 +104,8 @@ class Swap(ArcStandard):
         return first_of(arcs, swaps, moves.kind == SHIFT)
 
 
-def _beneath(heads: Int[Array, " slots"]) -> Bool[Array, "slots slots"]:
-    """Mark each word's ancestors, and the word itself, in its row."""
+def _ancestors(heads: Int[Array, " slots"]) -> Bool[Array, "slots slots"]:
+    """Return a matrix whose entry [i, j] is true if j is word i or one of its ancestors."""
     marks = jnp.eye(len(heads), dtype=bool)
     for _ in range(len(heads).bit_length()):
         marks, heads = marks | marks[heads], heads[heads]
