@@ -1,4 +1,4 @@
-"""Tell text of another language from that of a model's treebank, by its letters and its small words."""
+"""Detecting text that is not in a model's language, by its letters and its commonest words."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -7,13 +7,20 @@ from swiftjax.storage.vocabulary import Language
 from swiftjax.support.spans import Spans
 
 _COMMON_WORDS = 200
+"""How many of a treebank's commonest words a profile keeps."""
 _SAMPLE = 256
+"""The most words of a text that are looked at."""
 _FEWEST_LETTERS, _FEWEST_WORDS = 4, 20
-"""With fewer distinct ones, a name or a heading could pass for a foreign text."""
+"""The distinct unknown letters, or the distinct words, that a verdict needs.
+
+With fewer, a name or a heading could pass for a foreign text.
+"""
 _RAREST_LETTER = 1e-6
+"""The least share of a treebank's letters that a letter needs to be in its profile."""
 
 
 def language_of(word_counts: Mapping[str, int]) -> Language:
+    """Return a treebank's language profile: its letters, its commonest words and their share."""
     words, letters = Counter[str](), Counter[str]()
     for word, count in word_counts.items():
         if word.isalpha():
@@ -21,7 +28,8 @@ def language_of(word_counts: Mapping[str, int]) -> Language:
     for word, count in words.items():
         for letter in word:
             letters[letter] += count
-    common, least = dict(words.most_common(_COMMON_WORDS)), _RAREST_LETTER * letters.total()
+    common = dict(words.most_common(_COMMON_WORDS))
+    least = _RAREST_LETTER * letters.total()
     return {
         "letters": "".join(sorted(letter for letter, count in letters.items() if count >= least)),
         "words": sorted(common),
@@ -30,7 +38,7 @@ def language_of(word_counts: Mapping[str, int]) -> Language:
 
 
 def both(first: Language, second: Language) -> Language:
-    """For a model that has learnt from two treebanks."""
+    """Merge two language profiles, for a model that has learnt from two treebanks."""
     return {
         "letters": "".join(sorted({*first["letters"], *second["letters"]})),
         "words": sorted({*first["words"], *second["words"]}),
@@ -39,12 +47,18 @@ def both(first: Language, second: Language) -> Language:
 
 
 class ForeignText:
+    """A test of whether words are in another language than that of a profile."""
+
     def __init__(self, language: Language) -> None:
         self._letters, self._words = set(language["letters"]), set(language["words"])
         self._share = language["share"]
 
     def __call__(self, words: Spans) -> bool:
-        """Judge by an evenly spread sample."""
+        """Tell whether an evenly spread sample of the words looks foreign.
+
+        It does if most of its letters are unknown, or if the profile's common words have less than
+        a quarter of their usual share.
+        """
         sample = words.take(slice(None, None, 1 + len(words) // _SAMPLE))
         spelt = [word.lower() for word in sample.packed().strings() if word.isalpha()]
         letters = "".join(spelt)

@@ -1,4 +1,8 @@
-"""Turn words into rows of the embedding table, without a Python loop over the words."""
+"""Turn words into rows of the embedding table, without a Python loop over the words.
+
+Each value of a feature, such as the suffix `ing`, is hashed to a 64-bit key. The keys of a whole
+batch are then looked up at once in a hash table made of NumPy arrays.
+"""
 
 import unicodedata
 from collections import Counter
@@ -16,26 +20,33 @@ from swiftjax.support.spans import Spans, distinct_keys
 from swiftjax.support.typography import typewritten
 
 UNKNOWN = 0
-"""In each feature's part of the table, the row for values that are not in the vocabulary."""
+"""The number that each feature gives to the values that are not in the vocabulary."""
 
 
 _SCRAMBLE = np.uint64(0xD6E8FEB86659FD93)
+"""An odd multiplier that mixes a key's bits."""
 
 Given = Mapping[str, Spans]
-"""Columns of the input, with a value for each word."""
+"""Columns of the input that a model reads as features, such as UPOS, with a value for each word."""
 NOTHING_GIVEN: Given = MappingProxyType({})
 
 
 class Slots(NamedTuple):
-    """What an encoder reads, for sentences laid end to end. A sentence's words take its first slots."""
+    """The network's input for sentences laid end to end, before they are packed into rows.
+
+    A slot is one position of that input. It holds a word or, with a pretrained encoder, a subword
+    or a special token. The encoder leaves the vectors of a sentence's words in its first slots.
+    """
 
     features: Int32[np.ndarray, "distinct features"]
     places: Int[np.ndarray, " slots"]
     """Each slot's row of `features`."""
     widths: Int[np.ndarray, " sentences"]
+    """The number of slots in each sentence."""
 
 
 def _character_class(character: str) -> str:
+    """Return `X` for a capital, `x` for another letter or a mark, `d` for a number, or else itself."""
     category = unicodedata.category(character)
     if category[0] in "LM":
         return "X" if category in ("Lu", "Lt") else "x"
@@ -48,6 +59,7 @@ _class_codes = CharacterTable(lambda character: ord(_character_class(character))
 
 
 def _spelled(spelling: str, words: Spans, given: Given) -> Spans:
+    """Return the words in one of the spellings that `Cut.spelling` names."""
     codes, starts, ends = words.codes, words.starts, words.ends
     if spelling in given or spelling == "form":
         return given.get(spelling, words)
@@ -65,6 +77,7 @@ def _spelled(spelling: str, words: Spans, given: Given) -> Spans:
 
 
 def _called(name: str, words: Spans) -> Spans:
+    """Apply a user's feature function to each word."""
     values = [*map(FEATURES[name], words.strings())]  # type: ignore[arg-type]
     if others := [value for value in values if not isinstance(value, str)]:
         raise SwiftjaxError(f"the feature {name} gave {others[0]!r}, which is not a string")
@@ -72,15 +85,19 @@ def _called(name: str, words: Spans) -> Spans:
 
 
 def _features(names: Sequence[str], words: Spans, given: Given = NOTHING_GIVEN) -> Spans:
-    """Return one feature of every word, then the next, as spans of a single array."""
+    """Return the first feature's value for every word, then the second's, and so on, as one
+    `Spans`.
+    """
     codes: list[np.ndarray] = []
     spellings: dict[object, tuple[np.ndarray, np.ndarray]] = {}
 
     def span(name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return the starts and ends of a feature's values, adding its spelling to `codes` once."""
         feature = FEATURES[name]
-        key, size = (
-            (feature.spelling, feature.size) if isinstance(feature, Cut) else (f"{name}()", 0)
-        )
+        if isinstance(feature, Cut):
+            key, size = feature.spelling, feature.size
+        else:
+            key, size = f"{name}()", 0
         if key not in spellings:
             new = _spelled(key, words, given) if isinstance(feature, Cut) else _called(name, words)
             shift = sum(map(len, codes))
@@ -101,33 +118,41 @@ def feature_values(name: str, words: Sequence[str]) -> list[str]:
 
 
 def count_values(name: str, word_counts: Mapping[str, int]) -> Counter[str]:
+    """Count the values of one feature, given the count of each word."""
     return recounted(word_counts, feature_values(name, list(word_counts)))
 
 
 def recounted(counts: Mapping[str, int], new_keys: Sequence[str]) -> Counter[str]:
+    """Return the counts under new keys, one for each old key, adding up those that then coincide."""
     totals: Counter[str] = Counter()
     for key, count in zip(new_keys, counts.values(), strict=True):
         totals[key] += count
     return totals
 
 
-class _Index:
-    """Finds keys in a hash table, a whole array of them at each probe."""
+class _HashTable:
+    """A read-only hash table with linear probing, which looks up a whole array of keys at once.
+
+    A key's home is the place where probing for it starts. An empty place has the value UNKNOWN.
+    """
 
     def __init__(self, keys: UInt64[np.ndarray, " n"], values: Int[np.ndarray, " n"]) -> None:
         self._shift = np.uint64(62 - len(keys).bit_length())
         homes = self._homes(keys)
         # In order of their homes, each key takes the first free place from its own on.
-        order, rank = np.argsort(homes, kind="stable"), np.arange(len(keys))
+        order = np.argsort(homes, kind="stable")
+        rank = np.arange(len(keys))
         places = np.maximum.accumulate(homes[order] - rank) + rank
         size = 2 ** (64 - int(self._shift)) + len(keys)
-        self._keys, self._values = np.zeros(size, np.uint64), np.full(size, UNKNOWN, np.int32)
+        self._keys = np.zeros(size, np.uint64)
+        self._values = np.full(size, UNKNOWN, np.int32)
         self._keys[places], self._values[places] = keys[order], values[order]
 
     def _homes(self, keys: UInt64[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
         return (keys * _SCRAMBLE >> self._shift).view(np.intp)
 
     def find(self, keys: UInt64[np.ndarray, " n"]) -> Int32[np.ndarray, " n"]:
+        """Return each key's value, or UNKNOWN."""
         places = self._homes(keys)
         found = self._values[places]
         waiting = np.flatnonzero((self._keys[places] != keys) & (found != UNKNOWN))
@@ -139,7 +164,7 @@ class _Index:
 
 
 class Featurizer:
-    """Looks up each feature of each word. The first feature stands for the whole word."""
+    """Maps words to the numbers of their features' values. The first feature is the whole word."""
 
     def __init__(
         self,
@@ -147,23 +172,31 @@ class Featurizer:
         pretrained: Sequence[str] | None,
         plain_quotes: bool = False,
     ) -> None:
-        """`pretrained` lists the words that have only a pretrained vector, if vectors were used."""
+        """Index `values`, which lists each feature's known values.
+
+        `pretrained` lists the words that have only a pretrained vector, or is None if no vectors
+        were used. With `plain_quotes`, all shapes of a quote, an apostrophe or a hyphen are looked
+        up as one.
+        """
         self._plain_quotes = plain_quotes
         first, *others = values.values()
         lists = [[*first, *(pretrained or ())], *others]
         # With vectors, a word that is unknown as it stands is looked for in lower case.
         self._has_vectors = pretrained is not None
-        self._names = [*values, *["lower"] * self._has_vectors]
+        self._names = [*values, "lower"] if self._has_vectors else [*values]
+        # All features share one table, so each adds its own number to its keys. The extra `lower`
+        # wraps round to the first feature's number.
         self._salts = np.arange(len(self._names), dtype=np.uint64)[:, None] % len(lists)
         keys = [
             Spans.of(known).keys() + salt for known, salt in zip(lists, self._salts, strict=False)
         ]
         rows = [np.arange(len(known)) + UNKNOWN + 1 for known in lists]
-        self._index = _Index(np.concatenate(keys), np.concatenate(rows))
+        self._index = _HashTable(np.concatenate(keys), np.concatenate(rows))
 
     def __call__(
         self, words: Spans, given: Given = NOTHING_GIVEN
     ) -> Int32[np.ndarray, "words features"]:
+        """Return the number of each feature's value for each word, or UNKNOWN."""
         words = typewritten(words) if self._plain_quotes else words
         keys = _features(self._names, words, given).keys()
         keys = keys.reshape(len(self._names), -1) + self._salts
@@ -176,13 +209,13 @@ class Featurizer:
     def slots(
         self, words: Spans, lengths: Int[np.ndarray, " sentences"], given: Given = NOTHING_GIVEN
     ) -> Slots:
-        """A word has one slot."""
+        """Return the network's input, with one slot per word. Repeated words share their features."""
         if not given:
             distinct, places = words.fewer()
             return Slots(self(distinct), places, lengths)
         keys = words.keys()
         for column in given.values():
             keys = (keys ^ keys >> np.uint64(32)) * _SCRAMBLE + column.keys()
-        some, places = distinct_keys(keys)
-        given = {name: column.take(some).packed() for name, column in given.items()}
-        return Slots(self(words.take(some).packed(), given), places, lengths)
+        examples, places = distinct_keys(keys)
+        given = {name: column.take(examples).packed() for name, column in given.items()}
+        return Slots(self(words.take(examples).packed(), given), places, lengths)

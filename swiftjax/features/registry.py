@@ -1,4 +1,7 @@
-"""The features of a word, by name. Each value of one has an embedding."""
+"""The features of a word, such as its shape or a suffix, by name.
+
+A feature maps a word to a string, and each string that is common in training gets an embedding.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,12 +13,18 @@ from swiftjax.support.registry import Registry
 
 @dataclass(frozen=True)
 class Cut:
-    """A piece of one spelling of a word, which is cut from many words at once."""
+    """A feature that is a prefix, a suffix or the whole of one spelling of a word.
+
+    Unlike a Python function, it is computed for many words at once with array operations.
+    """
 
     spelling: str
-    """`form`, `lower`, `classes`, `shape`, or one of the input's columns."""
+    """`form`, `lower`, `classes`, `shape`, or the name of one of the input's columns.
+
+    For `McCoy-99`, the classes are `XxXxx-dd` and the shape is `XxXx-d`.
+    """
     size: int = 0
-    """So many characters from the start or, if negative, from the end. 0 takes them all."""
+    """How many characters to take from the start or, if negative, from the end. 0 takes them all."""
 
 
 Feature = Cut | Callable[[str], str]
@@ -32,7 +41,7 @@ FEATURES = Registry[Feature](
 
 
 def register(name: str, feature: Feature) -> None:
-    """Name a function from a word to a string, for `--features`."""
+    """Add a feature, a function from a word to a string, under a name that `--features` accepts."""
     if not (isinstance(feature, Cut) or callable(feature)):
         raise SwiftjaxError(f"a feature is a function from a word to a string, not {feature!r}")
     FEATURES.register(name, feature)

@@ -1,4 +1,8 @@
-"""Cut words into a pretrained encoder's subwords, and sentences into windows that it can read."""
+"""Cut words into a pretrained encoder's subwords, and sentences into windows that it can read.
+
+A window is a run of one sentence's subwords between the encoder's two special tokens, such as [CLS]
+and [SEP]. A sentence that is too long for one window gets several overlapping ones.
+"""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -16,36 +20,42 @@ from swiftjax.support.spans import Spans, offsets, ranges
 from swiftjax.support.typography import typewritten
 
 MAX_WINDOW = 256
-"""Fine-tuning sees few longer sentences, so it would leave the later positions untrained."""
+"""The most slots in a window. Fine-tuning sees too few longer sentences to train more positions."""
 MAX_SUBWORDS = 6000
-"""In a sentence. It is three for each word of the longest."""
+"""The most subwords that are read of a sentence: three per word, at the limit on its words."""
 
 log = logging.getLogger(__name__)
 
 
 def tokenizer_class() -> Any:
+    """Import and return `tokenizers.Tokenizer`, or raise an error that says how to install it."""
     return import_extra("tokenizers", "a pretrained encoder", "encoder").Tokenizer
 
 
 def read_tokenizer(description: str) -> tuple[Any, Callable[[list[str]], list[Any]]]:
-    """Return a tokenizer, and a function that encodes words with it, adding no markers.
+    """Load a tokenizer from its JSON. Return it, and a function that encodes a list of words.
+
+    That function adds no special tokens.
 
     A word like `[SEP]` is the user's text, and is cut up like any other.
     """
     tokenizer = tokenizer_class().from_str(description)
     options = {"add_special_tokens": False}
     if hasattr(tokenizer, "compile"):
-        tokenizer, options["encode_special_tokens"] = tokenizer.compile(), True
+        tokenizer = tokenizer.compile()
+        options["encode_special_tokens"] = True
     else:  # Before version 1, which is what an installed `transformers` asks for.
         tokenizer.encode_special_tokens = True
     return tokenizer, partial(tokenizer.encode_batch, **options)
 
 
 class Subwords:
-    """Gives a sentence a slot for each subword and marker, in one window or in overlapping ones.
+    """The counterpart of `Featurizer` for a pretrained encoder.
 
-    A slot's features are its subword, its position in the window, and how many slots back its word
-    is, or 0 if it is only context. The words themselves take the sentence's first slots.
+    A sentence gets a slot for each subword and special token of each of its windows. A slot has
+    three features: its subword's id, its position in the window, and how many slots back its word's
+    vector goes. The last is 0 for a slot that is only context. The words' vectors go in the
+    sentence's first slots.
     """
 
     def __init__(self, encoder: Mapping[str, Any], plain_quotes: bool = False) -> None:
@@ -57,6 +67,7 @@ class Subwords:
         self._window: int = encoder["window"]
 
     def slots(self, words: Spans, lengths: Int[np.ndarray, " sentences"], _: object = ()) -> Slots:
+        """Return the network's input for sentences with these numbers of words."""
         pieces, counts = self._cut(words, lengths)
         word_of_piece = np.repeat(ranges(0 * lengths, lengths), counts)
         sizes = np.add.reduceat(counts, offsets(lengths))
@@ -65,7 +76,8 @@ class Subwords:
         sentence, number, start, filled, own_from, own_to = windows
         window = np.repeat(np.arange(len(filled)), filled + 2)
         position = ranges(0 * filled, filled + 2)
-        is_first, is_last = position == 0, position > filled[window]
+        is_first = position == 0
+        is_last = position > filled[window]
         place = start[window] + position - 1
         source = (offsets(sizes)[sentence[window]] + place).clip(0, len(pieces) - 1)
         piece = np.select([is_first, is_last], [self._first, self._last], pieces[source])
@@ -84,7 +96,8 @@ class Subwords:
         texts = [" " + text.encode(errors="replace").decode() for text in types.strings()]
         cuts = [encoding.ids or [self._unknown] for encoding in self._encode(texts)]
         type_counts = np.array([len(cut) for cut in cuts])
-        counts, first_words = type_counts[places], offsets(lengths)
+        counts = type_counts[places]
+        first_words = offsets(lengths)
         for sentence in np.flatnonzero(np.add.reduceat(counts, first_words) > MAX_SUBWORDS):
             _shorten(counts[first_words[sentence] :][: lengths[sentence]])
         pieces = np.fromiter(chain.from_iterable(cuts), np.intp)
@@ -92,7 +105,7 @@ class Subwords:
 
 
 def _shorten(counts: Int[np.ndarray, " words"]) -> None:
-    """Lower the largest counts, in place, until the sentence fits."""
+    """Cap the words' numbers of subwords, in place, so that they add up to at most MAX_SUBWORDS."""
     ordered = np.sort(counts)
     most = int(np.max((MAX_SUBWORDS - offsets(ordered)) // np.arange(len(counts), 0, -1)))
     log.warning(

@@ -13,6 +13,8 @@ from swiftjax.formats.lines import check_start
 
 @dataclass(frozen=True)
 class Vectors:
+    """Pretrained word vectors: a table, and each word's row in it."""
+
     rows: dict[str, int]
     table: Float32[np.ndarray, "words size"]
 
@@ -21,7 +23,10 @@ class Vectors:
         return self.rows.get(word, self.rows.get(word.lower()))
 
     def keyed_by(self, spell: Callable[[list[str]], list[str]]) -> "Vectors":
-        """Respell the words. Of those that then share a key, one that equals it wins, or the first."""
+        """Return the same vectors under the words' spellings as `spell` normalises them.
+
+        If several words get one spelling, the word that already had it wins, or else the first.
+        """
         rows: dict[str, int] = {}
         for key, row in zip(spell(list(self.rows)), self.rows.values(), strict=True):
             rows.setdefault(key, self.rows.get(key, row))
@@ -29,7 +34,9 @@ class Vectors:
 
 
 def read_vectors(path: Path, size: int) -> Vectors:
-    """Read lines of a word and `size` numbers. Of a repeated word, the first vector counts."""
+    """Read a file whose lines have a word and `size` numbers. A repeated word keeps its first
+    vector.
+    """
     vectors: dict[str, np.ndarray] = {}
     with path.open(encoding="utf-8", errors="surrogateescape") as stream:
         for line, text in enumerate(stream, 1):

@@ -1,6 +1,7 @@
-"""Models that hold only adapters and heads, and take the rest from a pretrained encoder.
+"""Low-rank adapters (LoRA, Hu et al. 2021): saving, loading and merging the models that have them.
 
-Each dense layer of the encoder gains the product of two thin matrices (Hu et al. 2021).
+Each dense layer of a frozen pretrained encoder, the base, gains the product of two thin matrices,
+`down` and `up`. Such a model is saved without its base, which is read again when it is loaded.
 """
 
 import os
@@ -17,14 +18,19 @@ from swiftjax.storage.models import Model, load_model
 from swiftjax.support.waiting import waiting
 
 FOLDER_VARIABLE = "SWIFTJAX_ENCODER"
-_OF_ENCODER = "embedding."
+"""The environment variable that names a local folder with the base encoder."""
+_ENCODER_PREFIX = "embedding."
+"""How the names of the pretrained encoder's weights begin."""
 
 
 @waiting("Loading the model")
 def ready_model(
     name: str | os.PathLike[str] | None, encoder: str | os.PathLike[str] | None
 ) -> Model:
-    """Find and load all that a parse needs."""
+    """Load a model by its name or path, ready to parse, with any adapters merged.
+
+    `encoder` is a folder with the base encoder, for a model that has adapters.
+    """
     model = load_model(find_model(name))
     check_needs(model.config, name)
     if encoder and not model.config.adapter_rank:
@@ -35,12 +41,16 @@ def ready_model(
 
 
 def with_base(model: Model, folder: str | os.PathLike[str] | None = None) -> Model:
-    """Add the pretrained weights and the tokenizer, from the very files that training read."""
-    encoder, name = model.vocabulary.encoder or {}, model.config.encoder
+    """Return an adapter model with its base's weights and tokenizer. Others are unchanged.
+
+    The base's files must have the checksums of those that training read.
+    """
+    encoder = model.vocabulary.encoder or {}
+    name = model.config.encoder
     if not model.config.adapter_rank or "tokenizer" in encoder:
         return model
     folder = folder or os.getenv(FOLDER_VARIABLE) or encoder.get("folder")
-    tokenizer_class()  # Its message needs no more advice.
+    tokenizer_class()  # Fail here if the library is missing, without the advice below.
     try:
         source = os.path.abspath(folder) if folder else name
         base = read_pretrained(source, encoder["layers"], pin=encoder)
@@ -50,12 +60,14 @@ def with_base(model: Model, folder: str | os.PathLike[str] | None = None) -> Mod
             f"get them once with a network, or name their folder with --encoder or {FOLDER_VARIABLE}"
         ) from None
     encoder = encoder | {"tokenizer": base.description["tokenizer"]}
-    weights = {_OF_ENCODER + name: array for name, array in base.weights.items()} | model.weights
+    weights = {
+        _ENCODER_PREFIX + name: array for name, array in base.weights.items()
+    } | model.weights
     return replace(model, vocabulary=replace(model.vocabulary, encoder=encoder), weights=weights)
 
 
 def without_base(model: Model) -> Model:
-    """Return what is saved of a model."""
+    """Return an adapter model as it is saved, without its base's weights and tokenizer."""
     if not model.config.adapter_rank:
         return model
     encoder = dict(model.vocabulary.encoder or {})
@@ -63,13 +75,16 @@ def without_base(model: Model) -> Model:
     own = {
         name: array
         for name, array in model.weights.items()
-        if not name.startswith(_OF_ENCODER) or name.endswith((".down", ".up"))
+        if not name.startswith(_ENCODER_PREFIX) or name.endswith((".down", ".up"))
     }
     return replace(model, vocabulary=replace(model.vocabulary, encoder=encoder), weights=own)
 
 
 def merged(model: Model, folder: str | os.PathLike[str] | None = None) -> Model:
-    """Return a model without adapters that parses alike, so that they cost nothing."""
+    """Return an equivalent model with the adapters added into the base's weights.
+
+    The adapters then take no time in a parse.
+    """
     if not model.config.adapter_rank:
         return model
     model = with_base(without_base(model), folder)
@@ -77,7 +92,8 @@ def merged(model: Model, folder: str | os.PathLike[str] | None = None) -> Model:
     with waiting("Merging the adapters into the encoder"):
         for layer in [name.removesuffix("down") for name in weights if name.endswith(".down")]:
             down, up = (weights.pop(layer + name).astype(np.float64) for name in ("down", "up"))
-            # Such wide sums do not depend on their order, so a job can go on on another machine.
+            # Summed in float64, the product rounds to the same float32 in any order of addition.
+            # So a job can resume on another machine.
             weights[layer + "kernel"] += (down @ up).astype(np.float32)
     config = replace(model.config, adapter_rank=0, float16_weights=False)
     return replace(model, config=config, weights=weights)

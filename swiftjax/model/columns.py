@@ -1,4 +1,8 @@
-"""Loops over the columns of packed rows. Their length can be data, so that one shape serves many sizes."""
+"""Loops over the columns of a batch that stop after the last column with a word in it.
+
+The number of iterations is a traced value, so one compiled shape serves batches of many sizes.
+`layers.py` defines rows and columns.
+"""
 
 import math
 from collections.abc import Callable
@@ -12,42 +16,51 @@ from jaxtyping import Array, Int, Shaped
 
 from swiftjax.model.layers import rows_at
 
-_MOST_OPEN_ROWS = 1024
-"""Only a full batch has more rows. A GPU runs a loop of known length without waiting for the host."""
+_MOST_ROWS_TO_STOP_EARLY = 1024
+"""A batch with more rows is full, so its loops run over every column.
+
+A GPU runs such a loop of known length without waiting for the host.
+"""
 BLOCK = 8
+"""The most columns that `Filled.in_blocks` takes at a time."""
 
 
 class Filled(NamedTuple):
-    """How far the words of a batch go. A loop that stops there has no gradient."""
+    """How many columns of a batch hold words, with the loops that run over just those."""
 
     columns: Int[Array, ""] | None = None
-    """None for all of them."""
+    """The number of filled columns, or None to run over all of them."""
     unroll: int = 1
+    """The number of columns in each iteration of a loop."""
     has_gradient: bool = False
+    """Whether gradients may be taken. That needs `columns` to be None."""
 
     @classmethod
     def of(cls, lengths: Int[Array, "rows time"], unroll: int) -> "Filled":
-        """`lengths` has each sentence's length at its first column."""
+        """Measure a batch whose `lengths` has each sentence's length at its first column."""
         rows, time = lengths.shape
-        if rows > _MOST_OPEN_ROWS:
+        if rows > _MOST_ROWS_TO_STOP_EARLY:
             return cls(None, unroll)
         return cls(jnp.where(lengths > 0, lengths + jnp.arange(time), 0).max(), unroll)
 
     def reversed(self, x: Shaped[Array, "time ..."]) -> Shaped[Array, "time ..."]:
-        """Turn the filled columns round, and leave the others where they are."""
+        """Reverse the order of the filled columns, and leave the others where they are."""
         if self.columns is None:
             return x[::-1]
         columns = jnp.arange(len(x))
         return rows_at(x, jnp.where(columns < self.columns, self.columns - 1 - columns, columns))
 
     def scan(self, step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, inputs: Any) -> Any:
-        """Return the outputs of a `lax.scan`. Those past the filled columns mean nothing."""
+        """Run `step` over the filled columns as `lax.scan` does, and return its stacked outputs.
+
+        The outputs past the filled columns mean nothing.
+        """
         if self.columns is None:
             return lax.scan(step, carry, inputs, unroll=self.unroll)[1]
         time = len(jax.tree.leaves(inputs)[0])
         size = math.gcd(time, self.unroll)
 
-        def turn(number: Array, loop: tuple[Any, Any]) -> tuple[Any, Any]:
+        def iteration(number: Array, loop: tuple[Any, Any]) -> tuple[Any, Any]:
             def read(x: Array) -> Array:
                 return lax.dynamic_slice_in_dim(x, start, size, allow_negative_indices=False)
 
@@ -56,21 +69,27 @@ class Filled(NamedTuple):
                     x, jnp.stack(new), start, 0, allow_negative_indices=False
                 )
 
-            (carry, outputs), start, made = loop, number * size, []
-            now = jax.tree.map(read, inputs)
+            carry, outputs = loop
+            start = number * size
+            new_outputs = []
+            block = jax.tree.map(read, inputs)
             for column in range(size):
-                carry, output = step(carry, jax.tree.map(itemgetter(column), now))
-                made.append(output)
-            return carry, jax.tree.map(write, outputs, *made)
+                carry, output = step(carry, jax.tree.map(itemgetter(column), block))
+                new_outputs.append(output)
+            return carry, jax.tree.map(write, outputs, *new_outputs)
 
         step = jax.jit(step)  # Traced only once.
-        _, one = jax.eval_shape(step, carry, jax.tree.map(itemgetter(0), inputs))
-        blank = jax.tree.map(lambda x: jnp.zeros((time, *x.shape), x.dtype), one)
-        return lax.fori_loop(0, -(-self.columns // size), turn, (carry, blank))[1]
+        _, one_output = jax.eval_shape(step, carry, jax.tree.map(itemgetter(0), inputs))
+        blank = jax.tree.map(lambda x: jnp.zeros((time, *x.shape), x.dtype), one_output)
+        return lax.fori_loop(0, -(-self.columns // size), iteration, (carry, blank))[1]
 
     def in_blocks(self, function: Callable[..., Any], *arrays: Shaped[Array, "time ..."]) -> Any:
-        """Apply a function to a few columns at a time, so that what it makes stays small."""
-        time, size = len(arrays[0]), math.gcd(len(arrays[0]), BLOCK)
+        """Apply a function to a few columns at a time, and join its results along `time`.
+
+        That keeps the function's intermediate arrays small.
+        """
+        time = len(arrays[0])
+        size = math.gcd(time, BLOCK)
         blocks = Filled(None if self.columns is None else -(-self.columns // size))
         cut = [array.reshape(-1, size, *array.shape[1:]) for array in arrays]
         found = blocks.scan(lambda _, some: (_, function(*some)), (), cut)
@@ -78,3 +97,4 @@ class Filled(NamedTuple):
 
 
 WHOLE = Filled(has_gradient=True)
+"""Every column, with gradients, as in training."""

@@ -1,4 +1,4 @@
-"""Dropout whose masks depend on what is dropped, and not on where it lies in a batch."""
+"""Dropout whose masks depend on each word's identity, not on where the word lies in a batch."""
 
 from typing import Any, NamedTuple
 
@@ -7,26 +7,33 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, UInt32
 
 _MAX_DRAWS = 256
+"""The number of masks that one `Noise` can draw before its seeds repeat."""
 
 
 class Rates(NamedTuple):
-    """The shares that are dropped, which may be traced. None drops nothing."""
+    """Dropout probabilities, which may be traced values. None turns that kind of dropout off."""
 
     units: Any = None
+    """For the units of our own layers."""
     words: Any = None
+    """For whole words or subwords, which are replaced by the unknown one."""
     pretrained_units: Any = None
+    """For the units of a pretrained encoder."""
 
 
 class Dice(NamedTuple):
+    """A training step's random key and dropout rates, from which it makes `Noise`."""
+
     key: PRNGKeyArray
     rates: Rates
 
     def noise(self, identities: Int[ArrayLike, "*items"]) -> "Noise":
+        """Return a source of masks for items with these integer identities."""
         return Noise(self.key, jnp.asarray(identities), self.rates)
 
 
 class Noise:
-    """Random masks for items with given identities, such as the words of the training set.
+    """A source of random masks for items with integer identities, such as training words.
 
     A word gets the same masks on any number of devices. The bits come from a short integer hash,
     which XLA fuses into its neighbours, where `jax.random` would be a large part of a CPU step.
@@ -47,6 +54,7 @@ class Noise:
         return (self._bits(1)[..., 0] >> 8) / 2**24
 
     def _bits(self, width: int) -> UInt32[Array, "*items width"]:
+        """Draw `width` random integers for each item, with the next seed."""
         seed = self._seeds[self._draws % _MAX_DRAWS]
         self._draws += 1
         units = _mix(jnp.arange(width, dtype=jnp.uint32) + seed)
@@ -56,8 +64,12 @@ class Noise:
 def dropout(
     x: Float[Array, "*items width"], noise: Noise | None, of: str = "units"
 ) -> Float[Array, "*items width"]:
-    """Drop units in training, which is when there is `noise`. `of` names one of its rates."""
-    if noise is None or (rate := getattr(noise.rates, of)) is None:
+    """Apply dropout to `x`, or return it unchanged if `noise` is None, as it is outside training.
+
+    `of` names the field of `Rates` to use.
+    """
+    rate = None if noise is None else getattr(noise.rates, of)
+    if noise is None or rate is None:
         return x
     return jnp.where(noise.keep(rate, x.shape[-1]), x * (1 / (1 - rate)), 0)
 

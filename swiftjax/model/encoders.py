@@ -1,4 +1,8 @@
-"""Encoders: word vectors in, and out each word's vector in context and what its taggers read."""
+"""Encoders, which turn word embeddings into contextual vectors for the scorer and the taggers.
+
+A tagger is a linear layer that predicts one column, such as UPOS. Subclass `Encoder` and call
+`register` to add an encoder.
+"""
 
 from typing import Any, NamedTuple
 
@@ -20,46 +24,63 @@ __all__ = ["Encoder", "WordShape", "dropout", "register"]
 
 TagInputs = Float[Array, "time rows inputs"]
 Encoded = tuple[WordVectors, TagInputs]
+"""An encoder's output: the vectors that the scorer reads, and those that the taggers read."""
 _CELLS: dict[str, Any] = {"clipped": Clipped, "lstm": LSTM, "sru": SRU}
 
 
 class WordShape(NamedTuple):
-    """The widths of a word's vector before and after an encoder, and the tags in each column."""
+    """The widths of a word's vector before and after an encoder, and the size of each tag set."""
 
     inputs: int
     outputs: int
     tags: dict[str, int]
 
     def taggers(self, inputs: int, rngs: nnx.Rngs) -> nnx.Dict:
+        """Build a tagger for each column, over vectors of width `inputs`."""
         return nnx.Dict({name: linear(inputs, n, rngs=rngs) for name, n in self.tags.items()})
 
 
 class Encoder(nnx.Module):
-    """It is made from `(config, shape, rngs)`, and gives `__call__` or else `encode` and `taggers`."""
+    """The base class of encoders, which are constructed as `cls(config, shape, rngs)`.
+
+    A subclass implements `__call__`, and its taggers then read its output. To give them other
+    vectors, it implements `encode` and sets `taggers`.
+    """
 
     taggers: nnx.Dict
 
     def __call__(self, x: WordVectors, begins: Boundaries, noise: Noise | None) -> WordVectors:
-        """Read rows of sentences laid end to end, where `begins` marks each one's first word."""
+        """Return each word's contextual vector.
+
+        A row holds several sentences end to end, and `begins` marks each one's first word. No
+        sentence may affect another's vectors.
+        """
         raise SwiftjaxError(f"{type(self).__name__} needs __call__(self, x, begins, noise)")
 
     def encode(
         self, x: WordVectors | Distinct, begins: Boundaries, noise: Noise | None, filled: Filled
     ) -> Encoded:
-        """Also say what the taggers read. This sees distinct words and the filled columns, for speed."""
+        """Return the contextual vectors, and the vectors that the taggers read.
+
+        An override can save time with `filled`, and with an `x` that has each distinct word only
+        once.
+        """
         words = self(by_slot(x), begins, noise)
         return words, words
 
 
 def register(name: str, encoder: type[Encoder]) -> None:
-    """Name an encoder for `--architecture`."""
+    """Add an encoder class under a name that `--architecture` accepts."""
     if not (isinstance(encoder, type) and issubclass(encoder, Encoder)):
         raise SwiftjaxError(f"only a subclass of Encoder can be registered, not {encoder!r}")
     ENCODERS.register(name, encoder)
 
 
 class StackedEncoder(Encoder):
-    """Layers of one kind, with the tags read off part of the way up."""
+    """A stack of bidirectional recurrent layers, or of convolutions.
+
+    The taggers read the output of layer `tagger_layers`. The scorer reads the sum of the top two.
+    """
 
     def __init__(self, config: Config, shape: WordShape, rngs: nnx.Rngs) -> None:
         self.tagger_layers, width = config.tagger_layers, shape.outputs
@@ -83,7 +104,7 @@ class StackedEncoder(Encoder):
 
 
 class DenseEncoder(Encoder):
-    """One layer over each word alone, for a pretrained encoder that has already read the context."""
+    """One dense layer on each word alone, for use on top of a pretrained transformer."""
 
     def __init__(self, config: Config, shape: WordShape, rngs: nnx.Rngs) -> None:
         self.layer = linear(shape.inputs, shape.outputs, rngs=rngs)
@@ -97,7 +118,7 @@ class DenseEncoder(Encoder):
 
 
 class Bottleneck(nnx.Module):
-    """The paper's dense layers: a ReLU layer, then a small vector."""
+    """The paper's dense layers: a ReLU layer, then a linear one down to `pair_size` units."""
 
     def __init__(self, config: Config, rngs: nnx.Rngs) -> None:
         self.hidden = linear(2 * config.hidden_size, config.dense_size, rngs=rngs)

@@ -1,4 +1,9 @@
-"""Sequence layers over packed rows, laid out time first. No layer sees across a sentence boundary."""
+"""The layout of a batch inside the network, and small layers and helpers that work on it.
+
+Sentences are packed end to end into rows of equal length. Arrays are time-major, [time, rows, ...],
+and a column is one index along `time`. A slot is one column of one row. It holds a word, padding
+or, with a pretrained encoder, a subword. No layer sees across a sentence boundary.
+"""
 
 from typing import NamedTuple
 
@@ -11,21 +16,24 @@ from swiftjax.model.matmul import linear
 
 WordVectors = Float[Array, "time rows width"]
 Boundaries = Bool[Array, "time rows"]
+"""True in each slot where a sentence or padding starts. It is usually named `begins`."""
 
 
 class Distinct(NamedTuple):
-    """Word vectors in which each distinct word stands once, so that work on it is done once."""
+    """A batch's word vectors with each distinct word stored once, so work on it is done once."""
 
     vectors: Float[Array, "words width"]
     places: Int[Array, "time rows"]
+    """Each slot's row of `vectors`."""
 
 
 def by_slot(x: WordVectors | Distinct) -> WordVectors:
+    """Return a vector for every slot, expanding a `Distinct`."""
     return rows_at(*x) if isinstance(x, Distinct) else x
 
 
 def as_distinct(x: WordVectors | Distinct) -> Distinct:
-    """Take each slot for a word of its own, unless the distinct ones are known."""
+    """Return `x` as a `Distinct`. A plain array gives every slot a row of its own."""
     if isinstance(x, Distinct):
         return x
     time, rows, _ = x.shape
@@ -35,11 +43,12 @@ def as_distinct(x: WordVectors | Distinct) -> Distinct:
 def rows_at(
     table: Float[Array, "entries width"], index: Int[Array, "*shape"]
 ) -> Float[Array, "*shape width"]:
+    """Return `table[index]` without bounds checks. Indices must be in range and not negative."""
     return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def first_best(scores: Float[Array, "*shape"], axis: int = -1) -> Int[Array, "*others"]:
-    """An argmax from two plain reductions, which a CPU vectorises."""
+    """Return the argmax along an axis, using two plain reductions that a CPU vectorises."""
     is_best = scores == scores.max(axis, keepdims=True)
     places = jax.lax.broadcasted_iota(jnp.int32, scores.shape, axis % scores.ndim)
     return jnp.where(is_best, places, scores.shape[axis] - 1).min(axis)
@@ -51,7 +60,10 @@ def sentence_ends(begins: Boundaries) -> Boundaries:
 
 
 class Convolution(nnx.Module):
-    """A window of three words, with a residual connection where the widths agree."""
+    """A convolution over three words, with ReLU and layer normalisation.
+
+    It has a residual connection if its input and output are equally wide.
+    """
 
     def __init__(self, inputs: int, size: int, rngs: nnx.Rngs) -> None:
         self.mix = linear(3 * inputs, size, rngs=rngs)

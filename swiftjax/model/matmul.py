@@ -12,16 +12,20 @@ from jaxtyping import Array, Float
 
 
 def precision(bfloat16: bool) -> AbstractContextManager[Any]:
-    """Set the precision while tracing. On recent GPUs the default, TF32, would be neither."""
+    """Return a context in which the products that are traced use bfloat16 or full float32.
+
+    JAX's default on recent GPUs, TF32, would be neither.
+    """
     return jax.default_matmul_precision("bfloat16" if bfloat16 else "highest")
 
 
 def is_bfloat16() -> bool:
+    """Tell whether `precision` has selected bfloat16."""
     return bool(jax.config.values["jax_default_matmul_precision"] == "bfloat16")
 
 
 def dot_general(a: Array, b: Array, dimensions: Any, *more: Any, **options: Any) -> Array:
-    """`lax.dot_general` in the precision that is set, and so are its gradients."""
+    """Compute `lax.dot_general`, and its gradients, in the precision that is selected."""
     if is_bfloat16():
         return _bfloat16_product(a, b, dimensions)
     options["preferred_element_type"] = jnp.float32
@@ -29,6 +33,7 @@ def dot_general(a: Array, b: Array, dimensions: Any, *more: Any, **options: Any)
 
 
 def _rounded(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Round to bfloat16."""
     # XLA takes a precision as a hint, and a CPU ignores it. Rounding by hand does the same on every
     # device, so the cost that is measured on a CPU holds for an accelerator.
     return x if x.dtype == jnp.bfloat16 else lax.reduce_precision(x, 8, 7).astype(jnp.bfloat16)
@@ -47,7 +52,10 @@ def _bfloat16_forward(a: Array, b: Array, dimensions: Any) -> tuple[Array, tuple
 def _bfloat16_backward(
     dimensions: Any, inputs: tuple[Array, Array], gradient: Array
 ) -> tuple[Array, Array]:
-    """Autodiff would leave the gradient in float32, and a GPU would then multiply in TF32."""
+    """Compute a product's gradients in bfloat16 too.
+
+    Autodiff would leave the incoming gradient in float32, and a GPU would then multiply in TF32.
+    """
     _, backward = jax.vjp(partial(lax.dot_general, dimension_numbers=dimensions), *inputs)
     of_a, of_b = backward(_rounded(gradient))
     return of_a.astype(jnp.float32), of_b.astype(jnp.float32)
@@ -57,39 +65,49 @@ _bfloat16_product.defvjp(_bfloat16_forward, _bfloat16_backward)
 
 
 def matmul(a: Float[Array, "*rows inner"], b: Float[Array, "inner ..."]) -> Array:
+    """Contract the last axis of `a` with the first of `b`, in the precision that is selected."""
     return dot_general(a, b, (((a.ndim - 1,), (0,)), ((), ())))
 
 
 def einsum(subscripts: str, a: Array, b: Array) -> Array:
-    """`jnp.einsum` through our `dot_general`. Each letter is in two or three of the terms, once."""
+    """Compute `jnp.einsum` of two arrays in the precision that is selected.
+
+    Each letter must be in at least two of the three terms, and at most once in each.
+    """
     of_a, of_b, wanted = subscripts.replace("->", ",").split(",")
     shared = set(of_a) & set(of_b)
-    summed, batch = sorted(shared - set(wanted)), [name for name in wanted if name in shared]
+    summed = sorted(shared - set(wanted))
+    batch = [name for name in wanted if name in shared]
     names = batch + [name for name in of_a + of_b if name not in shared]
-    if names != list(wanted):  # As `jnp.einsum` does, since the other order may need no transpose.
+    if names != list(wanted):
+        # Swap the operands, as `jnp.einsum` does, since that order may need no transpose.
         a, b, of_a, of_b = b, a, of_b, of_a
         names = batch + [name for name in of_a + of_b if name not in shared]
-    dimensions = tuple(
-        (tuple(map(of_a.index, group)), tuple(map(of_b.index, group))) for group in (summed, batch)
-    )
-    product = dot_general(a, b, dimensions).transpose([*map(names.index, wanted)])
+
+    def axes(letters: list[str]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        return tuple(map(of_a.index, letters)), tuple(map(of_b.index, letters))
+
+    product = dot_general(a, b, (axes(summed), axes(batch))).transpose([*map(names.index, wanted)])
     return product.astype(jnp.result_type(a, b))
 
 
 linear = partial(nnx.Linear, dot_general=dot_general)
+"""`nnx.Linear` in the precision that is selected."""
 
 
 @jax.custom_vjp
 def large_matmul(
     x: Float[Array, "rows inner"], weights: Float[Array, "inner outer"]
 ) -> Float[Array, "rows outer"]:
-    """`matmul` with its gradients laid out as a CPU multiplies them fastest."""
+    """Compute `matmul`, with a custom gradient in the layout that a CPU multiplies fastest."""
     return matmul(x, weights)
 
 
 def _gradients(inputs: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+    """Return the gradients of `large_matmul` for its input and its weights."""
     x, weights = inputs
-    # Folded into the product, a transpose would halve its speed. So the narrower side has one first.
+    # A transpose that XLA folds into the product halves its speed. So the narrower operand is
+    # transposed first, behind a barrier.
     if x.shape[1] <= gradient.shape[1]:
         of_weights = matmul(lax.optimization_barrier(x.T), gradient)
     else:

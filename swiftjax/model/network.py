@@ -1,4 +1,8 @@
-"""The whole network: embedding, encoder and scorer, for any transition system."""
+"""The whole network: embedding, encoder and scorer, for any transition system.
+
+`Network.encode` runs once for a batch and returns a `BatchScorer`, which the decoder then calls at
+each step. `layers.py` defines rows, columns and slots.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -32,18 +36,25 @@ FORBIDDEN = -1e9
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class BatchScorer:
-    """Scores the moves of an encoded batch. It is a pytree of just the arrays that it reads."""
+    """A move scorer together with the tables that it has precomputed for one encoded batch.
+
+    It is a pytree of just the arrays that it reads.
+    """
 
     scorer: Any
     tables: Tables
     labels_last: bool = field(metadata={"static": True})
+    """Whether moves are scored without labels, and arcs are labelled after the search."""
     label_masks: tuple[tuple[float, ...], ...] = field(metadata={"static": True})
-    """For moves that build no arc, for arcs from ROOT, and for other arcs."""
+    """0 or FORBIDDEN for each label: on moves with no arc, arcs from ROOT, and other arcs."""
 
     def __call__(
         self, locate: Locate, moves: Move, context: Context, noise: Noise | None = None
     ) -> MoveScores:
-        """Score each label of each move. A label seen only on other kinds of arc is FORBIDDEN."""
+        """Score each label of each move, or just each move if `labels_last`.
+
+        A label that training saw only on other kinds of arc gets FORBIDDEN added.
+        """
         scores = self.scorer(self.tables, locate, moves, context, noise)
         if self.labels_last:
             return scores
@@ -52,12 +63,15 @@ class BatchScorer:
     def singly(
         self, locate: Locate, moves: Move, context: Context, noise: Noise | None
     ) -> Float[Array, "moves labels"]:
-        """Score each move as the only one of its state."""
+        """Score a flat list of moves, each of which has its own sentence and context."""
         moves = jax.tree.map(lambda array: array.reshape(-1, 1), moves)
         return self(locate, moves, context, noise)[:, 0]
 
     def with_labels(self, locate: Locate, moves: Move, context: Context) -> MoveScores:
-        """Score labelled moves, even if the network `labels_last`."""
+        """Score each label of each move, even if `labels_last`.
+
+        In that case an arc's score is the move's plus the log-probability of the label.
+        """
         scores = self(locate, moves, context)
         if not self.labels_last:
             return scores
@@ -67,7 +81,7 @@ class BatchScorer:
     def label_words(
         self, heads: Int[Array, "time rows trees"], begins: Bool[Array, "time rows"]
     ) -> Float[Array, "time rows trees labels"]:
-        """Score the labels of each word's arc, in a network that `labels_last`."""
+        """Score the labels of each word's arc in finished trees. It needs `labels_last`."""
         time, rows = begins.shape
         columns = jnp.arange(time)[:, None]
         first = lax.cummax(jnp.where(begins, columns, 0), axis=0)
@@ -79,14 +93,18 @@ class BatchScorer:
         return self.scorer.labels(self.tables, locate, heads, words) + self._arc_masks(heads)
 
     def _arc_masks(self, heads: Int[Array, "*arcs"]) -> Float[Array, "*arcs labels"]:
+        """Return each arc's label mask, which depends on whether its head is ROOT."""
         _, from_root, from_word = np.array(self.label_masks, np.float32)
         return jnp.where((heads == ROOT)[..., None], from_root, from_word)
 
     def _on_arcs(self, moves: Move, scores: MoveScores) -> MoveScores:
+        """Keep `scores` for the moves that build an arc, and allow the others only label 0."""
         return jnp.where(moves.is_arc[..., None], scores, np.array(self.label_masks[0], np.float32))
 
 
 class Network(nnx.Module):
+    """The embedding, the encoder with its taggers, and the move scorer that a `Config` describes."""
+
     def __init__(self, config: Config, vocabulary: Vocabulary, rngs: nnx.Rngs) -> None:
         self.system = system = configured(config)
         self.is_local = config.objective == "local"
@@ -106,9 +124,14 @@ class Network(nnx.Module):
         self.encoder = ENCODERS[config.architecture](config, words, rngs)
         if not hasattr(self.encoder, "taggers"):
             self.encoder.taggers = words.taggers(words.outputs, rngs)
-        neighbours, kinds = system.scores_neighbours, len(system.kind_names)
-        pairs = system.scores_pairs or neighbours
-        moves = MoveShape(context_size, len(labels), pairs, neighbours, kinds, words.outputs)
+        moves = MoveShape(
+            context=context_size,
+            labels=len(labels),
+            has_pairs=system.scores_pairs or system.scores_neighbours,
+            has_neighbours=system.scores_neighbours,
+            kinds=len(system.kind_names),
+            width=words.outputs,
+        )
         self.scorer = SCORERS[config.scorer](config, moves, rngs)
         self.labels_last = hasattr(type(self.scorer), "labels")
         for name, variable in _variables(self).items():
@@ -125,7 +148,10 @@ class Network(nnx.Module):
         noise: Noise | None = None,
         unroll: int = 1,
     ) -> tuple[BatchScorer, dict[str, Float[Array, "time rows tags"]]]:
-        """Read packed rows of words. `begins` marks where a sentence or padding starts."""
+        """Encode a batch, and return a scorer for its moves and the tag logits of each column.
+
+        `begins` marks where a sentence or padding starts. `noise` turns dropout on.
+        """
         words, x = self.encoder.encode(
             self.embedding(features, noise), begins, noise, WHOLE._replace(unroll=unroll)
         )
@@ -139,7 +165,11 @@ class Network(nnx.Module):
         begins: Bool[Array, "time rows"],
         filled: Filled,
     ) -> Encoded:
-        """As `encode`, for slots that name their rows of `features`, and up to the last layer."""
+        """Encode a batch for inference, and return the encoder's output.
+
+        `features` has each distinct word once, and `places` gives each slot's row in it. Unlike
+        `encode`, this runs neither the taggers nor `batch_scorer`.
+        """
         vectors = (
             self.embedding(features[places], None)
             if isinstance(self.embedding, Transformer)
@@ -149,17 +179,22 @@ class Network(nnx.Module):
         return encoded
 
     def batch_scorer(self, words: WordVectors, noise: Noise | None = None) -> BatchScorer:
+        """Precompute the scorer's tables from the encoder's word vectors."""
         tables = self.scorer.prepare(words, noise)
         return BatchScorer(self.scorer, tables, self.labels_last, self.label_masks)
 
 
 @dataclass(frozen=True)
 class Graph:
-    """A network without its arrays. What is compiled for one serves any that is equal."""
+    """A network's structure without its arrays, for use as a static argument of `jit`.
+
+    A program that is compiled for one graph serves any equal one.
+    """
 
     definition: Any = field(hash=False)
 
     def with_state(self, *states: Any) -> Network:
+        """Return the network with these NNX states as its arrays."""
         network: Network = nnx.merge(self.definition, *states)
         return network
 
@@ -176,6 +211,7 @@ def weights_of(network: nnx.Module, kind: type = nnx.Variable) -> dict[str, np.n
 def build_network(
     config: Config, vocabulary: Vocabulary, weights: Mapping[str, ArrayLike]
 ) -> Network:
+    """Return a network that holds saved weights. A built-in one skips random initialisation."""
     if config.architecture not in ARCHITECTURES or config.scorer not in SCORER_NAMES:
         # A user's module may hold constant arrays, which are not saved.
         with jax.ensure_compile_time_eval():
@@ -187,11 +223,13 @@ def build_network(
 
 
 def fill(module: nnx.Module, weights: Mapping[str, ArrayLike]) -> None:
+    """Set every variable of a module from `weights`, by its saved name."""
     for name, variable in _variables(module).items():
         variable.set_value(weights[name])
 
 
 def _variables(module: nnx.Module) -> dict[str, nnx.Variable[Any]]:
+    """Return a module's variables by their dotted paths, which are their saved names."""
     return {
         ".".join(map(str, path)): node
         for path, node in nnx.iter_graph(module)

@@ -28,41 +28,51 @@ _DENSE_LAYERS = {
     "widen": "intermediate.dense",
     "narrow": "output.dense",
 }
+"""Our name for each dense layer of a transformer layer, and Hugging Face's."""
 _NORMS = {"attention_norm": "attention.output.LayerNorm", "output_norm": "output.LayerNorm"}
 
 
 class Pretrained(NamedTuple):
+    """A pretrained encoder, as read from its files."""
+
     description: dict[str, Any]
-    """The sizes, the markers, the tokenizer and any Hub commit, as a model saves them."""
+    """Its sizes, special token ids, tokenizer and any Hub commit, as a model saves them."""
     weights: dict[str, np.ndarray]
-    """By their names in `Transformer`."""
+    """Its arrays, by their names in `Transformer`."""
     paths: dict[str, Path]
+    """Where each of its files lies, by the file's name."""
 
 
 def read_pretrained(name: str, layers: int = 0, pin: dict[str, Any] | None = None) -> Pretrained:
-    """`name` is a folder or a Hub id. Each file is checked before the next, larger one is fetched.
+    """Read a pretrained encoder from a folder, or from the Hugging Face Hub by its id.
 
-    `layers`, unless it is 0, is the most to keep. `pin` is the description that a model saved, whose
-    checksums and commit name the only files that will do.
+    `layers`, unless it is 0, is the most layers to keep. `pin` is the description that a model
+    saved: only files with its commit and checksums are then accepted. Each file is checked before
+    the next, larger one is fetched.
     """
-    tokenizer_class()  # Without the extra, a download would be in vain.
+    tokenizer_class()  # Fail before any download if the `tokenizers` library is missing.
     needs = f"and an encoder needs {_CONFIG}, {_TOKENIZER} and {_WEIGHTS}"
-    files, paths = ModelFiles(name, needs, pin.get("commit") if pin else None), {}
+    files = ModelFiles(name, needs, pin.get("commit") if pin else None)
+    paths = {}
 
     def find(file: str) -> Path:
-        if not (path := files.find(file)).is_file():
-            raise SwiftjaxError(
-                f"{name}: {file} is missing"
-                + "; give an encoder's folder, or a Hub id with its owner, "
-                "like FacebookAI/roberta-base" * (pin is None)
-            )
+        path = files.find(file)
+        if not path.is_file():
+            message = f"{name}: {file} is missing"
+            if pin is None:
+                message += (
+                    "; give an encoder's folder, or a Hub id with its owner, "
+                    "like FacebookAI/roberta-base"
+                )
+            raise SwiftjaxError(message)
         with waiting(f"Checking {file}"):
             if pin and sha256(path) != pin["sha256"][file]:
                 raise SwiftjaxError(f"{path}: it is not the file that the model was trained over")
         paths[file] = path
         return path
 
-    with reading(path := find(_CONFIG), AttributeError):
+    path = find(_CONFIG)
+    with reading(path, AttributeError):
         settings = json.loads(path.read_bytes())
         _check_family(name, settings)
         # RoBERTa's positions count from just after its padding subword's number.
@@ -81,15 +91,14 @@ def read_pretrained(name: str, layers: int = 0, pin: dict[str, Any] | None = Non
     description |= _tokenizer(find(_TOKENIZER), description["subwords"])
     if files.commit:
         description["commit"] = files.commit
-    with (
-        reading(path := find(_WEIGHTS), safetensors.SafetensorError),
-        waiting("Reading the encoder"),
-    ):
+    path = find(_WEIGHTS)
+    with reading(path, safetensors.SafetensorError), waiting("Reading the encoder"):
         weights = dict(_renamed(_tensors(path), description, skipped))
     return Pretrained(description, weights, paths)
 
 
 def _check_family(name: str, settings: dict[str, Any]) -> None:
+    """Refuse an architecture or an option that `Transformer` does not implement."""
     if (family := settings.get("model_type")) not in _FAMILIES:
         raise SwiftjaxError(f"{name}: its model_type is {family}, and not {', '.join(_FAMILIES)}")
     for key, supported in _SUPPORTED.items():
@@ -99,11 +108,15 @@ def _check_family(name: str, settings: dict[str, Any]) -> None:
 
 @waiting("Reading the tokenizer")
 def _tokenizer(path: Path, subwords: int) -> dict[str, Any]:
+    """Return the tokenizer's JSON, and the ids of its first, last and unknown tokens."""
     with reading(path, Exception):  # The library may raise nothing narrower.
         settings = json.loads(path.read_bytes()) | {"padding": None, "truncation": None}
-        tokenizer, _ = read_tokenizer(text := json.dumps(settings, ensure_ascii=False))
+        text = json.dumps(settings, ensure_ascii=False)
+        tokenizer, _ = read_tokenizer(text)
         first, last = tokenizer.encode("").ids
-        unknown = max(map(tokenizer.token_to_id, ("[UNK]", "<unk>")), key=lambda id: id is not None)
+        unknown = tokenizer.token_to_id("[UNK]")
+        if unknown is None:
+            unknown = tokenizer.token_to_id("<unk>")
     if unknown is None or tokenizer.get_vocab_size() > subwords:
         raise SwiftjaxError(
             f"{path}: it lacks [UNK] or <unk>, or has subwords that the model lacks"
@@ -112,7 +125,10 @@ def _tokenizer(path: Path, subwords: int) -> dict[str, Any]:
 
 
 def _tensors(path: Path) -> dict[str, np.ndarray]:
-    """Drop the prefix of a model that has a head, and update the oldest models' names."""
+    """Load a checkpoint's arrays as float32, under the names of a bare encoder.
+
+    A model with a task head prefixes its names, and the oldest models say `gamma` and `beta`.
+    """
     return {
         re.sub(r"^(bert|roberta)\.", "", name)
         .replace(".gamma", ".weight")
@@ -124,6 +140,10 @@ def _tensors(path: Path) -> dict[str, np.ndarray]:
 def _renamed(
     tensors: dict[str, np.ndarray], description: dict[str, Any], skipped: int
 ) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield each weight under its name in `Transformer`, and in the layout that it has there.
+
+    `skipped` is the number of unused rows at the start of the position embeddings.
+    """
     yield "subwords", tensors["embeddings.word_embeddings.weight"]
     positions = tensors["embeddings.position_embeddings.weight"][skipped:][: description["window"]]
     # Every subword is of the first segment, so that vector can join the positions.

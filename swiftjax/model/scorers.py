@@ -1,4 +1,9 @@
-"""Scorers of labelled moves. `prepare` does each word's share once, outside the decode loop."""
+"""Scorers, which give each move of a parser state a score for each dependency label.
+
+A scorer works in two stages. `prepare` computes tables with a row for each word, once per batch.
+`__call__` runs at every step of the decode loop, and mostly looks rows up. Subclass `MoveScorer`
+and call `register` to add one. `layers.py` defines rows and slots.
+"""
 
 from collections.abc import Callable
 from functools import partial, reduce
@@ -29,49 +34,54 @@ from swiftjax.systems.base import (
 )
 
 Tables = Any
-"""Arrays with a row for each slot of the batch, then one for ROOT and one for NO_WORD."""
+"""What `prepare` returns. A word table has a row for each slot, then for ROOT and for NO_WORD."""
 Locate = Callable[[Int[Array, "*states n"]], Int[Array, "*states n"]]
-"""Maps word numbers within each state's sentence to rows of the tables."""
+"""A function from word numbers within each state's sentence to rows of the word tables."""
 Context = Int[Array, "*states context"]
+"""The word numbers that `System.context` gives for each state."""
 
 
 class MoveShape(NamedTuple):
-    """What a system's moves give a scorer to read, and how many labels they may carry."""
+    """The sizes that a scorer is built for, which depend on the system and the encoder."""
 
     context: int
+    """The number of context words."""
     labels: int
     has_pairs: bool
+    """Whether the scorer must read each arc's head and dependent."""
     has_neighbours: bool
+    """Whether it must read `Move.before` and `Move.after`."""
     kinds: int
+    """The number of kinds of move."""
     width: int
-    """Of a word's vector from the encoder."""
+    """The width of a word's vector from the encoder."""
 
 
 class MoveScorer(nnx.Module):
-    """It is made from `(config, shape, rngs)`."""
+    """The base class of scorers, which are constructed as `cls(config, shape, rngs)`."""
 
     def prepare(self, words: WordVectors, noise: Noise | None) -> Tables:
-        """Return any pytree of arrays, usually made by `word_table`."""
+        """Precompute tables from a batch's word vectors: any pytree, usually of `word_table`s."""
         raise SwiftjaxError(f"{type(self).__name__} needs prepare(self, words, noise)")
 
     def __call__(
         self, tables: Tables, locate: Locate, moves: Move, context: Context, noise: Noise | None
     ) -> MoveScores:
-        """A move that builds no arc has its score under label 0."""
+        """Score each label of each move. A move that builds no arc is scored under label 0."""
         raise SwiftjaxError(
             f"{type(self).__name__} needs __call__(self, tables, locate, moves, context, noise)"
         )
 
 
 def register(name: str, scorer: type[MoveScorer]) -> None:
-    """Name a scorer for `--scorer`."""
+    """Add a scorer class under a name that `--scorer` accepts."""
     if not (isinstance(scorer, type) and issubclass(scorer, MoveScorer)):
         raise SwiftjaxError(f"only a subclass of MoveScorer can be registered, not {scorer!r}")
     SCORERS.register(name, scorer)
 
 
 def locator(first_slots: Int[Array, "*states"], time: int, rows: int) -> Locate:
-    """Locate words, given where each state's sentence starts: row * time + column."""
+    """Return a `Locate`, given the slot where each state's sentence starts: row * time + column."""
     first_rows = (first_slots % time * rows + first_slots // time)[..., None]
 
     def locate(words: Int[Array, "*states n"]) -> Int[Array, "*states n"]:
@@ -82,24 +92,30 @@ def locator(first_slots: Int[Array, "*states"], time: int, rows: int) -> Locate:
 
 
 def word_table(words: WordVectors, root: Float[Array, " width"]) -> Float[Array, "entries width"]:
-    """Lay the words out as `locate` finds them, with ROOT's vector, and zeros for NO_WORD."""
+    """Return the table that a `Locate` indexes: every slot's vector, `root`, and zeros for NO_WORD."""
     return jnp.concatenate([words.reshape(-1, len(root)), root[None], jnp.zeros_like(root)[None]])
 
 
 def _folded_sum(x: Float[Array, "*rows n"]) -> Float[Array, "*rows 1"]:
-    """On a CPU, XLA vectorises a sum of 16 with the lookups before it, and no longer one."""
+    """Sum over the last axis, first adding its blocks of 16 together.
+
+    On a CPU, XLA vectorises a sum of 16 together with the lookups before it, but not a longer sum.
+    """
     pieces = jnp.split(x, x.shape[-1] // 16, axis=-1) if x.shape[-1] % 16 == 0 else [x]
     return reduce(jnp.add, pieces).sum(-1, keepdims=True)
 
 
 def _small(rngs: nnx.Rngs, *shape: int) -> nnx.Param[Array]:
+    """Return a parameter with small random values."""
     return nnx.Param(0.1 * jax.random.normal(rngs.params(), shape))
 
 
 class AdditiveScorer(MoveScorer):
-    """Labels from ReLU(head + dependent + context + geometry) + head * dependent / 2.
+    """Scores labelled moves with one hidden layer, which is a sum of precomputed rows.
 
-    The product lets the two words interact at no cost but a multiplication for each unit.
+    The layer is ReLU(head + dependent + context + geometry) + head * dependent / 2. The geometry is
+    an embedding of the move's kind, the arc's length and k. The product lets the two words
+    interact, for only one multiplication per unit.
     """
 
     _DISTANCES = 12
@@ -146,23 +162,25 @@ class AdditiveScorer(MoveScorer):
         return self._scores(tables, jax.nn.relu(hidden) + 0.5 * head * dependent)
 
     def _scores(self, tables: Tables, hidden: Float[Array, "*states moves size"]) -> MoveScores:
+        """Apply the output layer."""
         return matmul(hidden, tables["labels"]) + self.bias[...]
 
     def _geometry(self, moves: Move) -> Int[Array, "*states moves"]:
-        """Number each mix of kind, distance and k."""
+        """Return each move's row in the geometry table, from its kind, distance and k."""
         place = moves.kind * self._DISTANCES + self._distance(moves.head, moves.dependent)
         return place * self._KS + jnp.minimum(moves.k, self._KS - 1)
 
     def _distance(self, head: Int[Array, "*arcs"], dependent: Int[Array, "*arcs"]) -> Array:
-        """Distances past 7 go by powers of two."""
+        """Return each arc's length bucket: 0 from ROOT, exact up to 7, then by powers of two."""
         distance = jnp.where(head == ROOT, 0, jnp.abs(head - dependent)).astype(jnp.int32)
         return jnp.minimum(jnp.minimum(distance, 36 - lax.clz(distance | 4)), self._DISTANCES - 1)
 
 
 class FactoredScorer(AdditiveScorer):
-    """One score for a move, from the same units. An arc's label depends only on its two words.
+    """An additive scorer that gives a move one score, and labels arcs separately.
 
-    So a decoder's loop carries no labels, and each word is labelled once, after it.
+    An arc's label depends only on its two words. So the decode loop carries no labels, and each
+    word is labelled once, after the search.
     """
 
     def __init__(self, config: Config, shape: MoveShape, rngs: nnx.Rngs) -> None:
@@ -187,6 +205,7 @@ class FactoredScorer(AdditiveScorer):
         heads: Int[Array, "*states arcs"],
         dependents: Int[Array, "*states arcs"],
     ) -> Float[Array, "*states arcs labels"]:
+        """Score each label of each arc. Having this method makes a network `labels_last`."""
         head = rows_at(tables["head"], locate(heads))
         dependent = rows_at(tables["labelled"], locate(dependents))
         geometry = rows_at(
@@ -198,10 +217,14 @@ class FactoredScorer(AdditiveScorer):
 
 
 class BiaffineScorer(MoveScorer):
-    """Equation 1 of Qi and Manning (2017), over the context words or over each arc's two words."""
+    """The paper's biaffine scorer: equation 1 of Qi and Manning (2017).
+
+    It reads the context words or, if the system `scores_pairs`, each arc's two words.
+    """
 
     def __init__(self, config: Config, shape: MoveShape, rngs: nnx.Rngs) -> None:
-        size, self.kinds = config.pair_size, shape.kinds
+        size = config.pair_size
+        self.kinds = shape.kinds
         self.head, self.dependent = Bottleneck(config, rngs), Bottleneck(config, rngs)
         self.root_head, self.root_dependent = _small(rngs, size), _small(rngs, size)
         self.bilinear = nnx.Param(jax.random.normal(rngs.params(), (size, size, size)) / size)
@@ -226,6 +249,9 @@ class BiaffineScorer(MoveScorer):
         head: Float[Array, "*pairs size"],
         dependent: Float[Array, "*pairs size"],
     ) -> Float[Array, "*pairs size"]:
+        """Return ReLU(bilinear + linear) of two words. `half` is the head times the bilinear
+        tensor.
+        """
         bilinear = jnp.einsum(
             "...di,...d->...i", half.reshape(*head.shape, -1), dependent, precision="highest"
         )
@@ -256,7 +282,8 @@ class BiaffineScorer(MoveScorer):
                 pair = jax.nn.relu(pair + self.from_neighbours(jnp.concatenate(beside, axis=-1)))
                 reduces = _project(self.from_pair, pair, REDUCE, slice(1))
                 no_arc += jnp.where((moves.kind == REDUCE)[..., None], reduces, 0)
-            layer, features = self.from_pair, dropout(pair, noise)
+            layer = self.from_pair
+            features = dropout(pair, noise)
         arc = _project(layer, features, RIGHT_ARC, slice(None))
         for kind in (LEFT_ARC, *range(NOTHING + 1, self.kinds)):
             of_kind = _project(layer, features, kind, slice(None))
@@ -267,7 +294,7 @@ class BiaffineScorer(MoveScorer):
 def _project(
     layer: Any, x: Float[Array, "*rows inputs"], kind: int | slice, label: int | slice
 ) -> Float[Array, "*rows outputs"]:
-    """Apply the part of an output layer that scores one kind of move, or one label."""
+    """Apply the slice of an output layer that scores the given kinds of move and labels."""
     return matmul(x, layer.kernel[:, kind, label]) + layer.bias[kind, label]
 
 
