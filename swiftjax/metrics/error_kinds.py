@@ -1,4 +1,4 @@
-"""Sort errors by the length of the gold arc and by construction. Punctuation is left out."""
+"""Error analysis by the gold arc's length, by construction and by label, without punctuation."""
 
 from bisect import bisect_left
 from collections.abc import Iterable
@@ -22,7 +22,8 @@ def errors_by_length(pairs: Iterable[tuple[Sentence, Parse]]) -> dict[str, dict[
                 head = gold.heads[word - 1]
                 name = LENGTHS[bisect_left(_LONGEST_IN_BIN, abs(head - word))] if head else "root"
                 counts[name]["words"] += 1
-                counts[name]["errors"] += bool(outcome & WRONG_HEAD)
+                if outcome & WRONG_HEAD:
+                    counts[name]["errors"] += 1
     return counts
 
 
@@ -37,6 +38,7 @@ def errors_by_construction(pairs: Iterable[tuple[Sentence, Parse]]) -> dict[str,
 
 
 def confusions(pairs: Iterable[tuple[Sentence, Parse]], most: int) -> list[dict[str, Any]]:
+    """Return the `most` commonest pairs of a gold label and a wrong one, with their counts."""
     counts = RelationCounts()
     for gold, predicted in pairs:
         for word, outcome in enumerate(judge(gold, predicted)):
@@ -47,7 +49,10 @@ def confusions(pairs: Iterable[tuple[Sentence, Parse]], most: int) -> list[dict[
 
 
 def _construction(gold: Sentence, predicted: Parse, word: int) -> str:
-    """One set of rules serves UD 1, UD 2 and Stanford labels, since none of them clash."""
+    """Return the one of CONSTRUCTIONS that a word's error falls under.
+
+    One set of rules serves UD 1, UD 2 and Stanford labels, since none of them clash.
+    """
     label = base_label(gold.deprels[word])
     if {label, base_label(predicted.deprels[word])} in ({"amod", "compound"}, {"amod", "nn"}):
         return "noun or adjective"
@@ -61,7 +66,10 @@ def _construction(gold: Sentence, predicted: Parse, word: int) -> str:
 
 
 def _has_preposition(gold: Sentence, word: int) -> bool:
-    """In UD the noun heads the phrase. The possessive 's is a `case` too, but no preposition."""
+    """Tell whether a word has a `case` dependent, as the noun of a prepositional phrase has in UD.
+
+    The possessive 's is a `case` too, but no preposition, so `nmod:poss` does not count.
+    """
     return gold.deprels[word] != "nmod:poss" and any(
         head == word + 1 and base_label(label) == "case"
         for head, label in zip(gold.heads, gold.deprels, strict=True)

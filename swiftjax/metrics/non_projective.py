@@ -11,9 +11,10 @@ from swiftjax.trees.sentence import Parse, Sentence
 def non_projective_scores(
     pairs: Iterable[tuple[Sentence, Parse]], punctuation: bool = True
 ) -> dict[str, float | None]:
-    """Precision is over the arcs that are non-projective in the parse, and recall over the gold's.
+    """Return the counts of non-projective arcs, with precision and recall as percentages.
 
-    A share of no arcs is None.
+    Precision is over the arcs that are non-projective in the parse, and recall over those in the
+    gold trees. Either is None if there are no such arcs.
     """
     outcomes: dict[str, Counter[int]] = {"gold": Counter(), "predicted": Counter()}
     for gold, predicted in pairs:

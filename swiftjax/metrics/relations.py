@@ -1,4 +1,4 @@
-"""Precision and recall for each relation, and which relations are taken for which."""
+"""Precision and recall for each dependency relation, and the commonest confusions between them."""
 
 from collections import Counter
 from typing import Any
@@ -7,20 +7,29 @@ MOST_CONFUSIONS = 10
 
 
 class RelationCounts:
-    """Labels come without their subtypes."""
+    """Running counts for each relation. Labels must be given without their subtypes.
+
+    The caller counts every scored word in `gold` or `predicted`, and every pair in `add_aligned`.
+    """
 
     def __init__(self) -> None:
-        self.gold, self.predicted = Counter[str](), Counter[str]()
-        self._right, self._confused = Counter[str](), Counter[tuple[str, str]]()
+        self.gold = Counter[str]()
+        self.predicted = Counter[str]()
+        self._right = Counter[str]()
+        self._confused = Counter[tuple[str, str]]()
 
     def add_aligned(self, gold: str, predicted: str, right_head: bool) -> None:
-        if gold == predicted:
-            self._right[gold] += right_head
-        else:
+        """Record the labels of a gold word and its predicted partner."""
+        if gold != predicted:
             self._confused[gold, predicted] += 1
+        elif right_head:
+            self._right[gold] += 1
 
     def scores(self) -> dict[str, dict[str, Any]]:
-        """An arc is right if its head is too. A share of no arcs is None."""
+        """Return each relation's counts, precision, recall and F1, commonest relation first.
+
+        An arc is right if both its label and its head are. A percentage of no arcs is None.
+        """
 
         def share(right: int, total: int) -> float | None:
             return 100 * right / total if total else None
@@ -38,6 +47,6 @@ class RelationCounts:
         }
 
     def confusions(self, most: int = MOST_CONFUSIONS) -> list[dict[str, Any]]:
-        """List the commonest wrong labels, whatever the head."""
+        """Return the commonest pairs of a gold label and a wrong one, whatever the head."""
         ranked = sorted(self._confused.items(), key=lambda item: (-item[1], item[0]))
         return [{"gold": a, "predicted": b, "count": count} for (a, b), count in ranked[:most]]

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 from jaxtyping import Float, Int
 
-SAMPLES, _SEED_SAMPLES = 10_000, 2000
+SAMPLES = 10_000
+_SEED_SAMPLES = 2000
 _NUMBERS_AT_ONCE = 10**7
+"""About the largest array of draws that is held in memory."""
 UnitErrors = Float[np.ndarray, "units tests"]
 """By how many errors two systems differ in each unit that is resampled: a sentence or a word."""
 UnitSizes = Int[np.ndarray, " units"]
-"""In words."""
+"""The number of scored words in each unit."""
 
 
 def paired_bootstrap(
@@ -20,7 +22,7 @@ def paired_bootstrap(
 ) -> Float[np.ndarray, " tests"]:
     """Return the two-sided p-value of each difference in errors per word.
 
-    A sample counts against a difference if it strays from it as far as that lies from zero.
+    It is the share of samples that are at least as far from the observed difference as zero is.
     """
     if len(sizes) == 1:  # Every sample would be the same, which says nothing of the spread.
         return np.ones(differences.shape[1])
@@ -45,8 +47,8 @@ def seed_interval(
 ) -> Float[np.ndarray, " 2"]:
     """Return the 95% interval of a difference in errors per word, drawing both sentences and seeds.
 
-    The errors have a column for each seed. One fewer than there are is drawn, since drawing them all
-    would understate the spread of so few.
+    The errors have a column for each seed. Of n seeds, n - 1 are drawn, since drawing n would
+    understate the spread of so few. With `are_same_models`, both sides get the same draw.
     """
     random = np.random.default_rng(0)
     sides = [first - second] if are_same_models else [first, -second]
@@ -59,6 +61,7 @@ def seed_interval(
 def _resampled(
     differences: UnitErrors, sizes: UnitSizes, samples: int
 ) -> Iterator[Float[np.ndarray, "some_samples tests"]]:
+    """Yield the differences in errors per word of bootstrap samples, many samples at a time."""
     # Drawing how often each kind of unit comes up is the same as drawing units, and far quicker.
     kinds, counts = np.unique(np.column_stack([sizes, differences]), axis=0, return_counts=True)
     random = np.random.default_rng(0)
@@ -70,7 +73,8 @@ def _resampled(
 
 
 def holm(p_values: Float[np.ndarray, " tests"]) -> Float[np.ndarray, " tests"]:
-    """Adjust p-values, so that a level holds for the whole family of tests."""
-    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
+    """Return p-values with the Bonferroni-Holm correction for this family of tests."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(p_values))
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
     return np.minimum(adjusted, 1)
