@@ -1,7 +1,8 @@
-"""Cut text into atoms, the pieces that a learnt splitter joins into tokens.
+"""Cutting text into atoms, the smallest units that the splitter joins into tokens.
 
-An atom is a run of letters or of digits, an address, or any other character with its marks. Saved
-splitters depend on these rules and on the numbers of the kinds.
+An atom is a run of letters, a run of digits, an address (such as a URL or a file name), or any
+other character with its combining marks. A piece is a run of the cleaned text between two spaces.
+Saved splitters depend on these rules and on the numbers of the kinds.
 """
 
 from enum import IntEnum, auto
@@ -18,6 +19,12 @@ from swiftjax.support.typography import plain_codes, plain_inside_words
 
 
 class Kind(IntEnum):
+    """The class of a character, and of an atom that starts with it.
+
+    MARK is a combining character. UNSPACED is a letter of a script that is written without spaces,
+    such as Chinese or Thai. FLAG is half of a flag emoji, and STOP a sign that can end a sentence.
+    """
+
     SPACE = auto()
     MARK = auto()
     LETTER = auto()
@@ -83,31 +90,39 @@ _ADDRESS = regex.compile(
 )
 _hints_at_address = one_of(".@#/")
 _LONGEST_PIECE = 500
-"""A longer run with no space, in a script that has spaces, is no prose."""
-_JOINER = 0x200D
+"""A longer piece, in a script that has spaces, is not prose and becomes one ADDRESS atom."""
+_JOINER = 0x200D  # The zero-width joiner.
 
 _kinds = CharacterTable(lambda character: Kind[_KIND.match(character).lastgroup])
 
 
 class Atoms(NamedTuple):
+    """The atoms of a text, in order."""
+
     spans: Spans
-    """Of the text, with one shape of each sign."""
+    """The atoms as slices of the text, in which typographic variants have their ASCII form."""
     kinds: Int[np.ndarray, " atoms"]
     space_after: Bool[np.ndarray, " atoms"]
 
 
 def is_unspaced(kinds: Int[np.ndarray, " n"]) -> Bool[np.ndarray, " n"]:
+    """Mark the kinds that belong to scripts written without spaces."""
     return (kinds >= Kind.HIRAGANA) & (kinds <= Kind.UNSPACED)
 
 
 def find_atoms(text: CleanText, cuts_letters: bool = False, plain_quotes: bool = True) -> Atoms:
-    """`cuts_letters` is for a language that leaves out spaces in a script that usually has them."""
+    """Cut cleaned text into atoms.
+
+    `cuts_letters` makes every letter an atom, for a language that leaves out spaces in a script
+    that usually has them. `plain_quotes` gives quotation marks their ASCII form, as apostrophes and
+    hyphens always get.
+    """
     codes = (plain_codes if plain_quotes else plain_inside_words)(text.pieces.codes)
     kinds = bases = _kinds(codes)
-    _keep_directions(text.pieces.codes, codes, kinds)
+    _orient_quotes(text.pieces.codes, codes, kinds)
     is_mark = kinds == Kind.MARK
     is_mark[text.pieces.starts] = False
-    if is_mark.any():
+    if is_mark.any():  # A combining mark takes the kind of the character that it is on.
         bases = kinds[np.maximum.accumulate(np.where(is_mark, 0, np.arange(len(kinds))))]
     opens = (bases != rolled(bases, 1)) | (bases >= Kind.HIRAGANA)
     if cuts_letters:
@@ -117,7 +132,8 @@ def find_atoms(text: CleanText, cuts_letters: bool = False, plain_quotes: bool =
     _join_emoji(codes, kinds, opens)
     for start, end in _addresses(text, kinds, cuts_letters):
         opens[start:end] = False
-        opens[start], kinds[start] = True, Kind.ADDRESS
+        opens[start] = True
+        kinds[start] = Kind.ADDRESS
         opens[end] = kinds[end] > Kind.MARK
     if text.code is not None:  # Not even an address runs over markup.
         opens[text.word_breaks] = kinds[text.word_breaks] != Kind.SPACE
@@ -129,19 +145,25 @@ def find_atoms(text: CleanText, cuts_letters: bool = False, plain_quotes: bool =
     return Atoms(Spans(codes, starts, ends - space_after), kinds[starts], space_after)
 
 
-def _keep_directions(shapes: np.ndarray, codes: np.ndarray, kinds: np.ndarray) -> None:
-    """Where no space tells whether a quote opens or closes, as in `« oui »` or `。”他`, its shape does."""
+def _orient_quotes(original_codes: np.ndarray, codes: np.ndarray, kinds: np.ndarray) -> None:
+    """Give a quote the kind of its original character where spaces do not show its direction.
+
+    Examples are `« oui »` and `。”他`. It changes `kinds` in place.
+    """
     quotes = np.flatnonzero(codes == ord('"'))
     if not len(quotes):
         return
     before, after = kinds[quotes - 1], kinds[quotes + 1]
     stands_alone = (before == Kind.SPACE) & (after == Kind.SPACE)
     unclear = quotes[stands_alone | (before == Kind.STOP) & is_unspaced(after)]
-    kinds[unclear] = _kinds(shapes[unclear])
+    kinds[unclear] = _kinds(original_codes[unclear])
 
 
 def _join_emoji(codes: np.ndarray, kinds: np.ndarray, opens: np.ndarray) -> None:
-    """A joiner binds two emoji into one, and a flag is a pair of letters."""
+    """Clear `opens`, which marks where atoms start, inside emoji of several characters.
+
+    A zero-width joiner binds two emoji into one, and a flag is a pair of regional indicators.
+    """
     emoji = np.flatnonzero(kinds == Kind.EMOJI)
     opens[emoji[codes[emoji - 1] == _JOINER]] = False
     letters = np.flatnonzero(kinds == Kind.FLAG)
@@ -152,14 +174,20 @@ def _join_emoji(codes: np.ndarray, kinds: np.ndarray, opens: np.ndarray) -> None
 
 
 def _addresses(text: CleanText, kinds: np.ndarray, cuts_letters: bool) -> list[tuple[int, int]]:
-    """Find web and mail addresses, handles, tags and names of files, in the pieces that hint at one."""
+    """Return the start and end of each URL, email address, handle, hashtag and file name.
+
+    Overlong pieces count too. To save time, the pattern is tried only in pieces with one of `.@#/`
+    before their end.
+    """
     pieces = text.pieces
-    codes, sizes = pieces.codes, pieces.ends - pieces.starts
+    codes = pieces.codes
+    sizes = pieces.ends - pieces.starts
     signs = np.flatnonzero((kinds == Kind.STOP) | (kinds == Kind.PUNCTUATION))
     signs = signs[_hints_at_address(codes[signs]) & (codes[signs + 1] != ord(" "))]
     if not len(signs) and len(codes) <= _LONGEST_PIECE:
         return []
-    hinting, found = np.unique(text.piece_at(signs)), []
+    hinting = np.unique(text.piece_at(signs))
+    found = []
     long = np.flatnonzero(sizes > _LONGEST_PIECE)
     for piece in np.setdiff1d(long, text.piece_at(text.word_breaks)).tolist():
         inside = kinds[pieces.starts[piece] : pieces.ends[piece]]

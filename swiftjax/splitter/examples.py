@@ -1,4 +1,8 @@
-"""Gold text as one stream of atoms, with the marks that each should get."""
+"""The splitter's training data: gold text as one stream of atoms, with features and targets.
+
+An atom's marks are the bits ENDS_TOKEN, ENDS_SENTENCE and EXPANDS. `features.py` defines settings
+and habits.
+"""
 
 import json
 from collections import Counter
@@ -19,7 +23,9 @@ from swiftjax.splitter.model import ENDS_SENTENCE, ENDS_TOKEN, EXPANDS, MARKS, p
 from swiftjax.support.spans import Spans, offsets
 
 _FOLDS = 10
+"""The number of folds over which habits are cross-validated."""
 _LEAST_COUNT = 2
+"""How often a spelling feature's value must occur, per copy of the text, to get an embedding."""
 _MOST_HIDDEN = 0.05
 """The share of tokens that may end inside an atom before every letter becomes one."""
 _LEAST_SPACED = 0.001
@@ -27,18 +33,21 @@ _LEAST_SPACED = 0.001
 
 
 class Marked(NamedTuple):
+    """The atoms of gold text, with each one's gold marks, paragraph number and line end."""
+
     atoms: Atoms
     marks: Int[np.ndarray, " atoms"]
     paragraph: Int[np.ndarray, " atoms"]
     line_ends: UInt8[np.ndarray, " atoms"]
     expansions: list[tuple[str, str]]
-    """Each token of several words, and those with tabs between them."""
+    """Each multiword token's form, and its words joined by tabs."""
     cuts_letters: bool
     hidden: float
     """The share of tokens that end inside an atom."""
 
 
 def marked(paragraphs: Sequence[GoldParagraph], cuts_letters: bool) -> Marked:
+    """Write gold paragraphs out as text, cut that into atoms, and find each atom's gold marks."""
     sentences = [sentence for paragraph in paragraphs for sentence in paragraph]
     tokens = [token for sentence in sentences for token in sentence]
     texts = ["".join(map(written, paragraph)) for paragraph in paragraphs]
@@ -49,9 +58,8 @@ def marked(paragraphs: Sequence[GoldParagraph], cuts_letters: bool) -> Marked:
     counts = [sum(map(len, paragraph)) for paragraph in paragraphs]
     paragraph_of = np.repeat(np.arange(len(paragraphs)), counts)
     # Cleaning puts one more character between two paragraphs.
-    places = (
-        offsets(np.array([len(token.form) + token.space_after for token in tokens])) + paragraph_of
-    )
+    places = offsets(np.array([token.width for token in tokens])) + paragraph_of
+    # The gold tokens in which each atom starts and ends.
     first = np.searchsorted(places, text.firsts[starts], "right") - 1
     last = np.searchsorted(places, text.lasts[ends - 1], "right") - 1
     sentence_of = np.repeat(np.arange(len(sentences)), [*map(len, sentences)])
@@ -79,20 +87,24 @@ def marked(paragraphs: Sequence[GoldParagraph], cuts_letters: bool) -> Marked:
 
 
 def needs_letter_atoms(paragraphs: Sequence[GoldParagraph]) -> bool:
+    """Tell whether so many tokens end inside a run of letters that each letter must be an atom."""
     return bool(marked(paragraphs, cuts_letters=False).hidden > _MOST_HIDDEN)
 
 
 class AtomStream(NamedTuple):
+    """Training examples for all atoms end to end. `begins` marks each paragraph's first."""
+
     features: Int[np.ndarray, "atoms features"]
     begins: Bool[np.ndarray, " atoms"]
     targets: Float[np.ndarray, "atoms marks"]
 
 
 def _targets(text: Marked, seen: SeenAtoms, smoothing: float) -> Float[np.ndarray, "atoms marks"]:
-    """Pull a sign's chance of ending a sentence towards that of all such signs in its setting.
+    """Return each atom's target probability for each mark, with label smoothing on sentence ends.
 
-    Treebanks disagree with themselves about a `!` or a `...`, and a small one is learnt by heart.
-    With this, the network goes against the majority only where it is sure.
+    A sign's target for ending a sentence is pulled towards the mean for that sign in the same
+    setting. Treebanks are inconsistent about a `!` or a `...`, and a small one is learnt by heart.
+    With smoothing, the network goes against the majority only where it is sure.
     """
     targets = (text.marks[:, None] & np.array(MARKS) > 0).astype(np.float32)
     signs = np.flatnonzero(text.atoms.kinds >= Kind.STOP)
@@ -109,13 +121,14 @@ def _targets(text: Marked, seen: SeenAtoms, smoothing: float) -> Float[np.ndarra
 def atom_stream(
     text: Marked, origins: Int[np.ndarray, " paragraphs"], copies: int, smoothing: float
 ) -> tuple[AtomStream, AtomFeatures, dict[str, np.ndarray]]:
-    """Also return the features, and what a saved splitter needs to find them again.
+    """Return the training examples, their featurizer, and the arrays that a model saves for it.
 
-    The text is `copies` of the treebank, and the first is as it was given. `origins` has the
-    treebank's paragraph that each came from.
+    The text is `copies` versions of the treebank, of which the first is unchanged. `origins` has
+    the treebank's paragraph that each paragraph came from.
     """
     begins = np.diff(text.paragraph, prepend=-1) > 0
-    atoms, seen = text.atoms, SeenAtoms(text.atoms, np.flatnonzero(begins) - 1, text.line_ends)
+    atoms = text.atoms
+    seen = SeenAtoms(atoms, np.flatnonzero(begins) - 1, text.line_ends)
     distinct, places = atoms.spans.distinct()
     spellings = Counter(dict(zip(distinct.strings(), np.bincount(places).tolist(), strict=True)))
     values = {
@@ -134,6 +147,7 @@ def atom_stream(
     paragraph_count = origins.max() + 1
     fold = origins[text.paragraph[first]] * _FOLDS // paragraph_count
     is_given = text.paragraph[first] < paragraph_count
+    # How often each pair of atoms is joined, and how often split, in each fold of the first copy.
     tally = np.zeros((len(pairs), _FOLDS, 2), np.int32)
     np.add.at(tally, (pair[is_given], fold[is_given], 1 - is_joined[first[is_given]]), 1)
     totals = tally.sum(axis=1)

@@ -1,4 +1,10 @@
-"""What a learnt splitter sees of each atom. Saved splitters depend on all of it."""
+"""The features that the splitter's network reads for each atom. Saved splitters depend on them.
+
+- Its spelling: the word features in `SPELLING`.
+- Its setting: its kind, whether a space follows, and the class of the next atom's first character.
+- Its habit: roughly how often training saw it and the next atom in one token, and how often not.
+- The end of a line after it, as `line_ends.py` describes that.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
@@ -14,28 +20,41 @@ from swiftjax.support.spans import Spans, distinct_keys, rolled
 
 SPELLING = ("lower", "prefix1", "prefix3", *(f"suffix{n}" for n in range(1, 5)), "outline", "shape")
 _COUNT_STEPS = (1, 2, 4)
+"""The bounds of the buckets for a habit's two counts: 0, 1, 2 to 3, and 4 or more."""
 _LEVELS = len(_COUNT_STEPS) + 1
 HABITS = _LEVELS**2
-"""A habit says roughly how often two neighbours were in one token in training, and how often not."""
+"""The number of different habits."""
 _OPENINGS = 6
-_openings = CharacterTable(
-    lambda text: (
-        1 + [text.isupper(), text.islower(), text.isalpha(), text.isdigit(), True].index(True)
-    )
-)
+"""The number of classes for the next atom's first character. Class 0 means that there is none."""
 _SETTINGS = 2 * (len(Kind) + 1) * _OPENINGS
 _MIX = np.uint64(0xC2B2AE3D27D4EB4F)
+
+
+def _opening_class(character: str) -> int:
+    """Return 1 for upper case, 2 for lower case, 3 for another letter, 4 for a digit, or else 5."""
+    for number, test in enumerate((str.isupper, str.islower, str.isalpha, str.isdigit), 1):
+        if test(character):
+            return number
+    return 5
+
+
+_openings = CharacterTable(_opening_class)
 
 
 def habits_of(
     joined: Int[np.ndarray, " n"], parted: Int[np.ndarray, " n"]
 ) -> UInt8[np.ndarray, " n"]:
-    levels = (np.searchsorted(_COUNT_STEPS, count, "right") for count in (joined, parted))
-    return (next(levels) * _LEVELS + next(levels)).astype(np.uint8)
+    """Return the habit of each pair of atoms, given how often it was joined and how often split."""
+    joined_level = np.searchsorted(_COUNT_STEPS, joined, "right")
+    parted_level = np.searchsorted(_COUNT_STEPS, parted, "right")
+    return (joined_level * _LEVELS + parted_level).astype(np.uint8)
 
 
 class SeenAtoms:
-    """The distinct atoms of a text, so that work on each is done once."""
+    """A text's atoms, with what their features are computed from.
+
+    `distinct` has each spelling once, so that work on it is done once. `places` gives each atom's.
+    """
 
     def __init__(
         self,
@@ -43,44 +62,56 @@ class SeenAtoms:
         lasts: Int[np.ndarray, " paragraphs"],
         line_ends: UInt8[np.ndarray, " atoms"],
     ) -> None:
-        """No paragraph's last atom sees the next one."""
+        """`lasts` indexes each paragraph's last atom, whose features ignore the atom after it."""
         self.line_ends = line_ends
-        self.atoms, self.has_next = atoms, np.ones(len(atoms.kinds), bool)
+        self.atoms = atoms
+        self.has_next = np.ones(len(atoms.kinds), bool)
         self.has_next[lasts] = False
         self.distinct, self.places = atoms.spans.fewer()
 
     def pairs(self, joins_spaces: bool) -> tuple[Int[np.ndarray, " n"], UInt64[np.ndarray, " n"]]:
-        """Return the atoms that could join the next one, and a key for each such pair."""
-        space_after, keys = self.atoms.space_after, lowered(self.distinct).keys()
+        """Return the indices of the atoms that could join the next one, and a hash of each pair.
+
+        Atoms with a space between them count only if `joins_spaces`.
+        """
+        space_after = self.atoms.space_after
+        keys = lowered(self.distinct).keys()
         first = np.flatnonzero((~space_after | joins_spaces) & self.has_next)
         own, following = keys[self.places[first]], keys[self.places[first + 1]]
         return first, (own + space_after[first]) * _MIX + following
 
     def settings(self) -> Int[np.ndarray, " atoms"]:
-        """Number each atom's kind, the gap after it, and how the next one starts."""
+        """Return the number of each atom's setting."""
         atoms = self.atoms
         following = rolled(_openings(atoms.spans.codes[atoms.spans.starts]), -1) * self.has_next
         return (2 * atoms.kinds.astype(np.intp) + atoms.space_after) * _OPENINGS + following
 
 
 def lowered(spans: Spans) -> Spans:
+    """Return the strings in lower case, character by character, so that their lengths stay."""
     return Spans(lower_codes(spans.codes), spans.starts, spans.ends)
 
 
 class AtomFeatures:
-    """Gives rows of one table: for an atom's spelling, setting and habit, and the line end after it."""
+    """Maps atoms to rows of the splitter's embedding table, one row for each feature.
+
+    `values` lists the known values of each spelling feature. `sees_lines` adds the line-end
+    features.
+    """
 
     def __init__(self, values: Mapping[str, Sequence[str]], sees_lines: bool = True) -> None:
         self._spelling = Featurizer(values, None)
         sizes = [1 + len(known) for known in values.values()] + [_SETTINGS, HABITS]
-        sizes += [LENGTH_KINDS, FIT_KINDS] * sees_lines
+        if sees_lines:
+            sizes += [LENGTH_KINDS, FIT_KINDS]
         *self.first_rows, self.row_count = accumulate(sizes, initial=0)
 
     def __call__(
         self, seen: SeenAtoms, habits: UInt8[np.ndarray, " atoms"]
     ) -> tuple[Int32[np.ndarray, "distinct features"], Int[np.ndarray, " atoms"]]:
         """Return the distinct lists of features, and each atom's place among them."""
-        settings, ends = seen.settings(), seen.line_ends
+        settings = seen.settings()
+        ends = seen.line_ends
         keys = ((seen.places * _SETTINGS + settings) * HABITS + habits) * 256 + ends
         examples, places = distinct_keys(keys)
         spelling = self._spelling(seen.distinct)[seen.places[examples]]

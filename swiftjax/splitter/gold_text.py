@@ -1,4 +1,4 @@
-"""A treebank's sentences as they were written: tokens, spaces and paragraphs."""
+"""Recovering a treebank's original text, as tokens, spaces and paragraphs, to train the splitter."""
 
 import logging
 import re
@@ -13,36 +13,48 @@ from swiftjax.trees.sentence import Sentence
 _TEXT = re.compile(r"#\s*text\s*=(.*)")
 _NEW_PARAGRAPH = re.compile(r"#\s*new(par|doc)\b")
 _MOST_TOKENS = 400_000
-"""More than the splitter has updates for."""
+"""About the most text that is kept. The splitter's training has no updates for more."""
 _RUN = 100
+"""The number of consecutive sentences that are kept or dropped together."""
 
 log = logging.getLogger(__name__)
 
 
 class GoldToken(NamedTuple):
+    """A token as it is written in the text."""
+
     form: str
     space_after: bool = True
     words: tuple[str, ...] = ()
-    """Those of a multiword token."""
+    """The words of a multiword token. It is empty for any other token."""
     ends_line: bool = False
     """Whether the space after it is a line break."""
 
+    @property
+    def width(self) -> int:
+        """The number of its characters, with the space after it."""
+        return len(self.form) + 1 if self.space_after else len(self.form)
+
 
 GoldParagraph = list[list[GoldToken]]
+"""A list of sentences, each of which is a list of tokens."""
 
 
 def gold_text(trees: Callable[[], Iterable[Sentence]]) -> list[GoldParagraph]:
-    """A file with no `# text` or `SpaceAfter` gives nothing.
+    """Return the paragraphs of the treebank files that record their spacing.
 
-    Of more than `_MOST_TOKENS`, evenly spread runs of sentences are kept.
+    A file does so with `# text` or `SpaceAfter`. Of a treebank with more than `_MOST_TOKENS`,
+    evenly spread runs of sentences are kept. `trees` is called twice, to read the treebank twice.
     """
     sizes: Counter[str] = Counter()
-    sources, misfits = set(), []
+    sources = set()
+    misfits = []
     for tree in trees():
         sizes[tree.source] += len(tree)
         if tree.source not in sources and has_text(tree):
             sources.add(tree.source)
-        if (text := _text(tree)) and not _spaced_as(text, _tokens(tree)):
+        text = _text(tree)
+        if text and not _spaced_as(text, _tokens(tree)):
             misfits.append(f"{tree.source}:{tree.lines[0]}")
     if misfits:
         log.warning(
@@ -55,12 +67,17 @@ def gold_text(trees: Callable[[], Iterable[Sentence]]) -> list[GoldParagraph]:
 
 
 def has_text(tree: Sentence) -> bool:
+    """Tell whether a sentence records its spacing, in a matching `# text` or with `SpaceAfter=No`."""
     tokens = _tokens(tree)
     return bool(_spaced_as(_text(tree), tokens)) or not all(token.space_after for token in tokens)
 
 
 def paragraphs_of(trees: Sequence[Sentence]) -> list[GoldParagraph]:
-    """Marks before most sentences are ignored, or a splitter would see none end inside a paragraph."""
+    """Group sentences into paragraphs at their `# newpar` and `# newdoc` comments.
+
+    If most sentences have one, the comments are ignored. The splitter would otherwise hardly see a
+    sentence end inside a paragraph.
+    """
     marks = [any(map(_NEW_PARAGRAPH.match, tree.comments)) for tree in trees]
     trusts_marks = sum(marks) <= len(marks) / 2
     paragraphs: list[GoldParagraph] = []
@@ -76,21 +93,29 @@ def paragraphs_of(trees: Sequence[Sentence]) -> list[GoldParagraph]:
 
 
 def written(sentence: Sequence[GoldToken]) -> str:
-    return "".join(token.form + " \n"[token.ends_line] * token.space_after for token in sentence)
+    """Return the text of some tokens, each with the space or line break that follows it."""
+    text = []
+    for token in sentence:
+        text.append(token.form)
+        if token.space_after:
+            text.append("\n" if token.ends_line else " ")
+    return "".join(text)
 
 
 def _text(tree: Sentence) -> str:
-    return clean_strings([next((text[1] for text in map(_TEXT.match, tree.comments) if text), "")])[
-        0
-    ]
+    """Return a sentence's `# text`, cleaned, or an empty string if it has none."""
+    text = next((match[1] for match in map(_TEXT.match, tree.comments) if match), "")
+    return clean_strings([text])[0]
 
 
 def _tokens(tree: Sentence) -> list[GoldToken]:
+    """Return a sentence's tokens, spaced as `SpaceAfter` says."""
     forms = clean_strings(tree.forms)
     tokens = [GoldToken(a, "SpaceAfter=No" not in b) for a, b in zip(forms, tree.misc, strict=True)]
     for first, last, form, misc in reversed(tree.multiword_tokens):
-        (form,), places = clean_strings([form]), range(first - 1, min(last, len(tree)))
-        # A token does not account for a name or a correction that it does not hold.
+        (form,) = clean_strings([form])
+        places = range(first - 1, min(last, len(tree)))
+        # An expansion into a name or a correction that the token does not contain is not learnt.
         unwritten = {place for place in places if forms[place].lower() not in form.lower()}
         is_false = any(tree.upos[n] == "PROPN" or n in misleading_words(tree) for n in unwritten)
         words = () if is_false else tuple(forms[first - 1 : last])
@@ -99,14 +124,17 @@ def _tokens(tree: Sentence) -> list[GoldToken]:
 
 
 def _spaced_as(text: str, tokens: Sequence[GoldToken]) -> list[GoldToken]:
-    """Take the spaces from the text, or return nothing if the tokens do not make it up."""
-    text, at, spaced = " ".join(text.split()), 0, []
+    """Return the tokens spaced as in `text`, or an empty list if they do not spell that text."""
+    text = " ".join(text.split())
+    at = 0
+    spaced = []
     for token in tokens:
         form = " ".join(token.form.split())
         if not text.startswith(form, at):
             return []
         at += len(form)
         space_after = text[at] == " " if at < len(text) else token.space_after
-        at += space_after
+        if space_after:
+            at += 1
         spaced.append(GoldToken(form, space_after, token.words))
     return spaced if at >= len(text) else []

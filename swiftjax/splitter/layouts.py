@@ -1,4 +1,4 @@
-"""Lay a treebank's paragraphs out in lines, as people and programs do. Treebanks keep no line breaks."""
+"""Data augmentation that adds line breaks to a treebank's paragraphs, since treebanks keep none."""
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,20 +7,31 @@ from itertools import chain, islice, pairwise
 from swiftjax.splitter.gold_text import GoldParagraph, GoldToken, written
 
 _HEADING_TOKENS = 14
+"""A sentence with more tokens may be cut short to make a heading."""
 _FULL_STOPS = frozenset(".。।։።۔")
 
 
 class Layouts:
+    """Breaks paragraphs into lines at random: wrapped, ragged, or one paragraph to a line.
+
+    `has_few_spaces` is for a language such as Chinese, whose lines may end after any token.
+    """
+
     def __init__(self, rng: random.Random, has_few_spaces: bool) -> None:
         self._rng, self._has_few_spaces = rng, has_few_spaces
 
     def of(
         self, paragraphs: Iterable[tuple[int, GoldParagraph]]
     ) -> Iterator[tuple[int, GoldParagraph]]:
-        """Yield what stands between two blank lines, with the number of its first paragraph."""
-        rng, rest = self._rng, iter(paragraphs)
+        """Lay out numbered paragraphs, and yield each block of text between two blank lines.
+
+        A block may hold several paragraphs, and comes with the number of its first.
+        """
+        rng = self._rng
+        rest = iter(paragraphs)
         for origin, paragraph in rest:
-            block, draw = [paragraph], rng.random()
+            block = [paragraph]
+            draw = rng.random()
             if draw < 0.2:  # One line break ends each paragraph.
                 block += [more for _, more in islice(rest, rng.choice((0, 0, 1, 3, 6)))]
                 block = [*chain.from_iterable(map(self._as_on_the_web, block))]
@@ -28,14 +39,20 @@ class Layouts:
                 block.sort(key=lambda line: len(written([*chain(*line)])))
             elif 0.16 < draw < 0.6:
                 width = rng.choice([rng.randint(60, 80), rng.randint(60, 80), rng.randint(36, 150)])
-                block = [self._wrapped(one, width // (1 + self._has_few_spaces)) for one in block]
+                if self._has_few_spaces:
+                    width //= 2
+                block = [self._wrapped(one, width) for one in block]
             elif 0.6 <= draw < 0.65:
                 block = [self._ragged(paragraph[: rng.randint(1, 4)])]
-            yield origin, [*chain(*map(_ending_line, block[:-1]), block[-1])]
+            yield origin, [*chain(*map(_with_final_break, block[:-1]), block[-1])]
 
     def _as_on_the_web(self, paragraph: GoldParagraph) -> Iterator[GoldParagraph]:
-        """Make short paragraphs. Some lose their last stop, or most of their words, as headings do."""
-        rng, rest = self._rng, iter(paragraph)
+        """Cut a paragraph into short ones.
+
+        Some lose their last full stop, or most of their words, as headings do.
+        """
+        rng = self._rng
+        rest = iter(paragraph)
         for first in rest:
             *others, last = first, *islice(rest, rng.choice((0, 0, 0, 1, 2, 4)))
             if len(last) > 1 and last[-1].form in _FULL_STOPS and rng.random() < 0.35:
@@ -44,46 +61,56 @@ class Layouts:
             yield [*others, last]
 
     def _wrapped(self, paragraph: GoldParagraph, width: int) -> GoldParagraph:
-        """People and proportional fonts keep to a width only roughly."""
-        start, ends, slack = 0, set(), self._rng.choice((0, 0, 0, width // 6))
+        """Wrap a paragraph at `width` characters.
+
+        Sometimes lines end a little early, as with people and proportional fonts.
+        """
+        slack = self._rng.choice((0, 0, 0, width // 6))
+        start = 0
+        ends = set()
         for place, following in pairwise(self._places(paragraph)):
             if following - start > width - self._rng.random() * slack:
                 ends.add(place)
                 start = place + 1
-        return _ending_lines(paragraph, ends)
+        return _with_breaks_at(paragraph, ends)
 
     def _ragged(self, paragraph: GoldParagraph) -> GoldParagraph:
-        """As in verse, or in mail that was wrapped twice."""
-        places, ends = self._places(paragraph)[:-1], set()
+        """Break a paragraph every few words, as in verse or in mail that was wrapped twice."""
+        places = self._places(paragraph)[:-1]
+        ends = set()
         while places := places[self._rng.randint(2, 12) :]:
             ends.add(places[0])
-        return _ending_lines(paragraph, ends)
+        return _with_breaks_at(paragraph, ends)
 
     def _places(self, paragraph: GoldParagraph) -> list[int]:
-        """Where a line may end, in characters."""
+        """Return the character offsets at which a line may end."""
         tokens = [*chain(*paragraph)]
-        text, places, at = written(tokens).rstrip(" ") + " ", [], 0
         if not self._has_few_spaces:
+            text = written(tokens).rstrip(" ") + " "
             return [place for place, character in enumerate(text) if character == " "]
+        places = []
+        at = 0
         for token in tokens:
             places.append(at + len(token.form))
-            at += len(token.form) + token.space_after
+            at += token.width
         return places
 
 
-def _ending_line(paragraph: GoldParagraph) -> GoldParagraph:
+def _with_final_break(paragraph: GoldParagraph) -> GoldParagraph:
+    """Return the paragraph with a line break after its last token."""
     *others, (*body, last) = paragraph
     return [*others, [*body, last._replace(space_after=True, ends_line=True)]]
 
 
-def _ending_lines(paragraph: GoldParagraph, ends: set[int]) -> GoldParagraph:
+def _with_breaks_at(paragraph: GoldParagraph, ends: set[int]) -> GoldParagraph:
+    """Return the paragraph with a line break at each of these character offsets."""
     at = 0
 
     def laid_out(tokens: Sequence[GoldToken]) -> Iterator[GoldToken]:
         nonlocal at
         for token in tokens:
             start, end = at, at + len(token.form)
-            at = end + token.space_after
+            at += token.width
             if " " in token.form:
                 letters = enumerate(token.form, start)
                 token = token._replace(

@@ -1,4 +1,4 @@
-"""Train a splitter, and the expansions of its multiword tokens."""
+"""Training the splitter, and the model that expands its multiword tokens into words."""
 
 import json
 import random
@@ -31,32 +31,45 @@ from swiftjax.support.compile_cache import cached_jit
 from swiftjax.support.waiting import waiting
 
 _TIME, _ROWS = 64, 16
+"""The shape of a training batch: `_ROWS` runs of `_TIME` consecutive atoms."""
 _MOST_TOKENS = 2_100_000
-"""In all the copies together."""
-_PASSES, _LEARNING_RATE, _WEIGHT_DECAY, _DROPOUT = 40, 8e-3, 0.1, 0.2
+"""The tokens in all copies of the text together, past which fewer copies are made."""
+_PASSES = 40
+_LEARNING_RATE = 8e-3
+_WEIGHT_DECAY = 0.1
+_DROPOUT = 0.2
 _UNKNOWN_RATE = 0.2
-"""How often an atom's whole spelling is hidden. Its parts are hidden half as often."""
+"""How often an atom's whole spelling is hidden. Its affixes and habit are, half as often."""
 
 
 @dataclass(frozen=True)
 class SplitterRecipe:
+    """The settings for training a splitter."""
+
     copies: int = 8
-    """Versions of the text, of which the first is as it was given."""
+    """The most versions of the text to train on. The first is unchanged, and the rest are varied."""
     most_updates: int = 2500
     smoothing: float = 0.4
+    """How far a sign's target for ending a sentence is pulled towards its usual value."""
     edit: Callable[[GoldParagraph, random.Random], GoldParagraph] | None = None
-    """Changes each later copy further, for one language."""
+    """A language's own augmentation, which is applied to every copy but the first."""
 
 
 def learn_splitter(
     paragraphs: Sequence[GoldParagraph], seed: int = 0, recipe: SplitterRecipe | None = None
 ) -> Parts:
-    recipe, rng = recipe or SplitterRecipe(), random.Random(seed)
+    """Train a splitter on gold paragraphs, and return the arrays that a model saves.
+
+    They are under "splitter" and, if the text has multiword tokens, "expansions".
+    """
+    recipe = recipe or SplitterRecipe()
+    rng = random.Random(seed)
     with waiting("Building the splitter's examples"):
         given = short_paragraphs(paragraphs)
         tokens = sum(len(sentence) for paragraph in given for sentence in paragraph)
         copies = min(recipe.copies, max(2, _MOST_TOKENS // tokens))
-        variants, cuts_letters = Variants(given, rng), needs_letter_atoms(given)
+        variants = Variants(given, rng)
+        cuts_letters = needs_letter_atoms(given)
         versions = (
             (origin, recipe.edit(version, rng) if recipe.edit else version)
             for _ in range(copies - 1)
@@ -68,7 +81,7 @@ def learn_splitter(
         text = marked(texts, cuts_letters)
         stream, features, arrays = atom_stream(text, np.array(origins), copies, recipe.smoothing)
 
-    # Where spaces do not part the words, the network has far more to learn.
+    # Where spaces do not separate the words, the network has far more to learn.
     is_hard = variants.has_few_spaces or json.loads(arrays["description"].tobytes())["joins_spaces"]
     sizes = SplitterSizes(features.row_count, width=32, hidden=32 if is_hard else 24)
     updates = _PASSES * len(stream.begins) // (copies * _TIME * _ROWS)
@@ -88,6 +101,7 @@ def learn_splitter(
 def _fit(
     stream: AtomStream, features: AtomFeatures, sizes: SplitterSizes, updates: int, seed: int
 ) -> dict[str, np.ndarray]:
+    """Train the network on random runs of the stream, and return its weights."""
     schedule = rise_and_fall(_LEARNING_RATE, 0.03, updates)
     optimizer = optax.adamw(schedule, b2=0.98, weight_decay=_WEIGHT_DECAY)
     with waiting("Building the splitter"):
@@ -114,7 +128,8 @@ def _fit(
         changes, state = optimizer.update(gradients, state, weights)
         return optax.apply_updates(weights, changes), state
 
-    rng, count = np.random.default_rng(seed), len(stream.begins)
+    rng = np.random.default_rng(seed)
+    count = len(stream.begins)
     for step in trange(updates, desc="splitter", unit="batch", leave=False, disable=None):
         places = (rng.integers(count, size=_ROWS) + np.arange(_TIME)[:, None]) % count
         batch = AtomStream(*(array[places] for array in stream))

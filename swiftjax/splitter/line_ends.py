@@ -1,7 +1,9 @@
-"""What the lengths of lines say about each line's end. Saved splitters depend on these rules.
+"""Features that tell a line break in wrapped text from one that ends a heading or a paragraph.
 
 A program that wraps text ends a line only when the next word will not fit, and so leaves many lines
 of one length. A heading or a paragraph ends wherever it ends.
+
+Saved splitters depend on these rules.
 """
 
 import numpy as np
@@ -11,23 +13,29 @@ from swiftjax.formats.cleaning import CleanText, Gap
 from swiftjax.splitter.atoms import Atoms, is_unspaced
 
 _WIDEST = 165
-"""Nobody wraps text at more columns."""
+"""The most columns at which text is taken to be wrapped."""
 _LENGTHS = (20, 40, 60, 85, 125, _WIDEST)
+"""The bounds of the buckets for a line's length."""
 _SPARE_COLUMNS = (3, 12)
+"""The bounds of the buckets for the room that would be left with the next word on the line."""
 _FULL_NEIGHBOURS = 3
+"""The number of buckets for how many nearby lines are nearly full: 0, 1, or more."""
 _NEIGHBOURS = np.array([[-4, -3, -2, -1, 1, 2, 3, 4]]).T
 LENGTH_KINDS = 1 + 2 * (len(_LENGTHS) + 1)
+"""The values of the length feature: a line's length, and whether its paragraph is unwrapped."""
 FIT_KINDS = 1 + (len(_SPARE_COLUMNS) + 1) * _FULL_NEIGHBOURS
+"""The values of the fit feature: a line's spare room, and how many lines near it are full."""
 
 
 def line_ends(
     text: CleanText, atoms: Atoms, opens: Bool[np.ndarray, " pieces"]
 ) -> UInt8[np.ndarray, " atoms"]:
-    """Return `FIT_KINDS` times the kind of length, plus the kind of fit, of the line that each atom ends.
+    """Return a code for the line that each atom ends: length feature * FIT_KINDS + fit feature.
 
-    It is 0 inside a line, and before the pieces that open a paragraph.
+    It is 0 inside a line, and before a piece that `opens` marks as the start of a paragraph.
     """
-    found, pieces = np.zeros(len(atoms.kinds), np.uint8), text.pieces
+    found = np.zeros(len(atoms.kinds), np.uint8)
+    pieces = text.pieces
     firsts = np.flatnonzero(text.gaps >= Gap.LINE)
     broken = np.flatnonzero(~opens[firsts[1:]])
     if not len(broken):
@@ -37,6 +45,7 @@ def line_ends(
     atom_firsts = np.searchsorted(atoms.spans.starts, starts)
     following = atom_firsts[broken + 1]
     word = (pieces.ends[firsts] - starts)[broken + 1]
+    # How long each line would be with the next line's first word on it.
     needed = lengths[broken] + np.where(is_unspaced(atoms.kinds[following]), 1, 1 + word)
 
     paragraphs = np.cumsum(text.gaps[firsts] > Gap.LINE)
@@ -57,7 +66,11 @@ def line_ends(
 def _near(
     lines: Int[np.ndarray, " some"], paragraphs: Int[np.ndarray, " lines"]
 ) -> Int[np.ndarray, "neighbours some"]:
-    """A line stands in for those beyond its paragraph, which may be in another batch."""
+    """Return the four lines before and the four after each of `lines`.
+
+    A neighbour outside the line's paragraph is replaced by the line itself, since it may be in
+    another batch.
+    """
     near = lines + _NEIGHBOURS
     is_inside = (near >= 0) & (near < len(paragraphs))
     return np.where(

@@ -1,4 +1,4 @@
-"""Find the items of lists. Treebanks have too few for a splitter to learn them."""
+"""Rules that find list items, of which treebanks have too few for the splitter to learn them."""
 
 import re
 from collections import Counter
@@ -15,12 +15,13 @@ _is_bullet, _ends_marker, _ends_clause = map(one_of, (_BULLETS, "-–*+.)", ".:;
 
 
 def find_items(text: CleanText) -> Int[np.ndarray, " items"]:
-    """Return the pieces that mark an item at the start of a line.
+    """Return the indices of the pieces that are list markers, such as `•` or `2.`, opening a line.
 
     Wrapped prose may start a line with a dash or a number too. So a marker that is no bullet must
-    follow the end of a clause, or have a fellow in its paragraph.
+    open a paragraph, follow the end of a clause, or share its paragraph with another of its style.
     """
-    pieces, lines = text.pieces, np.flatnonzero(text.gaps >= Gap.LINE)
+    pieces = text.pieces
+    lines = np.flatnonzero(text.gaps >= Gap.LINE)
     starts, ends, codes = pieces.starts[lines], pieces.ends[lines], pieces.codes
     is_bullet = _is_bullet(codes[starts])
     may_be = is_bullet | (ends - starts < 7) & _ends_marker(codes[ends - 1])
@@ -28,7 +29,9 @@ def find_items(text: CleanText) -> Int[np.ndarray, " items"]:
         return lines[may_be]
     opens = text.gaps[lines] > Gap.LINE
     is_sure = is_bullet | opens | _ends_clause(codes[starts - 2])
-    paragraphs, markers = opens.cumsum(), pieces.take(lines[may_be]).packed().strings()
+    paragraphs = opens.cumsum()
+    markers = pieces.take(lines[may_be]).packed().strings()
+    # Each marker's paragraph and style, in which `2.` and `13.` are both `1.`.
     kinds = {
         line: (paragraphs[line], re.sub(r"[a-z]+", "a", re.sub(r"\d+", "1", marker)))
         for line, marker in zip(np.flatnonzero(may_be).tolist(), markers, strict=True)

@@ -1,4 +1,4 @@
-"""The splitter's network: atoms in, and for each whether a token or a sentence ends with it."""
+"""The splitter's network, which predicts for each atom whether it ends a token or a sentence."""
 
 import jax
 import jax.numpy as jnp
@@ -39,10 +39,12 @@ class Window(nnx.Module):
 
 
 class SplitterNetwork(nnx.Module):
+    """An embedding table, two layers over the atoms, and a binary classifier for each mark."""
+
     def __init__(self, sizes: SplitterSizes, rngs: nnx.Rngs) -> None:
         rows, width, hidden, is_lstm = sizes
         self.table = nnx.Param(0.1 * jax.random.normal(rngs.params(), (rows, width)))
-        # Starting each of a scan's steps costs as much as its arithmetic, so a new splitter has one scan.
+        # A scan's overhead per step is as large as its arithmetic, so `Window` saves a scan.
         low = (
             Bidirectional(LSTM, width, hidden, 1, rngs)
             if is_lstm
@@ -53,6 +55,7 @@ class SplitterNetwork(nnx.Module):
         self.output = linear(2 * hidden, len(MARKS), rngs=rngs)
 
     def embed(self, features: Int[Array, "*atoms features"]) -> Float[Array, "*atoms width"]:
+        """Return each atom's vector, which is the sum of its features' embeddings."""
         table = self.table[...]
         return sum(rows_at(table, column) for column in jnp.moveaxis(features, -1, 0))  # type: ignore[return-value]
 
@@ -76,7 +79,11 @@ def marks_of(
     features: Int[Array, "distinct features"],
     grid: Int[Array, "3 rows time"],
 ) -> list[Int[Array, "rows time"]]:
-    """Give each atom its `MARKS`, and in the higher bits its log-odds of ending a sentence."""
+    """Run the network on a packed batch, and return one integer for each atom.
+
+    Its low bits are the predicted `MARKS`. The higher ones hold 16 times the log-odds of ending a
+    sentence, which ranks the places to cut an overlong one.
+    """
     network = nnx.eval_shape(lambda: SplitterNetwork(sizes, nnx.Rngs(0)))
     fill(network, weights)
     places, begins, filled = unpacked(grid, unroll)

@@ -1,4 +1,7 @@
-"""Write a treebank's text again as others might have, so that a splitter does not learn its quirks."""
+"""Data augmentation for the splitter: random changes to a treebank's punctuation and spacing.
+
+They keep the splitter from learning one treebank's quirks.
+"""
 
 import random
 import unicodedata
@@ -11,11 +14,12 @@ from swiftjax.splitter.gold_text import GoldParagraph, GoldToken
 Tokens = list[GoldToken]
 
 _LONGEST_PARAGRAPH = 40
-"""In sentences. A treebank with longer ones has not marked them all."""
+"""The most sentences in a paragraph. A treebank with longer ones has not marked them all."""
 _CLOSING = frozenset(".,;:!?…)]")
 
 
 def short_paragraphs(paragraphs: Sequence[GoldParagraph]) -> list[GoldParagraph]:
+    """Return the paragraphs cut into runs of at most `_LONGEST_PARAGRAPH` sentences."""
     return [
         paragraph[start : start + _LONGEST_PARAGRAPH]
         for paragraph in paragraphs
@@ -24,7 +28,10 @@ def short_paragraphs(paragraphs: Sequence[GoldParagraph]) -> list[GoldParagraph]
 
 
 class Variants:
-    """Where treebanks cut differently, what is added follows this one."""
+    """Makes random variants of a treebank's paragraphs.
+
+    The initials and ellipses that it inserts are tokenized as that treebank tokenizes its own.
+    """
 
     def __init__(self, paragraphs: Sequence[GoldParagraph], rng: random.Random) -> None:
         self._rng = rng
@@ -45,7 +52,9 @@ class Variants:
         self._cuts_dots = seen[".", True] > seen["...", False]
 
     def of(self, paragraph: GoldParagraph) -> Iterator[GoldParagraph]:
-        rng, sentences = self._rng, [*map(self._varied, paragraph)]
+        """Yield a variant of a paragraph. One of the greatest length is cut into shorter ones."""
+        rng = self._rng
+        sentences = [*map(self._varied, paragraph)]
         if len(sentences) < _LONGEST_PARAGRAPH:
             yield sentences
             return
@@ -55,6 +64,7 @@ class Variants:
             del sentences[:count]
 
     def _varied(self, tokens: Tokens) -> Tokens:
+        """Apply each change to a sentence with its own probability, and vary the space after it."""
         rng = self._rng
         for rate, change in (
             (0.08, self._with_false_stop),
@@ -72,7 +82,10 @@ class Variants:
         return [*tokens[:-1], tokens[-1]._replace(space_after=has_space)]
 
     def _with_false_stop(self, tokens: Tokens) -> Tokens:
-        """A small treebank has too few stops that end no sentence."""
+        """Insert a decimal number, an ellipsis or an initial.
+
+        A small treebank has too few full stops that end no sentence.
+        """
         rng = self._rng
         places = [
             place
@@ -83,7 +96,8 @@ class Variants:
             return tokens
         place = rng.choice(places)
         before, after = tokens[:place], tokens[place:]
-        if (draw := rng.random()) < 0.2:
+        draw = rng.random()
+        if draw < 0.2:
             number = f"{rng.randint(1, 99)}{rng.choice('.,')}{rng.randint(0, 999)}"
             return [*before, GoldToken(number), *after]
         if draw < 0.5 and after[0].form.islower():
@@ -92,7 +106,9 @@ class Variants:
         return [*before, *self._with_stop(rng.choice(self._capitals)), *after]
 
     def _with_title(self, tokens: Tokens) -> Tokens:
-        """Put an initial or a clipped word before a name, as in `W. Bush` and `Dr. Baxa`."""
+        """Insert an initial or a made-up abbreviation before a name, as in `W. Bush` and `Dr.
+        Baxa`.
+        """
         rng = self._rng
         places = [
             place
@@ -103,15 +119,16 @@ class Variants:
             return tokens
         name, place = rng.choice(self._names), rng.choice(places)
         title = name[0] + "".join(rng.sample(name[1:], rng.choice((0, 0, 1, 1, 2))))
-        # A word of the treebank may well end a sentence.
+        # Avoid real words, since one of those with a full stop may well end a sentence.
         title = name[0] if title.lower() in self._known else title
         return [*tokens[:place], *self._with_stop(title), *tokens[place:]]
 
     def _with_stop(self, word: str) -> Tokens:
+        """Return the tokens of an abbreviation with its full stop."""
         return _glued([word, "."] if self._cuts_initials else [word + "."])
 
     def _with_aside(self, tokens: Tokens) -> Tokens:
-        """Brackets and quotes close inside sentences too."""
+        """Put brackets or quotes around a random span inside the sentence."""
         places = [
             place
             for place, (token, following) in enumerate(pairwise(tokens), 1)
@@ -123,6 +140,7 @@ class Variants:
         return [*tokens[:start], *self._quoted(tokens[start:end]), *tokens[end:]]
 
     def _quoted(self, tokens: Tokens) -> Tokens:
+        """Put a random pair of quotes or brackets around the tokens."""
         opening, closing = list(self._rng.choice(['""', "''", "“”", "()", "«»"]))
         *body, last = tokens
         return [
@@ -138,14 +156,17 @@ def _is_name(token: GoldToken) -> bool:
 
 
 def _shape(form: str) -> str:
+    """Return a form with its initial capital, if it has one, replaced by `X`."""
     return "X" + form[1:] if form[0].isupper() else form
 
 
 def _glued(forms: Sequence[str]) -> Tokens:
+    """Return tokens with no spaces between them, and a space after the last."""
     return [GoldToken(form, place == len(forms)) for place, form in enumerate(forms, 1)]
 
 
 def _with_other_quotes(tokens: Tokens) -> Tokens:
+    """Turn straight double quotes into curly ones, and curly ones into straight ones."""
     curly = cycle("“”")
     return [
         token._replace(form=next(curly) if token.form == '"' else '"')
@@ -156,7 +177,10 @@ def _with_other_quotes(tokens: Tokens) -> Tokens:
 
 
 def _closed_up(tokens: Tokens) -> Tokens:
-    """Some treebanks set all punctuation apart, which no writer does."""
+    """Remove the spaces after opening brackets and before closing punctuation.
+
+    Some treebanks set all punctuation apart, which no writer does.
+    """
     return [
         token._replace(space_after=False)
         if token.form in ("(", "[") or (following.form in _CLOSING and token.form[-1].isalnum())

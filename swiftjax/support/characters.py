@@ -1,4 +1,4 @@
-"""Apply a rule to every character of a text at once."""
+"""Lookup tables that apply a function of one character to a whole array of code points."""
 
 import sys
 from collections.abc import Callable
@@ -9,7 +9,10 @@ from jaxtyping import Bool, Int, UInt32
 
 
 class CharacterTable:
-    """Remembers a rule's answer for each character that it has met, unless that answer is 0."""
+    """A function from a character to an integer, applied to arrays of code points through a cache.
+
+    The cache fills as characters are met. 0 marks an empty entry, so a result of 0 is never cached.
+    """
 
     def __init__(self, rule: Callable[[str], int], kind: type = np.uint8) -> None:
         self._rule = rule
@@ -25,7 +28,10 @@ class CharacterTable:
 
 
 def one_of(characters: str) -> Callable[[UInt32[np.ndarray, " n"]], Bool[np.ndarray, " n"]]:
-    """Return a test like `np.isin`, which is slow to start for a short text."""
+    """Return a function that marks which code points of an array are among `characters`.
+
+    `np.isin` would do the same, but has a large overhead on a short text.
+    """
     is_wanted = np.zeros(max(map(ord, characters)) + 2, bool)
     is_wanted[[*map(ord, characters)]] = True
     return partial(is_wanted.take, mode="clip")

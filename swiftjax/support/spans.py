@@ -10,17 +10,22 @@ import numpy as np
 from jaxtyping import Int, Integer, Shaped, UInt32, UInt64
 
 _BASE = 0x9E3779B97F4A7C15  # Odd, so it has an inverse modulo 2**64.
+"""The base of the polynomial hash in `Spans.keys`."""
 _INVERSE = pow(_BASE, -1, 2**64)
 _FEW_STRINGS = 128
+"""Up to this many strings, finding the distinct ones takes longer than it saves."""
 _LONGEST_POLYNOMIAL = 128
-"""Patterns such as the Thue-Morse sequence make longer strings collide, whatever the base."""
+"""The longest string that gets the polynomial hash. Longer ones get BLAKE2.
+
+Patterns such as the Thue-Morse sequence make longer strings collide, whatever the base.
+"""
 
 
 def ranges(
     starts: Int[np.ndarray, " n"], lengths: Int[np.ndarray, " n"], step: int = 1
 ) -> Int[np.ndarray, " total"]:
-    """Concatenate `length` numbers from `start` on, over all the pairs."""
-    if len(starts) == 1:  # As for one sentence, where each of NumPy's calls counts.
+    """Concatenate one range for each start and length: `ranges([5, 0], [2, 3])` is [5, 6, 0, 1, 2]."""
+    if len(starts) == 1:  # A single sentence's latency depends on the number of NumPy calls.
         return np.arange(starts[0], starts[0] + lengths[0] * step, step, dtype=np.intp)
     if not lengths.all():
         used = lengths.nonzero()
@@ -38,35 +43,50 @@ def offsets(lengths: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
 
 
 def gaps_to(starts: Int[np.ndarray, " n"], end: int) -> Int[np.ndarray, " n"]:
-    """Return the lengths of pieces that start there, without the cost of a call of `np.diff`."""
+    """Return the lengths of consecutive pieces, given their starts and where the last one ends.
+
+    It is `np.diff` with less overhead for each call.
+    """
     return np.concatenate([starts[1:], [end]])[: len(starts)] - starts
 
 
 def rolled(values: Shaped[np.ndarray, " n"], shift: int) -> Shaped[np.ndarray, " n"]:
-    """Like `np.roll` by one place either way, without its cost for each call."""
+    """Return `np.roll(values, shift)` for a shift of 1 or -1, with less overhead for each call."""
     return np.concatenate([values[-shift:], values[:-shift]])
 
 
 def distinct_keys(keys: Integer[np.ndarray, " n"]) -> tuple[np.ndarray, Int[np.ndarray, " n"]]:
-    """Return a place of each distinct key, and each key's number. `np.unique` would be slower."""
-    order, is_new = keys.argsort(), np.ones(len(keys), bool)
-    ordered, numbers = keys[order], np.empty(len(keys), np.intp)
+    """Return the index of one occurrence of each distinct key, and each key's place among those.
+
+    These are the index and the inverse of `np.unique`, found faster. The occurrence may not be the
+    first.
+    """
+    order = keys.argsort()
+    ordered = keys[order]
+    is_new = np.ones(len(keys), bool)
+    numbers = np.empty(len(keys), np.intp)
     np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:])
     numbers[order] = is_new.cumsum() - 1
     return order[is_new], numbers
 
 
 def code_points(text: str) -> UInt32[np.ndarray, " characters"]:
+    """Return a string's Unicode code points, lone surrogates included."""
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
 
 
 def as_text(codes: UInt32[np.ndarray, " characters"]) -> str:
+    """Return the string that has these code points."""
     return codes.astype("<u4", copy=False).tobytes().decode("utf-32-le", "surrogatepass")
 
 
 @dataclass(frozen=True)
 class Spans:
-    """String i is codes[starts[i]:ends[i]]."""
+    """A list of strings as slices of one array of code points: string i is
+    codes[starts[i]:ends[i]].
+
+    The slices may overlap, repeat, or leave code points out.
+    """
 
     codes: UInt32[np.ndarray, " characters"]
     starts: Int[np.ndarray, " strings"]
@@ -74,12 +94,14 @@ class Spans:
 
     @classmethod
     def of(cls, strings: Sequence[str]) -> Self:
+        """Lay Python strings end to end in a new array."""
         lengths = np.fromiter(map(len, strings), np.intp, len(strings))
         starts = offsets(lengths)
         return cls(code_points("".join(strings)), starts, starts + lengths)
 
     @classmethod
     def ended_by_tabs(cls, text: str) -> Self:
+        """Split a text in which a tab follows every string."""
         codes = code_points(text)
         ends = np.flatnonzero(codes == ord("\t"))
         return cls(codes, np.concatenate([[0], ends + 1])[:-1], ends)
@@ -88,30 +110,39 @@ class Spans:
         return len(self.starts)
 
     def text(self) -> str:
+        """Return all of `codes` as one string, including what lies outside the slices."""
         return as_text(self.codes)
 
     def strings(self) -> list[str]:
-        text, tabs = self.text(), np.flatnonzero(self.codes == ord("\t"))
+        """Return the slices as Python strings."""
+        text = self.text()
+        tabs = np.flatnonzero(self.codes == ord("\t"))
         if np.array_equal([self.starts, self.ends], [np.append(0, tabs + 1)[:-1], tabs]):
-            return text.split("\t")[:-1]  # Several times as fast.
+            return text.split("\t")[:-1]  # Several times as fast as slicing.
         return [text[a:b] for a, b in zip(self.starts.tolist(), self.ends.tolist(), strict=True)]
 
     def take(self, places: Int[np.ndarray, " taken"] | slice) -> Self:
+        """Return the strings at these indices, sharing `codes`."""
         return type(self)(self.codes, self.starts[places], self.ends[places])
 
     def replaced(self, places: Int[np.ndarray, " n"], new: "Spans") -> "Spans":
+        """Return a copy in which the strings at these indices are those of `new`."""
         starts, ends = self.starts.copy(), self.ends.copy()
-        starts[places], ends[places] = new.starts + len(self.codes), new.ends + len(self.codes)
+        starts[places] = new.starts + len(self.codes)
+        ends[places] = new.ends + len(self.codes)
         return Spans(np.concatenate([self.codes, new.codes]), starts, ends)
 
     def packed(self) -> "Spans":
-        """Lay the strings end to end, and leave all other characters behind."""
+        """Return the same strings end to end in a new array that holds nothing else."""
         lengths = self.ends - self.starts
         starts = offsets(lengths)
         return Spans(self.codes[ranges(self.starts, lengths)], starts, starts + lengths)
 
     def keys(self) -> UInt64[np.ndarray, " strings"]:
-        """Hash each string to 64 bits, as a polynomial read off one running sum."""
+        """Return a 64-bit hash of each string.
+
+        It is a polynomial hash, so one running sum over `codes` serves all the strings.
+        """
         size = len(self.codes) + 1
         powers, inverses = _powers(1 << max(size, 2**12).bit_length())
         sums = np.zeros(size, np.uint64)
@@ -131,11 +162,12 @@ class Spans:
         return self.take(examples).packed(), places
 
     def fewer(self) -> tuple["Spans", Int[np.ndarray, " strings"]]:
-        """As `distinct`, unless there are too few strings for that to pay."""
+        """Return what `distinct` does or, for a few strings, all of them with their own indices."""
         return self.distinct() if len(self) > _FEW_STRINGS else (self, np.arange(len(self)))
 
 
 @lru_cache(4)
 def _powers(count: int) -> UInt64[np.ndarray, "2 count"]:
+    """Return the powers 1 to `count` of the hash's base and of its inverse, modulo 2**64."""
     bases = np.array([[_BASE], [_INVERSE]], np.uint64)
     return np.cumprod(np.broadcast_to(bases, (2, count)), axis=1)

@@ -1,4 +1,7 @@
-"""The signs that have many shapes and one meaning. Saved models depend on these lists."""
+"""Mapping the typographic variants of quotes, apostrophes and hyphens to their ASCII forms.
+
+Saved models depend on these tables.
+"""
 
 import numpy as np
 
@@ -7,13 +10,16 @@ from swiftjax.support.spans import Spans
 
 APOSTROPHES = "'‘’‛ʼ´`′＇"
 INSIDE_WORDS = dict.fromkeys(APOSTROPHES, "'") | dict.fromkeys("-‐‑", "-")
+"""The ASCII form of each apostrophe and hyphen."""
 PLAIN = INSIDE_WORDS | dict.fromkeys("‚‹›", "'") | dict.fromkeys('"“”„‟″«»＂「」『』〝〞', '"')
+"""The ASCII form of each apostrophe, hyphen and quotation mark."""
 
 plain_inside_words = CharacterTable(lambda sign: ord(INSIDE_WORDS.get(sign, sign)), np.uint32)
-"""Gives apostrophes and hyphens the shape that they have on a typewriter."""
+"""Applies `INSIDE_WORDS` to an array of code points."""
 plain_codes = CharacterTable(lambda sign: ord(PLAIN.get(sign, sign)), np.uint32)
-"""Does that for quotes too."""
+"""Applies `PLAIN` to an array of code points."""
 
 
 def typewritten(words: Spans) -> Spans:
+    """Return the words with ASCII quotes, apostrophes and hyphens."""
     return Spans(plain_codes(words.codes), words.starts, words.ends)

@@ -1,4 +1,4 @@
-"""Many strings as runs of UTF-8 in one array, which are joined with no Python step for each."""
+"""Many strings as slices of one UTF-8 byte array, which can be joined without a Python loop."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,13 +10,18 @@ from jaxtyping import Bool, Int, UInt8, UInt32
 from swiftjax.support.spans import Spans, offsets, ranges
 
 _BLOCK = 32
+"""The number of bytes that `concatenated` copies at a time."""
 PADDING = _BLOCK + 1
-"""Strings are joined without a copy of their data if so many bytes follow the last of them."""
+"""The spare bytes after the last string that let `concatenated` read an array without copying it."""
 
 
 @dataclass(frozen=True)
 class Utf8:
-    """String i is data[starts[i]:][:sizes[i]]. As text, a surrogate stands for a stray byte."""
+    """A list of strings as slices of one byte array: string i is data[starts[i]:][:sizes[i]].
+
+    In a Python string, a byte that is not valid UTF-8 is a lone surrogate, as with
+    `surrogateescape`.
+    """
 
     data: UInt8[np.ndarray, " bytes"]
     starts: Int[np.ndarray, " strings"]
@@ -24,20 +29,24 @@ class Utf8:
 
     @classmethod
     def of(cls, strings: Sequence[str]) -> Self:
+        """Encode Python strings."""
         encoded = [string.encode(errors="surrogateescape") for string in strings]
         return cls.end_to_end(b"".join(encoded), np.fromiter(map(len, encoded), np.intp))
 
     @classmethod
     def end_to_end(cls, data: bytes, sizes: Int[np.ndarray, " strings"]) -> Self:
+        """Wrap bytes that hold strings of these sizes one after another."""
         return cls(np.frombuffer(data, np.uint8), offsets(sizes), sizes)
 
     @classmethod
     def of_spans(cls, spans: Spans) -> Self:
+        """Encode strings that are slices of an array of code points."""
         if (spans.ends - spans.starts).sum() * 8 < len(spans.codes):
             spans = spans.packed()
-        codes, data = spans.codes, spans.text().encode(errors="surrogateescape")
+        codes = spans.codes
+        data = spans.text().encode(errors="surrogateescape")
         starts, ends = spans.starts, spans.ends
-        if len(data) > len(codes):
+        if len(data) > len(codes):  # Not all ASCII, so offsets in bytes differ.
             sizes = 1 + (codes > 0x7F).view(np.uint8) + (codes > 0x7FF) + (codes > 0xFFFF)
             sizes[is_surrogate(codes)] = 1
             places = np.concatenate([[0], sizes.cumsum(dtype=np.intp)])
@@ -46,7 +55,9 @@ class Utf8:
 
     @classmethod
     def of_numbers(cls, numbers: Int[np.ndarray, " strings"]) -> Self:
-        if (largest := int(numbers.max(initial=0))) < len(numbers) // 8:
+        """Write non-negative integers in decimal."""
+        largest = int(numbers.max(initial=0))
+        if largest < len(numbers) // 8:  # With many repeats, write each number once.
             return cls.of_numbers(np.arange(largest + 1)).take(numbers)
         width = len(str(largest))
         leading = numbers[:, None] // 10 ** np.arange(width)[::-1]
@@ -58,65 +69,76 @@ class Utf8:
         return len(self.starts)
 
     def take(self, places: Int[np.ndarray, " taken"] | slice) -> Self:
+        """Return the strings at these indices, sharing `data`."""
         return replace(self, starts=self.starts[places], sizes=self.sizes[places])
 
     def only(self, is_kept: Bool[np.ndarray, " strings"]) -> Self:
-        """Make the other strings empty."""
+        """Return the same list with every string empty except those marked."""
         return replace(self, sizes=self.sizes * is_kept)
 
     def replaced(self, places: Int[np.ndarray, " n"], new: "Utf8") -> "Utf8":
+        """Return the list with the strings at these indices replaced by those of `new`."""
         if not len(places):
             return self
         starts, sizes = self.starts.copy(), self.sizes.copy()
-        starts[places], sizes[places] = new.starts + len(self.data), new.sizes
+        starts[places] = new.starts + len(self.data)
+        sizes[places] = new.sizes
         return Utf8(np.concatenate([self.data, new.data]), starts, sizes)
 
     def merged(self, owners: Int[np.ndarray, " strings"], count: int) -> "Utf8":
-        """Join the strings of each of `count` owners. They must lie end to end, by owner."""
+        """Concatenate the strings by group into `count` strings, given each one's group in
+        `owners`.
+
+        The strings must lie end to end from the start of `data`, in the order of their groups.
+        """
         sizes = np.bincount(owners, self.sizes, count).astype(np.intp)
         return Utf8(self.data, offsets(sizes), sizes)
 
     def packed(self) -> "Utf8":
-        """Lay the strings end to end, and leave all other bytes behind."""
+        """Return the same strings end to end in a new array that holds nothing else."""
         return concatenated(self)
 
     def spans(self) -> Spans:
-        """Only for strings that hold no tab."""
+        """Decode the strings into code points. None of them may hold a tab."""
         return Spans.ended_by_tabs(
             str(concatenated(self, "\t").data.data, "utf-8", "surrogateescape")
         )
 
     def strings(self) -> list[str]:
-        data, runs = self.data.data, zip(self.starts.tolist(), self.sizes.tolist(), strict=True)
+        """Decode the strings into Python strings."""
+        data = self.data.data
+        runs = zip(self.starts.tolist(), self.sizes.tolist(), strict=True)
         return [str(data[start : start + size], "utf-8", "surrogateescape") for start, size in runs]
 
     def is_just_before(self, other: "Utf8") -> bool:
-        """Tell whether one byte parts each string from the other's."""
+        """Tell whether each string is followed, in the same array, by one byte and then `other`'s."""
         return self.data is other.data and np.array_equal(
             self.starts + self.sizes + 1, other.starts
         )
 
     def is_blank(self) -> Bool[np.ndarray, " strings"]:
-        """Mark those that are empty or `_`."""
+        """Mark the strings that are empty or `_`."""
         if not len(self.data):
             return self.sizes == 0
-        return self.sizes == (self.data.take(self.starts, mode="clip") == ord("_")) * (
-            self.sizes > 0
-        )
+        starts_with_underscore = self.data.take(self.starts, mode="clip") == ord("_")
+        return (self.sizes == 0) | ((self.sizes == 1) & starts_with_underscore)
 
 
-def concatenated(*parts: Utf8 | str) -> Utf8:
-    """Join the parts' first strings, then their second ones, and so on. A `str` is in each."""
-    count = next(len(part) for part in parts if isinstance(part, Utf8))
+def concatenated(*operands: Utf8 | str) -> Utf8:
+    """Concatenate lists of strings element by element. A `str` is repeated for every element.
+
+    The results lie end to end in a new array.
+    """
+    count = next(len(operand) for operand in operands if isinstance(operand, Utf8))
     columns: list[Utf8] = []
     separators: dict[int, int] = {}
-    for part in parts:
-        if isinstance(part, Utf8):
-            columns.append(_narrowed(part))
-        elif len(part.encode()) == 1 and columns and len(columns) - 1 not in separators:
-            separators[len(columns) - 1] = ord(part)  # Cheaper to set than to copy.
+    for operand in operands:
+        if isinstance(operand, Utf8):
+            columns.append(_narrowed(operand))
+        elif len(operand.encode()) == 1 and columns and len(columns) - 1 not in separators:
+            separators[len(columns) - 1] = ord(operand)  # Cheaper to set than to copy.
         else:
-            columns.append(Utf8.of([part]))
+            columns.append(Utf8.of([operand]))
     arrays = {id(column.data): column.data for column in columns}
     shifts = dict(zip(arrays, offsets(np.array([*map(len, arrays.values())])), strict=True))
     starts, sizes = np.empty((2, count, len(columns)), np.intp)
@@ -135,7 +157,10 @@ def concatenated(*parts: Utf8 | str) -> Utf8:
 
 
 def _narrowed(strings: Utf8) -> Utf8:
-    """A small file's share of a batch must not cost a copy of all the batch's bytes."""
+    """Move the strings into an array of their own if they are a tiny share of their data.
+
+    Otherwise writing one small file of a batch would copy all the batch's bytes.
+    """
     if strings.sizes.sum() * 256 >= len(strings.data):
         return strings
     data = strings.data[ranges(strings.starts, strings.sizes)]
@@ -148,10 +173,16 @@ def _copied(
     sizes: Int[np.ndarray, " runs"],
     ends: Int[np.ndarray, " runs"],
 ) -> UInt8[np.ndarray, " total"]:
-    """Copy whole blocks. Each run's first goes last, in order, and covers what others overshot."""
+    """Return the runs of `source` with these starts and sizes end to end, each ending at `ends`.
+
+    It copies whole blocks, which overshoot a run's end. So the runs' first blocks are copied last,
+    in order, and overwrite what the run before them overshot.
+    """
     data = np.empty(ends[-1:].sum() + _BLOCK, np.uint8)
-    long, places = np.flatnonzero(sizes > _BLOCK), ends - sizes
-    old, new, counts = _blocks(source), _blocks(data), (sizes[long] - 1) // _BLOCK
+    places = ends - sizes
+    old, new = _blocks(source), _blocks(data)
+    long = np.flatnonzero(sizes > _BLOCK)
+    counts = (sizes[long] - 1) // _BLOCK
     later = (ranges(firsts[long] + _BLOCK, counts, _BLOCK) for firsts in (starts, places))
     for origins, targets in (later, (starts, places)):
         new[targets] = old[origins]
@@ -159,7 +190,7 @@ def _copied(
 
 
 def _blocks(data: UInt8[np.ndarray, " bytes"]) -> np.ndarray:
-    """View the block that starts at each byte."""
+    """Return a view whose element i is the block of `_BLOCK` bytes that starts at byte i."""
     return np.ndarray(len(data) - _BLOCK + 1, f"V{_BLOCK}", data, strides=(1,))
 
 

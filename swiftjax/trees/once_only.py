@@ -1,4 +1,7 @@
-"""The relations that a head takes at most once, as a treebank shows them."""
+"""Finding a treebank's once-only relations: those, like the subject, that no head takes twice.
+
+`decoding/once_only.py` makes the parser obey them.
+"""
 
 import zlib
 from collections import Counter
@@ -10,21 +13,28 @@ from swiftjax.trees.sentence import Sentence, plain
 NO_RELATION = ""
 _SUBJECTS = ("nsubj", "csubj", "nsubjpass", "csubjpass")
 _LEAST_HEADS = 50
+"""How many heads must take a relation before the treebank is evidence about it."""
 _MOST_REPEATS = 0.005
-"""A share of the heads. It allows for a treebank's slips."""
+"""The share of those heads that may repeat a once-only relation, as annotation errors."""
 _MOST_RELATIONS = 31
-"""A set of them fits in one integer on the device."""
+"""The most once-only relations, so that a set of them fits in one integer on the device."""
 
 
 @lru_cache(4096)
 def relation(label: str) -> str:
-    """All subjects are one relation, but for UD's `:outer` ones, which come on top of another."""
+    """Return the relation that a label counts as: usually the label without its subtype.
+
+    All kinds of subject count as "subject". UD's `:outer` subjects come on top of another, so they
+    count as NO_RELATION.
+    """
     base, *subtypes = plain(label).split(":")
-    return NO_RELATION if "outer" in subtypes else "subject" if base in _SUBJECTS else base
+    if "outer" in subtypes:
+        return NO_RELATION
+    return "subject" if base in _SUBJECTS else base
 
 
 def relation_key(name: str) -> int:
-    """Number a relation without a model at hand. NO_RELATION is 0."""
+    """Return a 31-bit hash that identifies a relation without a model. NO_RELATION gives 0."""
     return zlib.crc32(name.encode(errors="replace")) >> 1
 
 
@@ -41,7 +51,11 @@ class Repeats:
         self._repeating.update(name for (head, name), count in arcs.items() if head and count > 1)
 
     def once_only(self, word_labels: Iterable[str], earlier: Collection[str] = ()) -> list[str]:
-        """Those of an `earlier` model hold unless these trees are enough to speak against them."""
+        """Return the relations that the trees added so far show to be once-only, sorted.
+
+        Those of an `earlier` model are kept unless these trees have enough evidence against them.
+        `word_labels` are all the labels of arcs between words.
+        """
         judged = [name for name, count in self._heads.most_common() if count >= _LEAST_HEADS]
         found = [
             name
