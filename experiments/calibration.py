@@ -1,4 +1,4 @@
-"""How well the confidence of arcs matches how often they are right."""
+"""Measure how well the arcs' confidence scores match how often the arcs are right."""
 
 import argparse
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ _BINS = 15
 
 
 def rightness(gold: Sequence[Sentence], parses: Sequence[Parse]) -> Bool[np.ndarray, " words"]:
+    """Mark the words whose head and label are both right."""
     return outcomes_of(zip(gold, parses, strict=True)) & WRONG_ARC == 0
 
 
@@ -34,7 +35,8 @@ def main() -> None:
     parser.add_argument("--model")
     parser.add_argument("--beam", type=int, default=1)
     arguments = parser.parse_args()
-    gold, model = list(read_trees(arguments.gold)), swiftjax.load(arguments.model)
+    gold = list(read_trees(arguments.gold))
+    model = swiftjax.load(arguments.model)
     parses = model.parse([tree.forms for tree in gold], arguments.beam, confidence=True)
     confidence = np.array([value for parse in parses for value in parse.confidence or ()])
     is_right = rightness(gold, parses)

@@ -29,18 +29,24 @@ _ENCODERS = (
 
 
 def largest_difference(name: str, sentences: list[list[str]]) -> float:
-    """We read all the sentences in one packed row, and they read each alone."""
+    """Return the largest difference between our hidden states and Hugging Face's.
+
+    Ours reads all the sentences in one packed row, and theirs reads each alone. It exits if the
+    subwords differ.
+    """
     pretrained = read_pretrained(name)
     ours = nnx.eval_shape(lambda: Transformer(Config(), pretrained.description, nnx.Rngs(0)))
     fill(ours, pretrained.weights)
-    words, lengths = [word for one in sentences for word in one], np.array([*map(len, sentences)])
+    words = [word for sentence in sentences for word in sentence]
+    lengths = np.array([*map(len, sentences)])
     features, _, widths = Subwords(pretrained.description).slots(Spans.of(words), lengths)
     with precision(bfloat16=False):
         states = np.asarray(jax.jit(Transformer.states)(ours, features[:, None]))[:, 0]
 
     tokenizer = AutoTokenizer.from_pretrained(name, add_prefix_space=True)
     # In float32 their own rounding reaches 9e-5 on bert-base-cased, and would pass for our error.
-    theirs, gaps = AutoModel.from_pretrained(name).double().eval(), []
+    theirs = AutoModel.from_pretrained(name).double().eval()
+    gaps = []
     for sentence, start, width in zip(sentences, offsets(widths), widths, strict=True):
         inputs = tokenizer(sentence, is_split_into_words=True, return_tensors="pt")
         if inputs["input_ids"][0].tolist() != features[start : start + width, 0].tolist():

@@ -8,6 +8,7 @@ from pathlib import Path
 
 
 def paragraphs(treebank: Path) -> list[str]:
+    """Return the text of each paragraph of a CoNLL-U file, from its `# text` comments."""
     found: list[list[str]] = [[]]
     for line in treebank.read_text(encoding="utf-8").split("\n"):
         if line.startswith(("# newdoc", "# newpar")):
@@ -18,6 +19,7 @@ def paragraphs(treebank: Path) -> list[str]:
 
 
 def wrapped(paragraph: str) -> str:
+    """Return a paragraph wrapped at 72 columns, breaking only at spaces."""
     return textwrap.fill(paragraph, 72, break_long_words=False, break_on_hyphens=False)
 
 
@@ -26,6 +28,7 @@ LAYOUTS: dict[str, Callable[[list[str]], str]] = {
     "line-breaks": "\n".join,
     "wrapped": lambda found: "\n\n".join(map(wrapped, found)),
 }
+"""The ways to join paragraphs into one text, by their names for `--layout`."""
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -10,7 +10,7 @@ from swiftjax.formats.treebank import read_trees
 from swiftjax.support.files import write_bytes
 
 _ROWS_FOR_PCA = 50_000
-"""A sample is enough."""
+"""How many of the table's first vectors the PCA is fitted on."""
 _GLOVE_SPREAD = 0.5
 """About the standard deviation of the numbers in 100-dimensional GloVe."""
 

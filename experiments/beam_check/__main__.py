@@ -23,12 +23,18 @@ from swiftjax.systems.registry import configured
 from swiftjax.trees.sentence import Sentence
 
 GRID = Path(__file__).with_name("grid.toml")
-WORDS, SENTENCES, WIDE = 5, 40, 64
+# The check takes the first WORDS words of SENTENCES sentences, with a beam of width WIDE.
+WORDS = 5
+SENTENCES = 40
+WIDE = 64
 MEASURES = ["UAS", "model score", "moves a sentence", "legal moves a step", "arc length"]
 
 
 def paths(model: Model, trees: Sequence[Sequence[int]]) -> list[float]:
-    """Return the last three `MEASURES`, over the trees that need no lifting."""
+    """Return the mean moves per sentence, legal moves per step, and arc length of these trees.
+
+    The first two cover only the trees that the model's system can derive.
+    """
     found = [*filter(None, derive(configured(model.config), trees))]
     moves = sum(int(path.taken.sum()) for path in found)
     lengths = [abs(head - word) for tree in trees for word, head in enumerate(tree, 1) if head]
@@ -36,6 +42,7 @@ def paths(model: Model, trees: Sequence[Sequence[int]]) -> list[float]:
 
 
 def at_widths(model: Model, dev: Sequence[Sentence]) -> dict[str, list[float]]:
+    """Return the `MEASURES` for beams of width 1 and 8, and of 8 with length normalisation."""
     rows = {}
     for name, width, normalizes in (("1", 1, False), ("8", 8, False), ("8 by move", 8, True)):
         trees = beam_trees(model, [tree.forms for tree in dev], width, length_normalize=normalizes)
@@ -46,14 +53,18 @@ def at_widths(model: Model, dev: Sequence[Sentence]) -> dict[str, list[float]]:
 
 
 def differing(model: Model, sentences: Sequence[Sequence[str]]) -> int:
-    """Count the sentences whose best score in a wide beam is not the best that there is."""
+    """Count the sentences in which a wide beam misses the best score of exhaustive search."""
     found = [tree.score for tree in beam_trees(model, sentences, WIDE)]
     return int((np.abs(best_scores(model, sentences) - found) > 1e-3).sum())
 
 
 def checked(model: Model, sentences: Sequence[Sequence[str]]) -> list[int]:
-    """Where the beam misses, try again with one label, since copies under others can fill it."""
-    if not (count := differing(model, sentences)):
+    """Count a wide beam's misses, first with all labels and then with only one.
+
+    A beam can fill up with copies of one tree under different labels, which one label rules out.
+    """
+    count = differing(model, sentences)
+    if not count:
         return [0, 0]
     vocabulary = replace(model.vocabulary, word_labels=["obj"])
     return [count, differing(replace(model, vocabulary=vocabulary), sentences)]
@@ -70,7 +81,8 @@ def main() -> None:
     dev = list(read_trees(find_splits(arguments.treebank)[1] or Path()))
     short = [tree.forms[:WORDS] for tree in dev if len(tree) >= WORDS][:SENTENCES]
     repeated = {job.group for job in jobs if job.config.seed}
-    misses, by_seed = {}, defaultdict(list)
+    misses = {}
+    by_seed = defaultdict(list)
     for job in jobs:
         model = load_model(job.path(arguments.work / "work"))
         if job.config.seed == 0:

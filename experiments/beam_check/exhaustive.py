@@ -1,6 +1,7 @@
-"""A model's best derivations of short sentences, from every state that its system can reach.
+"""Exhaustive search for a model's best score on short sentences, to check beam search against.
 
-This shares the network with the beam, and nothing of its search.
+It visits every state that the system can reach. It shares the network with beam search, but none of
+the search code.
 """
 
 from collections.abc import Sequence
@@ -30,9 +31,13 @@ Sentences = Sequence[Sequence[str]]
 
 
 def best_scores(model: Model, sentences: Sentences) -> Float[np.ndarray, " sentences"]:
-    """The sentences have one length. No score depends on an earlier label, so each move takes its best."""
+    """Return the score of each sentence's best derivation. All must have the same length.
+
+    No score depends on an earlier label, so each move takes its best label.
+    """
     network = build_network(model.config, model.vocabulary, jax.device_put(model.weights))
-    system, count, length = network.system, len(sentences), len(sentences[0])
+    system = network.system
+    count, length = len(sentences), len(sentences[0])
     words = clean_words(Spans.of([word for sentence in sentences for word in sentence]))
     slots = featurizer(model.vocabulary).slots(words, np.full(count, length))
     features = slots.features[slots.places].reshape(count, length, -1).swapaxes(0, 1)
@@ -41,6 +46,7 @@ def best_scores(model: Model, sentences: Sentences) -> Float[np.ndarray, " sente
 
     @jax.jit
     def look(states: Any) -> Any:
+        """Return each state's legal moves, and the scores of its moves in every sentence."""
         moves, context = jax.vmap(system.moves)(states), jax.vmap(system.context)(states)
 
         def of_sentence(row: Any) -> Any:
@@ -50,7 +56,8 @@ def best_scores(model: Model, sentences: Sentences) -> Float[np.ndarray, " sente
         return moves.legal, jax.vmap(of_sentence, out_axes=1)(jnp.arange(count))
 
     states = jax.tree.map(lambda array: np.asarray(array)[None], system.init(length, length))
-    totals, best = np.zeros((1, count)), np.full(count, -np.inf)
+    totals = np.zeros((1, count))
+    best = np.full(count, -np.inf)
     while True:
         legal, scores = in_batches(look, states)  # By state, sentence, move and label.
         best = np.maximum(best, totals[~legal.any(1)].max(0, initial=-np.inf))
@@ -64,7 +71,7 @@ def best_scores(model: Model, sentences: Sentences) -> Float[np.ndarray, " sente
 
 
 def _merged(system: System[Any], before: Any, moves: np.ndarray, totals: np.ndarray) -> Any:
-    """Make the moves, and keep the best total of each distinct state."""
+    """Make one move in each state. Return the distinct new states, each with its best totals."""
     states = in_batches(lambda *given: _step(system, *given), before, moves)
     flat = np.column_stack([leaf.reshape(len(moves), -1) for leaf in jax.tree.leaves(states)])
     _, firsts, numbers = np.unique(flat, axis=0, return_index=True, return_inverse=True)
@@ -77,7 +84,7 @@ _step = jax.jit(lambda system, *given: jax.vmap(system.step)(*given), static_arg
 
 
 def beam_trees(model: Model, sentences: Sentences, width: int, **options: Any) -> list[Tree]:
-    """Return what `parse --beam` finds, with its scores."""
+    """Return each sentence's best tree as `parse --beam` finds it, with its score."""
     parser = Parser(model, precision="float32")
     task = parser.task(width, tags="upos", **options)
     task = replace(task, search=replace(task.search, keep_beam=True))

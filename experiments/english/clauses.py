@@ -1,4 +1,4 @@
-"""Trees as nested words, and the short clauses that can be cut out of long sentences."""
+"""Trees as nested words, and short clauses cut out of them, from which new trees are built."""
 
 import random
 from collections.abc import Iterator
@@ -8,12 +8,16 @@ from typing import NamedTuple, Self
 from swiftjax.trees.sentence import Sentence
 
 _IN_NOUN_PHRASE = {"det", "amod", "compound", "nummod", "nmod:poss", "case", "flat", "fixed"}
+"""The relations of the dependents that a pruned phrase always keeps."""
 _SOMETIMES = {"nmod": 0.3, "advmod": 0.5}
+"""The probability that it keeps a dependent with one of these relations."""
 _NOUNS = ("NOUN", "PROPN", "PRON", "NUM")
 
 
 @dataclass(frozen=True)
 class Word:
+    """A word with its subtree: its dependents on the left and on the right."""
+
     form: str
     lemma: str
     upos: str
@@ -24,36 +28,44 @@ class Word:
     right: tuple["Word", ...] = ()
 
     def __iter__(self) -> Iterator["Word"]:
-        """Yield its subtree, in order."""
+        """Yield the words of the subtree, in sentence order."""
         for word in (*self.left, self, *self.right):
             yield from (word,) if word is self else word
 
     def labelled(self, label: str) -> Self:
+        """Return a copy with another dependency label."""
         return replace(self, label=label)
 
     def feature(self, name: str, default: str = "") -> str:
+        """Return the value of one morphological feature, such as `Number`."""
         return dict(pair.partition("=")[::2] for pair in self.feats.split("|")).get(name, default)
 
     def heads(self, head: int = 0, before: int = 0) -> list[int]:
-        """Return those of its subtree, which has so many words `before` it."""
-        own, heads = before + sum(len([*child]) for child in self.left) + 1, list[int]()
+        """Return the head of each word of the subtree, as CoNLL-U numbers them.
+
+        `head` is this word's own, and `before` is the number of words that precede the subtree.
+        """
+        own = before + sum(len([*child]) for child in self.left) + 1
+        heads: list[int] = []
         for word in (*self.left, self, *self.right):
             heads += [head] if word is self else word.heads(own, before + len(heads))
         return heads
 
 
 def nested(tree: Sentence) -> list[Word]:
-    """Return each word with its subtree."""
+    """Return every word of a sentence as a `Word` with its subtree, dependents before their heads."""
     children: list[list[int]] = [[] for _ in range(len(tree) + 1)]
     for place, head in enumerate(tree.heads):
         children[head].append(place)
     columns = tree.forms, tree.lemmas, tree.upos, tree.xpos, tree.feats, tree.deprels
-    rows, found = list(zip(*columns, strict=True)), []
+    rows = list(zip(*columns, strict=True))
+    found = []
 
     def built(place: int) -> Word:
         left = tuple(built(child) for child in children[place + 1] if child < place)
         right = tuple(built(child) for child in children[place + 1] if child > place)
-        found.append(word := replace(Word(*rows[place]), left=left, right=right))
+        word = replace(Word(*rows[place]), left=left, right=right)
+        found.append(word)
         return word
 
     built(children[0][0])
@@ -61,13 +73,18 @@ def nested(tree: Sentence) -> list[Word]:
 
 
 class Clause(NamedTuple):
+    """A subject phrase, a verb without its dependents, and the phrases that follow the verb."""
+
     subject: Word
     verb: Word
     rest: tuple[Word, ...]
 
 
 def clause_of(verb: Word, rng: random.Random) -> Clause | None:
-    """Keep an active verb's subject and objects, and a few of its other dependents."""
+    """Return a short clause around an active verb, or None if the word does not head a simple one.
+
+    It keeps the subject, the objects and up to two adverbials, each of them pruned.
+    """
     subjects = [word for word in verb.left if word.label == "nsubj" and word.upos in _NOUNS]
     has_complement = any(
         word.label in ("ccomp", "xcomp", "expl") for word in verb.left + verb.right
@@ -81,12 +98,13 @@ def clause_of(verb: Word, rng: random.Random) -> Clause | None:
         return None
     if verb.label.startswith("acl"):  # The noun above it may be its object.
         return None
-    rest, others = [], rng.choice((0, 1, 1, 2))
+    rest = []
+    adverbials_left = rng.choice((0, 1, 1, 2))
     for word in verb.right:
-        is_other = word.label.startswith(("obl", "advmod"))
-        if word.label in ("obj", "iobj", "compound:prt") or (
-            is_other and (others := others - 1) >= 0
-        ):
+        if word.label in ("obj", "iobj", "compound:prt"):
+            rest.append(_pruned(word, rng))
+        elif word.label.startswith(("obl", "advmod")) and adverbials_left:
+            adverbials_left -= 1
             rest.append(_pruned(word, rng))
     clause = Clause(_pruned(subjects[0], rng), replace(verb, left=(), right=()), tuple(rest))
     words = [word for phrase in (clause.subject, clause.verb, *rest) for word in phrase]
@@ -95,6 +113,8 @@ def clause_of(verb: Word, rng: random.Random) -> Clause | None:
 
 
 def _pruned(phrase: Word, rng: random.Random) -> Word:
+    """Return a phrase with only its core dependents, and without any sentence-initial capital."""
+
     def kept(words: tuple[Word, ...]) -> tuple[Word, ...]:
         return tuple(
             _pruned(word, rng)

@@ -1,4 +1,8 @@
-"""Rewrite model-labelled trees by rule, into the constructions and the cases that EWT has few of."""
+"""Add synthetic trees to a teacher's, for the constructions and letter cases that are rare in EWT.
+
+Rules build headlines, imperatives, questions, double objects and coordinated verbs out of the
+clauses of the teacher's model-labelled trees.
+"""
 
 import argparse
 import random
@@ -17,19 +21,27 @@ _GIVING = """give give give give offer offer send send show show tell teach owe 
 grant award promise bring feed serve charge cost deny allow mail email text fax write read pass throw
 cook bake build make find get leave save spare wish assign issue loan refuse refund guarantee
 fetch book order pour sing ask fine bill earn win wire forward rent quote toss slip""".split()
+"""Verbs that take two objects. A repeated one is drawn more often."""
 _PRESENT, _PAST = (
     f"Mood=Ind|Number={{}}|Person={{}}|Tense={t}|VerbForm=Fin" for t in ("Pres", "Past")
 )
 _MODALS = "will will can could should must may might would".split()
 _SMALL = ("ADP", "DET", "CCONJ", "PART")
+"""The parts of speech that stay in lower case in a title."""
 _OBJECT_FORMS = {"me", "you", "him", "her", "us", "them"}
 
 
-def _sign(form: str) -> Word:
+def _punctuation(form: str) -> Word:
     return Word(form, form, "PUNCT", "," if form == "," else ".", "_", "punct")
 
 
 class Editor:
+    """Generates random trees from the clauses of parsed sentences.
+
+    `people` are the nouns that denote a person, and `verbs` the lemmas that a clause's verb may
+    have.
+    """
+
     def __init__(
         self,
         trees: Iterable[Sentence],
@@ -37,7 +49,8 @@ class Editor:
         verbs: Container[str],
         rng: random.Random,
     ) -> None:
-        self._rng, self._clauses = rng, list[Clause]()
+        self._rng = rng
+        self._clauses: list[Clause] = []
         self._forms = defaultdict[tuple[str, str], Counter[str]](Counter)
         for tree in trees:
             for word in nested(tree):
@@ -45,7 +58,9 @@ class Editor:
                     self._forms[word.lemma, word.xpos][word.form.lower()] += 1
                     self._clauses += filter(None, [clause_of(word, rng)])
         self._clauses = [clause for clause in self._clauses if clause.verb.lemma in verbs]
-        self._things, self._people = defaultdict[str, list[Word]](list), list[Word]()
+        # The object phrases of each verb, and those of all verbs under "".
+        self._things = defaultdict[str, list[Word]](list)
+        self._people: list[Word] = []
         for _, verb, rest in self._clauses:
             for phrase in (phrase for phrase in rest if phrase.label in ("obj", "iobj")):
                 is_person = phrase.upos == "NOUN" and phrase.lemma in people
@@ -65,13 +80,18 @@ class Editor:
         )
 
     def tree(self) -> Word:
+        """Return the root of a new random sentence."""
         rng = self._rng
         clause = self._double_object() if rng.random() < 0.22 else self._clause()
-        kinds = [self._statement, self._headline, self._order, self._question, self._series]
+        kinds = [self._statement, self._headline, self._imperative, self._question, self._series]
         return rng.choices(kinds, [2, 3, 2.5, 2, 1])[0](clause)
 
     def _clause(self) -> Clause:
-        """Rare verbs get more than their share, since most of them are nouns too."""
+        """Return a random clause, sometimes with another verb and object.
+
+        That gives rare verbs more than their share, which they need since most of them are nouns
+        too.
+        """
         rng = self._rng
         clause = rng.choice(self._clauses)
         if rng.random() < 0.7:
@@ -81,24 +101,27 @@ class Editor:
         return Clause(clause.subject, replace(clause.verb, lemma=lemma), (thing,))
 
     def _double_object(self) -> Clause:
+        """Return a random clause with an indirect and a direct object."""
         rng = self._rng
         subject, verb, rest = rng.choice(self._clauses)
         lemma, person = rng.choice(_GIVING), rng.choice(self._people)
         thing = rng.choice(self._things[rng.choice([lemma, lemma, "give", ""])] or self._things[""])
         if person.upos == "NOUN" and person.xpos == "NNS" and rng.random() < 0.4:
             person = replace(person, left=())
-        # With no word to part them, `the staff training` would be one phrase.
+        # With no word between them, `the staff training` would be one phrase.
         is_parted = next(iter(thing)).upos in ("DET", "PRON", "NUM")
         if not is_parted and person.xpos == "NN" and lemma not in _GIVING[:20]:
             return self._double_object()
         others = [phrase for phrase in rest if phrase.label.startswith(("obl", "advmod"))]
-        objects = person.labelled("iobj"), thing.labelled("obj")
-        return Clause(
-            subject, replace(verb, lemma=lemma), (*objects, *others[: rng.random() < 0.3])
-        )
+        phrases = [person.labelled("iobj"), thing.labelled("obj")]
+        if rng.random() < 0.3:
+            phrases += others[:1]
+        return Clause(subject, replace(verb, lemma=lemma), tuple(phrases))
 
     def _inflected(self, verb: Word, xpos: str, feats: str) -> Word:
-        lemma, seen = verb.lemma, self._forms.get((verb.lemma, xpos))
+        """Return the verb in the form for a Penn tag: the commonest one seen, or else by rule."""
+        lemma = verb.lemma
+        seen = self._forms.get((lemma, xpos))
         if xpos in ("VB", "VBP"):
             form = lemma
         elif seen:
@@ -113,6 +136,7 @@ class Editor:
         return replace(verb, form=form, xpos=xpos, feats=feats)
 
     def _finite(self, verb: Word, subject: Word, is_past: bool = False) -> Word:
+        """Return the verb in the present or the past tense, agreeing with its subject."""
         agreeing = subject.feature("Number", "Sing"), subject.feature("Person", "3")
         if is_past:
             return self._inflected(verb, "VBD", _PAST.format(*agreeing))
@@ -125,27 +149,30 @@ class Editor:
 
     def _statement(self, clause: Clause) -> Word:
         subject, verb, rest = clause
-        if (draw := self._rng.random()) < 0.2:
-            return _joined(
+        draw = self._rng.random()
+        if draw < 0.2:
+            return _sentence(
                 [subject, self._modal()], self._inflected(verb, "VB", "VerbForm=Inf"), rest
             )
-        return _joined([subject], self._finite(verb, subject, draw < 0.5), rest)
+        return _sentence([subject], self._finite(verb, subject, draw < 0.5), rest)
 
     def _headline(self, clause: Clause) -> Word:
+        """Return the clause in the present tense, without articles or a full stop."""
         subject, *rest = map(_without_articles, (clause.subject, *clause.rest))
         if subject.upos == "PRON":
             return self._headline(self._clause())
-        return _joined([subject], self._finite(clause.verb, subject), rest, stop="")
+        return _sentence([subject], self._finite(clause.verb, subject), rest, stop="")
 
-    def _order(self, clause: Clause) -> Word:
-        please = [Word("please", "please", "INTJ", "UH", "_", "discourse")] * (
-            self._rng.random() < 0.1
-        )
+    def _imperative(self, clause: Clause) -> Word:
+        please = []
+        if self._rng.random() < 0.1:
+            please.append(Word("please", "please", "INTJ", "UH", "_", "discourse"))
         verb = self._inflected(clause.verb, "VB", "Mood=Imp|VerbForm=Fin")
-        return _joined(please, verb, clause.rest, self._rng.choice("....!"))
+        return _sentence(please, verb, clause.rest, self._rng.choice("....!"))
 
     def _question(self, clause: Clause) -> Word:
-        rng, (subject, verb, rest) = self._rng, clause
+        rng = self._rng
+        subject, verb, rest = clause
         do = self._finite(Word("do", "do", "AUX", "", "", "aux"), subject, rng.random() < 0.4)
         front = [self._modal() if rng.random() < 0.25 else do, subject]
         objects = [phrase for phrase in rest if phrase.label == "obj"]
@@ -154,30 +181,34 @@ class Editor:
             rest = tuple(phrase for phrase in rest if phrase is not objects[0])
         elif form := rng.choice(["", "", "when", "why", "where", "how"]):
             front.insert(0, Word(form, form, "ADV", "WRB", "PronType=Int", "advmod"))
-        return _joined(front, self._inflected(verb, "VB", "VerbForm=Inf"), rest, "?")
+        return _sentence(front, self._inflected(verb, "VB", "VerbForm=Inf"), rest, "?")
 
     def _series(self, clause: Clause) -> Word:
-        rng, subject = self._rng, clause.subject
-        is_order, count, has_comma = (
-            rng.random() < 0.25,
-            rng.choice((1, 2, 2, 3)),
-            rng.random() < 0.5,
-        )
+        """Return the clause with up to three more verb phrases coordinated with its own."""
+        rng = self._rng
+        subject = clause.subject
+        is_imperative = rng.random() < 0.25
+        count = rng.choice((1, 2, 2, 3))
+        has_comma = rng.random() < 0.5
 
         def predicate(one: Clause) -> Word:
             verb = self._finite(one.verb, subject)
-            verb = self._inflected(verb, "VB", "Mood=Imp|VerbForm=Fin") if is_order else verb
+            verb = self._inflected(verb, "VB", "Mood=Imp|VerbForm=Fin") if is_imperative else verb
             rest = (
                 one.rest[:2] if rng.random() < 0.6 else tuple(map(_without_articles, one.rest[:1]))
             )
             return replace(verb, right=rest)
 
-        first, others = predicate(clause), []
+        first = predicate(clause)
+        others = []
         for place in range(1, count + 1):
-            left = [_sign(",")] * (place < count or (has_comma and count > 1))
-            left += [Word("and", "and", "CCONJ", "CC", "_", "cc")] * (place == count)
+            left = []
+            if place < count or (has_comma and count > 1):
+                left.append(_punctuation(","))
+            if place == count:
+                left.append(Word("and", "and", "CCONJ", "CC", "_", "cc"))
             others.append(replace(predicate(self._clause()), label="conj", left=tuple(left)))
-        return _joined([subject] * (not is_order), first, [*first.right, *others])
+        return _sentence([] if is_imperative else [subject], first, [*first.right, *others])
 
 
 def _without_articles(phrase: Word) -> Word:
@@ -185,11 +216,13 @@ def _without_articles(phrase: Word) -> Word:
     return replace(phrase, left=tuple(left), right=tuple(map(_without_articles, phrase.right)))
 
 
-def _joined(left: Sequence[Word], verb: Word, right: Sequence[Word], stop: str = ".") -> Word:
-    return replace(verb, label="root", left=tuple(left), right=(*right, *map(_sign, stop)))
+def _sentence(left: Sequence[Word], verb: Word, right: Sequence[Word], stop: str = ".") -> Word:
+    """Return `verb` as the root of a sentence, with these dependents and final punctuation."""
+    return replace(verb, label="root", left=tuple(left), right=(*right, *map(_punctuation, stop)))
 
 
 def flat(root: Word) -> Sentence:
+    """Convert a nested tree to a `Sentence`, with a capital on its first word."""
     rows = [(word.form, word.upos, word.xpos, word.label, word.feats) for word in root]
     (first, *forms), upos, xpos, labels, feats = zip(*rows, strict=True)
     forms = [first[0].upper() + first[1:], *forms]
@@ -198,23 +231,30 @@ def flat(root: Word) -> Sentence:
 
 def _in_title_case(tree: Sentence) -> list[str]:
     words = enumerate(zip(tree.forms, tree.upos, strict=True))
-    return [a if n and upos in _SMALL else a[0].upper() + a[1:] for n, (a, upos) in words]
+    return [
+        form if n and upos in _SMALL else form[0].upper() + form[1:] for n, (form, upos) in words
+    ]
 
 
 def recased(tree: Sentence, rng: random.Random) -> Sentence:
-    """People write in lower case, and short things in capitals or as titles."""
-    is_short, is_title = len(tree) <= 12, tree.upos[-1] != "PUNCT" and "VERB" in tree.upos
+    """Return the tree unchanged or, at random, in lower case, in capitals or in title case.
+
+    Capitals are likelier for a short sentence. Title case is only for short synthetic headlines.
+    """
+    is_short = len(tree) <= 12
+    is_title = tree.upos[-1] != "PUNCT" and "VERB" in tree.upos
     cases: list[tuple[Callable[[Sentence], Sequence[str]], float]] = [
         (lambda tree: tree.forms, 1),
         (lambda tree: [form.lower() for form in tree.forms], 0.06),
         (lambda tree: [form.upper() for form in tree.forms], 0.06 if is_short else 0.005),
-        (_in_title_case, 0.5 * (is_short and is_title and not tree.source)),
+        (_in_title_case, 0.5 if is_short and is_title and not tree.source else 0.0),
     ]
     (case,) = rng.choices(*zip(*cases, strict=True))
     return replace(tree, forms=case(tree))
 
 
 def as_conllu(tree: Sentence) -> str:
+    """Return a tree as CoNLL-U, without lemmas or comments."""
     columns = tree.forms, tree.upos, tree.xpos, tree.feats, tree.heads, tree.deprels
     rows = enumerate(zip(*columns, strict=True), 1)
     return (
@@ -225,13 +265,17 @@ def as_conllu(tree: Sentence) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("labelled", type=Path, help="the teacher's trees")
-    parser.add_argument("output", type=Path, help="for those and the new ones")
-    parser.add_argument("--gold", type=Path, required=True, help="new trees have only its tags")
+    parser.add_argument("output", type=Path, help="where to write those and the new trees")
+    parser.add_argument(
+        "--gold", type=Path, required=True, help="new trees use only its FEATS values"
+    )
     parser.add_argument("--wordnet", type=Path, required=True)
-    parser.add_argument("--count", type=int, default=55_000, help="of new trees")
+    parser.add_argument("--count", type=int, default=55_000, help="how many new trees to generate")
     arguments = parser.parse_args()
-    rng, trees = random.Random(0), list(read_trees(arguments.labelled))
-    people, verbs = wordnet.people(arguments.wordnet), wordnet.lemmas(arguments.wordnet, "VERB")
+    rng = random.Random(0)
+    trees = list(read_trees(arguments.labelled))
+    people = wordnet.people(arguments.wordnet)
+    verbs = wordnet.lemmas(arguments.wordnet, "VERB")
     editor = Editor(trees, people, verbs, rng)
     known = {feats for tree in read_trees(arguments.gold) for feats in tree.feats}
     new = (flat(editor.tree()) for _ in range(arguments.count))

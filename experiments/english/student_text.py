@@ -23,9 +23,12 @@ from swiftjax.support.files import write_bytes
 from swiftjax.trees.sentence import MAX_WORDS
 from swiftjax.trees.tree import Tree, trees_of
 
-_LONGEST, _HELD_OUT = 60, 250
+_LONGEST = 60
+"""The most words in a sentence that is kept."""
+_HELD_OUT = 250
+"""The number of each source's sentences that are set aside."""
 _GARBLED = re.compile(r"\ufffd|/ /|\b\w \. \w \.| \. com\b")
-"""Bad bytes, and addresses and initials that a corpus has cut to bits."""
+"""Matches undecodable bytes, and addresses and initials that a corpus's tokenizer broke up."""
 _SHARED_RUN = 8
 """A sentence that has this many words in a row in common with a held-out one is left out."""
 _NOVELS = "austen", "bryant", "burgess", "carroll", "chesterton", "edgeworth", "melville"
@@ -37,16 +40,19 @@ _GIVING = re.compile(
     r"(?:(?!(?:to|that|by|in|on|for|of|as|with|at|from|about|and|or|is|was)\b)[\w'-]+ ){1,3}"
     r"(an?|the|some|his|her|their|its|no|more|any|\$?\d+) "
 )
+"""Matches a verb of giving that is probably followed by two objects."""
 _LONG_COORDINATION = re.compile(r"(,[^,]{2,40}){2} (and|or) ")
 
 
 def _texts(corpora: Path, pattern: str) -> Iterator[str]:
+    """Yield the text of each file that matches a glob pattern, except READMEs."""
     for path in sorted(corpora.glob(pattern)):
         if not path.name.startswith("README"):
             yield path.read_text(encoding="utf-8", errors="replace")
 
 
 def _masc(corpora: Path) -> Iterator[str]:
+    """Yield the lines of the MASC corpus without their tags."""
     for text in _texts(corpora, "masc_tagged/*/*.txt"):
         if "enron" not in text.lower():  # EWT's email is from the same archive.
             yield from re.sub(r"_[^_\s]*(?!\S)", "", text).splitlines()
@@ -64,12 +70,13 @@ def _split(texts: Iterable[str], format: str) -> Iterator[list[Tree]]:
 
 
 def _sentences(paragraphs: Iterable[str]) -> Iterator[str]:
+    """Yield the text of each sentence of these paragraphs, without underscores."""
     plain = (paragraph.replace("_", "") for paragraph in paragraphs)
     return (tree.text for trees in _split(plain, "text") for tree in trees)
 
 
 def sources(corpora: Path, more_text: Path) -> dict[str, tuple[Iterable[str], int]]:
-    """Return each one's sentences, and the most words to take."""
+    """Return each source's sentences, and the most words to take from it, by its name."""
 
     def matches(pattern: str, files: str) -> Iterator[str]:
         for text in _texts(corpora, files):
@@ -90,7 +97,7 @@ def sources(corpora: Path, more_text: Path) -> dict[str, tuple[Iterable[str], in
         "FrameNet": (framenet, 700_000),
         "long coordinations": (filter(_LONG_COORDINATION.search, framenet), 110_000),
         "verbs of giving": (filter(_GIVING.search, framenet + films), 130_000),
-        "fiction": (_sentences(part for text in novels for part in text.split("\n\n")), 230_000),
+        "fiction": (_sentences(block for text in novels for block in text.split("\n\n")), 230_000),
         "product reviews": (matches(r"##(.+)", "product_reviews_?/*.txt"), 200_000),
         "comparative sentences": (matches(r"^\w.+", "comparative_sentences/labeled*"), 150_000),
         "pros and cons": (matches(r"<(?:Pros|Cons)>(.+)</", "pros_cons/Integrated*"), 100_000),
@@ -101,27 +108,34 @@ def sources(corpora: Path, more_text: Path) -> dict[str, tuple[Iterable[str], in
 
 
 def _rejoined(sentence: str) -> str:
-    """Some corpora come cut into words, as the Penn Treebank cuts them."""
+    """Undo the Penn Treebank's tokenization of quotes and contractions, which some corpora have."""
     sentence = re.sub(r"``|''|`|[“”]", '"', re.sub("[‘’]", "'", sentence))
     return re.sub(r"(?i) (n?') ?(s|m|d|t|re|ve|ll)\b", r"\1\2", sentence)
 
 
 def fingerprints(words: list[str]) -> set[str]:
-    """Return the sentence's letters and digits, and those of each run of words."""
+    """Return keys for finding overlap with held-out text.
+
+    They are the letters and digits of the whole sentence, and of each run of `_SHARED_RUN` words.
+    """
     bare = re.findall(r"[^\W_]+", " ".join(words).lower())
     runs = range(len(bare) - _SHARED_RUN + 1)
     return {"".join(bare), *("".join(bare[start : start + _SHARED_RUN]) for start in runs)}
 
 
 def choose(sentences: Iterable[str], most: int, excluded: set[str]) -> Iterator[list[str]]:
-    """Yield a random sample with no repeats, and nothing that `excluded` has a fingerprint of."""
+    """Yield random distinct sentences, tokenized, up to `most` words in all.
+
+    A sentence that is long or garbled, or has a fingerprint in `excluded`, is left out.
+    """
     shuffled = [line for line in dict.fromkeys(sentences) if len(line) < MAX_WORDS]
     random.Random(0).shuffle(shuffled)
     for sentence, trees in zip(shuffled, _split(map(_rejoined, shuffled), "lines"), strict=True):
         words = [word for tree in trees for word in tree.words]
         is_clean = 0 < len(words) <= _LONGEST and not _GARBLED.search(sentence)
         if is_clean and excluded.isdisjoint(fingerprints(words)):
-            if (most := most - len(words)) < 0:
+            most -= len(words)
+            if most < 0:
                 return
             yield words
 
@@ -138,10 +152,13 @@ def main() -> None:
     excluded = {mark for tree in held_out for mark in fingerprints(list(tree.forms))}
     origins: dict[str, str] = {}
     for name, (sentences, most) in sources(arguments.corpora, arguments.text).items():
-        if not (chosen := list(choose(sentences, most, excluded))):
+        chosen = list(choose(sentences, most, excluded))
+        if not chosen:
             sys.exit(f"{arguments.corpora}: found no sentences of {name}")
         origins |= dict.fromkeys((" ".join(words) + "\n" for words in chosen), name)
-    lines, counts, spare = [], Counter[str](), defaultdict[str, list[str]](list)
+    lines = []
+    counts = Counter[str]()
+    spare = defaultdict[str, list[str]](list)
     for line in random.Random(0).sample([*origins], len(origins)):
         if len(spare[origins[line]]) < _HELD_OUT:
             spare[origins[line]].append(line)

@@ -1,4 +1,4 @@
-"""Write word vectors for a student to start from, out of its teacher's own embeddings."""
+"""Write initial word vectors for a student model: its teacher's subword embeddings, reduced by PCA."""
 
 import argparse
 from collections import Counter
@@ -15,6 +15,7 @@ from swiftjax.support.files import write_bytes
 
 _MOST_WORDS = 45_000
 _SPREAD = 0.25
+"""The standard deviation of the numbers that are written."""
 
 
 def main() -> None:
@@ -33,7 +34,7 @@ def main() -> None:
         spellings.setdefault(word, form)
     cuts = (one.ids for one in encode([" " + form for form in spellings.values()]))
     pieces = dict(zip(spellings, cuts, strict=True))
-    # A word that the teacher takes whole is common on the web, if not in this text.
+    # Words that are a single subword come first. They are common on the web, if not in this text.
     words = sorted(pieces, key=lambda word: len(pieces[word]) > 1)[:_MOST_WORDS]
     vectors = np.stack(
         [teacher.weights["embedding.subwords"][pieces[word]].mean(0) for word in words]

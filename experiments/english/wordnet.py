@@ -1,4 +1,4 @@
-"""What the English models take from WordNet 3.0: its words, its irregular forms, and who is a person."""
+"""Reading WordNet 3.0 for the English models: its lemmas, irregular forms and nouns for people."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,18 +9,21 @@ from swiftjax.storage.vocabulary import Vocabulary
 _FILES = {"NOUN": "noun", "VERB": "verb", "ADJ": "adj", "ADV": "adv"}
 _UNINFLECTED = ("NN", "VB", "JJ", "RB")
 _PEOPLE = "1:18"
-"""Nouns, in the file noun.person."""
+"""How a sense key continues after its `%` for a noun in the lexicographer file noun.person."""
 
 
 def _rows(path: Path) -> Iterator[list[str]]:
-    """Leave out the licence, whose lines are indented, and all that is not one plain word."""
+    """Yield the fields of each line that starts with a purely alphabetic word.
+
+    That leaves out multiword entries, and the licence, whose lines are indented.
+    """
     for line in path.read_text(encoding="utf-8").splitlines():
         if line.partition(" ")[0].isalpha():
             yield line.split()
 
 
 def lemmas(folder: Path, upos: str) -> dict[str, int]:
-    """Each has the number of its senses that were met in a corpus."""
+    """Return a part of speech's lemmas, each with the number of its senses attested in a corpus."""
     return {row[0]: int(row[5 + int(row[3])]) for row in _rows(folder / f"index.{_FILES[upos]}")}
 
 
@@ -32,17 +35,25 @@ def people(folder: Path) -> set[str]:
 
 
 def _with_silent_e(verbs: set[str], listed: dict[str, list[str]]) -> dict[str, list[str]]:
-    """Add the forms that two verbs could have. `fined` is not of `fin`, which has `finned`."""
-    return {
-        stem + ending: [stem + "e"] + [stem] * (stem + stem[-1] + ending not in listed)
-        for stem in sorted(verbs)
-        if stem + "e" in verbs and stem[-1] not in "aeiouy"
-        for ending in ("ed", "ing")
-    } | listed
+    """Add to the `listed` exceptions the -ed and -ing forms of verb pairs like `fin` and `fine`.
+
+    Such a form maps to the verb with the `e`. It maps to the other too, unless that doubles its
+    consonant: `fined` is not a form of `fin`, which has `finned`.
+    """
+    added = {}
+    for stem in sorted(verbs):
+        if stem + "e" in verbs and stem[-1] not in "aeiouy":
+            for ending in ("ed", "ing"):
+                doubles = stem + stem[-1] + ending in listed
+                added[stem + ending] = [stem + "e"] if doubles else [stem + "e", stem]
+    return added | listed
 
 
 def dictionary(folder: Path, vocabulary: Vocabulary, tags: Sequence[Sequence[str]]) -> Dictionary:
-    """`tags` are the sets of UPOS, XPOS and FEATS that words have."""
+    """Return WordNet's irregular forms and its lemmas, as examples for the lemmatizer.
+
+    `tags` are the (UPOS, XPOS, FEATS) triples that occur in the treebank.
+    """
     inflections: dict[tuple[str, ...], float] = {}
     known: dict[tuple[str, ...], float] = {}
     for upos, name in _FILES.items():
@@ -58,10 +69,10 @@ def dictionary(folder: Path, vocabulary: Vocabulary, tags: Sequence[Sequence[str
         bare = [some for some in tags if some[0] == upos and some[1] in _UNINFLECTED]
         listed = {form: options for form, *options in _rows(folder / f"{name}.exc")}
         for form, options in (_with_silent_e(words, listed) if upos == "VERB" else listed).items():
-            # A shorter noun is more often an acronym, as `dui` is.
-            if (options := [one for one in options if one in words]) and len(form) > 3 * (
-                upos == "NOUN"
-            ):
+            options = [one for one in options if one in words]
+            # A short noun is more often an acronym, as `dui` is.
+            is_short_noun = upos == "NOUN" and len(form) <= 3
+            if options and not is_short_noun:
                 lemma = options[0] if upos == "NOUN" else max(options, key=senses.__getitem__)
                 inflections[form, lemma, upos, "", ""] = 0.5
                 # `saw` is a verb of its own too, but only where its tags say that it is not inflected.

@@ -1,6 +1,8 @@
-"""Edit EWT's text into the things that people write and that EWT has few of, for the splitter.
+"""Data augmentation for the English splitter: things that people write and that are rare in EWT.
 
-A phrase is given as its text, with a bar wherever two tokens meet with no space.
+Random edits add abbreviations, contractions, dashes, footnote marks, list markers and the like.
+Each edit takes a sentence's tokens and returns new ones. In the strings here, `|` separates two
+tokens that have no space between them.
 """
 
 import random
@@ -13,6 +15,7 @@ from swiftjax.splitter.gold_text import GoldParagraph, GoldToken
 from swiftjax.splitter.variants import Tokens
 
 _EDITED_SHARE = 0.4
+"""The share of sentences that get an edit."""
 
 _NAMES = """Ann Lee Shaw Tom Maria Chen Patel Okafor Jones Miller Ivanov Silva Kim Hart Ruth Omar
 Nora Webb Diaz Fox Leeds Paris York Dover Oslo Lima Boston Kyoto Smith Brown Taylor Anna""".split()
@@ -36,7 +39,9 @@ _UNITS = """kg g mg km m cm mm ml l lb lbs oz ft mi mph kph kWh kW W V Hz MHz GH
 am pm min hrs °|C °|F %""".split()
 _LABELLED = """plan vitamin option grade type group block exhibit appendix size gate team room train
 bus line route platform section class model point level table series hepatitis War""".split()
+"""Nouns that a letter may follow, as in `plan B`."""
 _ALSO_WORDS = "no no No art sec fig max min tab app ex sat sun".split()
+"""Abbreviations that are ordinary words too, and so may end a sentence."""
 _SAYING = """asked said cried shouted replied whispered wondered yelled added demanded""".split()
 _EMOJI = [*"🙂😂🍕🎉🔥🙏😍🚀✨", "👍🏽", "❤️", "👨\u200d👩", "🇫🇷"]
 _SUPERSCRIPTS = "¹²³⁴⁵⁶⁷⁸⁹"
@@ -47,11 +52,13 @@ _STOPS = (".", "!", "?")
 
 
 def _phrase(text: str, space_after: bool = True) -> Tokens:
+    """Return the tokens of a string in which a space or a `|` separates them."""
     pieces = re.findall(r"([^ |]+)([ |]?)", text)
     return [GoldToken(form, gap == " " if gap else space_after) for form, gap in pieces]
 
 
 def _glued(token: GoldToken) -> GoldToken:
+    """Return the token with no space after it."""
     return token._replace(space_after=False)
 
 
@@ -64,7 +71,7 @@ def _number(rng: random.Random) -> str:
 
 
 def _code(rng: random.Random) -> str:
-    """Such as K2M or MP3."""
+    """Return a random code of capitals and digits, such as K2M or MP3."""
     shape = rng.choice(["AdA", "Ad", "AAd", "AdAd", "AAAd", "Addd", "AAdAA", "Add", "AAddd"])
     return "".join(
         rng.choice(string.digits if kind == "d" else string.ascii_uppercase) for kind in shape
@@ -72,7 +79,9 @@ def _code(rng: random.Random) -> str:
 
 
 def _in_place_of_a_word(rng: random.Random) -> str:
-    name, other, number = *rng.sample(_NAMES, 2), _number(rng)
+    """Return a random phrase that is hard to tokenize, such as `Dr. Lee`, `Fig. 3` or `5|kg`."""
+    name, other = rng.sample(_NAMES, 2)
+    number = _number(rng)
     return rng.choice(
         [
             f"{_any_case(rng.choice(_TITLES), rng)}. {name}",
@@ -101,7 +110,7 @@ def _in_place_of_a_word(rng: random.Random) -> str:
 
 
 def _word_places(tokens: Tokens) -> list[int]:
-    """The plain words that have a space on each side, or start the sentence."""
+    """Return the indices of the alphabetic words that no token touches, except the last token."""
     return [
         place
         for place, token in enumerate(tokens[:-1])
@@ -112,8 +121,10 @@ def _word_places(tokens: Tokens) -> list[int]:
 
 
 def _replace_word(tokens: Tokens, rng: random.Random) -> Tokens:
+    """Replace a random word with a phrase from `_in_place_of_a_word`."""
     places = [place for place, token in enumerate(tokens) if token.form.isalpha()]
-    if not (places := [place for place in places if not place or tokens[place - 1].space_after]):
+    places = [place for place in places if not place or tokens[place - 1].space_after]
+    if not places:
         return tokens
     place = rng.choice(places)
     new = _phrase(_in_place_of_a_word(rng), tokens[place].space_after)
@@ -121,14 +132,18 @@ def _replace_word(tokens: Tokens, rng: random.Random) -> Tokens:
 
 
 def _abbreviate(tokens: Tokens, rng: random.Random) -> Tokens:
-    for place in rng.sample(places := _word_places(tokens), len(places)):
+    """Replace a word inside the sentence with an abbreviation that has a full stop."""
+    places = _word_places(tokens)
+    for place in rng.sample(places, len(places)):
         if place and tokens[place + 1].form.islower():
             return [*tokens[:place], GoldToken(rng.choice(_ABBREVIATIONS)), *tokens[place + 1 :]]
     return tokens
 
 
 def _contract(tokens: Tokens, rng: random.Random) -> Tokens:
-    if not (places := _word_places(tokens)):
+    """Replace a word with a contraction, such as `didn't`, which is a multiword token."""
+    places = _word_places(tokens)
+    if not places:
         return tokens
     place = rng.choice(places)
     host = rng.choice([tokens[place].form] * 3 + [f"O'{rng.choice(_NAMES)}"])
@@ -142,10 +157,14 @@ def _contract(tokens: Tokens, rng: random.Random) -> Tokens:
 
 
 def _spell_rightly(tokens: Tokens, rng: random.Random) -> Tokens:
-    """EWT has these words mostly or only as typos, for `it's`, `let's`, `won't` and the like."""
+    """Put in a correct use of `its`, `lets`, `wont` or the like, which is a single word.
+
+    EWT has these mostly or only as typos for `it's`, `let's` and `won't`.
+    """
     options = []
     for place in _word_places(tokens):
-        before, word = tokens[place - 1].form.lower() if place else "", tokens[place].form
+        before = tokens[place - 1].form.lower() if place else ""
+        word = tokens[place].form
         if word.lower() in _POSSESSIVES or word.lower() == "the":
             options += [(place, "Its" if word.istitle() else "its")] * (2 if place else 20)
         elif word in _PRESENT_VERBS and before.isalpha():
@@ -163,7 +182,7 @@ def _spell_rightly(tokens: Tokens, rng: random.Random) -> Tokens:
 
 
 def _interrupt(tokens: Tokens, rng: random.Random) -> Tokens:
-    """Put a sign between two words, most often with no spaces."""
+    """Put punctuation, an emoji or a citation between two words, most often with no spaces."""
     places = [place for place in _word_places(tokens) if tokens[place + 1].form.islower()]
     for place in sorted(rng.sample(places, min(len(places), rng.randint(1, 2))), reverse=True):
         sign = rng.choice([*"——–……:;,―", "--", "...", rng.choice(_EMOJI), f"[|{_number(rng)}|]"])
@@ -174,12 +193,12 @@ def _interrupt(tokens: Tokens, rng: random.Random) -> Tokens:
 
 
 def _quote_word(tokens: Tokens, rng: random.Random) -> Tokens:
-    if not (places := [place for place in _word_places(tokens) if place]):
+    """Put quotes or brackets around a word, often with no spaces outside them."""
+    places = [place for place in _word_places(tokens) if place]
+    if not places:
         return tokens
-    place, (opening, closing) = (
-        rng.choice(places),
-        list(rng.choice(['""', "“”", "()", "''", "«»", "[]"])),
-    )
+    place = rng.choice(places)
+    opening, closing = list(rng.choice(['""', "“”", "()", "''", "«»", "[]"]))
     start = _phrase(rng.choice(["", ",|", ":|"]) + opening, False)
     before = tokens[place - 1]._replace(space_after=opening == "'" and len(start) == 1)
     end = GoldToken(closing, closing == "'" or rng.random() < 0.4)
@@ -187,6 +206,7 @@ def _quote_word(tokens: Tokens, rng: random.Random) -> Tokens:
 
 
 def _drop_spaces(tokens: Tokens, rng: random.Random) -> Tokens:
+    """Remove the spaces after punctuation, as a hasty writer does."""
     is_prose = len(tokens) > 2 and tokens[-2].form.islower() and tokens[-1].form in _STOPS
     inner = [
         _glued(token) if token.form in ",;:)" and following.form.isalpha() else token
@@ -196,6 +216,7 @@ def _drop_spaces(tokens: Tokens, rng: random.Random) -> Tokens:
 
 
 def _shout(tokens: Tokens, rng: random.Random) -> Tokens:
+    """Put the sentence in capitals."""
     return [
         GoldToken(form.upper(), space, tuple(word.upper() for word in words))
         for form, space, words, _ in tokens
@@ -203,16 +224,16 @@ def _shout(tokens: Tokens, rng: random.Random) -> Tokens:
 
 
 def _new_ending(tokens: Tokens, rng: random.Random) -> Tokens:
+    """Give a sentence a hard ending: a footnote mark, a letter, a closing quote or an emoji."""
     if len(tokens) < 3 or tokens[-1].form not in _STOPS:
         return tokens
     *body, last, stop = tokens
-    name, verb = rng.choice([*_NAMES, "he", "she"]), rng.choice(_SAYING)
+    name = rng.choice([*_NAMES, "he", "she"])
+    verb = rng.choice(_SAYING)
     notes = "|".join(f"[|{_number(rng)}|]" for _ in range(rng.choice([1, 1, 1, 2, 3])))
     mark = "".join(rng.sample(_SUPERSCRIPTS, rng.choice([1, 1, 2])))
-    ended, opened = (
-        [*body, _glued(last), _glued(stop)],
-        [GoldToken('"', False), *body, _glued(last)],
-    )
+    ended = [*body, _glued(last), _glued(stop)]
+    opened = [GoldToken('"', False), *body, _glued(last)]
     label = f"{rng.choice(_LABELLED)} {rng.choice('AAABBCCDEFIKXZ')}|."
     return rng.choice(
         [
@@ -238,6 +259,7 @@ def _new_ending(tokens: Tokens, rng: random.Random) -> Tokens:
 
 
 def _as_item(tokens: Tokens, rng: random.Random) -> Tokens:
+    """Put a list marker before the sentence."""
     number = rng.randint(1, rng.choice([4, 20]))
     marker = rng.choice(
         [f"{number}|."] * 4 + [f"{number}|)", f"(|{number}|)", "a|)", "b|.", *"••◦-*"]
@@ -252,9 +274,11 @@ _EDITS: list[Callable[[Tokens, random.Random], Tokens]] = [
     *[_spell_rightly] * 3,
     *[_contract, _quote_word, _shout],
 ]
+"""The edits to draw from. A repeated one is drawn more often."""
 
 
 def edited(paragraph: GoldParagraph, rng: random.Random) -> GoldParagraph:
+    """Return a paragraph with a random edit in some of its sentences."""
     sentences = [
         rng.choice(_EDITS)(tokens, rng) if rng.random() < _EDITED_SHARE else tokens
         for tokens in paragraph

@@ -1,1 +1,1 @@
-"""The whole pipeline in five languages, beside UDPipe 1."""
+"""A comparison with UDPipe 1 in five languages, from raw text. Start with `__main__.py`."""

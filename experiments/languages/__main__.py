@@ -1,6 +1,6 @@
 """Train swiftjax and UDPipe 1 on five treebanks, and compare them from raw text.
 
-What the work folder already holds is not trained again.
+A model that is already in the work folder is not trained again.
 """
 
 import argparse
@@ -28,27 +28,37 @@ from swiftjax.support.machine import processor_name
 SYSTEMS = ("swiftjax", "udpipe")
 SCORES = ("Words", "Sentences", "Lemmas", "LAS")
 ROUNDS = 3
+"""The number of timed runs, after one to warm up."""
 _PROGRAMS = Path(sys.executable).parent
 
 
 class Language:
+    """One treebank with its work folder, in which both systems are trained, scored and timed."""
+
     def __init__(self, treebank: Path, work: Path) -> None:
-        self.code, self.folder = treebank.name.partition("_")[0], work / treebank.name
+        self.code = treebank.name.partition("_")[0]
+        self.folder = work / treebank.name
         self.files: Files = laid_out(treebank, self.folder / "treebank")
 
     def model(self, system: str) -> Path:
+        """Return the path of a system's trained model."""
         return self.folder / f"{system}.model"
 
     def training_seconds(self, system: str, free_cores: "Queue[int]") -> float:
-        """Train with the defaults, on one core, unless that is done. Return the core's time."""
-        record, model = self.folder / f"{system}.json", self.model(system)
+        """Return the CPU time of training a system with its defaults on one core.
+
+        It trains the model unless an earlier run has recorded that time.
+        """
+        record = self.folder / f"{system}.json"
+        model = self.model(system)
         if not record.exists():
             commands: dict[str, list[Any]] = {
                 "swiftjax": ["train", "--treebank", self.files.train.parent, "--out", model],
                 "udpipe": [self.files.train, self.files.dev, model],
             }
             module = udpipe.__name__ if system == "udpipe" else system
-            core, log = free_cores.get(), record.with_suffix(".log")
+            core = free_cores.get()
+            log = record.with_suffix(".log")
             pinned = ["taskset", "-c", str(core), sys.executable, "-m", module, *commands[system]]
             try:
                 with log.open("w") as said:
@@ -63,7 +73,8 @@ class Language:
 
     def scores(self, system: str, split: str) -> dict[str, float]:
         """Parse a split's raw text, and return the official scorer's F1."""
-        gold, text = getattr(self.files, split), self.folder / f"{split}.txt"
+        gold = getattr(self.files, split)
+        text = self.folder / f"{split}.txt"
         parsed = self.folder / f"{system}-{split}.conllu"
         text.write_text("\n\n".join(paragraphs(gold)), "utf-8")
         if system == "udpipe":
@@ -77,11 +88,9 @@ class Language:
         return {row[0].strip(): float(row[3]) for row in rows if row[0].strip() in SCORES}
 
     def speed(self, system: str) -> float:
-        """Return the words a second, warm, on one core, from the training file's raw text."""
-        words, model = (
-            sum(len(peers.words(one)) for one in peers.read(self.files.train)),
-            self.model(system),
-        )
+        """Return the warm throughput on one core, in words per second, on the training file's text."""
+        words = sum(len(peers.words(one)) for one in peers.read(self.files.train))
+        model = self.model(system)
         job = ("udpipe_from_text", str(model)) if system == "udpipe" else ("raw_text", model, "all")
         with Worker(1) as worker:
             _, *seconds = (worker.seconds(self.files.train, *job) for _ in range(1 + ROUNDS))
@@ -89,10 +98,12 @@ class Language:
 
 
 def _run(program: str, *arguments: Any) -> str:
+    """Run a program from this Python's environment, and return its output."""
     return subprocess.check_output([_PROGRAMS / program, *arguments], text=True)
 
 
 def table(results: dict[str, dict[str, dict[str, Any]]]) -> str:
+    """Return the results, which are by language and then by system, as a Markdown table."""
     rows = [
         [language if system == SYSTEMS[0] else "", "UDPipe" if system == "udpipe" else system]
         + [f"{found[name]:.2f}" for name in SCORES]
@@ -133,7 +144,8 @@ def main() -> None:
         earlier = {}
     results = {name: earlier.get(name, {}) for name in languages}
     for (name, system), seconds in trainings.items():
-        language, training = languages[name], round(seconds.result())
+        language = languages[name]
+        training = round(seconds.result())
         timed = {
             "speed": round(language.speed(system)),
             "training": training,

@@ -1,4 +1,4 @@
-"""The files that both systems learn from, tune on and are scored on."""
+"""The five treebanks, and the training, dev and test files that both systems use."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +20,10 @@ class Files(NamedTuple):
 
 
 def laid_out(treebank: Path, folder: Path) -> Files:
-    """Copy a treebank. If it lacks a training or a dev file, the other one's end is the dev file."""
+    """Copy a treebank's three splits into `folder`, and return their paths.
+
+    If it lacks a training or a dev file, the other one is cut in two, with its last tenth as dev.
+    """
     found = {
         split: path.read_text("utf-8")
         for split in Files._fields
@@ -30,7 +33,7 @@ def laid_out(treebank: Path, folder: Path) -> Files:
         sentences = (found.get("train") or found["dev"]).strip().split("\n\n")
         cut = round(len(sentences) * (1 - _DEV_SHARE))
         found["train"], found["dev"] = (
-            "\n\n".join(part) + "\n\n" for part in (sentences[:cut], sentences[cut:])
+            "\n\n".join(share) + "\n\n" for share in (sentences[:cut], sentences[cut:])
         )
     folder.mkdir(parents=True, exist_ok=True)
     files = Files(*(folder / f"{split}.conllu" for split in Files._fields))

@@ -1,4 +1,4 @@
-"""UDPipe 1 with its default settings, in a process that imports nothing of ours.
+"""Train UDPipe 1 with its default settings, in a process that imports nothing of ours.
 
 python -m experiments.languages.udpipe TRAIN DEV MODEL
 """
@@ -10,7 +10,9 @@ from ufal import udpipe
 
 
 def _sentences(path: str) -> udpipe.Sentences:
-    reader, sentences = udpipe.InputFormat.newConlluInputFormat(), udpipe.Sentences()
+    """Read a CoNLL-U file as UDPipe's sentences."""
+    reader = udpipe.InputFormat.newConlluInputFormat()
+    sentences = udpipe.Sentences()
     reader.setText(Path(path).read_text("utf-8"))
     while reader.nextSentence(sentence := udpipe.Sentence()):
         sentences.push_back(sentence)
@@ -18,6 +20,7 @@ def _sentences(path: str) -> udpipe.Sentences:
 
 
 def train(train_file: str, dev_file: str, model: str) -> None:
+    """Train UDPipe's tokenizer, tagger and parser, and write the model to the path `model`."""
     defaults = [udpipe.Trainer.DEFAULT] * 3
     trained = udpipe.Trainer.train(
         "morphodita_parsito", _sentences(train_file), _sentences(dev_file), *defaults
