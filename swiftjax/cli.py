@@ -10,7 +10,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, NoReturn
 
-from swiftjax.config import FLAGS, PRESETS, SYSTEM_SETTINGS, Config, Setting, flag
+from swiftjax.config import FLAGS, SYSTEM_SETTINGS, Config, Setting, flag
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support.reporting import reporting
 from swiftjax.support.user_code import import_files
@@ -161,7 +161,7 @@ def _of_config(name: str) -> Setting:
 
     The help shows the default, but the flag has none, since only a given one overrides a preset.
     """
-    setting, shown = FLAGS[name], PRESETS["fast"].get(name, getattr(Config, name))
+    setting, shown = FLAGS[name], getattr(Config, name)
     if setting.kind is bool:
         setting, shown = setting._replace(kind=BooleanOptionalAction), "on" if shown else "off"
     elif setting.kind is tuple:

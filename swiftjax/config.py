@@ -12,7 +12,7 @@ from swiftjax.errors import SwiftjaxError
 
 TAG_COLUMNS = ("upos", "xpos", "feats")
 GIVEN_COLUMNS = (*TAG_COLUMNS, "lemma")
-"""Those that can be features, and are then read from the input."""
+"""The columns that can be features, and are then read from the input."""
 ARCHITECTURES = ("clipped", "lstm", "sru", "cnn", "paper", "dense")
 SCORER_NAMES = ("factored", "additive", "biaffine")
 MAX_REACH = 2002
@@ -28,7 +28,7 @@ _KINDS = {int: "a whole number", float: "a number", bool: "true or false", tuple
 
 
 class Setting(NamedTuple):
-    """What a flag, or a key of a sweep's file, is made from."""
+    """The description of a flag, or of a key in a sweep's file."""
 
     kind: Any
     """The type of one value, or a function that reads it. `tuple` is a list of names."""
@@ -53,24 +53,27 @@ def converted(name: str, value: Any, kind: Any) -> Any:
         wanted = f"one of {', '.join(get_args(kind))}"
     elif get_origin(kind) is Annotated:
         limits = get_args(kind)[1]
-        wanted = f"at least {limits.ge}" + (f" and below {limits.lt}" if limits.lt else "")
+        wanted = f"at least {limits.ge}"
+        if limits.lt:
+            wanted += f" and below {limits.lt}"
     raise SwiftjaxError(f"{name} must be {wanted}, not {value!r}")
 
 
 def in_order(columns: Collection[str]) -> tuple[str, ...]:
+    """Return the tag columns among these, in the order of CoNLL-U."""
     return tuple(column for column in TAG_COLUMNS if column in columns)
 
 
 def flag(name: str) -> str:
+    """Return a setting's flag, such as `--hidden-size` for `hidden_size`."""
     return "--" + name.replace("_", "-")
 
 
 @dataclass(frozen=True)
 class Config:
-    """The defaults are the `fast` preset, except where `PRESETS` says otherwise.
+    """The settings of a model and its training. The defaults are the `fast` preset.
 
-    A saved file lacks the settings that came after it, and a sweep's names leave out the defaults.
-    So a default never changes: a new setting is off by default, and a preset turns it on.
+    A new setting also needs a line in `storage.settings.BASELINE`, for the files saved before it.
     """
 
     system: str = _setting(
@@ -80,13 +83,13 @@ class Config:
     distance: Reach = _setting(0, "longest arc D, or 0 for easy-first's 1 and attardi's 2")
     moves: tuple[str, ...] = _setting((), "a user's own system, which has no flag")
     pseudo_projective: bool = _setting(
-        False, "with a projective system, lift crossing arcs and restore them in parses"
+        True, "with a projective system, lift crossing arcs and restore them in parses"
     )
     once_only: bool = _setting(
-        False, "learn which relations a head takes at most once, and hold parses to that"
+        True, "learn which relations a head takes at most once, and hold parses to that"
     )
     agreement: bool = _setting(
-        False, "learn which tags and labels go together, and hold parses to that"
+        True, "learn which tags and labels go together, and hold parses to that"
     )
 
     encoder: str = _setting("", "a BERT, RoBERTa or XLM-R to fine-tune, as a Hub id or a folder")
@@ -104,20 +107,20 @@ class Config:
     min_count: Size = _setting(2, "occurrences that a feature needs for its own embedding")
     embedding_size: Size = _setting(96, "size of the summed feature embeddings")
     architecture: str = _setting(
-        "lstm", f"the encoder above the input: {', '.join(ARCHITECTURES)} or your own"
+        "clipped", f"the encoder above the input: {', '.join(ARCHITECTURES)} or your own"
     )
     hidden_size: Size = _setting(48, "encoder units in each direction")
     tagger_layers: Size = _setting(1, "encoder layers below the tagger")
     parser_layers: Size = _setting(2, "encoder layers above the tagger")
     tag_columns: tuple[str, ...] = _setting(
-        ("upos", "xpos"), "tags to learn: upos, then any of xpos and feats"
+        TAG_COLUMNS, "tags to learn: upos, then any of xpos and feats"
     )
-    scorer: str = _setting("additive", f"of moves: {', '.join(SCORER_NAMES)} or your own")
+    scorer: str = _setting("factored", f"of moves: {', '.join(SCORER_NAMES)} or your own")
     dense_size: Size = _setting(64, "units in the scorer's ReLU layers")
     pair_size: Size = _setting(32, "size of the paper's 32-dimensional vectors")
 
-    splitter: bool = _setting(False, "learn to split raw text, and to expand multiword tokens")
-    lemmas: bool = _setting(False, "learn lemmas")
+    splitter: bool = _setting(True, "learn to split raw text, and to expand multiword tokens")
+    lemmas: bool = _setting(True, "learn lemmas")
 
     objective: Literal["local", "perceptron", "global"] = _setting(
         "local", "what training minimises"
@@ -133,10 +136,10 @@ class Config:
 
     epochs: Size = _setting(20, "passes over the training trees")
     epoch_updates: Count = _setting(
-        0, "updates that an epoch needs, for which a small treebank is read again"
+        150, "updates that an epoch needs, for which a small treebank is read again"
     )
     patience: Count = _setting(
-        0, "stop after so many epochs with no better dev LAS, or 0 for never"
+        6, "stop after so many epochs with no better dev LAS, or 0 for never"
     )
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = _setting(0, "seed for weights, order and dropout")
     batch_size: Size = _setting(1024, "size of a training batch")
@@ -152,7 +155,7 @@ class Config:
     word_dropout: Share = _setting(0.2, "share of words made unknown")
     average_decay: Share = _setting(0.0, "decay of a moving average of the weights, or 0 for none")
     sparse_updates: bool = _setting(
-        False, "update only the embeddings that a batch uses; not with an average"
+        True, "update only the embeddings that a batch uses; not with an average"
     )
     bfloat16: bool = _setting(False, "train with matrix products in bfloat16")
     float16_weights: bool = _setting(False, "save the weights at half the size")
@@ -181,15 +184,17 @@ class Config:
 
     @property
     def given_columns(self) -> tuple[str, ...]:
+        """The columns of the input that the model reads as features."""
         return tuple(name for name in self.features if name in GIVEN_COLUMNS)
 
     @property
     def share_of_local_loss(self) -> float:
+        """The weight of the local loss in the objective."""
         return 1.0 if self.objective == "local" else self.local_weight
 
     @property
     def own_beam(self) -> int:
-        """The width that the model is trained for."""
+        """The beam width that the model is trained for."""
         return 1 if self.objective == "local" else self.train_beam
 
 
@@ -202,6 +207,7 @@ FLAGS = {
     for setting in fields(Config)
     if setting.name != "moves"
 }
+"""The settings that a user can give, by name."""
 SYSTEM_SETTINGS = ("system", "capacity", "distance", "moves")
 NETWORK_SETTINGS = (
     *SYSTEM_SETTINGS,
@@ -209,7 +215,7 @@ NETWORK_SETTINGS = (
     *("parser_layers", "tag_columns", "scorer", "dense_size", "pair_size", "encoder"),
     *("adapter_rank", "encoder_layers"),
 )
-"""Those that trained weights depend on."""
+"""The settings that trained weights depend on."""
 
 
 # Appendix A of Qi and Manning (2017), with its schedule for Universal Dependencies.
@@ -238,16 +244,26 @@ _PAPER: dict[str, Any] = {
     "dropout": 0.05,
     "word_dropout": 0.1,
     "average_decay": 0.0,
+    "epoch_updates": 0,
+    "patience": 0,
+    "sparse_updates": False,
+    "pseudo_projective": False,
+    "once_only": False,
+    "agreement": False,
+    "splitter": False,
+    "lemmas": False,
 }
 
 _ACCURATE: dict[str, Any] = {
-    "pseudo_projective": True,
     "encoder": "FacebookAI/roberta-base",
     "architecture": "dense",
     "hidden_size": 256,
     "dense_size": 384,
-    "tag_columns": TAG_COLUMNS,
+    "scorer": "additive",
     "epochs": 4,
+    "epoch_updates": 0,
+    "patience": 0,
+    "sparse_updates": False,
     "learning_rate": 2e-3,
     "weight_decay": 0.01,
     "clip_norm": 1.0,
@@ -255,17 +271,6 @@ _ACCURATE: dict[str, Any] = {
     "word_dropout": 0.0,
     "bfloat16": True,
 }
-
-_FAST: dict[str, Any] = {
-    "pseudo_projective": True,
-    "architecture": "clipped",
-    "scorer": "factored",
-    "tag_columns": TAG_COLUMNS,
-    "epoch_updates": 150,
-    "patience": 6,
-    "sparse_updates": True,
-}
-_FOR_USE = {"splitter": True, "lemmas": True, "once_only": True, "agreement": True}
 
 _ADAPTERS: dict[str, Any] = {
     "adapter_rank": 16,
@@ -279,10 +284,36 @@ _ADAPTERS: dict[str, Any] = {
     "float16_weights": True,
 }
 
-PRESETS: dict[str, dict[str, Any]] = {
-    "fast": _FAST | _FOR_USE,
-    "accurate": _ACCURATE | _FOR_USE,
-    "adapters": _ACCURATE | _FOR_USE | _ADAPTERS,
+Presets = dict[str, dict[str, Any]]
+
+PRESETS: Presets = {
+    "fast": {},
+    "accurate": _ACCURATE,
+    "adapters": _ACCURATE | _ADAPTERS,
     "paper": _PAPER,
     "paper-ptb": _PAPER | {"epochs": 10, "halve_after": 5, "halve_every": 1},
 }
+"""Named sets of settings. Each lists only those that matter to it, over the defaults."""
+
+FINE_TUNING = "init"
+"""Among the `current_presets`, the name of the settings that `--init` puts over a model's own."""
+_FINE_TUNING: dict[str, Any] = {
+    "splitter": False,  # The model keeps its own, which a little new data could not replace.
+    "lemmas": True,
+    "epochs": 5,
+    "epoch_updates": Config.epoch_updates,
+    "patience": 0,
+    "learning_rate": 1e-3,
+    "schedule": "linear",
+    "seed": 0,
+    "explore": False,
+}
+
+
+def current_presets() -> Presets:
+    """Return every preset spelled out in full, and the settings for fine-tuning.
+
+    A run or a sweep records these, so that its command means the same after an upgrade.
+    """
+    presets = {name: vars(Config(**settings)) for name, settings in PRESETS.items()}
+    return presets | {FINE_TUNING: dict(_FINE_TUNING)}

@@ -86,7 +86,7 @@ def main(arguments: Namespace) -> None:
 
     if is_program():  # The accelerators are the workers', and a TPU takes only one process.
         jax.config.update("jax_platforms", "cpu")
-    from swiftjax.storage.sweeps import unset_of
+    from swiftjax.storage.sweeps import presets_of
     from swiftjax.support.accelerators import Accelerators
     from swiftjax.sweeps.grid import plan
     from swiftjax.sweeps.launchers import run_locally
@@ -96,7 +96,7 @@ def main(arguments: Namespace) -> None:
 
     out = arguments.out or Path("runs/sweep")
     import_files(settings.get("code", ()))
-    jobs = plan(settings, unset_of(out))
+    jobs = plan(settings, presets_of(out))
     _refuse_flags_without_effect(arguments, jobs)
     work = arguments.work_dir or out / "work"
     if arguments.launcher == "slurm":

@@ -59,6 +59,7 @@ def main(arguments: Namespace) -> None:
         from swiftjax.storage.runs import Data
         from swiftjax.support import runtime
         from swiftjax.support.allocator import keep_all_freed_memory
+        from swiftjax.training.runs.idle_settings import check_all_take_effect
         from swiftjax.training.runs.request import Request
         from swiftjax.training.trainer import train
 
@@ -72,6 +73,8 @@ def main(arguments: Namespace) -> None:
     request = Request(data, settings, arguments.preset, arguments.devices)
     with waiting("Checking the data"):
         run = request.find_run(arguments.out, arguments.resume)
+    if not run.is_resumed:
+        check_all_take_effect(settings, run.config)
     # A Python program that calls this may have started JAX, which fixes the devices.
     with suppress(RuntimeError):
         runtime.split_cpu(run.devices or runtime.default_cpu_devices(bool(run.config.encoder)))

@@ -12,10 +12,11 @@ import numpy as np
 import pytest
 
 from swiftjax.batch import Batch
-from swiftjax.config import PRESETS, Config
+from swiftjax.config import Config
 from swiftjax.engine.device_batch import make_batches
 from swiftjax.features.vocabulary import featurizer
 from swiftjax.model.network import build_network
+from swiftjax.storage.settings import read_config
 from swiftjax.support.cluster import _own_address
 from swiftjax.support.spans import Spans
 from swiftjax.training.initial_model import new_model
@@ -100,13 +101,18 @@ def network_of(model):
     return build_network(model.config, model.vocabulary, jax.device_put(model.weights))
 
 
+def plain_config(**settings):
+    """An LSTM that learns UPOS and XPOS, with no lifting, constraints or other extras."""
+    return read_config(settings)
+
+
 def random_model(system, labels=("a", "b"), **settings):
     """An untrained model, so that its favourite trees are nothing like the gold ones."""
     words, count = ["w"] * (len(labels) + 1), len(labels)
     tree = Sentence("", [], words, words, words, [0] + [1] * count, ["root", *labels])
     sizes = {"embedding_size": 4, "hidden_size": 4, "dense_size": 8, "parser_layers": 1}
-    network = {"scorer": PRESETS["fast"]["scorer"]} | sizes | settings
-    return new_model(Config(system, **network), [tree])
+    network = {"scorer": Config.scorer} | sizes | settings
+    return new_model(plain_config(system=system, **network), [tree])
 
 
 def batch_of(sentences):

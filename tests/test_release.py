@@ -11,14 +11,16 @@ from unicodedata import normalize
 import pytest
 
 from swiftjax import sweep, train
+from swiftjax.config import Config
 from swiftjax.formats.treebank import read_trees
 from swiftjax.storage.models import NAMED, WEIGHTS, fingerprint, load_model, save_model, upgrade
 from swiftjax.storage.runs import Data, Run
+from swiftjax.storage.settings import BASELINE
 from swiftjax.storage.vocabulary import Vocabulary
-from swiftjax.training.data.selection import read_splits
+from swiftjax.training.data.splits import read_splits, seen_by_init
 from swiftjax.training.runs.request import Request
 from swiftjax.training.runs.starting_model import starting_model
-from tests.helpers import DATA, ROOT, refusal, words_of
+from tests.helpers import DATA, ROOT, SAMPLE, refusal, words_of
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 SWEEP = "--train trees.conllu --hidden-size 4 --embedding-size 4 --dense-size 8 --batch-size 128"
@@ -174,14 +176,27 @@ def test_a_run_from_a_bundled_model_outlives_an_upgrade_of_it(name, capsys):
     assert "epoch   4  loss  5.862" in capsys.readouterr().err
 
 
-@of_the_newer
-def test_a_run_goes_on_with_its_words_and_its_split_as_they_were():
-    run = Run.open(Path("run"))
-    tree = replace(next(read_trees(Path("trees.conllu"))), forms=["e\u0301"] * 2)
-    vocabulary = starting_model(run, [tree], None).vocabulary
-    assert (vocabulary.features["lower"], vocabulary.normal_form) == (["e\u0301"], "NFD")
-    held = [len(read_splits(run.data.train * n, None, run.verbatim)[1]) for n in (1, 2)]
-    assert held == [4, 8]
+@of_each
+def test_a_run_goes_on_with_the_vocabulary_that_its_checkpoint_fits():
+    run, trees = Run.open(Path("run")), list(read_trees(Path("trees.conllu")))
+    assert starting_model(run, trees[:3], None).vocabulary == load_model(run.folder).vocabulary
+
+
+@of_each
+def test_a_run_from_an_old_model_holds_out_nothing_that_it_learnt_from():
+    """Such a model has no record of its trees, but its run names their files."""
+    known = {tuple(tree.forms) for tree in read_splits([Path("trees.conllu")], None)[0]()}
+    data = Data([SAMPLE, Path("trees.conllu").rename("moved.conllu")], init=Path("run"))
+    _, held_out = read_splits(data.train, None, seen_by_init(data))
+    assert len(held_out) > 10
+    assert known.isdisjoint(tuple(tree.forms) for tree in held_out)
+    assert seen_by_init(replace(data, train=[SAMPLE])) is None
+
+
+@pytest.mark.parametrize("released", [NEWEST], indirect=True)
+def test_every_setting_has_a_value_for_the_files_that_lack_it():
+    assert [*BASELINE] == [*vars(Config())]
+    assert json.loads(Path("run/run.json").read_bytes())["config"].keys() <= BASELINE.keys()
 
 
 @of_each

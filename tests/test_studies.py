@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from swiftjax.config import Config
 from swiftjax.storage.models import BUNDLED
+from swiftjax.storage.settings import BASELINE, read_config
 from swiftjax.sweeps.cells import WITHOUT, gather
 from swiftjax.sweeps.grid import plan
 from swiftjax.sweeps.settings import NO_FILE, read_settings
@@ -53,14 +53,14 @@ def test_a_study_asks_for_just_what_its_saved_results_hold(name):
     assert not study.unfinished
     # A continued model takes these from the one before it, where the stand-in has its own.
     names = "architecture scorer min_count tag_columns dropout word_dropout batch_size"
-    names += " float16_weights weight_decay"
-    inherited = {name: getattr(Config, name) for name in names.split()}
+    names += " float16_weights weight_decay epoch_updates"
+    inherited = {name: BASELINE[name] for name in names.split()}
     jobs = [
         replace(job, config=replace(job.config, **inherited)) if job.data.init else job
         for job in jobs
     ]
     assert [(job.config, bool(job.data.vectors), bool(job.data.init)) for job in jobs] == [
-        (Config(**model["config"]), bool(model["data"]["vectors"]), "init" in model["data"])
+        (read_config(model["config"]), bool(model["data"]["vectors"]), "init" in model["data"])
         for model in study.models
     ]
     assert {(way.split, way.options.beam) for way in jobs[0].decodings} == {

@@ -16,11 +16,11 @@ from swiftjax import cli, report, sweep, systems
 from swiftjax.formats.treebank import as_conllu, read_trees
 from swiftjax.metrics.attachment import aligned, score
 from swiftjax.storage.models import load_model
-from swiftjax.storage.runs import unset_in
+from swiftjax.storage.settings import presets_of_release
 from swiftjax.sweeps.grid import DecodingOptions, plan
 from swiftjax.sweeps.measures import Split
 from swiftjax.systems.derivation import derive
-from swiftjax.training.data.selection import read_splits
+from swiftjax.training.data.splits import read_splits
 from swiftjax.training.losses.likelihood import gold_scores
 from tests.helpers import DATA, SAMPLE, SIZES, kill_when, refusal, run, tool
 from tests.test_release import SWEEP
@@ -228,8 +228,12 @@ def test_a_training_file_is_never_taken_for_the_test_set(tmp_path):
     assert "which is the test file" in refusal(sweep, "--treebank", tmp_path, "--splits", "test")
 
 
-def names(unset=None, **settings):
-    jobs = plan(settings, unset)
+def presets_in(version):
+    return presets_of_release({"format_version": version})
+
+
+def names(presets=None, **settings):
+    jobs = plan(settings, presets)
     return [(job.name, *(way.name for way in job.decodings)) for job in jobs]
 
 
@@ -327,7 +331,7 @@ def test_grids_add_up_and_a_flag_overrides_them_all(tmp_path):
 def test_a_sweep_from_before_lifting_finds_its_results(saved, capsys):
     out, flags = Path("sweep"), saved
     arguments = settings_of(*flags)
-    (new,), (old,) = (plan(arguments, unset_in(version)) for version in (2, 1))
+    (new,), (old,) = (plan(arguments, presets_in(version)) for version in (2, 1))
     assert (new.config.pseudo_projective, old.config.pseudo_projective) == (True, False)
     (out / f"results/{new.name}.json").rename(out / f"results/{old.name}.json")
     (out / "sweep.json").write_text('{"format_version": 1}')
@@ -338,6 +342,6 @@ def test_a_sweep_from_before_lifting_finds_its_results(saved, capsys):
 
 def test_results_that_an_earlier_release_saved_keep_their_names(shared):
     treebank = shared / "treebanks" / "en_ewt"
-    assert names(unset_in(2), treebank=treebank, pseudo_projective=[False]) == [
+    assert names(presets_in(2), treebank=treebank, pseudo_projective=[False]) == [
         ("asw-f666c924fd8b-seed0", "dev-beam1-6230060e3bce")
     ]

@@ -3,6 +3,7 @@
 import gzip
 import json
 import shutil
+from dataclasses import replace
 from unicodedata import normalize
 
 import jax
@@ -14,10 +15,12 @@ import swiftjax
 from swiftjax import train
 from swiftjax.config import Config
 from swiftjax.features.vectors import Vectors
+from swiftjax.storage.models import save_model
 from swiftjax.storage.runs import Data, Run
 from swiftjax.training.data.examples import make_examples
-from swiftjax.training.data.selection import read_splits
+from swiftjax.training.data.splits import after_training, read_splits, seen_by_init
 from swiftjax.training.initial_model import new_model
+from swiftjax.training.runs.idle_settings import check_all_take_effect
 from swiftjax.training.runs.request import Request
 from swiftjax.trees.sentence import Sentence
 from tests.helpers import (
@@ -28,6 +31,8 @@ from tests.helpers import (
     command,
     has_loopback_name,
     kill_when,
+    plain_config,
+    random_model,
     refusal,
     run,
     run_two_processes,
@@ -51,6 +56,7 @@ def test_a_run_logs_its_epochs_and_keeps_the_best(tiny_run):
         epoch["las"] for epoch in history
     )
     assert result.stdout.decode().strip() == str(folder)
+    assert b"Dev accuracy: UPOS " in result.stderr
     assert b"No dev set: holding out" in result.stderr
     assert b"--treebank DIR" in result.stderr
 
@@ -184,8 +190,71 @@ def test_no_copy_of_a_held_out_tree_is_trained_on(tmp_path):
     assert split(a, a, b, link, packed) == [of_a + trees + of_a * 2, held]
 
 
+@pytest.fixture(scope="module")
+def untrained():
+    return random_model("asw")
+
+
+def test_init_never_holds_out_what_any_earlier_model_was_trained_on(tmp_path, untrained):
+    def split(name, init, *files, has_dev=False):
+        """Split some files of numbered sentences, and save a model as if trained on them."""
+        paths = [tmp_path / f"{name}{place}.conllu" for place in range(len(files))]
+        for path, numbers in zip(paths, files, strict=True):
+            path.write_text(as_conllu(*([(str(n), "X", 0, "root")] for n in numbers)))
+        earlier = seen_by_init(Data(paths, init=init and tmp_path / init))
+        trees, dev = read_splits(paths, SAMPLE if has_dev else None, earlier)
+        (tmp_path / name).mkdir()
+        seen = after_training(earlier, trees(), [] if has_dev else dev)
+        save_model(replace(untrained, seen=seen), tmp_path / name)
+        return [{tree.forms[0] for tree in some} for some in (trees(), dev)]
+
+    first, held = split("first", None, range(100), range(100, 200))
+    assert split("reordered", "first", range(199, 49, -1), range(50)) == [first, held]
+    second, more = split("appended", "first", range(230))
+    assert (held <= more, len(more), first <= second) == (True, 23, True)
+    other, _ = split("other", "appended", range(300, 400))
+    _, last = split("chained", "other", range(500))
+    assert len(last) == 50
+    assert last.isdisjoint(second | other)
+    split("all", "first", range(200), has_dev=True)
+    assert {int(n) // 100 for n in split("after", "all", range(300))[1]} == {2}
+
+
+def test_init_makes_the_least_number_of_updates_unless_the_epochs_are_given(tmp_path, untrained):
+    save_model(untrained, tmp_path)
+    data = Data([SAMPLE], init=tmp_path)
+    assert Request(data, {}).config().epoch_updates == 150
+    assert Request(data, {"epochs": 2}).config().epoch_updates == 0
+
+
+@pytest.mark.parametrize(
+    ("idle", "others", "effective"),
+    [
+        ("--train-beam 4", "", {"objective": "global"}),
+        ("--local-weight 0", "", {"objective": "perceptron"}),
+        ("--explore-rate 0.5", "", {"explore": True}),
+        ("--halve-every 2", "", {"schedule": "halving"}),
+        ("--encoder-dropout 0.2", "", {"encoder": "name"}),
+        ("--pair-size 8", "", {"scorer": "biaffine"}),
+        ("--min-count 1", "--encoder name", {}),
+        ("--parser-layers 3", "--encoder name", {}),
+        ("--sparse-updates", "--average-decay 0.9", {}),
+        ("--splitter", "--features lower upos", {}),
+        ("--lemmas", "--features lower lemma", {}),
+    ],
+)
+def test_a_flag_that_would_have_no_effect_is_refused(tmp_path, idle, others, effective):
+    flag, empty = idle.split()[0], tmp_path / "empty.conllu"
+    empty.touch()
+    flags = ["--train", empty, "--out", tmp_path / "run", *f"{idle} {others}".split()]
+    assert f"{flag} has no effect" in refusal(train, *flags)
+    check_all_take_effect({flag[2:].replace("-", "_"): 1}, Config(**effective))
+
+
 def test_decomposed_words_are_learnt_as_composed_ones():
-    config = Config(features=("form", "suffix2"), embedding_size=2, hidden_size=2, dense_size=2)
+    config = plain_config(
+        features=("form", "suffix2"), embedding_size=2, hidden_size=2, dense_size=2
+    )
 
     def learnt(form):
         words = [normalize(form, word) for word in ("Việt", "tiếng", "tiếng", "là\u200b", "là")]

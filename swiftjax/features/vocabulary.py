@@ -1,7 +1,7 @@
 """Gather a vocabulary from trees, and look words up in it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Int32
@@ -13,7 +13,7 @@ from swiftjax.features.lookup import Featurizer, count_values, recounted
 from swiftjax.features.subwords import Subwords
 from swiftjax.features.vectors import Vectors
 from swiftjax.formats.cleaning import clean_strings, clean_words
-from swiftjax.storage.vocabulary import NO_LABEL, Vocabulary, prevailing_form
+from swiftjax.storage.vocabulary import NO_LABEL, Vocabulary
 from swiftjax.support.spans import Spans
 from swiftjax.support.typography import typewritten
 from swiftjax.trees.agreement import AgreementCounts
@@ -22,18 +22,19 @@ from swiftjax.trees.sentence import UNKNOWN_TAG, Sentence, plain
 
 
 def featurizer(vocabulary: Vocabulary) -> Featurizer | Subwords:
-    """Return what looks words up, once `clean_words` has put them in the vocabulary's form."""
+    """Return the featurizer of a vocabulary. It takes words that `clean_words` has normalised."""
     if vocabulary.encoder:
         return Subwords(vocabulary.encoder, vocabulary.plain_quotes)
     return Featurizer(vocabulary.features, vocabulary.pretrained, vocabulary.plain_quotes)
 
 
 def as_looked_up(words: Sequence[str]) -> list[str]:
+    """Return words as a vocabulary spells them: normalised, and with plain quotes and hyphens."""
     return typewritten(clean_words(Spans.of(words))).strings()
 
 
 def numbered(tags: Sequence[str], known: Sequence[str]) -> Int32[np.ndarray, " words"]:
-    """A tag that is not known, or not given, comes after all the others."""
+    """Return each tag's index in `known`, or `len(known)` for a tag that is not there."""
     numbers = {tag: number for number, tag in enumerate(known)}
     return np.array([numbers.get(tag, len(known)) for tag in tags], np.int32)
 
@@ -43,9 +44,11 @@ def build_vocabulary(
     sentences: Iterable[Sentence],
     vectors: Vectors | None = None,
     earlier: Vocabulary | None = None,
-    verbatim: bool = False,
 ) -> Vocabulary:
-    """What an `earlier` one holds parses to is kept. `verbatim` leaves words uncleaned."""
+    """Return the words, tags, labels and constraints that some trees show.
+
+    The constraints take in those of an `earlier` vocabulary, if there is one.
+    """
     features = () if config.encoder else config.features
     words: Counter[str] = Counter()
     tags: dict[str, set[str]] = {column: set() for column in config.tag_columns}
@@ -63,24 +66,18 @@ def build_vocabulary(
             repeats.add(sentence)
         if config.agreement:
             together.add(sentence)
-    if not verbatim:
-        words = recounted(words, as_looked_up(list(words)))
+    words = recounted(words, as_looked_up(list(words)))
     values = {}
     for name in features:
-        vector_of = vectors.row if vectors and name == features[0] else lambda _: None
         if counts := given.counts.get(name):
             counts = recounted(counts, clean_strings(list(counts)))
-        values[name] = sorted(
-            value
-            for value, count in (counts or count_values(name, words)).items()
-            if count >= config.min_count or vector_of(value) is not None
-        )
-    trained = set(next(iter(values.values()), ()))
-    word_labels, root_labels = (
-        sorted(label for label, from_root in arcs if label and from_root == side) or [otherwise]
-        for side, otherwise in ((False, "dep"), (True, "root"))
-    )
-    once_only, agreement = (earlier.once_only, earlier.agreement) if earlier else ([], None)
+        own_vectors = vectors if name == features[0] else None
+        values[name] = _embedded(counts or count_values(name, words), config.min_count, own_vectors)
+    trained = set(values[features[0]]) if features else set()
+    root_labels = sorted(label for label, from_root in arcs if label and from_root) or ["root"]
+    word_labels = sorted(label for label, from_root in arcs if label and not from_root) or ["dep"]
+    once_only = earlier.once_only if earlier else []
+    agreement = earlier.agreement if earlier else None
     return Vocabulary(
         features=values,
         pretrained=[word for word in vectors.rows if word not in trained] if vectors else None,
@@ -89,9 +86,17 @@ def build_vocabulary(
         root_labels=root_labels,
         word_labels=word_labels,
         once_only=repeats.once_only(word_labels, once_only) if config.once_only else [],
-        normal_form=prevailing_form(values) if verbatim else "NFC",
-        plain_quotes=not verbatim,
+        plain_quotes=True,
         agreement=together.agreement(agreement) if config.agreement else None,
-        language=None if verbatim else language_of(words),
+        language=language_of(words),
         always_filled=given.always_filled(),
+    )
+
+
+def _embedded(counts: Mapping[str, int], min_count: int, vectors: Vectors | None) -> list[str]:
+    """Return the values of a feature that get an embedding: the common ones, and any with a vector."""
+    return sorted(
+        value
+        for value, count in counts.items()
+        if count >= min_count or (vectors and vectors.row(value) is not None)
     )

@@ -6,18 +6,20 @@ import zlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import safetensors
 import safetensors.numpy
+from jaxtyping import UInt32
 
 from swiftjax.config import NETWORK_SETTINGS, Config
 from swiftjax.errors import SwiftjaxError
+from swiftjax.storage.settings import read_config
 from swiftjax.storage.vocabulary import Vocabulary, prevailing_form
 from swiftjax.support.files import atomic_write, check_format, reading, write_bytes
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 BUNDLED = Path(__file__).parents[1] / "data" / "en_ewt"
 NAMED = {
@@ -27,13 +29,33 @@ NAMED = {
 }
 
 Parts = dict[str, dict[str, np.ndarray]]
-"""The arrays of what stands apart from the network: `splitter` and `expansions` for raw text, and
-`lemmas`, `auxiliaries` and a user's `lexicon`."""
+"""The arrays of a model's components other than its network: `splitter` and `expansions` for raw
+text, and `lemmas`, `auxiliaries` and a user's `lexicon`."""
+_SEEN = "seen"
+"""The name under which the weights file holds `SeenSentences`, as if they were a component."""
+
+
+class SeenSentences(NamedTuple):
+    """Hashes of the sentences that a model has met, in its own run and in those it started from.
+
+    They let a run that starts from the model hold out trees that are new to it.
+    """
+
+    trained: UInt32[np.ndarray, " trained"]
+    held_out: UInt32[np.ndarray, " held_out"]
+    """The sentences that were set aside for want of a dev file, and never trained on."""
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls(np.empty(0, np.uint32), np.empty(0, np.uint32))
 
 
 @dataclass(frozen=True)
 class Model:
-    """Plain data, so that parsing with a cached program need not wait for Flax to import."""
+    """A model's settings, vocabulary and weights.
+
+    It is plain data, so that parsing with a cached program need not wait for Flax to import.
+    """
 
     config: Config
     vocabulary: Vocabulary
@@ -42,19 +64,25 @@ class Model:
     """What training measured for these weights, such as their dev scores."""
     parts: Parts = field(default_factory=dict)
     written: tuple[dict[str, Any], Parts] | None = field(default=None, repr=False)
-    """The description and the parts in an old file, which its fingerprint goes on covering."""
+    """The description and the components as an old file has them, for its fingerprint."""
+    seen: SeenSentences | None = field(default=None, repr=False)
+    """None if the model does not record them."""
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
-        """All that the weights file holds."""
+        """Every array of the weights file, by its name there."""
+        components = dict(self.parts)
+        if self.seen:
+            components[_SEEN] = self.seen._asdict()
         return self.weights | {
-            f"{part}/{name}": array
-            for part, arrays in self.parts.items()
+            f"{component}/{name}": array
+            for component, arrays in components.items()
             for name, array in arrays.items()
         }
 
     @property
     def description(self) -> dict[str, Any]:
+        """The contents of `model.json`."""
         return {
             "format_version": FORMAT_VERSION,
             "config": vars(self.config),
@@ -62,12 +90,13 @@ class Model:
         }
 
     def adding(self, parts: Parts) -> "Model":
+        """Return the model with some components added or replaced."""
         written = self.written and (self.written[0], self.written[1] | parts)
         return replace(self, parts=self.parts | parts, written=written)
 
     @cached_property
     def structure(self) -> str:
-        """A digest of all that a parse's programs take from a model, but for its weights' values."""
+        """A hash of everything that a compiled parse depends on, apart from the weights' values."""
         config, words = self.config, self.vocabulary
         unseen = ("min_count", "encoder", "features")  # They show only in the arrays' shapes.
         settings = [getattr(config, name) for name in NETWORK_SETTINGS if name not in unseen]
@@ -81,15 +110,18 @@ class Model:
 
 
 def save_model(model: Model, folder: Path, borrows_parts: bool = False) -> None:
-    """Write a model. Within a run only the weights change, so each save is one atomic step.
+    """Write a model to a folder.
 
-    The package's other models borrow the parts of `en-fast`, so that it holds one copy of them.
+    Within a run only the weights change, so each save is one atomic step. A model that
+    `borrows_parts` uses the components of `en-fast`, so that the package holds one copy of them.
     """
     if model.config.float16_weights:
         model = replace(model, weights=_as(np.float16, model.weights))
-    description, weights = model.description, model.weights if borrows_parts else model.arrays
+    description = model.description
+    weights = model.weights if borrows_parts else model.arrays
     notes = {"checksum": checksum(description, weights), "measures": model.measures}
-    notes |= {"borrows_parts": True} if borrows_parts else {}
+    if borrows_parts:
+        notes["borrows_parts"] = True
     # The description goes in place last, since a run can write that again but not its weights.
     with atomic_write(folder / DESCRIPTION) as stream:
         stream.write(json.dumps(description, ensure_ascii=False).encode() + b"\n")
@@ -115,22 +147,30 @@ def load_model(folder: Path) -> Model:
         description = json.loads(_existing(folder, DESCRIPTION).read_bytes())
         check_format(description, folder, FORMAT_VERSION)
         saved = _read_weights(folder, description)
-        config, vocabulary = description["config"], description["vocabulary"]
-        return upgrade(Model(Config(**config), Vocabulary(**vocabulary), **saved), description)
+        config = read_config(description["config"])
+        vocabulary = Vocabulary(**description["vocabulary"])
+        return upgrade(Model(config, vocabulary, **saved), description)
 
 
 def upgrade(model: Model, description: dict[str, Any]) -> Model:
-    """Bring a model that was just read to today's form. What it lacks has its default by now."""
-    parts = {name: _upgraded_part(name, arrays) for name, arrays in model.parts.items()}
-    if description["format_version"] == FORMAT_VERSION:
+    """Bring a model that was just read to today's form. `description` is its `model.json`."""
+    parts = {name: _upgraded_component(name, arrays) for name, arrays in model.parts.items()}
+    version, vocabulary = description["format_version"], model.vocabulary
+    if version == FORMAT_VERSION:
         return replace(model, parts=parts)
-    # Training took words as they came, so a decomposed treebank left a decomposed vocabulary.
-    vocabulary = replace(model.vocabulary, normal_form=prevailing_form(model.vocabulary.features))
+    if version == 5:  # Its release took the fingerprint with this optional field filled in.
+        filled = description["vocabulary"] | {"always_filled": vocabulary.always_filled}
+        description = description | {"vocabulary": filled}
+    else:  # Training took words as they came, so a decomposed treebank left decomposed words.
+        vocabulary = replace(vocabulary, normal_form=prevailing_form(vocabulary.features))
     return replace(model, vocabulary=vocabulary, parts=parts, written=(description, model.parts))
 
 
-def _upgraded_part(name: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """An old splitter is an LSTM and sees no line ends. In old parts, each sign is itself."""
+def _upgraded_component(name: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Fill in what an old component lacks.
+
+    An old splitter is an LSTM and sees no line ends. An old lemmatizer respells no signs.
+    """
     if name in ("lemmas", "expansions"):
         return {"signs": np.empty((0, 2), np.uint32)} | arrays
     about = json.loads(arrays["description"].tobytes()) if name == "splitter" else None
@@ -155,21 +195,31 @@ def _existing(folder: Path, name: str) -> Path:
 def _read_weights(folder: Path, description: dict[str, Any]) -> dict[str, Any]:
     with reading(folder, safetensors.SafetensorError):
         with safetensors.safe_open(_existing(folder, WEIGHTS), "numpy") as file:
-            names, notes = file.keys(), json.loads(file.metadata()["swiftjax"])
+            notes = json.loads(file.metadata()["swiftjax"])
+            names = file.keys()
             weights = {name: file.get_tensor(name) for name in names}
         if notes["checksum"] != checksum(description, weights):
             raise SwiftjaxError(f"{folder}: it is damaged (the checksum does not match)")
         parts: Parts = {}
         for name in [name for name in weights if "/" in name]:
-            part, _, inner = name.partition("/")
-            parts.setdefault(part, {})[inner] = weights.pop(name)
+            component, _, inner = name.partition("/")
+            parts.setdefault(component, {})[inner] = weights.pop(name)
+        seen = SeenSentences(**parts.pop(_SEEN)) if _SEEN in parts else None
         if notes.get("borrows_parts"):
             parts = load_model(BUNDLED).parts
-        return {"weights": _as(np.float32, weights), "measures": notes["measures"], "parts": parts}
+        return {
+            "weights": _as(np.float32, weights),
+            "measures": notes["measures"],
+            "parts": parts,
+            "seen": seen,
+        }
 
 
 def fingerprint(model: Model) -> int:
-    """Tell saved models apart. Jobs and sweeps record the number, so a file's never changes."""
+    """Return a number that tells saved models apart.
+
+    Jobs and sweeps record it, so a file's number is the same in every release.
+    """
     description, parts = model.written or (model.description, model.parts)
     if description["config"].get("adapter_rank", 0) != model.config.adapter_rank:
         description = _after_merging(description, model)
@@ -177,18 +227,24 @@ def fingerprint(model: Model) -> int:
 
 
 def _after_merging(description: dict[str, Any], model: Model) -> dict[str, Any]:
-    """Describe a format-4 model with its adapters merged as its release did, which may be as format 3."""
+    """Return the description that an old model's release gave it once its adapters were merged."""
+    vocabulary = description["vocabulary"] | {"encoder": model.vocabulary.encoder}
     config = dict(description["config"])
+    if description["format_version"] == 5:
+        config |= {"adapter_rank": 0, "float16_weights": False}
+        return {"format_version": 5, "config": config, "vocabulary": vocabulary}
     del config["adapter_rank"]
     config.pop("float16_weights", None)
     later = "once_only encoder_layers splitter lemmas epoch_updates patience sparse_updates".split()
     version = 4 if config.keys() & later or config["scorer"] == "factored" else 3
-    vocabulary = description["vocabulary"] | {"encoder": model.vocabulary.encoder}
     return {"format_version": version, "config": config, "vocabulary": vocabulary}
 
 
 def checksum(description: dict[str, Any], weights: dict[str, np.ndarray]) -> int:
-    """Cover the description's content and not its bytes, which line endings may change."""
+    """Return the CRC-32 of a description and some arrays.
+
+    It covers the description's content and not its bytes, which line endings may change.
+    """
     total = zlib.crc32(json.dumps(description).encode())
     for name in sorted(weights):
         total = zlib.crc32(np.ascontiguousarray(weights[name]).data, total)

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import UInt8
 
-from swiftjax.config import Config
-from swiftjax.storage.runs import Unset, unset_in
+from swiftjax.config import Presets
+from swiftjax.storage.settings import BASELINE, presets_of_release, read_presets
 from swiftjax.support.files import check_format, reading, write_json
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 MANIFEST = "sweep.json"
 Json = dict[str, Any]
 
@@ -23,6 +23,7 @@ def result_path(folder: Path, name: str) -> Path:
 
 
 def read_record(path: Path) -> Json | None:
+    """Return the manifest or a result, in today's format, or None if there is no such file."""
     if not path.exists():
         return None
     with reading(path):
@@ -32,31 +33,38 @@ def read_record(path: Path) -> Json | None:
 
 
 def upgrade(record: Json) -> Json:
-    """Bring the manifest or a result to today's form."""
-    if (version := record.pop("format_version")) == FORMAT_VERSION:
-        return record
-    if "config" in record:
+    """Bring the manifest or a result to today's format, and drop its version."""
+    version = record["format_version"]
+    is_result = "config" in record
+    if is_result and version < 5:
         for result in record["decodings"].values():
             result.setdefault("non_projective", {})
             result.setdefault("confusions", None)
-        return record | {"config": vars(Config()) | record["config"]} if version < 3 else record
-    return record | {"unset": unset_in(version)} if version < 4 else record
+    if is_result and version < 3:
+        record["config"] = BASELINE | record["config"]
+    if not is_result and version < 6:
+        record["presets"] = presets_of_release(record)
+    return {key: value for key, value in record.items() if key not in ("format_version", "unset")}
 
 
-def unset_of(folder: Path) -> Unset:
-    """A sweep's presets go on meaning what they did when it began, so that it finds its results."""
+def presets_of(folder: Path) -> Presets:
+    """Return the presets as they were when a sweep began, so that its command finds its results."""
     with reading(folder / MANIFEST):
-        return (read_record(folder / MANIFEST) or {"unset": {}})["unset"]
+        manifest = read_record(folder / MANIFEST)
+        return read_presets(manifest["presets"] if manifest else {})
 
 
 def write_record(path: Path, record: Json) -> None:
+    """Write the manifest or a result."""
     path.parent.mkdir(parents=True, exist_ok=True)
     write_json(path, {"format_version": FORMAT_VERSION} | record)
 
 
 def pack(outcomes: UInt8[np.ndarray, " words"]) -> str:
+    """Compress the words' outcomes into a string for JSON."""
     return base64.b64encode(zlib.compress(outcomes.tobytes(), 9)).decode()
 
 
 def unpack(text: str) -> UInt8[np.ndarray, " words"]:
+    """Undo `pack`."""
     return np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8)

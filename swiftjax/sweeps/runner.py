@@ -10,7 +10,7 @@ from typing import Any
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.storage.runs import holds_files
-from swiftjax.storage.sweeps import MANIFEST, read_record, result_path, unset_of, write_record
+from swiftjax.storage.sweeps import MANIFEST, presets_of, read_record, result_path, write_record
 from swiftjax.support.files import reading
 from swiftjax.support.machine import core_count, memory_bytes
 from swiftjax.sweeps.grid import Job
@@ -41,7 +41,7 @@ def run_sweep(
     if read_record(out / MANIFEST) is None and holds_files(out):
         raise SwiftjaxError(f"{out}: it is not empty, and holds no sweep; choose another --out")
     manifest = {
-        "unset": unset_of(out),
+        "presets": presets_of(out),
         "models": [{"name": job.name, "variant": job.variant} for job in jobs],
         "decodings": [asdict(decoding) for decoding in jobs[0].decodings],
         "published": published,

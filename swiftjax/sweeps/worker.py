@@ -18,7 +18,7 @@ from swiftjax.support.locks import locked
 from swiftjax.support.user_code import import_files
 from swiftjax.sweeps.grid import Job
 from swiftjax.sweeps.measures import Split, environment
-from swiftjax.training.data.selection import read_splits
+from swiftjax.training.data.splits import read_splits, seen_by_init
 from swiftjax.training.runs.request import Request
 from swiftjax.training.trainer import is_finished, train
 from swiftjax.trees.kept_arcs import FREE
@@ -59,7 +59,7 @@ def _gold_trees(job: Job) -> dict[str, list[Sentence]]:
         trees["test"] = list(read_trees(job.test, MAX_WORDS))
         if not trees["test"]:
             raise SwiftjaxError(f"{job.test}: there are no trees to score")
-    trees["dev"] = read_splits(job.data.train, job.data.dev)[1]
+    trees["dev"] = read_splits(job.data.train, job.data.dev, seen_by_init(job.data))[1]
     for tree in trees["dev"]:
         if FREE in tree.heads:
             cause = "HEAD is '_', and a sweep is scored on whole trees; give some with --dev"

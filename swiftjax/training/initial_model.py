@@ -25,19 +25,14 @@ from swiftjax.support.files import sha256
 from swiftjax.trees.sentence import Sentence, plain
 
 
-def new_model(
-    config: Config,
-    trees: Iterable[Sentence],
-    vectors: Vectors | None = None,
-    verbatim: bool = False,
-) -> Model:
+def new_model(config: Config, trees: Iterable[Sentence], vectors: Vectors | None = None) -> Model:
     if config.encoder:
         return _pretrained_model(config, trees)
     first = config.features[0]
     if vectors:
-        vectors = vectors if verbatim else vectors.keyed_by(as_looked_up)
+        vectors = vectors.keyed_by(as_looked_up)
         vectors = vectors.keyed_by(partial(feature_values, first))
-    vocabulary = build_vocabulary(config, trees, vectors, verbatim=verbatim)
+    vocabulary = build_vocabulary(config, trees, vectors)
     weights = random_weights(config, vocabulary)
     if vectors:
         for place, word in enumerate(vocabulary.features[first], UNKNOWN + 1):

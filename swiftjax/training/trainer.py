@@ -34,7 +34,13 @@ from swiftjax.support.cluster import check_devices_can_meet, from_first, togethe
 from swiftjax.support.waiting import waiting
 from swiftjax.training.data.batches import Batches
 from swiftjax.training.data.examples import make_examples
-from swiftjax.training.data.selection import read_splits, require_columns, usable_trees
+from swiftjax.training.data.selection import require_columns, usable_trees
+from swiftjax.training.data.splits import (
+    after_training,
+    read_splits,
+    seen_by_init,
+    warn_if_dev_was_seen,
+)
 from swiftjax.training.learner import Learner
 from swiftjax.training.runs import CHECKPOINT_SECONDS
 from swiftjax.training.runs.best_model import BestModel
@@ -71,7 +77,9 @@ def train(
     if run.data.train == [SAMPLE]:
         log.info("Using the tiny bundled sample. For a useful model, give --treebank DIR.")
     with waiting("Reading the trees"):
-        given, dev = read_splits(run.data.train, run.data.dev, run.verbatim)
+        earlier = seen_by_init(run.data)
+        given, dev = read_splits(run.data.train, run.data.dev, earlier)
+        warn_if_dev_was_seen(run.data, dev, earlier)
         require_columns(config, given)
         require_columns(config, lambda: dev)
     with waiting("Reading the vectors"):
@@ -79,13 +87,14 @@ def train(
             read_vectors(run.data.vectors, config.embedding_size) if run.data.vectors else None
         )
     with waiting("Reading the trees and finding the oracle's paths"):
-        trees, paths = usable_trees(config, given(), run.verbatim)
+        trees, paths = usable_trees(config, given())
     with waiting("Building the model"):
-        model = starting_model(run, trees, vectors)
+        seen = after_training(earlier, trees, held_out=[] if run.data.dev else dev)
+        model = replace(starting_model(run, trees, vectors), seen=seen)
     if run.data.lexicon:  # A fault in it should not wait for the last epoch.
         read_lexicon(run.data.lexicon, model.vocabulary.tags["upos"])
     with waiting("Building the examples"):
-        examples = make_examples(trees, paths, model.vocabulary, run.verbatim)
+        examples = make_examples(trees, paths, model.vocabulary)
         del trees, paths, vectors
         batches = Batches(examples, config, len(devices))
     with waiting("Setting up the optimizer"):

@@ -9,14 +9,14 @@ import pytest
 
 from experiments.beam_check.exhaustive import beam_trees, best_scores
 from swiftjax import systems
-from swiftjax.config import SCORER_NAMES, Config
+from swiftjax.config import SCORER_NAMES
 from swiftjax.formats.treebank import read_trees
 from swiftjax.training.data.batches import Batches
 from swiftjax.training.data.examples import make_examples
 from swiftjax.training.data.selection import usable_trees
 from swiftjax.training.initial_model import new_model
 from swiftjax.training.learner import Learner
-from tests.helpers import SAMPLE
+from tests.helpers import SAMPLE, plain_config
 
 pytestmark = [pytest.mark.usefixtures("quick_compiles"), pytest.mark.slow]
 TREES = list(islice(read_trees(SAMPLE), 60))
@@ -33,8 +33,8 @@ PAIRS = [*zip([name for name in systems.names() if "general" not in name], cycle
 
 @pytest.mark.parametrize(("system", "scorer"), PAIRS)
 def test_a_wide_beam_finds_the_best_score_where_greedy_search_does_not(system, scorer):
-    config = Config(
-        system, scorer=scorer, architecture="cnn", epochs=12, learning_rate=0.02, **SIZES
+    config = plain_config(
+        system=system, scorer=scorer, architecture="cnn", epochs=12, learning_rate=0.02, **SIZES
     )
     trees, paths = usable_trees(config, TREES)
     model = new_model(config, trees)

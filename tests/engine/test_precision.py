@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from swiftjax.config import PRESETS, Config
+from swiftjax.config import PRESETS
 from swiftjax.formats.treebank import read_trees
 from swiftjax.model.matmul import einsum, precision
 from swiftjax.training.data.batches import Batches
@@ -16,7 +16,7 @@ from swiftjax.training.data.examples import make_examples
 from swiftjax.training.data.selection import usable_trees
 from swiftjax.training.initial_model import new_model
 from swiftjax.training.learner import Learner
-from tests.helpers import SAMPLE, network_of
+from tests.helpers import SAMPLE, network_of, plain_config
 from tests.tiny_encoder import save_encoder
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -36,7 +36,7 @@ def products(function, *arguments):
 
 
 def prepare(**settings):
-    config = Config(**settings | TINY)
+    config = plain_config(**settings | TINY)
     trees, derivations = usable_trees(config, list(islice(read_trees(SAMPLE), 2)))
     model = new_model(config, trees)
     return model, Batches(make_examples(trees, derivations, model.vocabulary), config, shards=1)

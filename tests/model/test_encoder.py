@@ -11,7 +11,6 @@ from flax import nnx
 
 import swiftjax
 from swiftjax import SwiftjaxError, train
-from swiftjax.config import Config
 from swiftjax.features.subwords import MAX_SUBWORDS, Subwords
 from swiftjax.formats.treebank import read_trees
 from swiftjax.model.matmul import large_matmul
@@ -27,7 +26,7 @@ from swiftjax.training.initial_model import new_model
 from swiftjax.training.losses.lanes import Lanes
 from swiftjax.training.numbers import Numbers
 from swiftjax.training.optimizer import make_optimizer
-from tests.helpers import SAMPLE, as_conllu, is_tree, network_of, refusal
+from tests.helpers import SAMPLE, as_conllu, is_tree, network_of, plain_config, refusal
 from tests.tiny_encoder import SUBWORDS, WINDOW, plain_states, save_encoder
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -41,7 +40,9 @@ def slots_of(pretrained, *sentences):
 
 
 def transformer_of(pretrained):
-    transformer = nnx.eval_shape(lambda: Transformer(Config(), pretrained.description, nnx.Rngs(0)))
+    transformer = nnx.eval_shape(
+        lambda: Transformer(plain_config(), pretrained.description, nnx.Rngs(0))
+    )
     fill(transformer, pretrained.weights)
     return transformer
 
@@ -149,7 +150,9 @@ def test_the_large_product_has_a_products_gradient():
 
 def test_the_encoder_has_its_own_rate_and_warm_up():
     rates = {"learning_rate": 0.1, "encoder_learning_rate": 0.01, "encoder_warm_up": 0.5}
-    optimizer = make_optimizer(Numbers.of(Config(encoder="any", weight_decay=0, **rates), [10]))
+    optimizer = make_optimizer(
+        Numbers.of(plain_config(encoder="any", weight_decay=0, **rates), [10])
+    )
     ones = {"embedding": jnp.ones(()), "scorer": jnp.ones(())}
     updates, _ = jax.jit(lambda: optimizer.update(ones, optimizer.init(ones), ones))()
     assert [*map(float, updates.values())] == pytest.approx([-0.01 / 5, -0.1], rel=1e-3)
@@ -157,7 +160,10 @@ def test_the_encoder_has_its_own_rate_and_warm_up():
 
 @pytest.mark.slow
 def test_search_in_training_visits_every_sentence_of_a_row(folder):
-    trees, config = list(read_trees(SAMPLE))[:40], Config(encoder=str(folder), architecture="dense")
+    trees, config = (
+        list(read_trees(SAMPLE))[:40],
+        plain_config(encoder=str(folder), architecture="dense"),
+    )
     trees = [tree for tree in trees if len("".join(tree.forms)) < 30]
     model = new_model(config, trees)
     batches = Batches(make_examples(trees, None, model.vocabulary), config, shards=1)

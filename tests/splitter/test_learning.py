@@ -13,7 +13,7 @@ from swiftjax.lemmatizer.keys import unpack
 from swiftjax.splitter.gold_text import GoldToken, gold_text, written
 from swiftjax.splitter.learning import SplitterRecipe, learn_splitter
 from swiftjax.storage.models import BUNDLED, load_model
-from swiftjax.training.data.selection import read_splits
+from swiftjax.training.data.splits import read_splits
 from tests.helpers import as_conllu
 
 SMALL = "--architecture cnn --parser-layers 1 --embedding-size 8 --hidden-size 8 --epochs 1"

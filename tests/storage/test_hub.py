@@ -9,13 +9,12 @@ from huggingface_hub import constants, file_download
 
 import swiftjax
 from swiftjax import SwiftjaxError
-from swiftjax.config import Config
 from swiftjax.formats.treebank import read_trees
 from swiftjax.model.pretrained import read_pretrained
 from swiftjax.storage.hub import ModelFiles
 from swiftjax.storage.models import load_model, save_model
 from swiftjax.training.initial_model import new_model
-from tests.helpers import SAMPLE
+from tests.helpers import SAMPLE, plain_config
 from tests.tiny_encoder import save_encoder
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -131,7 +130,7 @@ def test_a_slow_hub_is_waited_for(hub, monkeypatch):
 
 
 def test_a_model_records_its_encoders_commit(hub, tmp_path):
-    config = Config(encoder="me/tiny", architecture="dense", hidden_size=2, dense_size=2)
+    config = plain_config(encoder="me/tiny", architecture="dense", hidden_size=2, dense_size=2)
     save_model(new_model(config, list(islice(read_trees(SAMPLE), 2))), tmp_path)
     assert load_model(tmp_path).vocabulary.encoder["commit"] == COMMIT
     assert "commit" not in read_pretrained(str(hub.files)).description

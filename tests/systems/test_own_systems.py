@@ -8,7 +8,6 @@ import pytest
 
 import swiftjax
 from swiftjax import SwiftjaxError, oracle, systems, train
-from swiftjax.config import Config
 from swiftjax.formats.treebank import as_conllu, read_trees
 from swiftjax.storage.models import BUNDLED, load_model
 from swiftjax.storage.runs import Data
@@ -85,7 +84,6 @@ def test_new_labels_and_tags_are_added_after_a_models_own():
 def test_only_fast_lifts_and_only_for_projective_systems(preset, system, lifts):
     request = Request(Data([SAMPLE]), {"system": system}, preset)
     assert request.config().pseudo_projective == lifts
-    assert not Config().pseudo_projective
 
 
 @pytest.mark.parametrize(

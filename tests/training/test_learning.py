@@ -26,6 +26,7 @@ from tests.helpers import (
     DATA,
     SAMPLE,
     network_of,
+    plain_config,
 )
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -70,7 +71,7 @@ def test_each_system_and_architecture_learns_a_few_trees_by_heart(system, preset
 
 @pytest.mark.parametrize("scorer", ["factored", pytest.param("additive", marks=pytest.mark.slow)])
 def test_the_loss_is_the_likelihood_of_a_step_by_step_parse(scorer):
-    config = Config(**SMALL | {"epochs": 1, "scorer": scorer})
+    config = plain_config(**SMALL | {"epochs": 1, "scorer": scorer})
     model, batches = prepare(config)
     (layout,) = batches.plan(0)
     shard = jax.tree.map(lambda array: array[0], batches.build(layout, range(1)))
@@ -107,7 +108,7 @@ def test_the_loss_is_the_likelihood_of_a_step_by_step_parse(scorer):
 
 @pytest.mark.slow
 def test_an_accelerators_unrolled_step_has_the_same_gradient():
-    config = Config(**SMALL | {"epochs": 1, "architecture": "clipped", "parser_layers": 1})
+    config = plain_config(**SMALL | {"epochs": 1, "architecture": "clipped", "parser_layers": 1})
     model, batches = prepare(config)
     shard, numbers = batches.shard(batches.plan(0)[0], 0), Numbers.of(config, [1])
     gradient = jax.jit(jax.grad(batch_loss, 1), static_argnums=0)
@@ -130,7 +131,9 @@ def test_an_epoch_holds_every_word_and_candidate_once(unit, size):
     )
     trees = [*islice(read_trees(SAMPLE), 100), chain]
     _, batches = prepare(
-        Config(**SMALL | {"epochs": 2, "batch_unit": unit, "batch_size": size}), trees, shards=2
+        plain_config(**SMALL | {"epochs": 2, "batch_unit": unit, "batch_size": size}),
+        trees,
+        shards=2,
     )
     built = [batches.build(layout, range(2)) for layout in batches.plan(1)]
     words, candidates = (
@@ -159,7 +162,7 @@ def test_unusable_trees_are_counted_with_their_reasons(caplog, monkeypatch):
     caplog.set_level(logging.INFO, "swiftjax")
     two_roots = replace(TREES[0], heads=[0] * len(TREES[0]))
     usable, _ = usable_trees(
-        Config(), [*TREES, *read_trees(DATA / "gold-crossing.conllu"), two_roots]
+        plain_config(), [*TREES, *read_trees(DATA / "gold-crossing.conllu"), two_roots]
     )
     assert [tree.forms for tree in usable] == [tree.forms for tree in TREES]
     assert (

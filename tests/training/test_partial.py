@@ -13,7 +13,7 @@ import pytest
 
 import swiftjax
 from swiftjax import SwiftjaxError, parse, train
-from swiftjax.config import TAG_COLUMNS, Config
+from swiftjax.config import TAG_COLUMNS
 from swiftjax.formats.treebank import read_trees
 from swiftjax.lemmatizer.learning import learn_lemmas
 from swiftjax.metrics.attachment import score, score_known
@@ -29,7 +29,16 @@ from swiftjax.training.numbers import Numbers
 from swiftjax.training.scoring import column_accuracies
 from swiftjax.training.text_components import with_predicted_tags
 from swiftjax.trees.partial import without_crossings
-from tests.helpers import SAMPLE, TINY, is_projective, is_tree, network_of, refusal, words_of
+from tests.helpers import (
+    SAMPLE,
+    TINY,
+    is_projective,
+    is_tree,
+    network_of,
+    plain_config,
+    refusal,
+    words_of,
+)
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 TREES = list(islice(read_trees(SAMPLE), 6))
@@ -72,13 +81,15 @@ def test_a_blank_has_the_probability_of_all_its_values_together(scorer, column):
     tree = replace(tree, upos=["x", "y"], xpos=["_"] * 2, feats=["_"] * 2)
     both = [tree, replace(tree, deprels=["y", "root"])]
     cases = [replace(tree, **{column: [value, getattr(tree, column)[1]]}) for value in "xy_"]
-    _, (x, y, blank) = losses(Config(scorer=scorer, **SMALL), *([*both, one] for one in cases))
+    _, (x, y, blank) = losses(
+        plain_config(scorer=scorer, **SMALL), *([*both, one] for one in cases)
+    )
     assert -blank == pytest.approx(np.logaddexp(-x, -y), abs=1e-4)
 
 
 @pytest.mark.slow
 def test_a_blank_head_that_the_others_decide_costs_only_its_label():
-    config, (first, *others) = Config(scorer="factored", **SMALL), TREES
+    config, (first, *others) = plain_config(scorer="factored", **SMALL), TREES
     root = first.heads.index(0)
     free = replace(
         first, heads=[-1 if word == root else head for word, head in enumerate(first.heads)]
@@ -90,7 +101,9 @@ def test_a_blank_head_that_the_others_decide_costs_only_its_label():
 
 
 def test_blanks_never_enter_the_vocabulary_unless_a_column_has_nothing_else(tmp_path):
-    config = Config(tag_columns=("upos", "xpos", "feats"), agreement=True, pseudo_projective=True)
+    config = plain_config(
+        tag_columns=("upos", "xpos", "feats"), agreement=True, pseudo_projective=True
+    )
 
     def vocabulary(*columns, share):
         trees = read_trees(blanked(tmp_path / "a", *columns, share=share), partial=True)
@@ -107,7 +120,7 @@ def test_feats_are_unknown_where_the_tag_or_the_whole_file_is_blank():
     tree = replace(TREES[0], forms="abc", heads=[0, 1, 1], deprels=[*"rxx"], xpos="XXX")
     own = replace(tree, upos=["X", "X", "_"], feats=["A=B", "_", "_"])
     other = replace(tree, source="other", upos="XXX", feats="___")
-    found = [tree.feats for tree in usable_trees(Config(), [own, other])[0]]
+    found = [tree.feats for tree in usable_trees(plain_config(), [own, other])[0]]
     assert found == [["A=B", "_", "\t"], ["\t"] * 3]
 
 
@@ -115,7 +128,7 @@ def test_feats_are_unknown_in_a_sentence_that_cannot_be_without_them_by_chance()
     tree = replace(TREES[0], forms="abc", heads=[0, 1, 1], deprels=[*"rxx"], xpos="XXX")
     full = replace(tree, upos=["VERB", "NOUN", "INTJ"], feats=["A=B", "C=D", "_"])
     bare, plain = replace(full, feats="___"), replace(full, upos=["INTJ"] * 3, feats="___")
-    found = [tree.feats for tree in usable_trees(Config(), [bare, plain, *[full] * 200])[0]]
+    found = [tree.feats for tree in usable_trees(plain_config(), [bare, plain, *[full] * 200])[0]]
     assert found[:3] == [["\t"] * 3, ["_"] * 3, full.feats]
 
 
@@ -127,7 +140,7 @@ def tagger():
         for tree in TREES
     ]
     trees = [replace(tree, lemmas=tree.forms) for tree in trees]
-    return new_model(Config(tag_columns=TAG_COLUMNS, **SMALL), trees), trees
+    return new_model(plain_config(tag_columns=TAG_COLUMNS, **SMALL), trees), trees
 
 
 def tags_of(model, trees, column):
@@ -231,7 +244,7 @@ def reader(tmp_path_factory):
         SAMPLE.read_text(),
     )
     (folder / "gold.conllu").write_text(text)
-    config = Config(
+    config = plain_config(
         features=("lower", "upos", "xpos", "feats", "lemma"), **SMALL | {"hidden_size": 8}
     )
     save_model(new_model(config, list(read_trees(folder / "gold.conllu"))), folder)

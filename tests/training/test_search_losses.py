@@ -12,7 +12,6 @@ from jax.tree_util import Partial
 from scipy.special import logsumexp
 
 from swiftjax import systems
-from swiftjax.config import Config
 from swiftjax.features.vocabulary import build_vocabulary
 from swiftjax.model.dropout import Dice, Rates
 from swiftjax.model.network import BatchScorer
@@ -23,7 +22,7 @@ from swiftjax.training.losses.following_loss import following_loss
 from swiftjax.training.losses.lanes import Lanes
 from swiftjax.trees.sentence import Sentence
 from tests import reference
-from tests.helpers import random_projective_tree
+from tests.helpers import plain_config, random_projective_tree
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 LABELS, TIME, ROWS, WIDTH = ["", "a", "b"], 64, 2, 3
@@ -36,7 +35,7 @@ def batch():
     for length in [1, 2, 3, 4, *[5] * 22]:
         blank, heads = ["x"] * length, random_projective_tree(rng, length)
         trees.append(Sentence("", blank, blank, blank, blank, heads, rng.choices("ab", k=length)))
-    config = Config(epochs=1)
+    config = plain_config(epochs=1)
     vocabulary = build_vocabulary(config, trees)
     batches = Batches(make_examples(trees, None, vocabulary), config, shards=1)
     (layout,) = batches.plan(0)

@@ -1,6 +1,7 @@
 """Training data on disk, and updates to only the embeddings that a batch uses."""
 
 import errno
+import io
 import tempfile
 from itertools import islice
 
@@ -9,7 +10,6 @@ import numpy as np
 import pytest
 
 from swiftjax import SwiftjaxError
-from swiftjax.config import Config
 from swiftjax.features.vectors import Vectors
 from swiftjax.features.vocabulary import featurizer
 from swiftjax.formats.treebank import read_trees
@@ -22,12 +22,12 @@ from swiftjax.training.initial_model import new_model
 from swiftjax.training.learner import Learner
 from swiftjax.training.numbers import Numbers
 from swiftjax.training.row_updates import RowUpdates
-from tests.helpers import SAMPLE, network_of
+from tests.helpers import SAMPLE, network_of, plain_config
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 TREES = list(islice(read_trees(SAMPLE), 30))
 SIZES = {"embedding_size": 4, "hidden_size": 4, "dense_size": 4, "parser_layers": 1, "epochs": 1}
-CONFIG = Config(architecture="cnn", batch_size=64, sparse_updates=True, **SIZES)
+CONFIG = plain_config(architecture="cnn", batch_size=64, sparse_updates=True, **SIZES)
 
 
 def prepared(config=CONFIG, shards=1):
@@ -51,7 +51,7 @@ def test_batches_do_not_depend_on_where_chunks_end(whole, monkeypatch):
 
 
 def test_a_full_disk_is_named(monkeypatch):
-    class Full:
+    class Full(io.BytesIO):
         def close(self): ...
         def write(self, _):
             raise OSError(errno.ENOSPC, "No space left on device")

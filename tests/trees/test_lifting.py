@@ -4,19 +4,18 @@ from itertools import product
 
 import numpy as np
 
-from swiftjax.config import Config
 from swiftjax.features.vocabulary import build_vocabulary
 from swiftjax.formats.treebank import read_trees
 from swiftjax.trees.lifting import Lowering, lift, non_projective
 from swiftjax.trees.sentence import plain
-from tests.helpers import DATA, is_projective, is_tree
+from tests.helpers import DATA, is_projective, is_tree, plain_config
 
 (CROSSING,) = read_trees(DATA / "gold-crossing.conllu")
 TREES = [heads for heads in product(range(6), repeat=5) if is_tree(heads)]
 
 
 def lowered(trees):
-    labels = build_vocabulary(Config(), trees).labels
+    labels = build_vocabulary(plain_config(), trees).labels
     heads = np.array([head for tree in trees for head in tree.heads])
     numbers = np.array([labels.index(label) for tree in trees for label in tree.deprels])
     lengths = np.array([len(tree) for tree in trees])

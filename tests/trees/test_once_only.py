@@ -9,14 +9,13 @@ import numpy as np
 import pytest
 
 from swiftjax import Parser
-from swiftjax.config import Config
 from swiftjax.decoding.once_only import OnceOnly
 from swiftjax.features.vocabulary import build_vocabulary
 from swiftjax.formats.treebank import read_trees
 from swiftjax.storage.vocabulary import Vocabulary
 from swiftjax.trees.lifting import Lowering
 from swiftjax.trees.sentence import Sentence
-from tests.helpers import as_conllu, has_repeats, random_model
+from tests.helpers import as_conllu, has_repeats, plain_config, random_model
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 LABELS = ["nsubj", "csubj:pass", "obj", "nsubj:outer"]
@@ -35,7 +34,7 @@ def star(*labels):
 
 def learnt(trees, earlier=()):
     known = Vocabulary({}, None, {}, [], [], [], None, list(earlier))
-    return build_vocabulary(Config(once_only=True), trees, earlier=known).once_only
+    return build_vocabulary(plain_config(once_only=True), trees, earlier=known).once_only
 
 
 def test_the_treebank_decides_which_relations_are_once_only():

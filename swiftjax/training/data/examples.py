@@ -65,24 +65,22 @@ def in_chunks(trees: Iterable[Sentence]) -> Iterator[list[Sentence]]:
 
 
 def make_examples(
-    trees: Iterable[Sentence],
-    paths: RowSpool[Candidates] | None,
-    vocabulary: Vocabulary,
-    verbatim: bool = False,
+    trees: Iterable[Sentence], paths: RowSpool[Candidates] | None, vocabulary: Vocabulary
 ) -> Examples:
-    lookup, examples = featurizer(vocabulary), Examples(RowSpool(), RowSpool(), paths)
+    lookup = featurizer(vocabulary)
+    examples = Examples(RowSpool(), RowSpool(), paths)
     given_columns = [name for name in vocabulary.features if name in GIVEN_COLUMNS]
     for chunk in in_chunks(trees):
         lengths = np.array([len(tree) for tree in chunk])
         forms = Spans.of(_column(chunk, "forms"))
         given = given_by(chunk, given_columns)
-        slots = lookup.slots(
-            forms if verbatim else clean_words(forms, vocabulary.normal_form), lengths, given
-        )
+        slots = lookup.slots(clean_words(forms, vocabulary.normal_form), lengths, given)
+        labels = numbered(_column(chunk, "deprels"), vocabulary.labels)
+        labels[labels == len(vocabulary.labels)] = 0  # One that the model lacks counts as unknown.
         words = GoldWords(
             {name: numbered(_column(chunk, name), tags) for name, tags in vocabulary.tags.items()},
             np.array(_column(chunk, "heads"), np.int32),
-            numbered(_column(chunk, "deprels"), vocabulary.labels),
+            labels,
             np.repeat(lengths, lengths).astype(np.int32),
             np.repeat(slots.widths, lengths).astype(np.int32),
         )

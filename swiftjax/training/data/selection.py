@@ -1,20 +1,13 @@
-"""Read a run's trees, hold some out, and set aside those that it cannot use."""
+"""Choose the training trees that a transition system can learn from."""
 
-import hashlib
 import logging
-import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, compress
-from pathlib import Path
+from itertools import chain
 from typing import Any
-
-import numpy as np
-from jaxtyping import Int
 
 from swiftjax.config import Config
 from swiftjax.errors import InputError, SwiftjaxError
-from swiftjax.formats.treebank import read_trees
 from swiftjax.storage.vocabulary import NO_LABEL
 from swiftjax.systems.base import ROOT, System
 from swiftjax.systems.derivation import derivable, derive
@@ -26,69 +19,7 @@ from swiftjax.trees.lifting import lift, lifted, non_projective, without_rare_ma
 from swiftjax.trees.partial import without_crossings
 from swiftjax.trees.sentence import MAX_WORDS, Sentence
 
-_HELD_OUT_SHARE, _MAX_HELD_OUT = 0.1, 2000
-
 log = logging.getLogger(__name__)
-
-
-def read_splits(
-    train_files: Sequence[Path], dev_file: Path | None, verbatim: bool = False
-) -> tuple[Callable[[], Iterator[Sentence]], list[Sentence]]:
-    """The training trees are read afresh at each call, as they are asked for."""
-
-    def train() -> Iterator[Sentence]:
-        return chain.from_iterable(map(_trees_with_words, train_files))
-
-    if next(train(), None) is None:
-        raise SwiftjaxError(f"{train_files[0]}: there are no trees to train on")
-    if dev_file is not None:
-        if not (dev := list(_trees_with_words(dev_file, MAX_WORDS))):
-            raise SwiftjaxError(f"{dev_file}: there are no trees to score")
-        return train, dev
-    # Only distinct files are split, so that no copy of a held-out tree is trained on.
-    names, files = [], {}
-    for number, path in enumerate(train_files):
-        digest, tree_lengths = _survey(path)
-        names.append(number if verbatim else digest)
-        files[names[-1]] = path, tree_lengths
-    paths, by_file = zip(*files.values(), strict=True)
-    lengths = np.concatenate(by_file)
-    # The choice ignores the run's seed, so that all runs on a treebank are scored alike.
-    order = np.random.default_rng(0).permutation(total := len(lengths))
-    count = min(max(1, round(_HELD_OUT_SHARE * total)), _MAX_HELD_OUT, total - 1)
-    is_held = np.zeros(total, bool)
-    is_held[order[:count]] = lengths[order[:count]] <= MAX_WORDS
-    if not is_held.any():
-        log.info(
-            "No dev set, and too few trees to hold any out: the scores below are on the training trees."
-        )
-        return train, [tree for tree in train() if len(tree) <= MAX_WORDS]
-    log.info(f"No dev set: holding out {is_held.sum():,} of the {total:,} training trees.")
-    marks = dict(zip(files, np.split(is_held, np.cumsum([*map(len, by_file)])[:-1]), strict=True))
-    held = compress(chain.from_iterable(map(_trees_with_words, paths)), is_held)
-    is_kept = ~np.concatenate([marks[name] for name in names])
-    return lambda: compress(train(), is_kept), list(held)
-
-
-def _survey(path: Path) -> tuple[bytes, Int[np.ndarray, " trees"]]:
-    """Return a digest of a file's words, which a compressed copy shares, and its trees' lengths."""
-    digest, lengths = hashlib.sha256(), []
-    for tree in _trees_with_words(path):
-        digest.update("\t".join([*tree.forms, "\n"]).encode())
-        lengths.append(len(tree))
-    return digest.digest(), np.array(lengths, np.int32)
-
-
-def _trees_with_words(path: Path, max_words: int | None = None) -> Iterator[Sentence]:
-    has_trees = has_words = False
-    for tree in read_trees(path, max_words, partial=True):
-        has_trees, has_words = True, has_words or any(form != "_" for form in tree.forms)
-        yield tree
-    if has_trees and not has_words:
-        raise SwiftjaxError(
-            f"{path}: every FORM is _, as in a treebank that is shipped without its text; "
-            "its README should say how to add the words"
-        )
 
 
 def require_columns(config: Config, trees: Callable[[], Iterable[Sentence]]) -> None:
@@ -103,40 +34,35 @@ def require_columns(config: Config, trees: Callable[[], Iterable[Sentence]]) -> 
 
 
 def usable_trees(
-    config: Config, trees: Iterable[Sentence], verbatim: bool = False
+    config: Config, trees: Iterable[Sentence]
 ) -> tuple[TreeSpool, RowSpool[Candidates] | None]:
-    """Keep the trees that the system can derive, once lifted, and say what was left out.
+    """Return the trees that the system can derive, once lifted, and the oracle's paths to them.
 
-    There are paths only if they are known beforehand, and do not depend on the model.
+    The paths are None if they depend on the model. What was left out is logged.
     """
     system = checked(config)
     is_static = config.share_of_local_loss and not (config.explore or system.has_set_oracle)
-    usable = TreeSpool("lemma" in config.given_columns)
+    usable = TreeSpool(keeps_lemmas="lemma" in config.given_columns)
     paths = RowSpool[Candidates]() if is_static else None
     left_out: Counter[str] = Counter()
     labels: Counter[str] = Counter()
-    source, lifts, longest, partial = "", 0, 0, 0
+    source = ""
+    lifts = longest = partial = 0
     for chunk in in_chunks(trees):
-        source, as_given = source or chunk[0].source, list(_well_formed(chunk, left_out))
-        is_whole = [FREE not in tree.heads for tree in as_given]
-        candidates = [
-            (lifted(tree) if _lifts(config) else tree) if whole else _partial(config, system, tree)
-            for tree, whole in zip(as_given, is_whole, strict=True)
-        ]
-        lifts += sum(compress(map(operator.is_not, as_given, candidates), is_whole))
-        partial += is_whole.count(False)
-        labels.update(chain.from_iterable(tree.deprels for tree in candidates))
-        heads = [tree.heads for tree in compress(candidates, is_whole)]
-        found = iter((derivable if paths is None else derive)(system, heads))
-        derivations: list[Any] = [next(found) if whole else None for whole in is_whole]
-        is_usable = [bool(a) or not b for a, b in zip(derivations, is_whole, strict=True)]
-        if paths is not None:
-            add_paths(paths, [*compress(derivations, is_usable)])
-        usable.extend(kept := list(compress(candidates, is_usable)))
+        source = source or chunk[0].source
+        prepared = []
+        for tree in _well_formed(chunk, left_out):
+            if FREE in tree.heads:
+                partial += 1
+                prepared.append(_partial(config, system, tree))
+                continue
+            prepared.append(lifted(tree) if _lifts(config) else tree)
+            if prepared[-1] is not tree:
+                lifts += 1
+        labels.update(chain.from_iterable(tree.deprels for tree in prepared))
+        kept = _derivable(system, prepared, paths, left_out)
+        usable.extend(kept)
         longest = max([longest, *map(len, kept)])
-        for tree in compress(candidates, map(operator.not_, is_usable)):
-            crosses = system.is_projective and non_projective(tree.heads)
-            left_out["with crossing arcs " * bool(crosses) + "that the oracle cannot derive"] += 1
     usable.renamed_labels = without_rare_marks(labels)
 
     if lifts:
@@ -150,7 +76,35 @@ def usable_trees(
     return usable, paths if partial < len(usable) else None
 
 
+def _derivable(
+    system: System[Any],
+    trees: Sequence[Sentence],
+    paths: RowSpool[Candidates] | None,
+    left_out: Counter[str],
+) -> list[Sentence]:
+    """Return the trees that are partial or that the oracle can derive, and add to their `paths`."""
+    whole = [tree.heads for tree in trees if FREE not in tree.heads]
+    found: Iterator[Any] = iter(
+        derivable(system, whole) if paths is None else derive(system, whole)
+    )
+    kept, derivations = [], []
+    for tree in trees:
+        is_partial = FREE in tree.heads
+        derivation = None if is_partial else next(found)
+        if is_partial or derivation:
+            kept.append(tree)
+            derivations.append(derivation)
+        elif system.is_projective and non_projective(tree.heads):
+            left_out["with crossing arcs that the oracle cannot derive"] += 1
+        else:
+            left_out["that the oracle cannot derive"] += 1
+    if paths is not None:
+        add_paths(paths, derivations)
+    return kept
+
+
 def _partial(config: Config, system: System[Any], tree: Sentence) -> Sentence:
+    """Return a tree with blank heads as it is to be learnt, or refuse it."""
     if system.can_keep_arcs and config.objective == "local":
         return without_crossings(tree)
     cause = f"{config.system} learns only from whole trees; asw, aeS, aeR and ah take blank heads"
@@ -160,6 +114,7 @@ def _partial(config: Config, system: System[Any], tree: Sentence) -> Sentence:
 
 
 def _well_formed(trees: Iterable[Sentence], left_out: Counter[str]) -> Iterator[Sentence]:
+    """Yield the trees that have one root and are not too long, and count the others."""
     for tree in trees:
         if NO_LABEL in tree.deprels:
             line = tree.lines[tree.deprels.index(NO_LABEL)]
@@ -173,7 +128,7 @@ def _well_formed(trees: Iterable[Sentence], left_out: Counter[str]) -> Iterator[
 
 
 def as_learnt(config: Config, trees: Sequence[Sentence]) -> list[Sentence]:
-    """Return the trees that the system is to build, which are lifted ones if it is so set."""
+    """Return trees as the system is to build them: lifted, if the settings say so."""
     return lift(trees) if _lifts(config) else list(trees)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 
 from swiftjax.errors import SwiftjaxError
+from swiftjax.model.registry import code_record
 from swiftjax.storage.checkpoints import Position
 from swiftjax.storage.models import (
     DESCRIPTION,
@@ -35,7 +36,8 @@ class BestModel:
         if self._kept and _rank(epoch["las"], epoch["epoch"]) < self._kept:
             return False
         dev = {"words": epoch["dev_words"]} | {name: epoch[name] for name in ("uas", "las", "upos")}
-        self._save(replace(model, measures={"epoch": epoch["epoch"], "dev": dev}))
+        measures = {"epoch": epoch["epoch"], "dev": dev} | code_record(model.config)
+        self._save(replace(model, measures=measures))
         return True
 
     def resume(self, checkpointed: Model, position: Position) -> None:

@@ -3,50 +3,53 @@
 import logging
 import os
 import re
-from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from swiftjax.config import NETWORK_SETTINGS, PRESETS, SYSTEM_SETTINGS, Config, flag
+from swiftjax.config import (
+    FINE_TUNING,
+    NETWORK_SETTINGS,
+    SYSTEM_SETTINGS,
+    Config,
+    Presets,
+    current_presets,
+    flag,
+)
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.registry import FEATURES
 from swiftjax.model.registry import ENCODERS, SCORERS, check_needs, code_checksums, has_own_features
 from swiftjax.storage.models import load_model
-from swiftjax.storage.runs import INIT, RECORD, Data, Run, Unset, check_unused
+from swiftjax.storage.runs import RECORD, Data, Run, check_unused
 from swiftjax.systems.registry import SYSTEMS, configured, settings_of
 
 SAMPLE = Path(__file__).parents[2] / "data" / "sample.conllu"
+"""The trees that a run learns from if it is given none."""
 _RUNS = Path("runs")
 # A full batch is half of the sample, which would leave too few steps to learn in.
-_FOR_THE_SAMPLE: dict[str, Any] = {"batch_size": 256, "epochs": 30}
+_SAMPLE_BATCH_WORDS = 256
+_SAMPLE_EPOCHS = 30
 _BY_EPOCHS_ALONE = {"epoch_updates": 0, "patience": 0}
-_FOR_FINE_TUNING: dict[str, Any] = {
-    **_BY_EPOCHS_ALONE,
-    # The model keeps the one that it has, which a little new data could not replace.
-    "splitter": False,
-    "lemmas": True,
-    "epochs": 5,
-    "learning_rate": 1e-3,
-    "schedule": "linear",
-    "seed": 0,
-    "explore": False,
-}
+"""With these, a run makes exactly one pass over the trees for each of its epochs."""
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Request:
-    """Only what was given. A new run fills the rest from the preset, and a resumed one from its record."""
+    """The data and the settings that a user gave.
+
+    A new run takes the other settings from a preset, and a resumed one from its record.
+    """
 
     data: Data
     settings: dict[str, Any]
     preset: str | None = None
     devices: int | None = None
-    unset: Unset = field(default_factory=dict)
+    presets: Presets = field(default_factory=current_presets)
 
     def find_run(self, out: Path | None, resume: bool) -> Run:
+        """Return a new run or, to `resume`, the one in `out` or the latest that fits the request."""
         if not resume:
             return self._new(out)
         if out is None:
@@ -69,11 +72,14 @@ class Request:
         return run
 
     def _is_whole_command(self, run: Run) -> bool:
-        """With no --out, flags that name data are the whole command again, defaults and all."""
+        """Tell whether a run could have been begun by this request.
+
+        With no --out, flags that name data are the whole command again, defaults and all.
+        """
         # An upgraded model no longer says which settings it lent.
         if not self.data.train or (self.data.init and run.has_outlived_init):
             return True
-        asked = replace(self, unset=run.unset).config()
+        asked = replace(self, presets=run.presets).config()
         return run.config == asked and bool(run.data.init) == bool(self.data.init)
 
     def _given(self) -> dict[str, Any]:
@@ -81,7 +87,8 @@ class Request:
         given = dict(self.settings)
         given |= {name: tuple(value) for name, value in given.items() if isinstance(value, list)}
         for name, registry in (("architecture", ENCODERS), ("scorer", SCORERS)):
-            given |= {name: registry.checked(given[name])} if name in given else {}
+            if name in given:
+                given[name] = registry.checked(given[name])
         if "features" in given:
             given["features"] = tuple(map(FEATURES.checked, given["features"]))
         if "system" in given and not given.get("moves"):
@@ -92,6 +99,7 @@ class Request:
         return given
 
     def config(self) -> Config:
+        """Return the settings of a new run, or refuse those that do not go together."""
         given = self._given()
         if self.data.init:
             config = self._continued(load_model(self.data.init).config, given)
@@ -118,14 +126,24 @@ class Request:
         return replace(config, pseudo_projective=False)
 
     def _preset(self, on_sample: bool) -> dict[str, Any]:
-        implied = "accurate" if self.settings.get("encoder") else "fast"
-        name = self.preset or ("adapters" if self.settings.get("adapter_rank") else implied)
-        preset = _without(PRESETS[name], self.unset.get(name, ()))
-        is_bare = on_sample and "batch_unit" not in preset | self.settings
-        counted = _BY_EPOCHS_ALONE if is_bare or "epochs" in self.settings else {}
-        return (_FOR_THE_SAMPLE if is_bare else {}) | preset | counted
+        """Return a value for every setting, from the preset that was named or is implied."""
+        if self.preset:
+            name = self.preset
+        elif self.settings.get("adapter_rank"):
+            name = "adapters"
+        else:
+            name = "accurate" if self.settings.get("encoder") else "fast"
+        preset = dict(self.presets[name])
+        if on_sample and preset["batch_unit"] == "words" and "batch_unit" not in self.settings:
+            preset |= {"batch_size": _SAMPLE_BATCH_WORDS, **_BY_EPOCHS_ALONE}
+            if name == "fast":
+                preset["epochs"] = _SAMPLE_EPOCHS
+        if "epochs" in self.settings:
+            preset |= _BY_EPOCHS_ALONE
+        return preset
 
     def _continued(self, old: Config, given: dict[str, Any]) -> Config:
+        """Return the settings for training on from a model that has the `old` ones."""
         check_needs(old, self.data.init)
         if self.preset or self.data.vectors:
             raise SwiftjaxError("--init takes the place of --preset and --vectors")
@@ -137,29 +155,32 @@ class Request:
                 raise SwiftjaxError(
                     f"{self.data.init}: it has {fixed}, and --init cannot change that"
                 )
-        later: dict[str, Any] = dict.fromkeys(self.unset.get(INIT, ()), False)
-        return replace(old, **_FOR_FINE_TUNING | later | given)
+        defaults = dict(self.presets[FINE_TUNING])
+        if "epochs" in given or not self.data.train:
+            defaults |= _BY_EPOCHS_ALONE
+        return replace(old, **defaults | given)
 
     def _new(self, folder: Path | None) -> Run:
         config = self.config()
         folder = folder or _RUNS / f"{config.system}-{max(_numbered(config.system), default=0) + 1}"
         check_unused(folder)
         data = replace(self.data, train=self.data.train or [SAMPLE])
-        return Run(folder, config, data, data.checksums() | code_checksums(config), self.devices)
+        checksums = data.checksums() | code_checksums(config)
+        return Run(folder, config, data, checksums, self.devices, presets=self.presets)
 
     def _conflict(self, run: Run) -> str | None:
-        """Say how a run differs from what was given, if it does."""
+        """Return how a run differs from the request, or None if it does not."""
         asked = self._given()
         if self.preset:
             on_sample = not self.data.train and run.data.train == [SAMPLE]
-            preset = vars(Config()) | replace(self, unset=run.unset)._preset(on_sample)
+            preset = replace(self, presets=run.presets)._preset(on_sample)
             if run.config.given_columns:
                 preset |= {"splitter": False, "lemmas": run.config.lemmas}
             if not (SYSTEMS.find(run.config.system) or run.config.moves):
                 return f"has {_shown('system', run.config.system)}"
             if not configured(run.config).is_projective:
                 preset["pseudo_projective"] = False
-            asked = _without(preset, SYSTEM_SETTINGS) | asked
+            asked = {name: preset[name] for name in preset.keys() - SYSTEM_SETTINGS} | asked
         for name, value in vars(run.config).items():
             if asked.get(name, value) != value:
                 return f"has {_shown(name, value)}"
@@ -170,20 +191,20 @@ class Request:
         return None
 
     def _resumed(self, run: Run) -> Run:
+        """Return a run with the paths and the number of devices that the request gives."""
         data = replace(run.data, **{role: path for role, path in vars(self.data).items() if path})
         return replace(run, data=data, devices=self.devices or run.devices)
 
 
 def _noting_edits(run: Run) -> Run:
-    """To refuse would cost the run, though the edit may be to something else in the file."""
+    """Return the run, with a warning if the user's code has changed since it began.
+
+    To refuse would cost the run, though the edit may be to something else in the file.
+    """
     now = code_checksums(run.config)
     if any(run.checksums.get(role, digests) != digests for role, digests in now.items()):
         log.warning(f"{run.folder}: its --code has changed since the run began.")
     return run
-
-
-def _without(settings: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if name not in names}
 
 
 def _shown(name: str, value: Any) -> str:
@@ -191,5 +212,6 @@ def _shown(name: str, value: Any) -> str:
 
 
 def _numbered(system: str) -> list[int]:
+    """Return the numbers N of the folders runs/SYSTEM-N."""
     names = (re.fullmatch(rf"{re.escape(system)}-(\d+)", path.name) for path in _RUNS.glob("*"))
     return [int(name[1]) for name in names if name]
