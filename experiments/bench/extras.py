@@ -14,7 +14,8 @@ from swiftjax.support.files import write_json
 from swiftjax.support.machine import allowed_cores, keep_to_cores
 
 ROOT = Path(__file__).parents[2]
-_COPIES_OF_DOCS, _PARAGRAPHS_A_DOCUMENT = 8, 20
+_COPIES_OF_DOCS = 8
+_PARAGRAPHS_PER_DOCUMENT = 20
 
 
 def main() -> None:
@@ -23,7 +24,8 @@ def main() -> None:
     arguments = parser.parse_args()
     keep_to_cores(allowed_cores()[:1])
     (train, *_), _ = find_splits(arguments.treebank)
-    some, size = paragraphs(train), _PARAGRAPHS_A_DOCUMENT
+    some = paragraphs(train)
+    size = _PARAGRAPHS_PER_DOCUMENT
     prose = ["\n\n".join(some[start : start + size]) for start in range(0, len(some), size)]
     docs = [path.read_text("utf-8") for path in sorted(ROOT.glob("docs/*.md"))] * _COPIES_OF_DOCS
     jobs: dict[str, tuple[Sequence[str], dict[str, Any]]] = {
@@ -41,9 +43,12 @@ def main() -> None:
             for name, (texts, options) in jobs.items():
                 started = time.perf_counter()
                 ours.table(texts, **options)
-                own[name] += [round(time.perf_counter() - started, 4)] * (number > 0)
-        for name in (name for name in jobs if "," in name):
-            print(f"{name}, precision {precision}: {ratio(own, name, name.partition(',')[0])}")
+                if number > 0:  # The first round compiles.
+                    own[name].append(round(time.perf_counter() - started, 4))
+        for name in jobs:
+            baseline, _, option = name.partition(",")
+            if option:
+                print(f"{name}, precision {precision}: {ratio(own, name, baseline)}")
     write_json(arguments.out / "extras.json", {"machine": machine(others=()), "seconds": seconds})
 
 

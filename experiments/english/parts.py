@@ -21,19 +21,25 @@ _CLITICS = {"has": "'s", "is": "'s", "had": "'d", "would": "'d"}
 
 
 def english_lemmas(model: Model, train: Path, words: Path) -> Parts:
+    """Return the lemmatizer's arrays, learnt from a treebank and from WordNet's folder `words`."""
     trees = list(read_trees(train))
     tags = {tags for tree in trees for tags in zip(tree.upos, tree.xpos, tree.feats, strict=True)}
     dictionary = wordnet.dictionary(words, model.vocabulary, sorted(tags))
     parts = learn_lemmas(lambda: trees, replace(model, parts={}), dictionary)
     # EWT has only 26 clitics that stand for `has` or `had`, so the full forms show their contexts too.
-    contracted = (replace(tree, forms=[_CLITICS.get(a, a) for a in tree.forms]) for tree in trees)
+    contracted = (
+        replace(tree, forms=[_CLITICS.get(form, form) for form in tree.forms]) for tree in trees
+    )
     return parts | {
         "auxiliaries": learn_auxiliaries(contracted, model.vocabulary, parts["auxiliaries"])
     }
 
 
 def with_clitics_only(parts: Parts) -> Parts:
-    """EWT's other edits come from missing spaces, and would cut `Madonna` as they cut `gonna`."""
+    """Drop the rules for multiword tokens that do not split off a clitic, such as `'s` or `n't`.
+
+    EWT's other rules come from missing spaces, and would cut `Madonna` as they cut `gonna`.
+    """
     rules = np.reshape(unpack(parts["expansions"]["rules"]).strings(), (-1, 4)).tolist()
     kept = [affix for rule in rules if rule[1].startswith(("'", "n't", "nt")) for affix in rule]
     return parts | {"expansions": parts["expansions"] | {"rules": pack(kept)}}

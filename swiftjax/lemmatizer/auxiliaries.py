@@ -1,6 +1,6 @@
 """The lemmas of auxiliaries. The tree decides some: `'s` is `have` in `he's written it`.
 
-They are also a closed class, so `woud` is `would`.
+They are also a closed class, so a misspelt one takes the lemma of the nearest: `woud` is `would`.
 """
 
 from collections import Counter, defaultdict
@@ -17,20 +17,28 @@ from swiftjax.features.lookup import lower_codes
 from swiftjax.features.vocabulary import as_looked_up, numbered
 from swiftjax.formats.cleaning import clean_strings, clean_words
 from swiftjax.lemmatizer.evidence import lemmas_to_learn
-from swiftjax.lemmatizer.keys import MIX, SALTS, find, pack, unpack
-from swiftjax.lemmatizer.lexicon import Entries, Lexicon, saved_lexicon
+from swiftjax.lemmatizer.keys import MIX, SALTS, Entries, Lexicon, find, pack, saved_lexicon, unpack
 from swiftjax.storage.vocabulary import Vocabulary
 from swiftjax.support.spans import Spans, offsets
 from swiftjax.support.typography import typewritten
 from swiftjax.trees.sentence import Sentence, base_label, plain
 
 _MOST_TREES = 50_000
-_LEAST_COUNT, _RAREST_LEMMA, _MAJORITY = 2, 0.02, 2 / 3
-_MOST_NEW_LEMMAS, _LEAST_LIKENESS = 0.001, 0.8
-"""A treebank has shown the whole class if hardly any of its auxiliaries has a lemma of its own."""
+_LEAST_COUNT = 2
+"""How often a lemma must be seen, with a form or in a context, to count."""
+_RAREST_LEMMA = 0.02
+"""A form is ambiguous if two lemmas each have this share of its uses."""
+_MAJORITY = 2 / 3
+"""The share of a context's uses that a lemma needs for the context to decide it."""
+_MOST_NEW_LEMMAS = 0.001
+"""A treebank has shown the whole class if at most this share of its auxiliaries have a unique lemma."""
+_LEAST_SIMILARITY = 0.8
+"""How like a known form a misspelling must be, by `difflib`'s ratio."""
 
 
 class ParsedWords(NamedTuple):
+    """The words of many sentences, end to end. Tags and labels are numbered as in the vocabulary."""
+
     forms: Spans
     tags: Mapping[str, Int[np.ndarray, " words"]]
     heads: Int[np.ndarray, " words"]
@@ -39,11 +47,15 @@ class ParsedWords(NamedTuple):
 
 
 class Auxiliaries:
+    """Corrects the lemmas of auxiliaries and copulas, by the arrays from `learn_auxiliaries`."""
+
     def __init__(self, saved: Mapping[str, np.ndarray], vocabulary: Vocabulary) -> None:
-        self._lexicon, self._label_keys = Lexicon(saved), _label_keys(vocabulary.labels)
-        self._upos, self._spellings = numbered(["AUX"], vocabulary.tags["upos"]), _spellings(saved)
+        self._lexicon = Lexicon(saved)
+        self._label_keys = _label_keys(vocabulary.labels)
+        self._upos = numbered(["AUX"], vocabulary.tags["upos"])
+        self._spellings = _spellings(saved)
         self._known = np.unique(Spans.of([*self._spellings.values()]).keys())
-        self._nearest = lru_cache(2**12)(self._likest)
+        self._nearest = lru_cache(2**12)(self._lemma_of_nearest_form)
 
     def __call__(self, words: ParsedWords, lemmas: Spans) -> Spans:
         places, _, keys = _contexts(words, self._label_keys)
@@ -52,25 +64,29 @@ class Auxiliaries:
         if not self._spellings:
             return lemmas
         places = (words.tags["upos"] == self._upos).nonzero()[0]
-        strange = places[~find(self._known, lemmas.take(places).packed().keys())[1]]
-        if not len(strange):
+        unknown = places[~find(self._known, lemmas.take(places).packed().keys())[1]]
+        if not len(unknown):
             return lemmas
-        forms, guesses = (side.take(strange).packed() for side in (words.forms, lemmas))
-        pairs = zip(typewritten(forms).strings(), guesses.strings(), strict=True)
-        return lemmas.replaced(strange, Spans.of([self._nearest(a) or b for a, b in pairs]))
+        forms = typewritten(words.forms.take(unknown).packed()).strings()
+        guesses = lemmas.take(unknown).packed().strings()
+        corrected = [
+            self._nearest(form) or guess for form, guess in zip(forms, guesses, strict=True)
+        ]
+        return lemmas.replaced(unknown, Spans.of(corrected))
 
-    def _likest(self, form: str) -> str | None:
-        alike = get_close_matches(form.lower(), self._spellings, 1, _LEAST_LIKENESS)
+    def _lemma_of_nearest_form(self, form: str) -> str | None:
+        alike = get_close_matches(form.lower(), self._spellings, 1, _LEAST_SIMILARITY)
         return self._spellings[alike[0]] if alike else None
 
 
 def _spellings(saved: Mapping[str, np.ndarray]) -> dict[str, str]:
+    """Return the lemma of each known form. There are none unless the class is closed."""
     strings = unpack(saved["spellings"]).strings()
     return dict(zip(strings[::2], strings[1::2], strict=True))
 
 
 def _label_keys(labels: Sequence[str]) -> UInt64[np.ndarray, " labels"]:
-    """It is 0 for any that is not an auxiliary's."""
+    """Return a key for each `aux` or `cop` label, and 0 for any other."""
     names = [*map(plain, labels)]
     is_wanted = np.array([base_label(name) in ("aux", "cop") for name in names])
     return Spans.of(names).keys() * is_wanted
@@ -79,13 +95,15 @@ def _label_keys(labels: Sequence[str]) -> UInt64[np.ndarray, " labels"]:
 def _contexts(
     words: ParsedWords, label_keys: UInt64[np.ndarray, " labels"]
 ) -> tuple[Int[np.ndarray, " n"], UInt64[np.ndarray, " n"], UInt64[np.ndarray, "3 n"]]:
-    """Return the auxiliaries, their forms' keys, and those with their partners' endings, tags and forms.
+    """Return the auxiliaries' indices, the keys of their forms, and three keys of their contexts.
 
+    A context is the form and label, with the partner's last two letters, its tag or its whole form.
     A partner is the next auxiliary of the same head, or else that head.
     """
     # A label that was given, and not predicted, is -1.
     labels = np.append(label_keys, np.uint64(0))[words.labels]
-    places, firsts = labels.nonzero()[0], offsets(words.lengths)
+    places = labels.nonzero()[0]
+    firsts = offsets(words.lengths)
     partners = firsts[firsts.searchsorted(places, "right") - 1] + words.heads[places].clip(1) - 1
     partners[:-1] = np.where(partners[1:] == partners[:-1], places[1:], partners[:-1])
     both = typewritten(words.forms.take(np.concatenate([places, partners])).packed())
@@ -93,12 +111,14 @@ def _contexts(
     keys = Spans(lower_codes(both.codes), starts, np.array([both.ends] * 2)).keys()
     own, other, _, ending = keys.reshape(4, -1)
     tags = [*words.tags.values()][-1][partners].astype(np.uint64) * SALTS[2]
-    return places, own, (own * MIX + labels[places]) * MIX + np.array([ending * MIX, tags, other])
+    with_label = (own * MIX + labels[places]) * MIX
+    return places, own, with_label + np.array([ending * MIX, tags, other])
 
 
 def learn_auxiliaries(
     trees: Iterable[Sentence], vocabulary: Vocabulary, earlier: Mapping[str, np.ndarray] | None
 ) -> dict[str, np.ndarray]:
+    """Return the arrays for `Auxiliaries`, which add to any `earlier` ones."""
     some = list(islice(trees, _MOST_TREES))
     words = Counter(
         (form, lemma)
@@ -106,23 +126,27 @@ def learn_auxiliaries(
         for form, lemma, upos in zip(tree.forms, tree.lemmas, tree.upos, strict=True)
         if upos == "AUX" and "_" not in (form, lemma)
     )
+    # A form's commonest lemma comes last, and so stays in the dictionary.
     rising = [pair for pair, _ in reversed(words.most_common())]
-    forms, lemmas = (
-        as_looked_up([a.lower() for a, _ in rising]),
-        clean_strings([b for _, b in rising]),
-    )
-    spellings, contexts = dict(zip(forms, lemmas, strict=True)), _deciding(some, vocabulary)
+    forms = as_looked_up([form.lower() for form, _ in rising])
+    lemmas = clean_strings([lemma for _, lemma in rising])
+    spellings = dict(zip(forms, lemmas, strict=True))
+    contexts = _deciding_contexts(some, vocabulary)
     uses = Counter(lemma for _, lemma in words.elements())
-    is_closed = [*uses.values(), 1].count(1) <= _MOST_NEW_LEMMAS * uses.total()
+    # One more is counted, so that a small treebank never seems to have shown them all.
+    seen_once = 1 + list(uses.values()).count(1)
+    is_closed = seen_once <= _MOST_NEW_LEMMAS * uses.total()
     if earlier:
-        contexts, known = Lexicon(earlier).entries() | contexts, _spellings(earlier)
-        spellings, is_closed = known | spellings, is_closed or bool(known)
+        contexts = Lexicon(earlier).entries() | contexts
+        known = _spellings(earlier)
+        spellings = known | spellings
+        is_closed = is_closed or bool(known)
     pairs = spellings.items() if is_closed else ()
     return saved_lexicon(contexts) | {"spellings": pack([text for pair in pairs for text in pair])}
 
 
-def _deciding(some: Sequence[Sentence], vocabulary: Vocabulary) -> Entries:
-    """List the contexts that decide, for the forms that have several lemmas."""
+def _deciding_contexts(some: Sequence[Sentence], vocabulary: Vocabulary) -> Entries:
+    """Return the lemma of each context that decides one, for the forms that have several."""
 
     def column(name: str) -> list[str]:
         return [value for tree in some for value in getattr(tree, name)]
@@ -139,16 +163,17 @@ def _deciding(some: Sequence[Sentence], vocabulary: Vocabulary) -> Entries:
     lemmas = np.array([lemma for tree in some for lemma in lemmas_to_learn(tree)], object)[places]
     of_forms = _votes(forms, lemmas)
     is_ambiguous = np.array([_has_rival(of_forms[form]) for form in forms.tolist()], bool)
-    return {
-        key: lemma
-        for keys in contexts
-        for key, votes in _votes(keys[is_ambiguous], lemmas[is_ambiguous]).items()
-        for lemma, count in votes.items()
-        if count >= max(_LEAST_COUNT, _MAJORITY * votes.total())
-    }
+    entries = {}
+    for keys in contexts:
+        for key, votes in _votes(keys[is_ambiguous], lemmas[is_ambiguous]).items():
+            lemma, count = votes.most_common(1)[0]
+            if count >= max(_LEAST_COUNT, _MAJORITY * votes.total()):
+                entries[key] = lemma
+    return entries
 
 
 def _votes(keys: UInt64[np.ndarray, " n"], lemmas: Iterable[str]) -> dict[int, Counter[str]]:
+    """Count the lemmas that were seen with each key."""
     votes = defaultdict[int, Counter[str]](Counter)
     for key, lemma in zip(keys.tolist(), lemmas, strict=True):
         if lemma not in ("", "_"):
@@ -157,5 +182,6 @@ def _votes(keys: UInt64[np.ndarray, " n"], lemmas: Iterable[str]) -> dict[int, C
 
 
 def _has_rival(votes: Counter[str]) -> bool:
+    """Tell whether more than one of a form's lemmas is common enough to count."""
     least = max(_LEAST_COUNT, _RAREST_LEMMA * votes.total())
-    return sum(count >= least for count in votes.values()) > 1
+    return len([count for count in votes.values() if count >= least]) > 1

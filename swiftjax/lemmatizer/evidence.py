@@ -1,4 +1,4 @@
-"""Which of a treebank's lemmas and expansions their forms account for. No others are learnt.
+"""The filter on training examples: only a target that its form accounts for is learnt.
 
 A treebank may give `Kay` the lemma `KayMann@ENRON`, or `K` the lemma `thousand`. A model that
 learnt those would write its training data into other people's text.
@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections import Counter
 
-from swiftjax.lemmatizer.edit_search import explanations
+from swiftjax.lemmatizer.edits import explanations
 from swiftjax.lemmatizer.model import is_never_added
 from swiftjax.support.typography import APOSTROPHES
 from swiftjax.trees.sentence import Sentence, base_label
@@ -17,12 +17,13 @@ Pair = tuple[str, str]
 """A form and its target."""
 
 _JOINTS = re.compile(r"[ ./:]|(?<=[a-z])[A-Z]")
-"""Where the parts of a name or an address meet."""
+"""Matches where the pieces of a name or an address meet."""
 _SHORT_WORD = 4
+"""In letters. An irregular target may add about this many, as `good` does to `better`."""
 
 
 def misleading_words(tree: Sentence) -> set[int]:
-    """Return the places, from 0, of the words that are marked as typos or as parts of others."""
+    """Return the places, from 0, of the words that are marked as typos or as split (`goeswith`)."""
     arcs = zip(tree.heads, tree.deprels, strict=True)
     places = {head - 1 for head, label in arcs if base_label(label) == "goeswith"}
     for place, (form, feats, misc) in enumerate(
@@ -36,11 +37,18 @@ def misleading_words(tree: Sentence) -> set[int]:
 
 
 def lemmas_to_learn(tree: Sentence) -> list[str]:
-    """A misleading word gets an empty lemma, and an abbreviation is not written out."""
+    """Return a tree's lemmas, with an empty one for a misleading word and no abbreviation written out."""
     misleading = misleading_words(tree)
     words = zip(tree.forms, tree.lemmas, tree.feats, strict=True)
-    lemmas = [a if "Abbr=Yes" in feats and _new_letters(a, b) > 2 else b for a, b, feats in words]
-    return ["" if place in misleading else lemma for place, lemma in enumerate(lemmas)]
+    lemmas = []
+    for place, (form, lemma, feats) in enumerate(words):
+        if place in misleading:
+            lemmas.append("")
+        elif "Abbr=Yes" in feats and _new_letters(form, lemma) > 2:
+            lemmas.append(form)
+        else:
+            lemmas.append(lemma)
+    return lemmas
 
 
 def accounted_for(counts: Counter[Pair]) -> tuple[set[Pair], set[Pair]]:
@@ -62,10 +70,13 @@ def accounted_for(counts: Counter[Pair]) -> tuple[set[Pair], set[Pair]]:
         or any(support[new] >= letters * (5 if pair in clipped else 2) for new in affixes[pair])
     }
     known = {target for _, target in regular}
-    inflections = Counter(b for _, b in {(a.lower(), b) for a, b in added.keys() - clipped})
+    unclipped = {(form.lower(), target) for form, target in added.keys() - clipped}
+    inflections = Counter(target for _, target in unclipped)
 
     def is_irregular(pair: Pair) -> bool:
-        (form, target), letters, recurs = pair, added[pair], counts[pair] > 1
+        form, target = pair
+        letters = added[pair]
+        recurs = counts[pair] > 1
         if "\t" in target:
             return letters <= _SHORT_WORD
         if target[0].isupper() or not _letters(form) or letters >= len(form) + _SHORT_WORD:
@@ -78,22 +89,27 @@ def accounted_for(counts: Counter[Pair]) -> tuple[set[Pair], set[Pair]]:
 
 
 def _letters(word: str) -> str:
+    """Return a word's letters, in lower case and without accents."""
     return "".join(filter(str.isalpha, unicodedata.normalize("NFKD", word.lower())))
 
 
 def _new_letters(form: str, target: str) -> int:
+    """Count the letters of a target that its form does not supply."""
     return (Counter(_letters(target)) - Counter(_letters(form))).total() if form != target else 0
 
 
 def _adds_address(form: str, target: str) -> bool:
-    return sum(map(is_never_added, target)) > sum(map(is_never_added, form)) or (
-        len(_JOINTS.findall(target)) > len(_JOINTS.findall(form)) and _new_letters(form, target) > 0
-    )
+    """Tell whether a target adds digits, an `@`, or another piece of a name or an address."""
+    if sum(map(is_never_added, target)) > sum(map(is_never_added, form)):
+        return True
+    adds_joint = len(_JOINTS.findall(target)) > len(_JOINTS.findall(form))
+    return adds_joint and _new_letters(form, target) > 0
 
 
 def _is_clipped(pair: Pair) -> bool:
     """Tell whether a form is its target less some letters, with no apostrophe in their place."""
-    form, letters = pair[0].lower(), iter(pair[1].lower())
-    return not any(sign in APOSTROPHES for sign in form) and all(
-        c in letters for c in filter(str.isalpha, form)
-    )
+    form, target = pair
+    if any(sign in APOSTROPHES for sign in form):
+        return False
+    remaining = iter(target.lower())  # Each search uses it up, so the letters must come in order.
+    return all(letter in remaining for letter in form.lower() if letter.isalpha())

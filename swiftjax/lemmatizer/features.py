@@ -1,4 +1,4 @@
-"""The features by which edits and casings are ranked, as places in a table of weights.
+"""The features by which edits and casings are ranked, hashed to indices into a table of weights.
 
 Saved weights depend on every detail here, so a change is a change of file format.
 """
@@ -20,12 +20,16 @@ _CASING_KEYS = SALTS[24:28]
 def lemma_facts(
     lemmas: UInt64[np.ndarray, "*casings words"], upos: UInt64[np.ndarray, " words"], cased: bool
 ) -> UInt32[np.ndarray, "2 *casings words"]:
-    """Return short keys for "this is a lemma" and for "this is a lemma with this UPOS"."""
-    lemmas = lemmas + SALTS[int(cased)]
+    """Return 32-bit keys for "this is a lemma" and for "this is a lemma with this UPOS".
+
+    A lemmatizer saves the true ones, and prefers an edit whose result is a lemma that it knows.
+    """
+    lemmas = lemmas + (SALTS[1] if cased else SALTS[0])
     return (np.array([lemmas, lemmas + upos + MIX]) * MIX >> 32).astype(np.uint32)
 
 
-def _places(keys: UInt64[np.ndarray, "features n"], bits: int) -> Int[np.ndarray, "features n"]:
+def _hashed(keys: UInt64[np.ndarray, "features n"], bits: int) -> Int[np.ndarray, "features n"]:
+    """Hash each row of keys, with a salt of its own, to indices of `bits` bits. `keys` is overwritten."""
     keys += SALTS[: len(keys)]
     keys *= MIX
     keys >>= 64 - bits
@@ -35,10 +39,11 @@ def _places(keys: UInt64[np.ndarray, "features n"], bits: int) -> Int[np.ndarray
 def edit_features(
     edits: Edits, words: TaggedForms, found: EditChoices, known: Bool[np.ndarray, "2 candidates"]
 ) -> Int[np.ndarray, "features candidates"]:
-    """`known` says which of each result's `lemma_facts` are true."""
-    rule, added = edits.names.take(found.rules, axis=1)
+    """Return the features of each candidate edit. `known` says which of its `lemma_facts` are true."""
+    rule, added = edits.rule_keys.take(found.rules, axis=1)
     upos, tags = words.tags.take(found.words, axis=1)
-    starts, ends, last = found.starts, found.ends, words.forms.ends[found.words]
+    starts, ends = found.starts, found.ends
+    last = words.forms.ends[found.words]
     # The last one, two and three letters of the stem, the two after it, and its first.
     left, right = np.empty((2, 5, len(ends)), np.intp)
     left[:3], right[:3] = np.maximum(ends - _ONE_TO_THREE, starts), ends
@@ -64,7 +69,7 @@ def edit_features(
         added + end1 * MIX + after,
         tags + (last - ends).view(np.uint64),
     ]
-    return _places(np.array(features), EDIT_BITS)
+    return _hashed(np.array(features), EDIT_BITS)
 
 
 def casing_features(
@@ -72,6 +77,7 @@ def casing_features(
     results: UInt64[np.ndarray, "casings words"],
     known: Bool[np.ndarray, "2 casings words"],
 ) -> Int[np.ndarray, "features casings words"]:
+    """Return the features of each casing of each word's result. `results` holds their keys."""
     upos, tags = words.tags
     # Which casings agree with this one, and with the form's own, tells the shape of both.
     agreeing = ((results[:, None] == results) * _CASING_KEYS).sum(1)
@@ -88,5 +94,5 @@ def casing_features(
         shape_with_upos + length,
         is_lemma + upos,
     ]
-    places = _places(np.array(features).reshape(len(features), -1), CASING_BITS)
+    places = _hashed(np.array(features).reshape(len(features), -1), CASING_BITS)
     return places.reshape(-1, *results.shape)

@@ -1,6 +1,6 @@
-"""Words as the lemmatiser sees them: their letters in each case, their tags, and keys for both.
+"""The 64-bit hash keys of forms and tags, and the lexicon that maps such keys to strings.
 
-Saved lemmatisers hold these keys, so a change to any of them is a change of file format.
+Saved lemmatizers hold these keys, so a change to any of them is a change of file format.
 """
 
 from collections.abc import Mapping
@@ -13,18 +13,22 @@ from jaxtyping import Bool, Int, Integer, UInt8, UInt32, UInt64
 from swiftjax.support.spans import Spans, code_points
 
 MIX = np.uint64(0xD6E8FEB86659FD93)
+"""An odd multiplier that scrambles a key before another is added to it."""
 SALTS = np.cumprod(np.full((32, 1), MIX), axis=0)
-"""Added to keys, or multiplied with them, to keep different kinds apart."""
+"""Constants that are added to keys, or multiplied with them, to keep different kinds apart."""
 
-_CASED = 0x2D30
-"""The alphabets that have case, as far as Coptic and Georgian, lie below this code."""
+_CASED_CODES = 0x2D30
+"""How many code points have their case mapped. They reach as far as Coptic and Georgian."""
 
 
 class TaggedForms(NamedTuple):
+    """Forms with their tags, as the features read them."""
+
     forms: Spans
     lower: UInt32[np.ndarray, " characters"]
     """The forms' codes in lower case."""
     tags: UInt64[np.ndarray, "2 words"]
+    """As `tag_keys` returns them."""
 
     @classmethod
     def of(cls, forms: Spans, tags: UInt64[np.ndarray, "2 words"], dotless: bool) -> Self:
@@ -67,12 +71,16 @@ def find(
 
 @cache
 def _case_shifts(dotless: bool) -> UInt32[np.ndarray, "2 codes"]:
-    letters = list(map(chr, range(_CASED)))
+    """Return what must be added to each code point to make it lower case, and upper case."""
+    letters = list(map(chr, range(_CASED_CODES)))
     lower = [letter.lower()[0] for letter in letters]
     upper = [letter.upper() if len(letter.upper()) == 1 else letter for letter in letters]
     if dotless:
-        lower[ord("I")], upper[ord("i")] = "ı", "İ"
-    return code_points("".join(lower + upper)).reshape(2, -1) - np.arange(_CASED, dtype=np.uint32)
+        lower[ord("I")] = "ı"
+        upper[ord("i")] = "İ"
+    return code_points("".join(lower + upper)).reshape(2, -1) - np.arange(
+        _CASED_CODES, dtype=np.uint32
+    )
 
 
 def in_both_cases(codes: UInt32[np.ndarray, " n"], dotless: bool) -> UInt32[np.ndarray, "2 n"]:
@@ -81,11 +89,51 @@ def in_both_cases(codes: UInt32[np.ndarray, " n"], dotless: bool) -> UInt32[np.n
 
 
 def pack(strings: list[str]) -> UInt8[np.ndarray, " bytes"]:
-    """End each string with a byte that UTF-8 never uses."""
+    """Return strings as one array of UTF-8. Each ends with a byte that UTF-8 never uses."""
     ended = (string.encode("utf-8", "surrogatepass") + b"\xff" for string in strings)
     return np.frombuffer(b"".join(ended), np.uint8)
 
 
 def unpack(packed: UInt8[np.ndarray, " bytes"]) -> Spans:
+    """Return the strings that `pack` was given."""
     pieces = packed.tobytes().split(b"\xff")[:-1]
     return Spans.of([piece.decode("utf-8", "surrogatepass") for piece in pieces])
+
+
+Entries = dict[int, str]
+"""The target of each key in a lexicon."""
+
+
+def saved_lexicon(entries: Entries) -> dict[str, np.ndarray]:
+    """Return the arrays that a `Lexicon` reads. Each distinct target is stored once."""
+    entries = entries or {0: ""}  # A search needs a table that is not empty.
+    keys = sorted(entries)
+    numbers = {target: number for number, target in enumerate(sorted({*entries.values()}))}
+    return {
+        "targets": pack(list(numbers)),
+        "lexicon_keys": np.array(keys, np.uint64),
+        "lexicon_targets": np.array([numbers[entries[key]] for key in keys], np.int32),
+    }
+
+
+class Lexicon:
+    """A sorted table from keys to targets, in which many words are looked up at once."""
+
+    def __init__(self, saved: Mapping[str, np.ndarray]) -> None:
+        self._targets = unpack(saved["targets"])
+        self._keys = saved["lexicon_keys"]
+        self._numbers = saved["lexicon_targets"]
+
+    def __call__(
+        self, keys: UInt64[np.ndarray, "levels words"]
+    ) -> tuple[Spans, Bool[np.ndarray, " words"]]:
+        """Return the target of each word's last key that is listed, and whether any is."""
+        places, listed = find(self._keys, keys)
+        place = places[0]
+        for level in range(1, len(keys)):
+            place = np.where(listed[level], places[level], place)
+        return self._targets.take(self._numbers[place]), np.any(listed, axis=0)
+
+    def entries(self) -> Entries:
+        targets = self._targets.take(self._numbers).strings()
+        return dict(zip(self._keys.tolist(), targets, strict=True))

@@ -9,8 +9,7 @@ from swiftjax.features.vocabulary import as_looked_up
 from swiftjax.formats.cleaning import clean_strings
 from swiftjax.formats.lexicon import ANY_UPOS, read_lexicon
 from swiftjax.lemmatizer.auxiliaries import Auxiliaries, ParsedWords
-from swiftjax.lemmatizer.keys import lexicon_keys, tag_keys
-from swiftjax.lemmatizer.lexicon import Entries, Lexicon, saved_lexicon
+from swiftjax.lemmatizer.keys import Entries, Lexicon, lexicon_keys, saved_lexicon, tag_keys
 from swiftjax.lemmatizer.model import Lemmatizer
 from swiftjax.storage.models import Model, Parts
 from swiftjax.support.spans import Spans

@@ -6,8 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float16, Int, UInt32, UInt64
 from scipy import sparse
 
-from swiftjax.lemmatizer.edit_search import find_rules
-from swiftjax.lemmatizer.edits import Edits
+from swiftjax.lemmatizer.edits import Edits, find_rules
 from swiftjax.lemmatizer.features import (
     CASING_BITS,
     EDIT_BITS,
@@ -19,17 +18,23 @@ from swiftjax.lemmatizer.keys import MIX, TaggedForms, find, pack
 from swiftjax.support.spans import Spans
 
 _MOST_EXAMPLES = 60_000
-"""Distinct words that the rankings learn from."""
+"""The most distinct words that the rankings learn from."""
 _WRONG_TAGS = 0.3
-"""Unknown words are often tagged wrongly, so this share of the examples for edits are too."""
+"""The share of the examples for edits that get wrong tags, as unknown words often do."""
 _UNLISTED = 0.4
-"""A dictionary has nearly all of a treebank's words, but not a new text's. So this share ignore it."""
-_STEPS, _RATE, _MOMENTUM, _PENALTY = 30, 0.15, 0.7, 1.0
+"""The share of the examples that ignore a dictionary, which lacks more of a new text's words."""
+_STEPS = 30
+_LEARNING_RATE = 0.15
+_MOMENTUM = 0.7
+_L2_PENALTY = 1.0
 
 
 def facts_of(lemmas: TaggedForms) -> UInt32[np.ndarray, "4 words"]:
-    lower, cased, upos = lemmas.lowered().keys(), lemmas.forms.keys(), lemmas.tags[0]
-    return np.concatenate([lemma_facts(lower, upos, False), lemma_facts(cased, upos, True)])
+    """Return the `lemma_facts` of some lemmas, in lower case and as they stand."""
+    upos = lemmas.tags[0]
+    lower = lemma_facts(lemmas.lowered().keys(), upos, cased=False)
+    cased = lemma_facts(lemmas.forms.keys(), upos, cased=True)
+    return np.concatenate([lower, cased])
 
 
 def learn_rankings(
@@ -39,24 +44,31 @@ def learn_rankings(
     more_facts: UInt32[np.ndarray, " facts"],
     dotless: bool,
 ) -> dict[str, np.ndarray]:
-    random, told = np.random.default_rng(0), facts_of(answers)
-    owners, lower, cased = (
-        words.lowered().keys() * MIX,
-        answers.lowered().keys(),
-        answers.forms.keys(),
-    )
-    owned, firsts = np.unique(told + owners, return_index=True)
-    facts, witnesses = np.unique(told.ravel()[firsts], return_counts=True)
-    is_listed = np.random.default_rng(1).random(len(owners)) >= _UNLISTED
+    """Return a lemmatizer's rules, its known lemmas, and the weights that rank edits and casings.
+
+    `answers` are the words' targets. Rules are drawn only from the words that `gives_rule` marks.
+    `more_facts` are the `lemma_facts` of a dictionary.
+    """
+    random = np.random.default_rng(0)
+    lower, cased = answers.lowered().keys(), answers.forms.keys()
+    form_keys = words.lowered().keys() * MIX
+    answer_facts = facts_of(answers)
+    facts_by_form, firsts = np.unique(answer_facts + form_keys, return_index=True)
+    # A fact's witnesses are the distinct forms that show it.
+    facts, witnesses = np.unique(answer_facts.ravel()[firsts], return_counts=True)
+    is_listed = np.random.default_rng(1).random(len(form_keys)) >= _UNLISTED
 
     def known(asked: UInt32[np.ndarray, "*n"], by: Int[np.ndarray, " n"]) -> Bool[np.ndarray, "*n"]:
-        """A form is to seem new, so what only that form tells does not count."""
-        places, there = find(facts, asked)
-        is_told = witnesses[places] * there > find(owned, asked + owners[by])[1]
-        return is_told | np.isin(asked, more_facts) & is_listed[by]
+        """Tell which facts would be known if the form that asks had been left out of training."""
+        places, is_fact = find(facts, asked)
+        _, is_own = find(facts_by_form, asked + form_keys[by])
+        has_other_witness = is_fact & (witnesses[places] > np.where(is_own, 1, 0))
+        return has_other_witness | (np.isin(asked, more_facts) & is_listed[by])
 
-    sample = np.sort(random.permutation(len(owners))[:_MOST_EXAMPLES])
-    pairs = zip(*(side.lowered().take(sample).strings() for side in (words, answers)), strict=True)
+    sample = np.sort(random.permutation(len(form_keys))[:_MOST_EXAMPLES])
+    forms = words.lowered().take(sample).strings()
+    targets = answers.lowered().take(sample).strings()
+    pairs = zip(forms, targets, strict=True)
     found_rules = find_rules(dict.fromkeys(compress(pairs, gives_rule[sample])))
     rules = pack([affix for rule in found_rules for affix in rule])
     edits = Edits(rules, dotless)
@@ -70,7 +82,8 @@ def learn_rankings(
     edit_weights = _fit(features, found.words, right, EDIT_BITS)
 
     keys = edits.apply(words.forms, found.take(np.flatnonzero(right))).keys()
-    features = casing_features(words, keys, known(lemma_facts(keys, words.tags[0], True), sample))
+    asked = lemma_facts(keys, words.tags[0], cased=True)
+    features = casing_features(words, keys, known(asked, sample))
     casing_weights = _fit(
         features.swapaxes(1, 2).reshape(len(features), -1),
         np.arange(len(sample)).repeat(len(keys)),
@@ -86,7 +99,7 @@ def learn_rankings(
 
 
 def _mistag(words: TaggedForms, random: np.random.Generator) -> UInt64[np.ndarray, "2 words"]:
-    """Give some words the tags of another that ends alike, as a tagger might."""
+    """Return the tags, with some taken from another word that ends alike, as a tagger might err."""
     starts, ends = words.forms.starts, words.forms.ends
     endings = Spans(words.lower, np.maximum(starts, ends - 2), ends).keys()
     order = np.lexsort((random.random(len(ends)), endings))
@@ -102,9 +115,13 @@ def _fit(
     right: Bool[np.ndarray, " candidates"],
     bits: int,
 ) -> Float16[np.ndarray, " weights"]:
-    """Raise the summed probability of each word's right candidates, by AdaGrad with momentum."""
+    """Return weights that maximise the summed probability of each word's right candidates.
+
+    `words` says whose candidate each is. The optimizer is full-batch AdaGrad with momentum.
+    """
     usable = np.isin(words, words[right])
-    places, right = features.T[usable].astype(np.int32), right[usable]
+    places = features.T[usable].astype(np.int32)
+    right = right[usable]
     _, firsts, words = np.unique(words[usable], return_index=True, return_inverse=True)
     weights, squares, velocity = np.zeros((3, 2**bits), np.float32)
     rows = np.arange(len(words) + 1, dtype=np.int32) * len(features)
@@ -114,11 +131,11 @@ def _fit(
     for _ in range(_STEPS):
         scores = matrix @ weights
         odds = np.exp(np.maximum(scores - np.maximum.reduceat(scores, firsts)[words], -50))
-        given, wanted = (
-            part / np.add.reduceat(part, firsts)[words] for part in (odds, odds * right)
-        )
-        gradient = matrix.T @ (given - wanted) + _PENALTY * weights
+        right_odds = odds * right
+        predicted = odds / np.add.reduceat(odds, firsts)[words]
+        wanted = right_odds / np.add.reduceat(right_odds, firsts)[words]
+        gradient = matrix.T @ (predicted - wanted) + _L2_PENALTY * weights
         squares += gradient**2
-        velocity = _MOMENTUM * velocity + _RATE * gradient / np.sqrt(squares + 1)
+        velocity = _MOMENTUM * velocity + _LEARNING_RATE * gradient / np.sqrt(squares + 1)
         weights -= velocity
     return weights.astype(np.float16)

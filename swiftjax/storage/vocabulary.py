@@ -13,15 +13,20 @@ NO_LABEL = ""
 
 
 class Language(TypedDict):
+    """A profile of the training text, by which input in another language is noticed."""
+
     letters: str
+    """The letters that it uses, in lower case."""
     words: list[str]
-    """The commonest ones. Both are in lower case."""
+    """Its commonest words, in lower case."""
     share: float
-    """How many of the treebank's words are among them."""
+    """The share of its running words that are among those."""
 
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """All that a model takes from its treebank apart from weights. It is saved in `model.json`."""
+
     features: dict[str, list[str]]
     """The values of each feature that have a trained embedding."""
     pretrained: list[str] | None
@@ -29,6 +34,7 @@ class Vocabulary:
     tags: dict[str, list[str]]
     """The tags of each column that the tagger learns."""
     labels: list[str]
+    """The dependency labels, by number. The first is `NO_LABEL`."""
     root_labels: list[str]
     """The labels seen on arcs from ROOT."""
     word_labels: list[str]
@@ -42,9 +48,10 @@ class Vocabulary:
     plain_quotes: bool = False
     """Whether all shapes of a quote, an apostrophe or a hyphen are looked up as one."""
     agreement: Agreement | None = None
+    """Which tags and labels may go together. None if the decoder is not held to that."""
     language: Language | None = None
     always_filled: dict[str, list[str]] = field(default_factory=dict)
-    """For each given column that may be `_`, some forms for which it never was."""
+    """For each input column that may be `_`, some forms that always had a value in training."""
     enhanced_rules: LanguageRules | None = None
     """What enhanced dependencies may assume of the language. Only the English models have any."""
 
