@@ -1,31 +1,32 @@
-"""The compiled program of each stage and shape. Devices of one kind share it, in memory and on disk.
+"""Run the stages of a parse, each as a compiled program for the shapes of its inputs.
 
-It is found by what it is made from, and not by its trace. Tracing, with importing Flax, takes longer
-than all the rest of a start.
+A program is found by what it is made from, and not by its trace. Tracing, with importing Flax, takes
+longer than all the rest of a start.
 """
 
 import hashlib
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
 from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import jax
-import jax.extend.backend
 import numpy as np
+from jax.stages import Compiled
 from jaxtyping import Array
 
 from swiftjax.engine.search import Stage, Work
 from swiftjax.engine.tuning import cpu_options, is_large
 from swiftjax.model.registry import own_parts
 from swiftjax.storage.models import Model
-from swiftjax.support.compile_cache import MOST_PROGRAMS, CacheEntry, cached_jit, renamed
+from swiftjax.support.compile_cache import MOST_PROGRAMS, Program, renamed, trace_key
 from swiftjax.support.machine import core_count
 from swiftjax.support.waiting import waiting
+
+_Shaped = Array | jax.ShapeDtypeStruct
 
 _finding = threading.Lock()
 
@@ -42,130 +43,167 @@ def run_stages(
     The `inputs` are the batch's arrays by name. They and the weights must already be on the device.
     A stage that two works share runs once. Programs are loaded or compiled as they are needed.
     """
-    done: dict[Stage, Sequence[Any]] = {}
-
-    def run(work: Work, waits: bool) -> dict[str, Any]:
-        arrays: dict[str, Any] = dict(inputs)
+    programs = _start_compiling(model, works, weights_of, inputs, device)
+    outputs: dict[Stage, list[Array]] = {}
+    results = []
+    for work in works:
+        arrays = dict(inputs)
         for stage in work.stages:
-            if stage not in done or (waits and not isinstance(done[stage][0], jax.Array)):
-                own = [arrays[name] for name in stage.inputs]
-                done[stage] = _run_stage(model, stage, weights_of(stage), own, device, waits)
-            arrays.update(zip(stage.outputs, done[stage], strict=True))
-        return arrays
-
-    for work in works:  # Start every compile before waiting for any.
-        run(work, waits=False)
-    results = [(work.outputs, run(work, waits=True)) for work in works]
-    return [{name: np.asarray(arrays[name]) for name in names} for names, arrays in results]
+            if stage not in outputs:
+                program = _when_ready(programs[stage], stage)
+                own_inputs = [arrays[name] for name in stage.inputs]
+                outputs[stage] = program(*weights_of(stage).values(), *own_inputs)
+            arrays.update(zip(stage.outputs, outputs[stage], strict=True))
+        results.append({name: arrays[name] for name in work.outputs})
+    # Copying to the host waits for the device, so it comes after every stage has been started.
+    return [{name: np.asarray(array) for name, array in result.items()} for result in results]
 
 
-def _run_stage(
+def _start_compiling(
     model: Model,
-    stage: Stage,
-    weights: dict[str, Array],
-    inputs: Sequence[Any],
+    works: Sequence[Work],
+    weights_of: Callable[[Stage], dict[str, Array]],
+    inputs: Mapping[str, Array],
     device: Any,
-    waits: bool,
-) -> Sequence[Any]:
-    """Start a stage on a device.
+) -> dict[Stage, Future[Compiled]]:
+    """Return the program of each stage. Those that are not cached compile side by side.
 
-    Unless it `waits`, a stage that has to compile does so in the background, and gives only the shapes
-    of its outputs. With those as inputs, the next stage can be traced meanwhile.
+    A stage needs only the shapes of its inputs to be traced, and those are known before the stage
+    that gives them has compiled.
     """
-    if any(one is None for one in inputs):  # The stage before was compiled, but could not yet run.
-        return [None] * len(stage.outputs)
-    key: Any = stage.structure(model), stage, *(one.shape for one in inputs), device.device_kind
-    with _finding:
-        program = _program(key, own_parts(model.config))
-    if device not in program.loaded:
-        with waiting(f"Compiling {stage.name}"), program.lock:
-            if device not in program.loaded:
-                program.load(model, stage, weights, inputs, device)
-            if waits:
-                program.finish()
-        if device not in program.loaded:
-            return program.shapes
-    if any(isinstance(one, jax.ShapeDtypeStruct) for one in inputs):
-        return [None] * len(stage.outputs)
-    return program.loaded[device]([*weights.values(), *inputs])
+    programs = {}
+    users_parts = own_parts(model.config)
+    for work in works:
+        shaped: dict[str, _Shaped] = dict(inputs)
+        for stage in work.stages:
+            own_inputs = [shaped[name] for name in stage.inputs]
+            shapes = [one.shape for one in own_inputs]
+            key = (stage.structure(model), stage, *shapes, device.device_kind)
+            with _finding:
+                found = _stage_program(key, users_parts)
+            programs[stage] = found.on(device) or found.start(
+                model, stage, weights_of(stage), own_inputs, device
+            )
+            shaped.update(zip(stage.outputs, found.output_shapes, strict=True))
+    return programs
 
 
-class _Program:
+def _when_ready(program: Future[Compiled], stage: Stage) -> Compiled:
+    if not program.done():
+        with waiting(f"Compiling {stage.name}"):
+            wait([program])
+    return program.result()
+
+
+class _StageProgram:
+    """One stage for one shape of batch, on each device that has run it."""
+
     def __init__(self, key: tuple[Any, ...], users_parts: tuple[Any, ...]) -> None:
-        self._is_users = bool(users_parts)
-        self.lock = threading.Lock()
-        self.loaded: dict[Any, Callable[[list[Array]], list[Array]]] = {}
-        self.shapes: list[jax.ShapeDtypeStruct] = []
-        self._key, self._code = key, b""
-        self._compiling: dict[Any, Future[None]] = {}
+        self.output_shapes: list[jax.ShapeDtypeStruct] = []
+        """Known once it has been started on any device."""
+        self._key = key
+        self._has_users_code = bool(users_parts)
+        self._lock = threading.Lock()
+        self._program: Program | None = None
+        self._by_device: dict[Any, Future[Compiled]] = {}
 
-    def load(
+    def on(self, device: Any) -> Future[Compiled] | None:
+        """Return it if it is ready or compiling. A compile that failed may be started again."""
+        program = self._by_device.get(device)
+        has_failed = program and program.done() and program.exception()
+        return None if has_failed else program
+
+    def start(
         self,
         model: Model,
         stage: Stage,
         weights: dict[str, Array],
-        inputs: Sequence[Any],
+        inputs: Sequence[_Shaped],
         device: Any,
-    ) -> None:
-        """Find the program, or else start to compile it."""
-        if device in self._compiling:
-            return
-        self.finish()
-        names, rows = list(weights), inputs[stage.inputs.index("grid")].shape[1]
-        options = cpu_options(model, rows) if device.platform == "cpu" else {}
+    ) -> Future[Compiled]:
+        """Load it on a device from the cache, or else trace it and compile it in the background."""
+        with waiting(f"Compiling {stage.name}"), self._lock:
+            program = self.on(device)
+            if program is None:
+                wait(self._by_device.values())  # Another device's compile will serve this one too.
+                program = self._load_or_compile(model, stage, weights, inputs, device)
+                self._by_device[device] = program
+        return program
 
-        def function(*arrays: Array) -> list[Array]:
-            by_name = dict(zip(names, arrays, strict=False))
-            return stage.function(model)(by_name, *arrays[len(names) :])
-
-        if self._is_users:  # Only its trace shows all that it depends on.
-            jitted = cached_jit(function, [device], compiler_options=options)
-            self.loaded[device] = lambda arguments: jitted(*arguments)
-            return
-        with suppress(jax.errors.JaxRuntimeError):  # A back end that cannot share costs only time.
-            if self._code and self._load_code(self._code, device):
-                return
-        cores = is_large(model) and core_count()  # Only such a model's operations are shared out.
-        entry = CacheEntry.of((self._key, _source(), cores), device)
-        if entry.read(lambda code: self._load_code(code, device)):
-            return
+    def _load_or_compile(
+        self,
+        model: Model,
+        stage: Stage,
+        weights: dict[str, Array],
+        inputs: Sequence[_Shaped],
+        device: Any,
+    ) -> Future[Compiled]:
+        function = _flat_function(model, stage, list(weights))
         # The weights name the device.
-        arguments = [*weights.values(), *(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in inputs)]
-        # Exporting keeps large constants inside the program, where JAX would make them arguments.
-        platforms = ["cpu"] if device.platform == "cpu" else None
-        exported = jax.export.export(jax.jit(function), platforms=platforms)(*arguments)
-        lowered = jax.jit(renamed(exported.call), keep_unused=True).lower(*arguments)
-        self.shapes = [jax.ShapeDtypeStruct(one.shape, one.dtype) for one in exported.out_avals]
-        pool = ThreadPoolExecutor(1, "swiftjax-compiler")
-        self._compiling[device] = pool.submit(self._compile, lowered, options, entry, device)
-        pool.shutdown(wait=False)
+        arguments = [*weights.values(), *map(_shape_of, inputs)]
+        rows = inputs[stage.inputs.index("grid")].shape[1]
+        options = cpu_options(model, rows) if device.platform == "cpu" else {}
+        lowered = None
+        if self._program is None:
+            if self._has_users_code:  # Only its trace shows all that it depends on.
+                traced = _jit(function).trace(*arguments)
+                lowered = traced.lower()
+                key: object = trace_key(traced, lowered), options
+            else:
+                key = self._key, _source_digest()
+            # Only a large model's operations are shared out among the cores.
+            self._program = Program((key, core_count() if is_large(model) else 1), device)
 
-    def finish(self) -> None:
-        """Wait for a compile that is under way. One that failed can then be tried again."""
-        for device, compiling in list(self._compiling.items()):
-            wait([compiling])
-            self._compiling.pop(device).result()
+        in_tree = jax.tree.structure((tuple(arguments), {}))
+        out_tree = jax.tree.structure(list(stage.outputs))
+        if compiled := self._program.load([device], in_tree, out_tree):
+            self.output_shapes = [_shape_of(one) for one in compiled.out_info]
+            loaded: Future[Compiled] = Future()
+            loaded.set_result(compiled)
+            return loaded
 
-    def _compile(self, lowered: Any, options: Any, entry: CacheEntry, device: Any) -> None:
-        executable = lowered.compile(options).runtime_executable()
-        with suppress(jax.errors.JaxRuntimeError):
-            self._code = device.client.serialize_executable(executable)
-            entry.write(self._code)
-        self.loaded[device] = executable.execute
-
-    def _load_code(self, code: bytes, device: Any) -> bool:
-        options = jax.extend.backend.get_compile_options(1, 1, np.array([[device.id]]))
-        self.loaded[device] = device.client.deserialize_executable(code, [device], options).execute
-        self._code = code
-        return True
+        if not self._has_users_code:  # A user's may call back to Python, which cannot be exported.
+            function = _with_constants_inside(function, arguments, device)
+        lowered = lowered or _jit(function).lower(*arguments)
+        self.output_shapes = [_shape_of(one) for one in lowered.out_info]
+        compiler = ThreadPoolExecutor(1, "swiftjax-compiler")
+        compiling = compiler.submit(self._program.compile, lowered, [device], options)
+        compiler.shutdown(wait=False)
+        return compiling
 
 
-_program = lru_cache(MOST_PROGRAMS)(_Program)
+_stage_program = lru_cache(MOST_PROGRAMS)(_StageProgram)
+
+
+def _flat_function(model: Model, stage: Stage, names: list[str]) -> Callable[..., list[Array]]:
+    """Return a stage as a function of its weights, in the order of `names`, and then its inputs."""
+
+    def function(*arrays: Array) -> list[Array]:
+        weights = dict(zip(names, arrays, strict=False))
+        return list(stage.function(model)(weights, *arrays[len(names) :]))
+
+    return function
+
+
+def _with_constants_inside(
+    function: Callable[..., list[Array]], arguments: Sequence[_Shaped], device: Any
+) -> Callable[..., list[Array]]:
+    """Export a function, which keeps in it the large constants that JAX would make arguments."""
+    platforms = ["cpu"] if device.platform == "cpu" else None
+    return jax.export.export(jax.jit(function), platforms=platforms)(*arguments).call
+
+
+def _jit(function: Callable[..., list[Array]]) -> Any:
+    return jax.jit(renamed(function), keep_unused=True)
+
+
+def _shape_of(array: Any) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(array.shape, array.dtype)
 
 
 @cache
-def _source() -> tuple[str, ...]:
-    """All the code that a program depends on. Our version would miss an edit to a checkout."""
+def _source_digest() -> tuple[str, ...]:
+    """Identify all the code that a program depends on. Our version would miss an edit to a checkout."""
     source = hashlib.sha256()
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         source.update(path.read_bytes())

@@ -10,6 +10,7 @@ from swiftjax.engine import program_cache
 from swiftjax.engine.device_batch import empty_batch
 from swiftjax.engine.dispatch import Engine
 from swiftjax.engine.tuning import BatchShape
+from swiftjax.support.compile_cache import Program
 from tests.helpers import python, random_model
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -19,14 +20,14 @@ MODEL = random_model("ah", scorer="factored", tag_columns=("upos", "xpos"))
 @pytest.fixture
 def loaded(monkeypatch):
     """Start with no program in memory. Return a function that names those loaded since its last call."""
-    names, load = [], program_cache._Program.load
+    names, kind = [], program_cache._StageProgram
 
-    def noted(program, model, stage, *arrays):
-        names.extend([stage.name] * (not program._compiling))
+    def noted(program, model, stage, *arrays, load=kind._load_or_compile):
+        names.append(stage.name)
         return load(program, model, stage, *arrays)
 
-    monkeypatch.setattr(program_cache._Program, "load", noted)
-    monkeypatch.setattr(program_cache, "_program", lru_cache(128)(program_cache._Program))
+    monkeypatch.setattr(kind, "_load_or_compile", noted)
+    monkeypatch.setattr(program_cache, "_stage_program", lru_cache(128)(kind))
     return lambda: [names.pop(0) for _ in range(len(names))]
 
 
@@ -61,9 +62,21 @@ def test_a_key_holds_just_what_changes_a_program(settings, words, is_shared):
 
 
 def test_a_program_that_has_left_memory_comes_back_from_disk(loaded, monkeypatch):
-    monkeypatch.setattr(program_cache, "_program", lru_cache(2)(program_cache._Program))
+    monkeypatch.setattr(program_cache, "_stage_program", lru_cache(2)(program_cache._StageProgram))
     first, second = (Parser(MODEL).parse([["a", "b"]]) for _ in range(2))
     assert (first, len(loaded())) == (second, 6)
+
+
+def test_a_compile_that_failed_is_tried_again(loaded, monkeypatch):
+    def fail(*_):
+        raise RuntimeError("no luck")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Program, "load", lambda *_: None)
+        patch.setattr(Program, "compile", fail)
+        with pytest.raises(RuntimeError, match="no luck"):
+            Parser(MODEL).parse([["a"]])
+    assert Parser(MODEL).parse([["a"]])[0].heads == [0]
 
 
 @pytest.mark.slow
@@ -105,7 +118,7 @@ def test_a_program_that_jaxs_own_cache_could_give_is_never_saved_broken(loaded):
     """The tests have JAX's cache on. These two models have two keys, and one program."""
     second = replace(MODEL, vocabulary=replace(MODEL.vocabulary, root_labels=["root"] * 2))
     for model in (MODEL, second, second):
-        program_cache._program.cache_clear()
+        program_cache._stage_program.cache_clear()
         assert Parser(model).parse([["a"]])[0].heads == [0]
 
 

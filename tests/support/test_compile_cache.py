@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from swiftjax.support.compile_cache import cached_jit
+from tests.helpers import python
 
 
 @pytest.fixture
@@ -39,3 +40,22 @@ def test_a_truncated_entry_is_replaced(entries, kept_bytes):
     (entry,) = entries()
     entry.write_bytes(entry.read_bytes()[:kept_bytes])
     assert (scaled(3), entry.stat().st_size > kept_bytes) == ([3, 6], True)
+
+
+@pytest.mark.parametrize("has_disk", ["true", "false"])
+def test_a_program_for_one_device_runs_on_another(has_disk, tmp_path):
+    script = """
+import jax, numpy as np
+from swiftjax.support.compile_cache import Program, renamed
+first, second = jax.devices("cpu")
+table = np.arange(5000, dtype=np.int32)
+lowered = jax.jit(renamed(lambda x: x + table)).lower(jax.device_put(np.int32(0), first))
+program = Program("key", first)
+program.compile(lowered, [first])
+moved = program.load([second], lowered.in_tree, lowered.out_tree)
+found = moved(jax.device_put(np.int32(2), second))
+print(found.devices() == {second}, np.array_equal(found, table + 2))
+"""
+    settings = {"JAX_NUM_CPU_DEVICES": "2", "JAX_ENABLE_COMPILATION_CACHE": has_disk}
+    assert python(script, XDG_CACHE_HOME=str(tmp_path), **settings).split() == ["True", "True"]
+    assert bool(list(tmp_path.glob("swiftjax/*"))) == (has_disk == "true")
