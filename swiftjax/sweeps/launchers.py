@@ -29,7 +29,7 @@ _COMMAND = "swiftjax sweep"
 
 
 @dataclass(frozen=True)
-class Task:
+class SweepTask:
     """A picklable function to run in a worker, and the file that takes what it prints."""
 
     function: Callable[[], None]
@@ -47,7 +47,7 @@ Finished = tuple[int, str | None]
 
 
 def run_locally(
-    tasks: Sequence[Task], at_once: int, accelerators: Accelerators
+    tasks: Sequence[SweepTask], at_once: int, accelerators: Accelerators
 ) -> Iterator[list[Finished]]:
     """Run tasks in `at_once` workers, each with its share of the cores and one accelerator."""
     backlog = _Backlog(tasks)
@@ -78,7 +78,7 @@ def run_locally(
             thread.join()
 
 
-def run_in(worker: Worker, task: Task, cores: int | None = None) -> str | None:
+def run_in(worker: Worker, task: SweepTask, cores: int | None = None) -> str | None:
     """Run a task in a worker, on at most so many cores. Return why it failed, or None."""
     try:
         fault = worker.call(_run_here, task, 1 if task.is_small else cores)
@@ -87,7 +87,7 @@ def run_in(worker: Worker, task: Task, cores: int | None = None) -> str | None:
     return fault and f"{fault} (see {task.log})"
 
 
-def _run_here(task: Task, cores: int | None) -> str | None:
+def _run_here(task: SweepTask, cores: int | None) -> str | None:
     """Do the worker's side of `run_in`."""
     if cores:
         limit_cores(cores)
@@ -112,7 +112,7 @@ def _run_here(task: Task, cores: int | None) -> str | None:
 class _Backlog:
     """The tasks yet to start. They go in order, but a family stays with the slot that compiled for it."""
 
-    def __init__(self, tasks: Sequence[Task]) -> None:
+    def __init__(self, tasks: Sequence[SweepTask]) -> None:
         self._waiting = {number: task.family for number, task in enumerate(tasks)}
         self._owners: dict[object, int] = {}
         self._lock = threading.Lock()
@@ -151,7 +151,7 @@ class _Slot:
         self._is_closed = False
         self._lock = threading.Lock()
 
-    def run(self, task: Task) -> str | None:
+    def run(self, task: SweepTask) -> str | None:
         """Run a task, and return why it failed, or None."""
         try:
             worker = self._worker_for(task)
@@ -169,7 +169,7 @@ class _Slot:
             if self._worker:
                 self._worker.close()
 
-    def _worker_for(self, task: Task) -> Worker:
+    def _worker_for(self, task: SweepTask) -> Worker:
         with self._lock:
             if self._is_closed:
                 raise SwiftjaxError("the sweep was stopped")

@@ -14,7 +14,7 @@ from swiftjax.storage.sweeps import MANIFEST, presets_of, read_record, result_pa
 from swiftjax.support.files import reading
 from swiftjax.support.machine import core_count, memory_bytes
 from swiftjax.sweeps.grid import Job
-from swiftjax.sweeps.launchers import Finished, Task
+from swiftjax.sweeps.launchers import Finished, SweepTask
 from swiftjax.sweeps.progress import SweepProgress
 
 _WORKER_BYTES = 1536 * 2**20
@@ -35,7 +35,7 @@ def run_sweep(
     published: Mapping[str, Any],
     out: Path,
     work: Path,
-    launch: Callable[[Sequence[Task]], Iterator[list[Finished]]],
+    launch: Callable[[Sequence[SweepTask]], Iterator[list[Finished]]],
 ) -> int:
     """Record the grid in `out`, launch the unfinished jobs, and return how many of them failed."""
     if read_record(out / MANIFEST) is None and holds_files(out):
@@ -72,9 +72,11 @@ def _is_done(job: Job, out: Path) -> bool:
         return bool(record and {one.name for one in job.decodings} <= record["decodings"].keys())
 
 
-def _task(job: Job, out: Path, work: Path) -> Task:
+def _task(job: Job, out: Path, work: Path) -> SweepTask:
     (work / job.group).mkdir(parents=True, exist_ok=True)
-    return Task(partial(_do_job, job, out, work), job.path(work, ".log"), job.family, job.is_small)
+    return SweepTask(
+        partial(_do_job, job, out, work), job.path(work, ".log"), job.family, job.is_small
+    )
 
 
 def _do_job(job: Job, out: Path, work: Path) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from swiftjax.errors import SwiftjaxError, import_extra
 from swiftjax.support.workers import Worker
-from swiftjax.sweeps.launchers import Finished, Task, run_in
+from swiftjax.sweeps.launchers import Finished, SweepTask, run_in
 
 _MOST_TIMEOUTS = 10
 _SECONDS_FOR_SLURM_TO_ACT = 120
@@ -18,7 +18,7 @@ _PAUSED = ("SUSPENDED", "REQUEUE_HOLD", "REQUEUE_FED", "RESIZING")
 
 
 def run_on_slurm(
-    tasks: Sequence[Task], folder: Path, options: Mapping[str, Any]
+    tasks: Sequence[SweepTask], folder: Path, options: Mapping[str, Any]
 ) -> Iterator[list[Finished]]:
     """Submit the tasks, and yield them as they end. `options` are those of submitit's `SlurmExecutor`."""
     waiting = dict(enumerate(_submit(tasks, folder, options)))
@@ -38,7 +38,7 @@ def run_on_slurm(
         yield ended
 
 
-def _submit(tasks: Sequence[Task], folder: Path, options: Mapping[str, Any]) -> list[Any]:
+def _submit(tasks: Sequence[SweepTask], folder: Path, options: Mapping[str, Any]) -> list[Any]:
     submitit = import_extra("submitit", "--launcher slurm", "slurm")
     # Left to itself, submitit runs at most 256 at a time.
     given = {"job_name": "swiftjax", "time": 24 * 60, "array_parallelism": len(tasks), **options}
@@ -62,7 +62,7 @@ def _submit(tasks: Sequence[Task], folder: Path, options: Mapping[str, Any]) -> 
 class _Requeued:
     """Runs a task on a node. At the time limit, submitit requeues only what has `checkpoint`."""
 
-    def __call__(self, task: Task) -> str | None:
+    def __call__(self, task: SweepTask) -> str | None:
         # This process must stay free to act on Slurm's warnings, which XLA would hold up.
         # The worker ends with it, or it would keep the task's lock from the next attempt.
         with closing(Worker(log=task.folder / task.log)) as worker:
@@ -73,7 +73,7 @@ class _Requeued:
                 time.sleep(_SECONDS_FOR_SLURM_TO_ACT)
         return fault
 
-    def checkpoint(self, task: Task) -> Any:
+    def checkpoint(self, task: SweepTask) -> Any:
         """Submit the same task again. It resumes from its own files."""
         from submitit.helpers import DelayedSubmission
 

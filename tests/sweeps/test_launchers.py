@@ -14,14 +14,14 @@ import pytest
 
 from swiftjax.support import accelerators
 from swiftjax.support.accelerators import Accelerators
-from swiftjax.sweeps.launchers import Task, run_locally
+from swiftjax.sweeps.launchers import SweepTask, run_locally
 from tests.helpers import SAMPLE, SIZES, run
 from tests.sweeps.tasks import hold_lock_once, say_where
 
 
 def test_a_worker_keeps_its_family_and_its_card_and_is_replaced_if_it_fails(tmp_path):
     def launched(jobs, at_once):
-        tasks = [Task(partial(say_where, job), tmp_path / job, job[0]) for job in jobs]
+        tasks = [SweepTask(partial(say_where, job), tmp_path / job, job[0]) for job in jobs]
         ended = dict(chain(*run_locally(tasks, at_once, Accelerators("cuda", ("4", "7")))))
         said = [(tmp_path / job).read_text().split()[:3] for job in jobs]
         assert [job for job, *_ in said] == jobs
@@ -37,7 +37,7 @@ def test_a_worker_keeps_its_family_and_its_card_and_is_replaced_if_it_fails(tmp_
 
 def test_a_crash_or_a_bug_fails_only_its_own_task(tmp_path):
     functions = [partial(os._exit, 3), partial(int, "x"), partial(print, "fine")]
-    tasks = [Task(function, tmp_path / str(n)) for n, function in enumerate(functions)]
+    tasks = [SweepTask(function, tmp_path / str(n)) for n, function in enumerate(functions)]
     ended = dict(chain(*run_locally(tasks, 1, Accelerators())))
     assert "ended with status 3" in ended[0]
     assert ended[1].startswith("ValueError: invalid literal")
@@ -46,7 +46,7 @@ def test_a_crash_or_a_bug_fails_only_its_own_task(tmp_path):
 
 
 def test_closing_the_launcher_ends_its_workers(tmp_path):
-    task = Task(partial(hold_lock_once, tmp_path), tmp_path / "log")
+    task = SweepTask(partial(hold_lock_once, tmp_path), tmp_path / "log")
     with closing(run_locally([task], 1, Accelerators())) as launched:
         while not (tmp_path / "pids").exists():
             assert next(launched) == []

@@ -43,7 +43,7 @@ def submit(tmp_path, monkeypatch):
             (tmp_path / name).write_text(f"#!/bin/bash\n{script}\n")
             (tmp_path / name).chmod(0o755)
         tasks = [
-            launchers.Task(function, tmp_path / f"{number}.log")
+            launchers.SweepTask(function, tmp_path / f"{number}.log")
             for number, function in enumerate(functions)
         ]
         return slurm.run_on_slurm(tasks, tmp_path / "slurm", options or {})
