@@ -86,7 +86,7 @@ class Check:
         trees = self.repeated(0 if model else engine.tuning.words_at(beam))
         reference = Engine(engine.model, precision="float32", devices=jax.devices("cpu")[:1])
         ours, cpus = (
-            predicted(one, read(as_conllu(some, some)), one.search(beam))
+            predicted(one, read(as_conllu(some, some), one.model), one.search(beam))
             for one, some in ((engine, trees), (reference, self.trees))
         )
         pairs = (

@@ -20,7 +20,7 @@ from experiments.h100 import Count, compiled_for_h100
 from experiments.stages import parser_on
 from swiftjax import systems
 from swiftjax.config import PRESETS, Config
-from swiftjax.engine.client import Arrays
+from swiftjax.engine.device import Arrays
 from swiftjax.engine.device_batch import DeviceBatch, empty_batch
 from swiftjax.engine.dispatch import Engine
 from swiftjax.engine.search import Search, Tagging, Work
@@ -173,7 +173,8 @@ def main() -> None:
     os.environ["PATH"] = f"{tools}{os.pathsep}{os.environ['PATH']}"
     rows, over = [], []
     for budget in budgets():
-        over += [budget.name] * (not budget.is_kept)
+        if not budget.is_kept:
+            over.append(budget.name)
         launches = sum(run.launches for run in budget.runs)
         waits = sum(run.turns * len(run.count.waits) for run in budget.runs)
         counts = (f"{number:,}" for number in (budget.words, launches, waits))

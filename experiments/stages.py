@@ -1,81 +1,111 @@
 """The stages of a parse, each as a job that can be timed alone."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from swiftjax.batch import Batch, Chunk
-from swiftjax.engine.client import Arrays, Client, Parses
-from swiftjax.engine.device_batch import DeviceBatch, gathered_batches, make_batches
+import numpy as np
+
+from swiftjax.batch import Chunk
+from swiftjax.engine.device import Arrays
+from swiftjax.engine.device_batch import DeviceBatch, fitted_batches, make_batches
 from swiftjax.engine.dispatch import Engine
+from swiftjax.engine.predictor import ModelInput, Parses, Predictor
 from swiftjax.engine.search import Search, Stage, Work
-from swiftjax.formats.cleaning import clean_words
 from swiftjax.formats.conllu_reader import read_conllu
 from swiftjax.formats.conllu_writer import write_conllu
 from swiftjax.formats.sources import Source
 from swiftjax.jobs.job import ParseJob
 from swiftjax.jobs.outputs import Output
 from swiftjax.parser import Parser
+from swiftjax.pipeline.analysis import model_input
+from swiftjax.storage.models import Model
 
 Job = Callable[[], object]
 
 
-def read(conllu: bytes) -> Batch:
-    batch = read_conllu(Batch([Chunk("conllu", conllu)]))
-    return batch.adding(lookup=clean_words(batch.words["form"].spans()))
+def read(conllu: bytes, model: Model) -> ModelInput:
+    """Return the words of some CoNLL-U as a model reads them."""
+    return model_input(read_conllu([Chunk("conllu", conllu)]), model)
 
 
 def parser_on(engine: Engine) -> Parser:
+    """Return a parser that uses an engine which was made, and perhaps altered, beforehand."""
     parser = Parser(engine.model)
     parser.engine = engine
     return parser
 
 
-def predicted(engine: Engine, words: Batch, search: Search) -> Parses:
-    return engine.complete(Client.of(engine.model, engine.tuning).predict(words, search))[0]
+def predicted(engine: Engine, sentences: ModelInput, search: Search) -> Parses:
+    return Predictor(engine.model).predict(sentences, engine.device, search)[0]
 
 
-def laid_out(client: Client, words: Batch, beam: int = 1) -> list[DeviceBatch]:
-    slots = client.featurize.slots(words.words["lookup"], words.lengths)
-    parts = [one.batch for one in make_batches(slots, words.lengths, None, client.tuning, beam)]
-    return [batch for batch, _ in gathered_batches(parts, client.tuning, beam)]
+@dataclass(frozen=True)
+class EncoderAlone:
+    """The work of running only the encoder. It is also its own last stage, which picks one number.
 
+    Dispatch is asynchronous, so a timing must wait for a result. Fetching all the vectors would time
+    the copy to the host instead.
+    """
 
-class _WithoutTrees(Search):
-    outputs: Any = ()
+    encoding: Stage
+    name = "the wait for the encoder"
+    bfloat16 = False
+    beam = 1
+    inputs = ("words", "grid")
+    outputs = ("first_number",)
 
     @property
     def stages(self) -> tuple[Stage, ...]:
-        return super().stages[:1]
+        return self.encoding, self
+
+    def weights(self, model: Model) -> dict[str, np.ndarray]:
+        return {"zero": np.zeros((), np.float32)}
+
+    def structure(self, model: Model) -> str:
+        return model.structure
+
+    def function(self, model: Model) -> Callable[..., list[Any]]:
+        return lambda weights, words, _: [weights["zero"] + words[:1, :1, 0]]
 
 
 def stages(engine: Engine, conllu: bytes, beam: int = 1) -> tuple[dict[str, Job], int]:
-    """Return the jobs, and how many words each takes. `device` includes `encoder`."""
-    parser, words = parser_on(engine), read(conllu)
-    task, client = parser.task(beam, tags="upos"), parser.scheduler.steps.client
+    """Return a job for each stage, and how many words each takes. `device` includes `encoder`."""
+    parser = parser_on(engine)
+    task = parser.task(beam, tags="upos")
+    sentences = read(conllu, engine.model)
     (parsed,) = parser.stream([Chunk("conllu", conllu)], task)
-    batches = laid_out(client, words, beam)
+
+    def lay_out() -> list[DeviceBatch]:
+        featurizer = parser.pool.components.predictor.featurizer
+        slots = featurizer.slots(sentences.forms, sentences.lengths)
+        placed = make_batches(slots, sentences.lengths, None, engine.tuning, beam)
+        unfitted = [one.batch for one in placed]
+        return [batch for batch, _ in fitted_batches(unfitted, engine.tuning, beam)]
+
+    batches = lay_out()
 
     def on_device(work: Work) -> Job:
         return lambda: [engine.launch(batch, [work]) for batch in batches]
 
-    return {
-        "reading": lambda: read(conllu),
-        "features": lambda: laid_out(client, words, beam),
-        "encoder": on_device(
-            _WithoutTrees(unroll=task.search.unroll, bfloat16=task.search.bfloat16)
-        ),
+    jobs = {
+        "reading": lambda: read(conllu, engine.model),
+        "features": lay_out,
+        "encoder": on_device(EncoderAlone(task.search.stages[0])),
         "device": on_device(task.search),
         "writing": lambda: write_conllu(parsed),
-    }, int(words.lengths.sum())
+    }
+    return jobs, int(sentences.lengths.sum())
 
 
 def file_to_file(engine: Engine, sources: Sequence[Path], output: Path, **options: Any) -> Job:
+    """Return the job that the `parse` command would run on an engine."""
     return ParseJob(parser_on(engine), options, [Output(output, [*map(Source.of, sources)])]).run
 
 
 class HostOnly(Engine):
-    """Runs each batch once, and from then on gives its results again at no cost."""
+    """An engine that runs each batch once, and from then on replays its results at no cost."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)

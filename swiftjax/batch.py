@@ -1,104 +1,80 @@
-"""The one form that data has between a reader and a writer: named columns for many words.
+"""The form that data has between a reader and a writer: columns for many words at once.
 
-A batch begins as chunks of documents, and each step adds columns.
-
-For each word
-    form, lemma, upos, xpos, feats, head, deprel, deps, misc    as in CoNLL-U. New `deps` are `Arcs`
-    lookup                 the form as a model looks it up
-    confidence
-    kept_head, kept_label  an arc that the parse must have
-    start, end             in text: its place in its chunk and, once it is settled, in its document
-    space_after            in text
-    is_code                in Markdown that has any
-    token, token_size      in text: the multiword token that it opens, and its words, or 0
-    id, above, line        in CoNLL-U: its ID, the lines since the word before, its line in its chunk
-
-For each sentence
-    chunk                  its place in `chunks`
-    number, serial         its number in its document, and in its output
-    opens_document
-    rank, score            in a list of the best trees
-    text, opens_paragraph  in text
-    line_number            in text with a sentence on each line: that line in its chunk, from 1
-    comments               in CoNLL-U
-    below                  the lines after its last word: all its lines, if it has a problem
-    token_list             from Python: the `conllu.TokenList` that it was given as, or None
+A `Chunk` is a stretch of input that has not been read yet. A reader turns chunks into a `Batch`,
+`analyse` fills in more of its columns, and a writer turns it into output. Nothing loops over words in
+Python: each column is one array, or a few, for all the sentences laid end to end.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Float, Int, Shaped
 
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.support.spans import Spans, offsets, ranges
 from swiftjax.support.utf8 import Utf8, concatenated
 
+Indices = Int[np.ndarray, " taken"]
+
 
 class Problem(NamedTuple):
+    """Why a sentence, a record or the rest of a file cannot be parsed."""
+
     cause: str
     line: int = 0
-    """In its chunk, from 0."""
+    """The line that has it, counted from 0 at the start of its chunk."""
     remedy: str = "--on-error skip leaves it out"
-    """For a problem in a file."""
+    """A hint that the command line adds to the message."""
     is_of_file: bool = False
     """Whether no more of the file could be read."""
 
 
-def bytes_per_word(format: str) -> int:
-    return 64 if format == "conllu" else 5
-
-
 class Chunk(NamedTuple):
-    """A document, or a piece of a long one that can be parsed apart from the rest."""
+    """A document, or a stretch of a long one that can be parsed apart from the rest."""
 
     format: str
-    """`conllu` has bytes, `words` a list of sentences, and `text`, `lines` and `tokens` a string."""
+    """The name of the reader that understands `content`. Only `formats/` looks at either."""
     content: Any
     source: str = ""
     """What a message calls the file, or the item of a Python program."""
     first_line: int = 0
-    """0 unless it is from a file."""
+    """The line of its file at which it starts, from 1, or 0 if it is not from a file."""
     is_record: bool = False
-    """If so, all of it stands on its first line."""
+    """Whether it is from a record, such as a line of JSON, all of which stands on `first_line`."""
     id: str | int | None = None
+    """The id of its record, or its text's index in a Python program's list."""
     offset: int = 0
-    """The characters of its document that come before it or, of `words`, the sentences."""
+    """How many characters of its document come before it or, for lists of words, sentences."""
     opens_document: bool = True
     closes_document: bool = True
     opens_paragraph: bool = True
     output: int = 0
-    """Which of a job's outputs it goes to."""
+    """The index of the job's output that it goes to."""
     problem: Problem | None = None
-    """Why it has no content."""
+    """Why it has no content, if it could not be read."""
 
     @property
     def document_id(self) -> str | int:
+        """The id of its document: a record's own, or else its file and line, or its file."""
         if self.id is not None:
             return self.id
         return f"{self.source}:{self.first_line}" if self.is_record else self.source
 
-    @property
-    def weight(self) -> int:
-        """About how many words it has. An endless run of empty ones must fill a batch too."""
-        if self.format == "words":
-            return 1 + sum(sentence[0] or 1 for sentence in self.content)
-        return 4 + len(self.content) // bytes_per_word(self.format)
-
     def error(self, problem: Problem) -> SwiftjaxError:
+        """Return the error that reports a problem in this chunk, with its file and line."""
         if self.first_line:
-            line = self.first_line + (0 if self.is_record else problem.line)
+            line = self.first_line if self.is_record else self.first_line + problem.line
             return InputError(self.source, line, problem.cause)
         return SwiftjaxError(f"{self.source}: {problem.cause}" if self.source else problem.cause)
 
 
 @dataclass(frozen=True)
 class Labels:
-    """A column of strings from a short list, such as tags."""
+    """A column of strings from a short list, such as tags. String i is `names[numbers[i]]`."""
 
     names: Sequence[str]
     numbers: Int[np.ndarray, " strings"]
@@ -109,8 +85,13 @@ class Labels:
         numbers = [known.setdefault(string, len(known)) for string in strings]
         return cls(list(known), np.array(numbers, np.int32))
 
-    def take(self, places: Int[np.ndarray, " taken"]) -> Self:
-        return replace(self, numbers=self.numbers[places])
+    @classmethod
+    def blank(cls, count: int) -> Self:
+        """Return a column of `_`."""
+        return cls(["_"], np.zeros(count, np.int32))
+
+    def take(self, places: Indices) -> Self:
+        return type(self)(self.names, self.numbers[places])
 
     def strings(self) -> list[str]:
         strings: list[str] = np.array(self.names, object)[self.numbers].tolist()
@@ -119,33 +100,43 @@ class Labels:
 
 @dataclass(frozen=True)
 class Arcs:
-    """A column with a list of heads and labels for each word, laid end to end: an enhanced graph."""
+    """A column of enhanced dependencies: each word's heads and labels, laid end to end."""
 
     counts: Int[np.ndarray, " words"]
     heads: Int[np.ndarray, " arcs"]
     labels: Labels
 
-    def take(self, places: Int[np.ndarray, " taken"]) -> "Arcs":
+    def take(self, places: Indices) -> "Arcs":
         arcs = ranges(offsets(self.counts)[places], self.counts[places])
         return Arcs(self.counts[places], self.heads[arcs], self.labels.take(arcs))
 
     def tolist(self) -> list[list[tuple[int, str]]]:
+        """Return a list of heads and labels for each word."""
         arcs = list(zip(self.heads.tolist(), self.labels.strings(), strict=True))
         return [arcs[start:end] for start, end in pairwise([0, *self.counts.cumsum().tolist()])]
 
 
-Column = np.ndarray | Labels | Spans | Utf8 | Arcs
+Strings = Labels | Spans | Utf8
+"""A column of strings. Each step gives the kind that is cheapest for it to make."""
+Column = np.ndarray | Strings | Arcs
 
 
-def as_labels(column: Column) -> Labels:
+def as_spans(column: Strings) -> Spans:
+    """Return a column of strings as code points. None of the strings may hold a tab."""
+    return column if isinstance(column, Spans) else as_utf8(column).spans()
+
+
+def as_labels(column: Strings) -> Labels:
+    """Return a column of strings as a list of the distinct ones, and an index for each."""
     if isinstance(column, Labels):
         return column
-    spans = column.packed() if isinstance(column, Spans) else as_utf8(column).spans()
+    spans = column.packed() if isinstance(column, Spans) else column.spans()
     distinct, numbers = spans.distinct()
     return Labels(distinct.strings(), numbers)
 
 
 def as_utf8(column: Column) -> Utf8:
+    """Return any column as the bytes that CoNLL-U has for it."""
     if isinstance(column, Labels):
         return Utf8.of(column.names).take(column.numbers)
     if isinstance(column, np.ndarray):
@@ -158,82 +149,202 @@ def as_utf8(column: Column) -> Utf8:
     return Utf8.of_spans(column) if isinstance(column, Spans) else column
 
 
+class Offsets(NamedTuple):
+    """Each word's characters in raw text: in its chunk and, once it is numbered, in its document."""
+
+    start: Int[np.ndarray, " words"]
+    end: Int[np.ndarray, " words"]
+
+
+class Tokens(NamedTuple):
+    """How words were written in raw text. A multiword token, such as `didn't`, holds several."""
+
+    space_after: Bool[np.ndarray, " words"]
+    multiword_form: Strings
+    """The multiword token that begins with each word, or an empty string."""
+    multiword_size: Int[np.ndarray, " words"]
+    """How many words that token has, or 0."""
+
+
+class ConlluCells(NamedTuple):
+    """What else CoNLL-U input has for each word, exactly as it was written."""
+
+    id: Utf8
+    head: Utf8
+    deprel: Utf8
+    misc: Utf8
+    leading_lines: Utf8
+    """The lines between the previous word and this one, such as a multiword token's range."""
+    line: Int[np.ndarray, " words"]
+    """The word's own line, counted from 0 at the start of its chunk."""
+
+
+class KeptArcs(NamedTuple):
+    """The arcs that a user gave, and that the parse must have."""
+
+    head: Int[np.ndarray, " words"]
+    """-1 for a word that may attach anywhere."""
+    label: Labels
+    """`_` where the parser is to choose."""
+
+
+class Words(NamedTuple):
+    """The columns with an entry for each word. One is None until the input or a step gives it."""
+
+    form: Strings
+    lemma: Strings | None = None
+    upos: Strings | None = None
+    xpos: Strings | None = None
+    feats: Strings | None = None
+    head: Int[np.ndarray, " words"] | None = None
+    """Words count from 1 in each sentence, and 0 is ROOT."""
+    deprel: Strings | None = None
+    deps: Arcs | Utf8 | None = None
+    """The enhanced graph: a new one, or the input's own as text."""
+    confidence: Float[np.ndarray, " words"] | None = None
+    offsets: Offsets | None = None
+    tokens: Tokens | None = None
+    is_code: Bool[np.ndarray, " words"] | None = None
+    """Marks the inline code of Markdown."""
+    conllu: ConlluCells | None = None
+    kept: KeptArcs | None = None
+
+
+class Numbering(NamedTuple):
+    """Where each sentence stands among all the sentences of a stream."""
+
+    in_document: Int[np.ndarray, " sentences"]
+    in_output: Int[np.ndarray, " sentences"]
+    """Both count from 1."""
+    opens_document: Bool[np.ndarray, " sentences"]
+
+
+class Ranking(NamedTuple):
+    """Each tree's place in the k-best list of its sentence, which is repeated for every tree."""
+
+    rank: Int[np.ndarray, " sentences"]
+    """1 for the best."""
+    score: Float[np.ndarray, " sentences"]
+
+
+class SentenceText(NamedTuple):
+    """How each sentence was written in raw text."""
+
+    text: Strings
+    opens_paragraph: Bool[np.ndarray, " sentences"]
+
+
+class Sentences(NamedTuple):
+    """The columns with an entry for each sentence."""
+
+    chunk: Int[np.ndarray, " sentences"]
+    """The index of its chunk in `Batch.chunks`."""
+    numbering: Numbering | None = None
+    ranking: Ranking | None = None
+    written: SentenceText | None = None
+    line_number: Int[np.ndarray, " sentences"] | None = None
+    """For input with a sentence on each line: that line, counted from 1 at the start of its chunk."""
+    comments: Utf8 | None = None
+    """The comment lines of CoNLL-U input."""
+    trailing_lines: Utf8 | None = None
+    """The lines of CoNLL-U after its last word. A sentence with a problem has all its lines here."""
+    token_list: Shaped[np.ndarray, " sentences"] | None = None
+    """From Python: the `conllu.TokenList` that it was given as, or None for a list of words."""
+
+
+def map_columns(function: Any, columns: Any) -> Any:
+    """Apply a function to every column of `Words` or `Sentences`, inside their groups too."""
+    if isinstance(columns, tuple):
+        return type(columns)(*(map_columns(function, column) for column in columns))
+    return None if columns is None else function(columns)
+
+
 class PlacedProblem(NamedTuple):
+    """A problem, with the indices of the chunk and the sentence at which it lies in a batch."""
+
     chunk: int
     sentence: int
-    """The one that has it or, if it is the chunk's, the next."""
+    """The sentence that has it or, for a problem of a whole chunk, the next sentence."""
     problem: Problem
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """The chunks all have one format. Sentences lie end to end, and one with a problem is empty."""
+    """Many sentences, as columns. A sentence that has a problem keeps its place, with no words."""
 
     chunks: Sequence[Chunk]
-    lengths: Int[np.ndarray, " sentences"] = field(default_factory=lambda: np.empty(0, np.intp))
-    words: Mapping[str, Any] = field(default_factory=dict)
-    sentences: Mapping[str, Any] = field(default_factory=dict)
+    """The input that it was read from."""
+    lengths: Int[np.ndarray, " sentences"]
+    """How many words each sentence has."""
+    words: Words
+    sentences: Sentences
     problems: Mapping[int, Problem] = field(default_factory=dict)
-    """By sentence."""
-
-    @property
-    def format(self) -> str:
-        return self.chunks[0].format
+    """The problems of single sentences, by their index. A chunk holds its own."""
+    is_foreign: bool = False
+    """Whether its words seem to be of another language than the model's."""
 
     @cached_property
     def first_words(self) -> Int[np.ndarray, " sentences"]:
+        """The index of each sentence's first word."""
         return offsets(self.lengths)
 
     @cached_property
     def chunk_bounds(self) -> Int[np.ndarray, " bounds"]:
-        """Each chunk's first sentence, and then the number of sentences."""
-        return self.sentences["chunk"].searchsorted(np.arange(len(self.chunks) + 1))
+        """The index of each chunk's first sentence, and then the number of sentences."""
+        return self.sentences.chunk.searchsorted(np.arange(len(self.chunks) + 1))
 
     def word_numbers(self) -> Int[np.ndarray, " words"]:
         """Number the words of each sentence from 1."""
         return ranges(np.ones_like(self.lengths), self.lengths)
 
-    def words_of(self, sentences: Int[np.ndarray, " taken"]) -> Int[np.ndarray, " words"]:
+    def word_sentences(self) -> Int[np.ndarray, " words"]:
+        """Return the index of each word's sentence."""
+        return np.arange(len(self.lengths)).repeat(self.lengths)
+
+    def words_of(self, sentences: Indices) -> Int[np.ndarray, " words"]:
+        """Return the indices of the words of some sentences."""
         return ranges(self.first_words[sentences], self.lengths[sentences])
 
-    def adding(self, **columns: Column) -> "Batch":
-        return self._with({**self.words, **columns}, self.sentences)
+    def with_words(self, words: Words) -> "Batch":
+        return Batch(
+            self.chunks, self.lengths, words, self.sentences, self.problems, self.is_foreign
+        )
 
-    def adding_to_sentences(self, **columns: Column) -> "Batch":
-        return self._with(self.words, {**self.sentences, **columns})
+    def with_sentences(self, sentences: Sentences) -> "Batch":
+        return Batch(
+            self.chunks, self.lengths, self.words, sentences, self.problems, self.is_foreign
+        )
 
-    def without(self, *names: str) -> "Batch":
-        return self._with({k: v for k, v in self.words.items() if k not in names}, self.sentences)
-
-    def _with(self, words: Mapping[str, Any], sentences: Mapping[str, Any]) -> "Batch":
-        return Batch(self.chunks, self.lengths, words, sentences, self.problems)
-
-    def take(self, sentences: Int[np.ndarray, " taken"]) -> "Batch":
-        """Keep some sentences, in order. They may repeat."""
-        words, bad = self.words_of(sentences), np.isin(sentences, list(self.problems))
+    def take(self, sentences: Indices) -> "Batch":
+        """Return a batch of some sentences. Their indices must ascend, and may repeat."""
+        words = self.words_of(sentences)
+        bad = np.flatnonzero(np.isin(sentences, list(self.problems))).tolist()
         return Batch(
             self.chunks,
             self.lengths[sentences],
-            {name: column.take(words) for name, column in self.words.items()},
-            {name: column.take(sentences) for name, column in self.sentences.items()},
-            {new: self.problems[sentences[new]] for new in np.flatnonzero(bad).tolist()},
+            map_columns(lambda column: column.take(words), self.words),
+            map_columns(lambda column: column.take(sentences), self.sentences),
+            {new: self.problems[sentences[new]] for new in bad},
+            self.is_foreign,
         )
 
-    def of_chunks(self, start: int, stop: int) -> "Batch":
+    def take_chunks(self, start: int, stop: int) -> "Batch":
+        """Return a batch of the chunks from `start` up to `stop`, with their sentences."""
         if stop - start == len(self.chunks):
             return self
         some = self.take(np.arange(*self.chunk_bounds[[start, stop]]))
-        renumbered = some.adding_to_sentences(chunk=some.sentences["chunk"] - start)
-        return replace(renumbered, chunks=self.chunks[start:stop])
+        sentences = some.sentences._replace(chunk=some.sentences.chunk - start)
+        return replace(some, chunks=self.chunks[start:stop], sentences=sentences)
 
     def placed_problems(self) -> list[PlacedProblem]:
-        """List those of the chunks and those of the sentences, in order."""
-
-        def each() -> Iterator[PlacedProblem]:
-            for place, chunk in enumerate(self.chunks):
-                if chunk.problem:
-                    yield PlacedProblem(place, int(self.chunk_bounds[place]), chunk.problem)
-            for sentence, problem in self.problems.items():
-                yield PlacedProblem(int(self.sentences["chunk"][sentence]), sentence, problem)
-
-        return sorted(each())
+        """Return the problems of the chunks and of the sentences together, in the input's order."""
+        of_chunks = [
+            PlacedProblem(place, int(self.chunk_bounds[place]), chunk.problem)
+            for place, chunk in enumerate(self.chunks)
+            if chunk.problem
+        ]
+        of_sentences = [
+            PlacedProblem(int(self.sentences.chunk[sentence]), sentence, problem)
+            for sentence, problem in self.problems.items()
+        ]
+        return sorted(of_chunks + of_sentences)

@@ -1,14 +1,21 @@
 """Tag and parse raw text, JSON Lines, Parquet, tokenised lines, CoNLL-U or CoNLL-X."""
 
 from argparse import BooleanOptionalAction, Namespace
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from swiftjax import cli
 from swiftjax.cli import UsageError, given, positive
-from swiftjax.config import Setting
+from swiftjax.config import Setting, flag
 from swiftjax.support.process import importing, run_as_program
 from swiftjax.support.waiting import waiting
 
+if TYPE_CHECKING:
+    from swiftjax.formats.sources import Source
+    from swiftjax.storage.models import Model
+
+_PART_BYTES = 64 * 2**20
 _FILES = {
     "INPUTS": Setting(
         Path, "in order; may end in .gz, .xz, .bz2 or .zst (default or -: stdin)", nargs="*"
@@ -19,13 +26,13 @@ _FILES = {
         "(default: by the name, such as .conllu, .md, .tok, .jsonl or .parquet, and the first line)",
         ("conllu", "text", "markdown", "lines", "tokens", "jsonl", "parquet"),
     ),
-    "text_field": Setting(str, "of a record (default: text)", default="text"),
+    "text_field": Setting(str, "of a record (default: text)"),
     "markdown": Setting(bool, "the text of records is Markdown"),
     "id_field": Setting(str, "of a record (default: id, where there is one)"),
     "output": Setting(Path, "written only on success; a table if .parquet (default: stdout)"),
     "output_dir": Setting(Path, "write a file for each input", metavar="DIR"),
     "work_dir": Setting(Path, "keep finished parts here, so that a killed job can restart"),
-    "part_bytes": Setting(positive, "input per part (default: 64 MiB)", default=64 * 2**20),
+    "part_bytes": Setting(positive, "with --work-dir: input per part (default: 64 MiB)"),
 }
 _MODEL = {
     "model": Setting(
@@ -41,7 +48,8 @@ _OPTIONS = {
         str, "to predict: any of upos,xpos,feats,lemma, all (the default) or none", metavar="LIST"
     ),
     "ranges": Setting(
-        BooleanOptionalAction, "write a range line even if a token's words add up to it (default)"
+        BooleanOptionalAction,
+        "write a range line even for a token that is just its words joined (default)",
     ),
     "offsets": Setting(bool, "put each token's place in its document in MISC"),
     "newdoc": Setting(bool, "mark each input file as a document"),
@@ -71,6 +79,8 @@ def main(arguments: Namespace) -> None:
         raise UsageError("give either -o or --output-dir")
     if arguments.output and arguments.output.is_dir():
         raise UsageError(f"{arguments.output} is a folder; to write into it, use --output-dir")
+    if arguments.part_bytes and not arguments.work_dir:
+        raise UsageError("--part-bytes needs --work-dir")
     with importing(), waiting("Importing JAX"):
         from swiftjax.formats.records import Fields
         from swiftjax.formats.sources import Source
@@ -80,32 +90,62 @@ def main(arguments: Namespace) -> None:
         from swiftjax.jobs.outputs import one_output, outputs_in
         from swiftjax.parser import load
 
-    fields = Fields(arguments.text_field, arguments.id_field)
+    fields = Fields(
+        "text" if arguments.text_field is None else arguments.text_field, arguments.id_field
+    )
     paths = arguments.inputs or [STANDARD_STREAM]
     sources = [
         Source.of(path, arguments.input_format, fields, arguments.markdown) for path in paths
     ]
-    if arguments.offsets and all(source.format == "conllu" for source in sources):
-        raise UsageError("--offsets needs text as input, and CoNLL-U has none to count in")
-    if arguments.keep_heads and all(source.format != "conllu" for source in sources):
-        raise UsageError("--keep-heads needs CoNLL-U input, which has heads to keep")
-    if arguments.markdown and any(one.format in ("conllu", "lines", "tokens") for one in sources):
-        raise UsageError("--markdown is for records and raw text, not for lines, tokens or CoNLL-U")
+    _refuse_unused_input_flags(arguments, sources)
     if arguments.output_dir:
         outputs = outputs_in(arguments.output_dir, sources)
     else:
         outputs = one_output(arguments.output, sources)
     if outputs[0].is_table and (arguments.k_best or arguments.keep_heads):
         raise UsageError("--k-best and --keep-heads need CoNLL-U output, not a table")
+    if outputs[0].is_table and arguments.ranges is not None:
+        raise UsageError("--ranges and --no-ranges need CoNLL-U output; a table has only words")
     cli.import_code(arguments)
-    job = ParseJob(load(**given(arguments, _MODEL)), given(arguments, _OPTIONS), outputs)
+    parser = load(**given(arguments, _MODEL))
+    _refuse_unused_model_flags(arguments, parser.model)
+    job = ParseJob(parser, given(arguments, _OPTIONS), outputs)
     cli.join_cluster(arguments)
     if arguments.work_dir:
-        JobInParts(
-            job, arguments.work_dir, arguments.part_bytes, arguments.model or "en-fast"
-        ).run()
+        part_bytes = arguments.part_bytes or _PART_BYTES
+        model = arguments.model or "en-fast"
+        JobInParts(job, arguments.work_dir, part_bytes, model, arguments.lexicon).run()
     else:
         job.run()
+
+
+def _refuse_unused_input_flags(arguments: Namespace, sources: Sequence["Source"]) -> None:
+    """Refuse a flag that none of the inputs has any use for."""
+    has_records = any(source.has_records for source in sources)
+    for name in ("text_field", "id_field"):
+        if getattr(arguments, name) is not None and not has_records:
+            raise UsageError(
+                f"{flag(name)} needs records, and no input is JSON or Parquet; "
+                "if one is, give --input-format"
+            )
+    if arguments.offsets and all(source.has_trees for source in sources):
+        raise UsageError("--offsets needs text as input, and CoNLL-U has none to count in")
+    if arguments.keep_heads and not any(source.has_trees for source in sources):
+        raise UsageError("--keep-heads needs CoNLL-U input, which has heads to keep")
+    if arguments.markdown and any(one.has_trees or one.has_sentence_per_line for one in sources):
+        raise UsageError("--markdown is for records and raw text, not for lines, tokens or CoNLL-U")
+    if arguments.ranges is False and not any(one.may_have_multiword_tokens for one in sources):
+        raise UsageError("--no-ranges needs raw text; given words and ranges come back as they are")
+
+
+def _refuse_unused_model_flags(arguments: Namespace, model: "Model") -> None:
+    """Refuse a flag that can change nothing with this model and the other flags."""
+    beam = max(arguments.beam or model.config.own_beam, arguments.k_best or 1)
+    if arguments.length_normalize and beam == 1:
+        raise UsageError("--length-normalize ranks a beam, so it needs --beam 2 or more")
+    tags = {name.strip().lower() for name in (arguments.tags or "all").split(",")}
+    if arguments.lexicon and tags.isdisjoint({"all", "lemma"}) and not arguments.enhanced:
+        raise UsageError("--lexicon gives lemmas, so --tags must have lemma")
 
 
 if __name__ == "__main__":

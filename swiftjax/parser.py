@@ -1,4 +1,4 @@
-"""The driver. Every way in makes chunks, and takes batches from `Parser.stream`."""
+"""The `Parser`, which is the Python API. Every way in makes chunks, and calls `Parser.stream`."""
 
 import os
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence, Sized
@@ -12,14 +12,14 @@ import numpy as np
 from swiftjax.batch import Batch, Chunk
 from swiftjax.engine.dispatch import Engine
 from swiftjax.engine.search import MAX_BEAM, check_count, check_settings
-from swiftjax.engine.task import Task
 from swiftjax.engine.tuning import MOST_SLOTS, SHORTEST
 from swiftjax.errors import SwiftjaxError
-from swiftjax.formats.objects import KeepHeads, is_iterable, text_chunks, word_chunks
+from swiftjax.formats.objects import KeepHeads, is_iterable, refuse_tables, text_chunks, word_chunks
 from swiftjax.lemmatizer.lemmas import users_lexicon
 from swiftjax.model.adapters import ready_model
-from swiftjax.scheduler import Scheduler
-from swiftjax.steps import Plan
+from swiftjax.pipeline.piece import Plan
+from swiftjax.pipeline.pool import Pool
+from swiftjax.pipeline.task import Task
 from swiftjax.storage.models import Model
 from swiftjax.support.runtime import check_not_forked, use_every_core
 from swiftjax.support.spans import Spans
@@ -28,10 +28,12 @@ from swiftjax.trees.tree import Tree, ranked_trees_of, trees_of
 if TYPE_CHECKING:
     from conllu import TokenList
 
-Sentences = Iterable["Sequence[str] | TokenList"]
+GivenSentences = Iterable["Sequence[str] | TokenList"]
 
 
 class ParseKeywords(TypedDict, total=False):
+    """The options that every parsing method takes. Each is like the `parse` flag of its name."""
+
     length_normalize: bool
     tags: str | Collection[str] | None
     confidence: bool
@@ -49,9 +51,12 @@ class Parser:
         devices: Sequence[Any] = (),
     ) -> None:
         check_settings(precision=precision, batch_words=batch_words)
-        self.model, self._settings, self._devices = model, (batch_words, precision), devices
+        self.model = model
+        self._settings = batch_words, precision
+        self._devices = devices
 
     def task(self, beam: int | None = None, **options: Any) -> Task:
+        """Return the task for some options, checked against the model. See `Task.checked`."""
         check_not_forked()
         return Task.checked(self.engine, beam, **options)
 
@@ -59,35 +64,34 @@ class Parser:
         self,
         chunks: Iterable[Chunk],
         task: Task | None,
-        finish: Callable[[Batch], Any] | None = None,
+        write: Callable[[Batch], Any] | None = None,
         is_part: bool = False,
         words: int = 0,
     ) -> Generator[Any, None, None]:
         """Gather chunks into batches, parse those on every core, and yield them in order.
 
-        With no task, only the words are found. `finish` turns each batch into what is yielded. It may
-        run in another process, so it must be picklable. For a part of a job, problems are not logged
-        and sentences are not numbered. `words` is about how many there are, if that is known.
+        `task`, `write` and `is_part` are as in `Plan`. `words` is about how many the chunks hold, if
+        that is known. A list of chunks is taken to be all in memory, and a small one needs no thread.
         """
         check_not_forked()
-        return self.scheduler.parse(chunks, Plan(task, self.engine.tuning, finish, is_part), words)
+        return self.pool.parse(chunks, Plan(task, write, is_part), words)
 
     def parse(
         self,
-        sentences: Sentences,
+        sentences: GivenSentences,
         beam: int | None = None,
         *,
         keep_heads: KeepHeads = False,
         **options: Unpack[ParseKeywords],
     ) -> list[Tree]:
-        """Parse lists of words, or TokenLists. Many in one call are far faster than one a call."""
+        """Return a tree for each list of words or TokenList. One large call is faster than many."""
         task = self.task(beam, keep_heads=keep_heads is not False, **options)
         chunks = list(word_chunks(sentences, keep_heads))
         return [tree for batch in self.stream(chunks, task) for tree in trees_of(batch)]
 
     def k_best(
         self,
-        sentences: Sentences,
+        sentences: GivenSentences,
         k: int,
         beam: int | None = None,
         *,
@@ -102,7 +106,7 @@ class Parser:
 
     def pipe(
         self,
-        sentences: Sentences,
+        sentences: GivenSentences,
         beam: int | None = None,
         *,
         keep_heads: KeepHeads = False,
@@ -125,7 +129,7 @@ class Parser:
         markdown: bool = False,
         **options: Unpack[ParseKeywords],
     ) -> list[Tree]:
-        """Split raw text into sentences and words, and parse them."""
+        """Split raw text into sentences and words, and return a tree for each sentence."""
         batches = self.stream(list(text_chunks([text], [""], markdown)), self.task(beam, **options))
         return [tree for batch in batches for tree in trees_of(batch)]
 
@@ -161,18 +165,20 @@ class Parser:
         """
         from swiftjax.formats.table import as_list, id_array, pa, table_and_last_id, table_schema
 
-        task, names = self.task(beam, on_error=on_error, **options), id_array(ids)
+        task = self.task(beam, on_error=on_error, **options)
+        refuse_tables(texts, "texts")  # Before its length is compared with that of the ids.
+        names = id_array(ids)
         if isinstance(texts, pa.Array | pa.ChunkedArray):
             texts = as_list(texts)
         if names is not None and isinstance(texts, Sized):
             _check_ids(len(names), len(texts))
-        schema, documents = table_schema(pa.int64(), task.confidence, task.enhanced), 0
-        tables = [schema.empty_table()]
+        schema = table_schema(pa.int64(), task.confidence, task.enhanced, pa.string())
+        tables, documents = [], 0
         chunks = _documents(texts, markdown, [] if names is None else as_list(names))
         for table, last in self.stream(chunks, task, partial(table_and_last_id, schema=schema)):
             tables.append(table)
             documents = last + 1
-        table = pa.concat_tables(tables[1:] or tables)
+        table = pa.concat_tables(tables) if tables else schema.empty_table()
         if names is None:
             return table
         _check_ids(len(names), documents)
@@ -190,30 +196,35 @@ class Parser:
         """Compile now all that calls with these options need, for sentences of up to `longest` words."""
         check_count(longest, "the longest sentence", MOST_SLOTS)
         task = self.task(beam, k_best=k, keep_heads=bool(keep_heads), **options)
-        engine, steps = self.engine, self.scheduler.steps
+        engine, components = self.engine, self.pool.components
         word = Spans.of(["a"])
-        slots = steps.client.featurize.slots(word, np.array([1]), dict.fromkeys(task.given, word))
+        given = dict.fromkeys(task.given, word)
+        slots = components.predictor.featurizer.slots(word, np.array([1]), given)
         engine.warm_up(task.searches(engine.model), longest, slots.features.shape[1])
-        engine.warm_up([steps.splitter.marking], SHORTEST, steps.splitter.feature_count)
-        list(self.stream([Chunk("text", "a")], None))
+        splitter = components.splitter
+        engine.warm_up([splitter.marking(engine.tuning)], SHORTEST, splitter.feature_count)
+        list(self.stream(list(text_chunks(["a"], [""])), None))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Parser, (self.model, *self._settings)
 
     @cached_property
     def engine(self) -> Engine:
-        """JAX starts only now, so that a process may fork between loading and parsing."""
+        """The engine, made on first use. JAX starts only then, so a process may fork after `load`."""
         use_every_core()
         return Engine(self.model, *self._settings, self._devices)
 
     @cached_property
-    def scheduler(self) -> Scheduler:
-        return Scheduler(self.engine)
+    def pool(self) -> Pool:
+        """The threads and worker processes that feed the engine."""
+        return Pool(self.engine)
 
 
 def _documents(texts: Any, markdown: bool, ids: Sequence[Any] = ()) -> Iterable[Chunk]:
+    """Return the chunks of some texts. Messages name a text by its id, or else by its index."""
     if not is_iterable(texts):
         raise SwiftjaxError("texts must be a list or stream of strings; for one, use parse_text")
+    refuse_tables(texts, "texts")
     names = (f"document {ids[n]!r}" if n < len(ids) else f"texts[{n}]" for n in count())
     chunks = text_chunks(texts, names, markdown)
     return list(chunks) if isinstance(texts, list) and len(texts) < 64 else chunks
@@ -222,7 +233,7 @@ def _documents(texts: Any, markdown: bool, ids: Sequence[Any] = ()) -> Iterable[
 def _trees_by_chunk(
     batches: Iterable[Batch], task: Task
 ) -> Iterator[tuple[Chunk, list[Tree] | None]]:
-    """A chunk that was skipped has None."""
+    """Yield each chunk with its trees, or with None if it was skipped."""
     for batch in batches:
         trees, bounds = trees_of(batch), pairwise(batch.chunk_bounds.tolist())
         for chunk, (start, end) in zip(batch.chunks, bounds, strict=True):
@@ -231,6 +242,7 @@ def _trees_by_chunk(
 
 
 def _by_document(found: Iterable[tuple[Chunk, list[Tree] | None]]) -> Iterator[list[Tree] | None]:
+    """Yield the trees of each document, joined from those of its chunks, or None for a skipped one."""
     document = None
     for chunk, trees in found:
         document = trees if chunk.opens_document else [*(document or ()), *(trees or ())]

@@ -119,8 +119,8 @@ class Component(Pipe):
         starts: list[set[int]] = [set() for _ in texts]
         chunks = [chunk for chunk in text_chunks(texts, repeat("")) if chunk.content]
         for batch in self._parser.stream(chunks, task=None):
-            places = batch.words["start"][batch.first_words].tolist()
-            for chunk, place in zip(batch.sentences["chunk"].tolist(), places, strict=True):
+            places = batch.words.offsets.start[batch.first_words].tolist()
+            for chunk, place in zip(batch.sentences.chunk.tolist(), places, strict=True):
                 starts[int(batch.chunks[chunk].document_id)].add(place)
         return starts
 

@@ -11,9 +11,9 @@ import jax
 import numpy as np
 import pytest
 
-from swiftjax.batch import Batch
 from swiftjax.config import Config
 from swiftjax.engine.device_batch import make_batches
+from swiftjax.engine.predictor import ModelInput
 from swiftjax.features.vocabulary import featurizer
 from swiftjax.model.network import build_network
 from swiftjax.storage.settings import read_config
@@ -118,13 +118,13 @@ def random_model(system, labels=("a", "b"), **settings):
 def batch_of(sentences):
     """Words as the engine takes them."""
     forms = Spans.of([word for words in sentences for word in words])
-    return Batch([], np.array([*map(len, sentences)]), {"lookup": forms})
+    return ModelInput(np.array([*map(len, sentences)]), forms)
 
 
 def batches_of(sentences, model, tuning, beam=1):
     """Lay sentences out as the host does."""
     words = batch_of([sentence for sentence in sentences if sentence])
-    slots = featurizer(model.vocabulary).slots(words.words["lookup"], words.lengths)
+    slots = featurizer(model.vocabulary).slots(words.forms, words.lengths)
     return list(make_batches(slots, words.lengths, None, tuning, beam))
 
 

@@ -11,7 +11,8 @@ PACKAGE = ROOT / "swiftjax"
 LAYERS = [
     {"jobs", "sweeps", "pictures"},
     {"training"},
-    {"parser", "scheduler", "steps"},
+    {"parser"},
+    {"pipeline"},
     {"splitter", "lemmatizer"},
     {"engine"},
     {"decoding"},

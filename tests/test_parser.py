@@ -255,3 +255,30 @@ def test_writing_to_dev_stdout_keeps_what_the_file_held(tmp_path):
     written = (tmp_path / "all").read_text()
     assert written.startswith("earlier\n#")
     assert "# text = Later.\n" in written
+
+
+def test_a_data_frame_or_a_mapping_is_not_taken_for_its_column_names(parser):
+    import pandas
+    import pyarrow
+
+    columns = {"text": ["Gulls cry."]}
+    for table in (pandas.DataFrame(columns), pyarrow.table(columns), columns):
+        for call in (parser.table, parser.pipe_text, parser.parse):
+            with pytest.raises(swiftjax.SwiftjaxError, match=r"must be (one column|a list), not a"):
+                call(table)
+    with pytest.raises(swiftjax.SwiftjaxError, match="ids must be one column"):
+        parser.table(["Go."], ids=pandas.DataFrame(columns))
+    assert len(parser.table(pandas.DataFrame(columns)["text"])) == 3
+
+
+def test_a_parser_works_inside_jit_and_after_it():
+    import jax
+
+    parser = swiftjax.load()
+
+    @jax.jit
+    def add_head(number):
+        return number + parser.parse_text("I ate fish.")[0].heads[0]
+
+    assert add_head(1) == 3
+    assert parser.parse([["I", "ate"]])[0].heads == [2, 0]

@@ -18,6 +18,7 @@ from experiments.bench.setting import machine
 from experiments.bench.timing import Worker
 from experiments.gpu_program import H100_BYTES
 from swiftjax.engine.tuning import for_accelerator
+from swiftjax.formats.readers import estimated_words
 from swiftjax.formats.sources import Source
 from swiftjax.formats.treebank import find_splits
 from swiftjax.storage.models import BUNDLED, load_model
@@ -37,7 +38,7 @@ def _one_piece(path: Path, units: Sequence[tuple[str, int]]) -> int:
 
     def weight(count: int) -> int:
         path.write_text("".join(text for text, _ in units[:count]), "utf-8")
-        return sum(chunk.weight for chunk in Source.of(path).chunks())
+        return sum(map(estimated_words, Source.of(path).chunks()))
 
     size = for_accelerator(load_model(BUNDLED), H100_BYTES).piece_words
     weight(count := bisect_left(range(len(units)), size, key=weight))

@@ -1,11 +1,15 @@
 """Timed work that reaches inside the parser, and facts about a model."""
 
+import io
+import os
 import pickle
+import subprocess
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 from unittest.mock import patch
 
 import jax
@@ -21,18 +25,18 @@ from swiftjax.engine.tuning import for_accelerator
 from swiftjax.formats.treebank import read_trees
 from swiftjax.metrics.attachment import score
 from swiftjax.storage.models import BUNDLED, load_model
-from swiftjax.support import shared_memory
 
 
 @lru_cache(1)
 def _host_job(source: Path, copies: int, output: Path) -> Job:
-    """The first process to ask runs the device, and leaves its results for the next."""
+    """Return a warm job with the device replayed. The first process to ask saves the device's results."""
     engine, saved = HostOnly(load_model(BUNDLED)), source.with_name(f"{source.name}.results")
     engine.tuning = replace(for_accelerator(engine.model, H100_BYTES), unroll=1)
     job = file_to_file(engine, [source] * copies, output)
     if saved.exists():
         engine.seen = pickle.loads(saved.read_bytes())
-    job()
+    with patch.object(subprocess, "Popen", _TimedProcess):  # The first run starts the workers.
+        job()
     saved.write_bytes(pickle.dumps(engine.seen))
     return job
 
@@ -40,25 +44,50 @@ def _host_job(source: Path, copies: int, output: Path) -> Job:
 def host_only(source: Path, copies: int, output: Path) -> dict[str, float]:
     """Time a parse from file to file, with all tags, and with the device's results replayed.
 
-    All that the parsing process does counts as serial, but for copying to and from shared memory, which
-    its threads do side by side and without the interpreter's lock.
+    All that the parsing process does counts as serial, but for copying to and from the workers' pipes,
+    which its threads do side by side and without the interpreter's lock.
     """
-    job, copy, copying = _host_job(source, copies, output), shared_memory.copy, list[float]()
-
-    def timed(*views: memoryview) -> None:
-        started = time.thread_time()
-        copy(*views)
-        copying.append(time.thread_time() - started)
+    job = _host_job(source, copies, output)
 
     def clocks() -> np.ndarray:
         own = time.process_time()
-        return np.array([time.perf_counter(), own + _seconds_of_children(), own - sum(copying)])
+        serial = own - sum(_TimedPipe.seconds)
+        return np.array([time.perf_counter(), own + _seconds_of_children(), serial])
 
-    with patch.object(shared_memory, "copy", timed):
-        before, _, after = clocks(), job(), clocks()
+    before, _, after = clocks(), job(), clocks()
     return dict(
         zip(("seconds", "cpu_seconds", "serial_seconds"), (after - before).tolist(), strict=True)
     )
+
+
+class _TimedPipe(io.FileIO):
+    """An end of a pipe that records the processor time of each read and write."""
+
+    seconds: ClassVar[list[float]] = []
+
+    def _timed(self, method: Callable[[Any], Any], data: Any) -> Any:
+        started = time.thread_time()
+        size = method(data)
+        self.seconds.append(time.thread_time() - started)
+        return size
+
+    def readinto(self, buffer: Any) -> Any:
+        return self._timed(super().readinto, buffer)
+
+    def write(self, data: Any) -> Any:
+        return self._timed(super().write, data)
+
+
+class _TimedProcess(subprocess.Popen[bytes]):
+    """A child process whose standard input and output are `_TimedPipe`s."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        assert self.stdin
+        assert self.stdout
+        with self.stdin as old_input, self.stdout as old_output:
+            self.stdin = io.BufferedWriter(_TimedPipe(os.dup(old_input.fileno()), "w"))
+            self.stdout = io.BufferedReader(_TimedPipe(os.dup(old_output.fileno()), "r"))
 
 
 def _seconds_of_children() -> float:

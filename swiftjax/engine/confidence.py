@@ -11,42 +11,47 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from swiftjax.batch import Batch
-from swiftjax.engine.client import GIVEN_LABEL, Asking, Client, Parses
+from swiftjax.engine.device import Device
+from swiftjax.engine.predictor import GIVEN_LABEL, ModelInput, Parses, Predictor
 from swiftjax.engine.search import Search
 from swiftjax.features.given import given_by
 from swiftjax.formats.cleaning import clean_words
 from swiftjax.storage.models import Model
-from swiftjax.support.spans import Spans
+from swiftjax.support.spans import Spans, ranges
 from swiftjax.trees.sentence import Sentence, base_label
 
 CALIBRATION = "confidence"
-"""The key in a model's measures. Other evidence or another width would need a new key."""
+"""The key of the fitted regression in a model's measures. Other evidence would need a new key."""
 _BENDS = (0, 2, 4)
 """The log-odds of a share at which the regression may change its slope."""
 _WIDEST_MARGIN = 10
+"""The most by which one tree counts as better than another, in log-probability."""
 _PENALTY = 1.0
-"""On the squared weights. It keeps them finite for a label that was always right."""
+"""The L2 penalty on the weights. It keeps them finite for a label that was always right."""
 
 _ByWord = Int[np.ndarray, " words"]
+_BySentence = Int[np.ndarray, " sentences"]
 
 
 def rival_search(model: Model, search: Search) -> Search:
-    """A beam that leaves the labels until last is far quicker. A regression holds only for its own."""
+    """Return the beam search whose trees the confidence of a search's arcs comes from.
+
+    A beam that leaves the labels until last is far quicker. But a regression holds only for the kind
+    of beam that it was fitted on, so a calibrated model keeps that kind.
+    """
     fitted = model.measures.get(CALIBRATION, {"labels_last": model.config.scorer == "factored"})
     search = replace(search, length_normalize=False, tags=(), keep_beam=True)
-    if fitted.get(
-        "labels_last"
-    ):  # With no places spent on labels, half the width holds as many trees.
+    if fitted.get("labels_last"):
+        # With no places spent on labels, half the width holds as many trees.
         return replace(search, beam=4, ranks_labels=False, has_label_shares=True)
     return replace(search, beam=8, ranks_labels=True)
 
 
 class _Rivals:
-    """The beam of each word's sentence."""
+    """The trees of a beam, with what they say for or against any arc of their sentences."""
 
-    def __init__(self, model: Model, batch: Batch, beam: Parses) -> None:
-        bases, lengths = [base_label(label) for label in model.vocabulary.labels], batch.lengths
+    def __init__(self, model: Model, lengths: _BySentence, beam: Parses) -> None:
+        bases = [base_label(label) for label in model.vocabulary.labels]
         # A given label is -1, and so takes the last place.
         self.label_names, self.bases = np.unique([*bases, ""], return_inverse=True)
         self._heads = beam.heads
@@ -54,12 +59,15 @@ class _Rivals:
         self._label_shares = beam.label_shares
         scores = np.asarray(beam.scores)
         self._scores = np.repeat(scores - scores[0], lengths, axis=1)
-        self._lengths, self._numbers = np.repeat(lengths, lengths), batch.word_numbers()
+        self._lengths = np.repeat(lengths, lengths)
+        self._numbers = ranges(np.ones_like(lengths), lengths)
 
     def share(self, heads: _ByWord, labels: _ByWord) -> Float[np.ndarray, " words"]:
+        """Return the share of the beam's probability that lies in trees with each arc."""
         return np.average(self._agreement(heads, labels), axis=0, weights=np.exp(self._scores))
 
     def evidence(self, heads: _ByWord, labels: _ByWord) -> Float[np.ndarray, "words kinds"]:
+        """Return the regression's inputs for each arc, such as its margin over its best rival."""
         agreement, weights = self._agreement(heads, labels), np.exp(self._scores)
         # A tree that is not in the beam is taken to score as its last one does.
         last = weights[-1].clip(np.exp(-_WIDEST_MARGIN))
@@ -69,17 +77,18 @@ class _Rivals:
         margin = np.log(best / rival)
         is_unopposed = ((agreement > 0.5) | (self._scores == -np.inf)).all(0)
         share = np.average(agreement, axis=0, weights=weights)
-        distance = np.log1p(np.abs(heads - self._numbers)) * (heads > 0)
+        distance = np.where(heads > 0, np.log1p(np.abs(heads - self._numbers)), 0)
         kinds = [np.ones_like(margin), margin, is_unopposed, margin * is_unopposed, share]
         kinds += [np.log(self._lengths), distance]
         if self._label_shares is not None:
-            of_head, odds = np.average(self._heads == heads, axis=0, weights=weights), _odds(share)
-            kinds += [_odds(share / of_head.clip(1e-9)), odds]
+            of_head = np.average(self._heads == heads, axis=0, weights=weights)
+            odds = _log_odds(share)
+            kinds += [_log_odds(share / of_head.clip(1e-9)), odds]
             kinds += [(odds - bend).clip(0) for bend in _BENDS]
         return np.column_stack(kinds)
 
     def _agreement(self, heads: _ByWord, labels: _ByWord) -> Float[np.ndarray, "width words"]:
-        """How likely each tree is to have each arc. Subtypes do not count, since LAS ignores them."""
+        """Return how likely each tree is to have each arc. Subtypes do not count, since LAS ignores them."""
         shares = np.float32(1) if self._label_shares is None else self._label_shares
         return (self._heads == heads) * np.where(
             self._labels == self.bases[labels], shares, 1 - shares
@@ -87,10 +96,11 @@ class _Rivals:
 
 
 def confidence_of(
-    parses: Parses, beam: Parses, model: Model, batch: Batch
+    parses: Parses, beam: Parses, model: Model, lengths: _BySentence
 ) -> Float[np.ndarray, "trees words"]:
-    """`beam` is what the `rival_search` found."""
-    rivals, fitted = _Rivals(model, batch, beam), model.measures.get(CALIBRATION)
+    """Return the probability that each arc is right. `beam` is what the `rival_search` found."""
+    rivals = _Rivals(model, lengths, beam)
+    fitted = model.measures.get(CALIBRATION)
 
     def confidence(heads: _ByWord, labels: _ByWord) -> Float[np.ndarray, " words"]:
         if fitted is None:
@@ -102,18 +112,24 @@ def confidence_of(
     return np.stack([*map(confidence, parses.heads, parses.labels)])
 
 
-def calibrate(client: Client, search: Search, trees: Sequence[Sentence]) -> Asking[dict[str, Any]]:
-    """Fit the regression to the arcs that the model finds for trees that it did not learn from."""
+def calibrate(
+    model: Model, device: Device, search: Search, trees: Sequence[Sentence]
+) -> dict[str, Any]:
+    """Return the regression, fitted to the model's parses of gold trees that it did not learn from."""
     from scipy.optimize import minimize
 
     forms = Spans.of([form for tree in trees for form in tree.forms])
-    model = replace(client.model, measures={})
-    lookup = clean_words(forms, model.vocabulary.normal_form)
-    given = given_by(trees, model.config.given_columns)
-    batch = Batch([], np.array([*map(len, trees)]), {"lookup": lookup, **given})
-    parses, beam = yield from client.predict(batch, search, rival_search(model, search))
-    (heads,), (found,), rivals = parses.heads, parses.labels, _Rivals(model, batch, beam)
-    evidence, labels = rivals.evidence(heads, found), rivals.bases[found]
+    model = replace(model, measures={})
+    sentences = ModelInput(
+        lengths=np.array([*map(len, trees)]),
+        forms=clean_words(forms, model.vocabulary.normal_form),
+        given=given_by(trees, model.config.given_columns),
+    )
+    parses, beam = Predictor(model).predict(sentences, device, search, rival_search(model, search))
+    rivals = _Rivals(model, sentences.lengths, beam)
+    heads, labels = parses.heads[0], rivals.bases[parses.labels[0]]
+    evidence = rivals.evidence(heads, parses.labels[0])
+
     gold_labels = np.array([base_label(label) for tree in trees for label in tree.deprels])
     gold_heads = np.array([head for tree in trees for head in tree.heads])
     is_right = (rivals.label_names[labels] == gold_labels) & (heads == gold_heads)
@@ -128,16 +144,15 @@ def calibrate(client: Client, search: Search, trees: Sequence[Sentence]) -> Aski
         )
         return value, inputs.T @ (_sigmoid(logits) - is_right) + _PENALTY * weights
 
-    fitted = (
-        minimize(loss, np.zeros(inputs.shape[1]), jac=True, method="L-BFGS-B").x.round(4).tolist()
-    )
+    solution = minimize(loss, np.zeros(inputs.shape[1]), jac=True, method="L-BFGS-B")
+    fitted = solution.x.round(4).tolist()
     kinds = evidence.shape[1]
     by_label = zip(rivals.label_names.tolist(), fitted[kinds:], strict=True)
     labels_last = beam.label_shares is not None
     return {"weights": fitted[:kinds], "labels": dict(by_label), "labels_last": labels_last}
 
 
-def _odds(shares: Float[np.ndarray, " words"]) -> Float[np.ndarray, " words"]:
+def _log_odds(shares: Float[np.ndarray, " words"]) -> Float[np.ndarray, " words"]:
     shares = shares.clip(1e-4, 1 - 1e-4)
     return np.log(shares / (1 - shares))
 

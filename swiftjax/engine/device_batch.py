@@ -1,7 +1,10 @@
-"""Lay sentences out in rows, and rows in batches of a few fixed shapes."""
+"""Lay sentences out in rows of slots, and rows in batches of a few fixed shapes.
+
+Each shape costs a compile, so there are few. `time` is the length of a row, in slots.
+"""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int, Int32
@@ -13,19 +16,20 @@ from swiftjax.support.spans import offsets, ranges
 from swiftjax.trees.kept_arcs import Kept
 
 _MOST_SPREAD = 48
-"""A batch that is not full spreads its words over so many rows, since its loops end with them."""
+"""A batch that is not full spreads its words over so many rows, since its loops end with its words."""
 
 _BySentence = Int[np.ndarray, " sentences"]
 
 
 class DeviceBatch(NamedTuple):
-    """Padding is zeros. It reads the first row of features, and its results are never read."""
+    """The arrays that go to a device. Padding is zeros, and its results are never read."""
 
     features: Int32[np.ndarray, "distinct features"]
+    """A table with the features of each distinct word."""
     grid: Int32[np.ndarray, "3 rows time"]
     """Each slot's row of `features`; each sentence's length, at its first slot; and 1 for a word."""
     kept: Int32[np.ndarray, "3 rows time"] | None = None
-    """The columns of `Kept`."""
+    """The columns of `Kept`, if there are arcs to keep."""
 
     @property
     def shape(self) -> BatchShape:
@@ -33,53 +37,70 @@ class DeviceBatch(NamedTuple):
 
 
 class Placed(NamedTuple):
-    """A batch, with the words that it holds and their slots: row * time + column."""
+    """A batch, with the indices of the words that it holds, and their slots: row * time + column."""
 
     batch: DeviceBatch
     words: Int[np.ndarray, " words"]
     slots: Int[np.ndarray, " words"]
 
 
+class _Extents(NamedTuple):
+    """Each sentence's words and slots in the input. A word takes several slots if it has subwords."""
+
+    lengths: _BySentence
+    widths: _BySentence
+    first_words: _BySentence
+    first_slots: _BySentence
+
+
 def make_batches(
     slots: Slots, lengths: _BySentence, kept: Kept | None, tuning: Tuning, beam: int
 ) -> Iterator[Placed]:
-    """If the tuning gathers, they have no padding yet, and are for `gathered_batches`."""
-    widths, total = slots.widths, len(slots.places)
-    by_sentence = lengths, widths, offsets(lengths), offsets(widths)
-    if time := next((time for time in tuning.single_rows if time >= total), 0):
-        yield _placed(slots, kept, tuning, BatchShape(1, time), by_sentence[-1], *by_sentence)
-        return
+    """Pack sentences into batches. If the tuning merges requests, the batches are not padded yet."""
+    widths = slots.widths
+    extents = _Extents(lengths, widths, offsets(lengths), offsets(widths))
+    for time in tuning.single_rows:
+        if time >= len(slots.places):
+            yield _placed(slots, kept, tuning, BatchShape(1, time), extents.first_slots, extents)
+            return
     for shorter, time in zip((0, *tuning.row_lengths), tuning.row_lengths, strict=False):
         sentences = np.flatnonzero((widths > shorter) & (widths <= time))
-        for shape, mine, starts in _plan(widths[sentences], time, tuning, beam):
-            own = (column[sentences[mine]] for column in by_sentence)
-            yield _placed(slots, kept, tuning, shape, starts, *own)
+        for shape, members, starts in _plan(widths[sentences], time, tuning, beam):
+            own = _Extents(*(column[sentences[members]] for column in extents))
+            yield _placed(slots, kept, tuning, shape, starts, own)
 
 
 def _plan(
     widths: _BySentence, time: int, tuning: Tuning, beam: int
 ) -> Iterator[tuple[BatchShape, _BySentence, _BySentence]]:
-    """Yield full batches, and then the cheapest for the rest, with their sentences and first slots."""
-    left, shapes = np.arange(len(widths)), tuning.shapes(time, beam)
+    """Yield each batch's shape, its sentences, and their first slots in it.
+
+    Full batches come first, and then the cheapest shapes for what is left.
+    """
+    shapes = tuning.shapes(time, beam)
+    full = shapes[0].rows * time
     # A large input should not wait for a tiny shape to compile.
-    singles = tuning.single_rows * bool(widths.sum() < shapes[0].rows * time)
+    single_rows = tuning.single_rows if widths.sum() < full else ()
+    left = np.arange(len(widths))
     while len(left):
         own = widths[left]
         total, longest = int(own.sum()), int(own.max())
-        choices = [*shapes, *(BatchShape(1, length) for length in singles if length >= longest)]
-        if total >= shapes[0].rows * time or tuning.gathers:
-            del choices[1:]
-        shape = min(choices, key=lambda shape: tuning.cost(shape, total))
+        if total >= full or tuning.merges_requests:
+            shape = shapes[0]
+        else:
+            singles = [BatchShape(1, length) for length in single_rows if length >= longest]
+            shape = min(shapes + singles, key=lambda shape: tuning.cost(shape, total))
         packing = _packed(own, shape)
         count = max(1, packing.row_count // shape.rows)
-        number, row = np.divmod(packing.row, shape.rows)
-        for batch in range(count):
-            mine = np.flatnonzero(number == batch)
-            yield shape, left[mine], row[mine] * shape.time + packing.column[mine]
-        left = left[number >= count]
+        batch_numbers, rows = np.divmod(packing.row, shape.rows)
+        for number in range(count):
+            members = np.flatnonzero(batch_numbers == number)
+            yield shape, left[members], rows[members] * shape.time + packing.column[members]
+        left = left[batch_numbers >= count]
 
 
 def _packed(widths: _BySentence, shape: BatchShape) -> Packing:
+    """Pack sentences into rows, and use only the start of each row if they all fit one batch so."""
     length = max(int(widths.max()), int(widths.sum()) // min(shape.rows, _MOST_SPREAD) + 2)
     while length < shape.time:
         if (packing := pack(widths, length)).row_count <= shape.rows:
@@ -94,74 +115,129 @@ def _placed(
     tuning: Tuning,
     shape: BatchShape,
     starts: _BySentence,
-    lengths: _BySentence,
-    widths: _BySentence,
-    first_words: _BySentence,
-    first_slots: _BySentence,
+    extents: _Extents,
 ) -> Placed:
-    words, word_slots = ranges(first_words, lengths), ranges(starts, lengths)
-    has_subwords = len(words) < widths.sum()
-    wanted = source.places[ranges(first_slots, widths) if has_subwords else words]
-    is_used = np.zeros(len(source.features), bool)
-    is_used[wanted] = True
-    used = np.flatnonzero(is_used)
-    new_places = np.empty(len(is_used), np.int32)
-    new_places[used] = np.arange(len(used))
-    if tuning.gathers:
-        shape, size = BatchShape(int(starts.max()) // shape.time + 1, shape.time), len(used)
+    """Return a batch in which some sentences begin at the slots `starts`."""
+    lengths, widths = extents.lengths, extents.widths
+    words, word_slots = ranges(extents.first_words, lengths), ranges(starts, lengths)
+    if len(words) == widths.sum():
+        source_slots, slots = words, word_slots
     else:
-        size = tuning.table_size(shape, len(used))
-    batch = empty_batch(shape, size, source.features.shape[1], kept is not None)
-    batch.features[: len(used)] = source.features.take(used, axis=0)
-    places, sentence_lengths, is_word = batch.grid.reshape(3, -1)
-    places[ranges(starts, widths) if has_subwords else word_slots] = new_places[wanted]
-    sentence_lengths[starts], is_word[word_slots] = lengths, 1
+        source_slots, slots = ranges(extents.first_slots, widths), ranges(starts, widths)
+    features, places = _used_features(source.features, source.places[source_slots])
+    if tuning.merges_requests:
+        shape = BatchShape(int(starts.max()) // shape.time + 1, shape.time)
+        table_size = len(features)
+    else:
+        table_size = tuning.table_size(shape, len(features))
+
+    batch = empty_batch(shape, table_size, features.shape[1], kept is not None)
+    batch.features[: len(features)] = features
+    grid_places, grid_lengths, is_word = batch.grid.reshape(3, -1)
+    grid_places[slots] = places
+    grid_lengths[starts] = lengths
+    is_word[word_slots] = 1
     if kept and batch.kept is not None:
         batch.kept.reshape(3, -1)[:, word_slots] = kept.take(words)
     return Placed(batch, words, word_slots)
 
 
+def _used_features(
+    features: Int32[np.ndarray, "distinct features"], places: Int[np.ndarray, "*slots"]
+) -> tuple[Int32[np.ndarray, "used features"], Int32[np.ndarray, "*slots"]]:
+    """Return the rows of a table that some slots point to, and the slots' places among those."""
+    is_used = np.zeros(len(features), bool)
+    is_used[places] = True
+    used = is_used.nonzero()[0]
+    new_places = np.empty(len(features), np.int32)
+    new_places[used] = np.arange(len(used))
+    return features.take(used, axis=0), new_places[places]
+
+
 def empty_batch(
-    shape: BatchShape, table_size: int, feature_count: int, keeps: bool = False
+    shape: BatchShape, table_size: int, feature_count: int, keeps_arcs: bool = False
 ) -> DeviceBatch:
-    kept = np.zeros((3, *shape), np.int32) if keeps else None
+    """Return a batch that is all padding."""
     return DeviceBatch(
-        np.zeros((table_size, feature_count), np.int32), np.zeros((3, *shape), np.int32), kept
+        features=np.zeros((table_size, feature_count), np.int32),
+        grid=np.zeros((3, *shape), np.int32),
+        kept=np.zeros((3, *shape), np.int32) if keeps_arcs else None,
     )
 
 
-def gathered_batches(
-    parts: Sequence[DeviceBatch], tuning: Tuning, beam: int
-) -> Iterator[tuple[DeviceBatch, dict[int, slice]]]:
-    """Stack the rows of many parts. Yield each batch with the rows that some of the parts have in it."""
-    if not tuning.gathers:
-        yield from ((part, {number: slice(None)}) for number, part in enumerate(parts))
-        return
-    for time in tuning.row_lengths:
-        left = {n: part.shape.rows for n, part in enumerate(parts) if part.shape.time == time}
-        while left:
-            # Launches cost more than empty rows do, so two small batches never stand in for a large one.
-            full, *smaller = tuning.shapes(time, beam)
-            shape = min([full, *(one for one in smaller if one.rows >= sum(left.values()))])
-            rows, taken = 0, {}
-            for number in list(left):
-                if rows + left[number] <= shape.rows:
-                    taken[number] = slice(rows, rows := rows + left.pop(number))
-            yield _stacked([(parts[n], own) for n, own in taken.items()], shape, tuning), taken
+Origins = list[tuple[int, slice]]
+"""For each run of a batch's rows: the index of the batch that it came from, and where it now lies."""
+
+
+def fitted_batches(
+    batches: Sequence[DeviceBatch], tuning: Tuning, beam: int
+) -> Iterator[tuple[DeviceBatch, Origins]]:
+    """Yield batches in a tuning's shapes that hold all the rows of the given ones.
+
+    A batch is cut if it was made before memory ran out, and so has too many rows. Batches are stacked
+    if the tuning merges requests. The rows of one batch stay in their order.
+    """
+    by_time: dict[int, list[tuple[int, DeviceBatch]]] = {}
+    for origin, batch in enumerate(batches):
+        rows, time = batch.shape
+        if not tuning.merges_requests and (rows == 1 or rows <= tuning.shapes(time, beam)[0].rows):
+            yield batch, [(origin, slice(None))]
+        else:
+            by_time.setdefault(time, []).append((origin, batch))
+    for time, waiting in sorted(by_time.items()):
+        yield from _restacked(waiting, tuning.shapes(time, beam), tuning)
+
+
+def _restacked(
+    batches: list[tuple[int, DeviceBatch]], shapes: list[BatchShape], tuning: Tuning
+) -> Iterator[tuple[DeviceBatch, Origins]]:
+    """Fill batches of the largest shape with numbered batches' rows, and a smaller one with the rest.
+
+    Launches cost more than empty rows do, so two small batches never stand in for a large one.
+    """
+    full = shapes[0].rows
+    runs: list[tuple[int, DeviceBatch]] = []
+    used = 0
+    for origin, batch in batches:
+        start = 0
+        while start < batch.shape.rows:
+            count = min(batch.shape.rows - start, full - used)
+            runs.append((origin, _take_rows(batch, start, count)))
+            start += count
+            used += count
+            if used == full:
+                yield _stacked(runs, shapes[0], tuning)
+                runs, used = [], 0
+    if runs:
+        yield _stacked(runs, min(shape for shape in shapes if shape.rows >= used), tuning)
+
+
+def _take_rows(batch: DeviceBatch, start: int, count: int) -> DeviceBatch:
+    if count == batch.shape.rows:
+        return batch
+    rows = slice(start, start + count)
+    grid = batch.grid[:, rows].copy()
+    features, grid[0] = _used_features(batch.features, grid[0])
+    return DeviceBatch(features, grid, None if batch.kept is None else batch.kept[:, rows])
 
 
 def _stacked(
-    parts: Sequence[tuple[DeviceBatch, slice]], shape: BatchShape, tuning: Tuning
-) -> DeviceBatch:
-    distinct, (first, _) = sum(len(part.features) for part, _ in parts), parts[0]
-    size = tuning.table_size(shape, distinct)
-    batch: Any = empty_batch(shape, size, first.features.shape[1], first.kept is not None)
-    start = 0
-    for (features, grid, kept), rows in parts:
-        batch.features[start : start + len(features)] = features
-        batch.grid[:, rows] = grid
-        batch.grid[0, rows] += start
-        if kept is not None:
-            batch.kept[:, rows] = kept
-        start += len(features)
-    return DeviceBatch(*batch)
+    runs: Sequence[tuple[int, DeviceBatch]], shape: BatchShape, tuning: Tuning
+) -> tuple[DeviceBatch, Origins]:
+    """Return one padded batch with the rows of several numbered ones, and where those lie."""
+    first = runs[0][1]
+    table_size = tuning.table_size(shape, sum(len(run.features) for _, run in runs))
+    batch = empty_batch(shape, table_size, first.features.shape[1], first.kept is not None)
+    origins = []
+    first_row = first_feature = 0
+    for origin, run in runs:
+        rows = slice(first_row, first_row + run.shape.rows)
+        batch.features[first_feature : first_feature + len(run.features)] = run.features
+        batch.grid[:, rows] = run.grid
+        batch.grid[0, rows] += first_feature
+        if batch.kept is not None:
+            batch.kept[:, rows] = run.kept
+        origins.append((origin, rows))
+        first_row = rows.stop
+        first_feature += len(run.features)
+    return batch, origins

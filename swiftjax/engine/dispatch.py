@@ -1,12 +1,10 @@
-"""Own the devices, and answer the requests of the host's steps."""
+"""The engine, which owns the devices and the weights on them, and runs batches there."""
 
 import logging
 import threading
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from queue import LifoQueue
 from typing import Any
 
@@ -14,10 +12,10 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from swiftjax.engine.client import Arrays, Asking, DeviceRequest, Found, widest
-from swiftjax.engine.device_batch import DeviceBatch, empty_batch, gathered_batches
+from swiftjax.engine.device import Arrays, Device
+from swiftjax.engine.device_batch import DeviceBatch, empty_batch, fitted_batches
 from swiftjax.engine.program_cache import run_stages
-from swiftjax.engine.search import Search, Stage, Work, check_settings
+from swiftjax.engine.search import Search, Stage, Work, check_settings, widest_beam
 from swiftjax.engine.tuning import BatchShape, Tuning, prefers_bfloat16, tuning_for
 from swiftjax.errors import SwiftjaxError
 from swiftjax.model.adapters import merged
@@ -26,14 +24,19 @@ from swiftjax.support.allocator import keep_some_freed_memory
 from swiftjax.support.machine import core_count, is_out_of_memory
 from swiftjax.support.ordered_map import ordered_map, stop_if_abandoned
 from swiftjax.support.waiting import waiting
-from swiftjax.support.routines import LocalRoutine, Routine
 
 log = logging.getLogger(__name__)
-_moved = jax.jit(lambda _anchor, *arrays: arrays, keep_unused=True)
+
+_move_beside = jax.jit(lambda _anchor, *arrays: arrays, keep_unused=True)
+"""Moves arrays to the device that holds the anchor. It is far quicker than `device_put`."""
+
+
+class _BatchTooLargeError(Exception):
+    """The device ran out of memory on a batch that has several rows, and so can be made smaller."""
 
 
 class Engine:
-    """Threads may share one."""
+    """Runs one model's programs on some devices, which by default are all. Threads may share it."""
 
     def __init__(
         self,
@@ -44,77 +47,115 @@ class Engine:
     ) -> None:
         check_settings(precision=precision, batch_words=batch_words)
         keep_some_freed_memory()
-        model = merged(model)
-        self.model, self.precision = model, precision
-        self.devices = devices = devices or jax.local_devices()
-        self.streams = max(core_count(), len(devices))
-        self.tuning = tuning_for(model, devices[0], batch_words, precision)
+        self.precision = precision
+        self.devices = devices or jax.local_devices()
+        self.streams = max(core_count(), len(self.devices))
+        """How many threads it takes to keep all the cores and devices busy."""
+        with _outside_any_trace():
+            self.model = merged(model)
+            self._anchors = [jax.device_put(np.int32(0), device) for device in self.devices]
+        self.tuning = tuning_for(self.model, self.devices, batch_words, precision)
         self.bfloat16 = precision == "bfloat16" or (
-            precision == "auto" and prefers_bfloat16(model, devices[0].platform)
+            precision == "auto" and prefers_bfloat16(self.model, self.devices[0].platform)
         )
-        self._anchors = [jax.device_put(np.int32(0), device) for device in devices]
         self._weights: dict[tuple[str, bool], list[dict[str, Array]]] = {}
         self._placing = threading.Lock()
-        # A stream borrows a device for a batch. Two may share an accelerator, so that it need not wait
+        # A thread borrows a device for a batch. Two may share an accelerator, so that it need not wait
         # for the host, but more would only fill its memory. Last in, first out, so small jobs use one.
         self._idle: LifoQueue[int] = LifoQueue()
-        for loan in reversed(range(min(self.streams, 2 * len(devices)))):
-            self._idle.put(loan % len(devices))
+        for loan in reversed(range(min(self.streams, 2 * len(self.devices)))):
+            self._idle.put(loan % len(self.devices))
+
+    @property
+    def device(self) -> Device:
+        """A handle by which a thread of this process runs sentences here."""
+        return Device(self.tuning, self.run_batches)
 
     def search(self, beam: int = 1, length_normalize: bool = False) -> Search:
+        """Return the settings for a search of some width, in this engine's precision."""
         check_settings(beam=beam)
         normalizes = bool(length_normalize) and beam > 1
         return Search(int(beam), normalizes, self.tuning.unroll, self.bfloat16)
 
-    def complete(self, steps: Asking[Found]) -> Found:
-        """Run some of a client's steps in this thread."""
-        found: Found = self.serve([LocalRoutine(steps)])[0]
-        return found
+    def run_batches(
+        self, works: tuple[Work, ...], batches: Sequence[DeviceBatch]
+    ) -> list[list[Arrays]]:
+        """Run some works on some batches, and return the outputs by batch and then by work.
 
-    def serve(self, routines: Sequence[Routine]) -> list[Any]:
-        """Advance routines side by side, so that they share batches. Return what else each gives."""
-        latest = [routine.receive() for routine in routines]
+        If the device runs out of memory, the rows run again in smaller batches. A size that then works
+        is kept for later calls.
+        """
+        tuning = self.tuning
         while True:
-            alike = defaultdict(list)
-            for number, request in enumerate(latest):
-                if isinstance(request, DeviceRequest):
-                    alike[request.works, request.tuning].append(number)
-            if not alike:
-                return latest
-            for numbers in alike.values():
+            try:
                 with waiting("Parsing"):
-                    answers = self._answers([latest[number] for number in numbers])
-                for number, answer in zip(numbers, answers, strict=True):
-                    routines[number].send(answer)
-            for number in chain(*alike.values()):
-                latest[number] = routines[number].receive()
+                    answers = self._run_in_shapes(works, batches, tuning)
+            except _BatchTooLargeError:
+                tuning = replace(tuning, batch_words=max(1, tuning.batch_words // 4))
+                log.warning(f"Out of memory. Trying batches of {tuning.batch_words:,} words.")
+            else:
+                if tuning.batch_words < self.tuning.batch_words:
+                    self.tuning = tuning
+                return answers
 
     def warm_up(self, works: Sequence[Work], longest: int, feature_count: int) -> None:
         """Run an empty batch of every shape that sentences of up to `longest` slots can take."""
-        tuning, keeps = self.tuning, any("kept" in one.inputs for one in works[0].stages)
+        tuning = self.tuning
+        keeps_arcs = any("kept" in stage.inputs for stage in works[0].stages)
         times = tuning.row_lengths[: np.searchsorted(tuning.row_lengths, longest) + 1]
-        shapes = [shape for time in times for shape in tuning.shapes(time, widest(works))]
+        shapes = [shape for time in times for shape in tuning.shapes(time, widest_beam(works))]
         shapes += [BatchShape(1, time) for time in tuning.single_rows]
 
         def run_all(device: int) -> None:
             for shape in shapes:
                 for size in tuning.table_sizes(shape):
                     stop_if_abandoned()
-                    self.launch(empty_batch(shape, size, feature_count, keeps), works, device)
+                    self.launch(empty_batch(shape, size, feature_count, keeps_arcs), works, device)
 
         list(ordered_map(run_all, range(len(self.devices)), self.streams))
 
     def launch(self, batch: DeviceBatch, works: Sequence[Work], device: int = 0) -> list[Arrays]:
-        """Run a batch on one of the devices. A stage that two works have runs once."""
-        # This is far quicker than `device_put`. The anchor only names the device.
-        moved = _moved(self._anchors[device], *batch)
-        inputs = dict(zip(batch._fields, moved, strict=True))
-        weights_of = partial(self._weights_on, device)
-        return run_stages(self.model, works, weights_of, inputs, self.devices[device])
+        """Run one batch on the device with this index, and return each work's outputs."""
+        with _outside_any_trace():
+            moved = _move_beside(self._anchors[device], *batch)
+            inputs = dict(zip(batch._fields, moved, strict=True))
+            weights_of = partial(self._weights_on, device)
+            return run_stages(self.model, works, weights_of, inputs, self.devices[device])
+
+    def _run_in_shapes(
+        self, works: tuple[Work, ...], batches: Sequence[DeviceBatch], tuning: Tuning
+    ) -> list[list[Arrays]]:
+        """Run the batches' rows in the shapes that a tuning allows, and give each batch its own back."""
+        shares: list[list[list[Arrays]]] = [[] for _ in batches]
+        for fitted, origins in fitted_batches(batches, tuning, widest_beam(works)):
+            stop_if_abandoned()
+            found = self._launch_on_idle_device(fitted, works)
+            for origin, rows in origins:
+                share = [{name: one[..., rows, :] for name, one in own.items()} for own in found]
+                shares[origin].append(share)
+        return [[*map(_rows_joined, zip(*own, strict=True))] for own in shares]
+
+    def _launch_on_idle_device(self, batch: DeviceBatch, works: Sequence[Work]) -> list[Arrays]:
+        device = self._idle.get()
+        try:
+            return self.launch(batch, works, device)
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            if batch.shape.rows > 1:
+                raise _BatchTooLargeError from None
+            raise SwiftjaxError(
+                "the device ran out of memory even with the smallest batch; "
+                "free some, or use a narrower beam or a smaller model"
+            ) from None
+        finally:
+            self._idle.put(device)
 
     def _weights_on(self, device: int, stage: Stage) -> dict[str, Array]:
+        """Return a stage's weights on a device. The first call copies them to all the devices."""
+        key = stage.name, stage.bfloat16
         with self._placing:
-            if (key := (stage.name, stage.bfloat16)) not in self._weights:
+            if key not in self._weights:
                 first = jax.device_put(stage.weights(self.model), self.devices[0])
                 # On a CPU these are views of JAX's own aligned arrays, so all cores share one copy.
                 views = jax.tree.map(np.asarray, first) if self.devices[1:] else None
@@ -122,39 +163,17 @@ class Engine:
                 self._weights[key] = [first, *others]
         return self._weights[key][device]
 
-    def _answers(self, requests: Sequence[DeviceRequest]) -> Sequence[Tuning | list[list[Arrays]]]:
-        """Ask for smaller batches if the device runs out of memory, and keep them if that helped."""
-        works, tuning, _ = requests[0]
-        if tuning.batch_words > self.tuning.batch_words:
-            return [self.tuning] * len(requests)
-        parts, results = [part for request in requests for part in request.batches], {}
-        for batch, rows in gathered_batches(parts, tuning, widest(works)):
-            stop_if_abandoned()
-            device = self._idle.get()
-            try:
-                found = self.launch(batch, works, device)
-            except Exception as error:
-                if is_out_of_memory(error):
-                    return [_smaller(tuning, batch)] * len(requests)
-                raise
-            finally:
-                self._idle.put(device)
-            for part, own in rows.items():
-                results[part] = [
-                    {name: array[..., own, :] for name, array in some.items()} for some in found
-                ]
-        if tuning.batch_words < self.tuning.batch_words:
-            self.tuning = tuning
-        in_order = map(results.pop, range(len(parts)))
-        return [[next(in_order) for _ in request.batches] for request in requests]
+
+def _outside_any_trace() -> Any:
+    """Return a context in which JAX computes at once, even if the user called us inside `jax.jit`.
+
+    Otherwise the arrays that the engine keeps would be tracers, and of no use after that call.
+    """
+    return jax.core.eval_context()
 
 
-def _smaller(tuning: Tuning, failed: DeviceBatch) -> Tuning:
-    if failed.shape.rows == 1:
-        raise SwiftjaxError(
-            "the device ran out of memory even with the smallest batch; "
-            "free some, or use a narrower beam or a smaller model"
-        ) from None
-    tuning = replace(tuning, batch_words=max(1, tuning.batch_words // 4))
-    log.warning(f"Out of memory. Trying batches of {tuning.batch_words:,} words.")
-    return tuning
+def _rows_joined(shares: Sequence[Arrays]) -> Arrays:
+    """Return the outputs for all of a batch's rows, from those for consecutive runs of them."""
+    if len(shares) == 1:
+        return shares[0]
+    return {name: np.concatenate([one[name] for one in shares], axis=-2) for name in shares[0]}

@@ -1,6 +1,6 @@
-"""What is compiled for each stage of a parse: the encoder, the tagger and the search."""
+"""The JAX function that is compiled for each stage of a parse: `encode`, `find_trees` and `tag`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -17,7 +17,7 @@ from swiftjax.decoding.greedy_search import GreedySearch
 from swiftjax.decoding.loop import Searcher, decode_rows
 from swiftjax.decoding.once_only import OnceOnly
 from swiftjax.decoding.scoring import WORST, Choices
-from swiftjax.engine.search import Encoding, Search, Tagging
+from swiftjax.engine.search_settings import SearchSettings
 from swiftjax.engine.tuning import LONGEST, unrolled
 from swiftjax.model.columns import Filled
 from swiftjax.model.encoders import TagInputs
@@ -33,34 +33,41 @@ from swiftjax.trees.kept_arcs import Kept
 from swiftjax.trees.sentence import base_label, plain
 
 Grid = Int[Array, "3 rows time"]
+"""As in `DeviceBatch`."""
 
 
-def program_of(model: Model, stage: Any) -> Callable[..., list[Array]]:
-    """Return a function of a stage's weights and inputs."""
-    run: Any = {Encoding: _encode, Tagging: _tag, Search: _find_trees}[type(stage)]
+def with_network(
+    model: Model, bfloat16: bool, stage: Callable[..., Iterable[Any]], settings: Any
+) -> Callable[..., list[Array]]:
+    """Return a function of weights and arrays, which puts the weights in a network and runs a stage.
+
+    The stage is called with the network, the vocabulary, its settings and the arrays.
+    """
     unread: Any = dict.fromkeys(model.weights)
 
     def function(weights: dict[str, Array], *inputs: Array) -> list[Array]:
-        with precision(stage.bfloat16):
+        with precision(bfloat16):
             structure = model.structure, own_parts(model.config)
             network = nnx.clone(
                 _blank_network(_ByStructure(structure, replace(model, weights=unread)))
             )
             fill(network, unread | weights)
-            return list(run(network, model.vocabulary, stage, *inputs))
+            return list(stage(network, model.vocabulary, settings, *inputs))
 
     return function
 
 
 @dataclass(frozen=True)
 class _ByStructure:
+    """A model as a cache key, equal to any other whose network has the same layers."""
+
     structure: object
     model: Model = field(compare=False)
 
 
 @lru_cache(1)
 def _blank_network(key: _ByStructure) -> Network:
-    """Building one takes as long as tracing a small stage."""
+    """Return a network with no weights. It is kept, since building one takes as long as a trace."""
     return build_network(key.model.config, key.model.vocabulary, key.model.weights)
 
 
@@ -73,28 +80,33 @@ def unpacked(
     return places.T, ((lengths > 0) | (is_word == 0)).T, filled
 
 
-def _encode(
-    network: Network, _: Vocabulary, stage: Encoding, features: Array, grid: Grid
+def encode(
+    network: Network, _: Vocabulary, unroll: int, features: Array, grid: Grid
 ) -> tuple[WordVectors, TagInputs]:
-    return network.encode_distinct(features, *unpacked(grid, stage.unroll))
+    """Return the vectors that the parser's scorer reads, and those that the taggers read."""
+    return network.encode_distinct(features, *unpacked(grid, unroll))
 
 
-def _tag(
+def tag(
     network: Network,
     vocabulary: Vocabulary,
-    stage: Tagging,
+    wanted: tuple[str, ...],
     x: TagInputs,
     grid: Grid,
     labels: Int[Array, "trees rows time"],
 ) -> list[Int[Array, "rows time"]]:
-    """The tags agree with the best tree, and are the same whichever of them are asked for."""
-    agreeing, columns = _agreeing(vocabulary), list(vocabulary.tags)
-    needed = columns[: columns.index(stage.outputs[-1]) + 1] if agreeing else stage.outputs
+    """Return the best tag in each wanted column, among those that agree with the best tree's labels.
+
+    A column's tags are the same whichever other columns are wanted.
+    """
+    agreeing = _agreeing(vocabulary)
+    columns = list(vocabulary.tags)
+    needed = columns[: columns.index(wanted[-1]) + 1] if agreeing else wanted
 
     def best(x: TagInputs, roles: Int[Array, "time rows"]) -> list[Int[Array, "time rows"]]:
         scores = {column: network.encoder.taggers[column](x) for column in needed}
         tags = agreeing.best_tags(scores, roles) if agreeing else jax.tree.map(first_best, scores)
-        return [tags[column] for column in stage.outputs]
+        return [tags[column] for column in wanted]
 
     _, begins, filled = unpacked(grid)
     roles = agreeing.roles(labels[0].T.clip(0), begins) if agreeing else labels[0].T
@@ -107,23 +119,26 @@ def _agreeing(vocabulary: Vocabulary) -> Agreeing | None:
     return Agreeing(vocabulary, vocabulary.agreement) if vocabulary.agreement else None
 
 
-def _find_trees(
+def find_trees(
     network: Network,
     vocabulary: Vocabulary,
-    search: Search,
+    search: SearchSettings,
     vectors: WordVectors,
     tag_inputs: TagInputs,
     grid: Grid,
     arcs: Grid | None = None,
 ) -> list[Array]:
-    """Return the arrays of `search.outputs`, as [trees, rows, time]."""
-    lengths, (_, begins, _), system = grid[1], unpacked(grid), network.system
+    """Decode every sentence, and return the arrays of `search.outputs`, as [trees, rows, time]."""
+    system, lengths = network.system, grid[1]
+    rows, time = lengths.shape
+    _, begins, _ = unpacked(grid)
     kept: Any = None if arcs is None else Kept(arcs[0], arcs[1] > 0, arcs[2])  # type: ignore[arg-type]
-    (rows, time), batch_scorer = lengths.shape, network.batch_scorer(vectors)
+    batch_scorer = network.batch_scorer(vectors)
     once_only = OnceOnly(vocabulary) if vocabulary.once_only else None
     score = batch_scorer.with_labels if search.ranks_labels else batch_scorer
     labels_last = network.labels_last and not search.ranks_labels
     agreeing = _agreeing(vocabulary)
+    # How well each label fits the tagger's view of each word.
     fits = agreeing.label_scores(network.encoder.taggers["upos"](tag_inputs)) if agreeing else None
 
     def scorer(choices: Choices, columns: Int[Array, " states"]) -> MoveScores:
@@ -167,7 +182,7 @@ def _find_trees(
 def _shares(
     vocabulary: Vocabulary, scores: Float[Array, "*words labels"], labels: Int[Array, "*words"]
 ) -> Float[Array, "*words"]:
-    """Sum the probabilities of the labels that differ from each word's only in their subtype."""
+    """Return the probability of each word's label, summed over all the subtypes of that label."""
     names = [base_label(plain(label)) for label in vocabulary.labels]
     bases = jnp.asarray(np.unique(names, return_inverse=True)[1], jnp.int32)
     return jnp.where(bases == bases[labels][..., None], jax.nn.softmax(scores), 0).sum(-1)

@@ -1,6 +1,6 @@
-"""What a device can be asked for, and the stages that give it. Each stage is a compiled program."""
+"""The work that a device can be asked for, and the stages that it is compiled in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
+from swiftjax.engine.search_settings import SearchSettings
 from swiftjax.errors import SwiftjaxError
 from swiftjax.storage.models import Model
 
@@ -16,7 +17,11 @@ MAX_BATCH_WORDS = 2**22
 
 
 class Stage(Protocol):
-    """Equal ones share their programs. Arrays go by name, starting with those of a `DeviceBatch`."""
+    """One compiled program, such as the encoder. Equal stages share their programs.
+
+    Its inputs and outputs are arrays that go by name: those of a `DeviceBatch`, and then the outputs of
+    the stages before it.
+    """
 
     @property
     def name(self) -> str: ...
@@ -27,27 +32,35 @@ class Stage(Protocol):
     @property
     def outputs(self) -> tuple[str, ...]: ...
     def weights(self, model: Model) -> dict[str, np.ndarray]:
-        """They are the same for all stages of one name and precision."""
+        """Return the weights that it needs, which are the same for one name and precision."""
 
     def structure(self, model: Model) -> str:
-        """Sum up all that its program takes from a model, but for the values of the weights."""
+        """Return a digest of all that its program takes from a model, but for the weights' values."""
 
     def function(self, model: Model) -> Callable[..., list[Any]]:
         """Return a function of the weights and the inputs. Only this may import Flax, which is slow."""
 
 
 class Work(Protocol):
+    """Something that a device can be asked to do to a batch: some stages, in order."""
+
     @property
     def stages(self) -> tuple[Stage, ...]: ...
     @property
     def outputs(self) -> tuple[str, ...]:
-        """Those that come back to the host. Each ends in the axes [rows, time]."""
+        """The names of the arrays that come back to the host. Each ends in the axes [rows, time]."""
 
     @property
     def beam(self) -> int: ...
 
 
-class _OfNetwork:
+def widest_beam(works: Sequence[Work]) -> int:
+    return max(work.beam for work in works)
+
+
+class _NetworkStage:
+    """What the stages of the parser's network have in common."""
+
     name: ClassVar[str]
     layers: ClassVar[tuple[str, ...]]
     """How the names of its weights begin."""
@@ -60,21 +73,20 @@ class _OfNetwork:
     def structure(self, model: Model) -> str:
         return model.structure
 
-    def function(self, model: Model) -> Callable[..., list[Any]]:
-        from swiftjax.engine.program import program_of
-
-        return program_of(model, self)
-
 
 @dataclass(frozen=True)
-class Encoding(_OfNetwork):
+class Encoding(_NetworkStage):
+    """The stage that turns features into a vector for each word, and into the taggers' inputs."""
+
     unroll: int
     bfloat16: bool
-    name, layers = "the encoder", ("embedding.", "encoder.")
-    inputs, outputs = ("features", "grid"), ("words", "tag_inputs")
+    name = "the encoder"
+    layers = ("embedding.", "encoder.")
+    inputs = ("features", "grid")
+    outputs = ("words", "tag_inputs")
 
     def weights(self, model: Model) -> dict[str, np.ndarray]:
-        """Round the matrices once, which a program would do again for every batch."""
+        """Return the weights, with the matrices already rounded to the stage's precision."""
         from jax.numpy import bfloat16
 
         rounded = (".kernel", ".recurrent") if self.bfloat16 else ()
@@ -83,53 +95,59 @@ class Encoding(_OfNetwork):
             name: array.astype(bfloat16) if name.endswith(rounded) else array for name, array in own
         }
 
+    def function(self, model: Model) -> Callable[..., list[Any]]:
+        from swiftjax.engine import program
+
+        return program.with_network(model, self.bfloat16, program.encode, self.unroll)
+
 
 @dataclass(frozen=True)
-class Tagging(_OfNetwork):
+class Tagging(_NetworkStage):
+    """The stage that chooses tags. It runs after the search, so that they can agree with the labels."""
+
     outputs: tuple[str, ...]
     bfloat16: bool
-    name, layers, inputs = "the tagger", ("encoder.taggers.",), ("tag_inputs", "grid", "labels")
+    name = "the tagger"
+    layers = ("encoder.taggers.",)
+    inputs = ("tag_inputs", "grid", "labels")
+
+    def function(self, model: Model) -> Callable[..., list[Any]]:
+        from swiftjax.engine import program
+
+        return program.with_network(model, self.bfloat16, program.tag, self.outputs)
 
 
 @dataclass(frozen=True)
-class Search(_OfNetwork):
-    """With no tags it is also a stage: the one that finds the trees."""
+class Search(SearchSettings, _NetworkStage):
+    """The work of encoding, searching and tagging. With no tags, it is also the stage that searches."""
 
-    beam: int = 1
-    length_normalize: bool = False
-    unroll: int = 1
-    bfloat16: bool = False
-    keep_beam: bool = False
-    """Whether every tree in the beam comes back, with its score, and not only the best."""
-    tags: tuple[str, ...] = ("upos",)
-    ranks_labels: bool = False
-    """Whether a beam's trees may differ in labels alone, even where the model could label last."""
-    has_label_shares: bool = False
-    """Whether a model that labels last also gives each label's probability, whatever its subtype."""
-    keeps_arcs: bool = False
-    name, layers = "the search", ("scorer.", "encoder.taggers.upos.")
+    name = "the search"
+    layers = ("scorer.", "encoder.taggers.upos.")
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return ("words", "tag_inputs", "grid", *["kept"] * self.keeps_arcs)
-
-    @property
-    def outputs(self) -> tuple[str, ...]:
-        more = ["scores"] * self.keep_beam + ["label_shares"] * self.has_label_shares
-        return (*self.tags, "heads", "labels", *more)
+        usual = "words", "tag_inputs", "grid"
+        return (*usual, "kept") if self.keeps_arcs else usual
 
     @cached_property
     def stages(self) -> tuple[Stage, ...]:
         tagging = [Tagging(self.tags, self.bfloat16)] if self.tags else []
         return Encoding(self.unroll, self.bfloat16), replace(self, tags=()), *tagging
 
+    def function(self, model: Model) -> Callable[..., list[Any]]:
+        from swiftjax.engine import program
+
+        return program.with_network(model, self.bfloat16, program.find_trees, self)
+
 
 def check_count(value: object, name: str, most: int) -> None:
+    """Refuse a user's value that is not a whole number from 1 to `most`."""
     if not (isinstance(value, Integral) and 1 <= int(value) <= most):
         raise SwiftjaxError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}")
 
 
 def check_settings(beam: int = 1, precision: str = "auto", batch_words: int | None = None) -> None:
+    """Refuse a user's beam width, precision or batch size that is out of range."""
     check_count(beam, "the beam width", MAX_BEAM)
     if precision not in ("auto", "float32", "bfloat16"):
         raise SwiftjaxError(f"the precision must be auto, float32 or bfloat16, not {precision!r}")

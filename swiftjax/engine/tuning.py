@@ -1,26 +1,32 @@
-"""The sizes and the precision that suit a model on a device."""
+"""Choose the batch shapes, the precision and the compiler's options for a model on a device."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from swiftjax.engine.device_memory import free_bytes
 from swiftjax.storage.models import Model
 from swiftjax.support.machine import has_bfloat16, memory_bytes
 
 BFLOAT16_TOLERANCE = 0.05
 """The most dev LAS that bfloat16 may cost a model before `auto` stops choosing it."""
 SHORTEST, LONGEST = 128, 2048
-"""Rows for most sentences, and for the words of any. Only subwords need longer ones."""
+"""The row length that holds most sentences, and the one that holds the words of any."""
 MOST_SLOTS = 32768
+"""The longest row, which only the subwords of a very long sentence need."""
 ACCELERATOR_UNROLL = 4
-_MOST_WORDS = 2**20
+"""The steps in one turn of a loop on an accelerator, where each turn waits for the host."""
+_FEWEST_WORDS, _MOST_WORDS = 2**10, 2**20
+"""The range of a batch's size on an accelerator, before any retry for lack of memory."""
 _MOST_EXACT_WORDS = 2**14
-"""Even one word fills such a batch, and a larger one is no faster."""
-_UNKNOWN_MEMORY = 16 * 2**30
+"""The largest batch in exact mode. There even one word takes a whole batch, and more is no faster."""
 _HOST_BYTES = 2**10
-"""For each word that is under way, in all the steps."""
+"""About how much of the host's memory a word takes while it is under way."""
 
 _FOR_SMALL_MODELS = {
     # The library is quick at products alone. Whatever else it takes, XLA can no longer fuse.
@@ -32,135 +38,161 @@ _FOR_SMALL_MODELS = {
 
 
 class BatchShape(NamedTuple):
+    """How many rows a batch has, and how many slots each of them has."""
+
     rows: int
     time: int
 
 
 @dataclass(frozen=True)
 class Tuning:
+    """The batch shapes and the piece size that suit one model on one kind of device."""
+
     batch_words: int
+    """The slots in a full batch."""
     free_width: int
-    """A wider beam gets a smaller batch, in proportion."""
+    """The widest beam that gets a full batch. A wider one gets a smaller batch, in proportion."""
     overhead_rows: float
-    """A batch of no rows takes as long as this many more would."""
+    """The fixed cost of a batch, as a number of rows that would take as long."""
     row_lengths: tuple[int, ...]
-    """A sentence goes in the shortest that holds it."""
+    """The lengths that a row can have. A sentence goes in the shortest that holds it."""
     smallest_words: int
+    """The fewest slots in a shape that is smaller than the full one."""
     shrink: int = 4
-    """Each shape has so many times fewer rows than the last, down to `smallest_words`."""
+    """The ratio of one shape's rows to those of the next smaller shape."""
     single_rows: tuple[int, ...] = ()
     """The lengths of the shapes that have one row."""
     unroll: int = 1
+    """The steps in one turn of each loop."""
     piece_words: int = 2**15
-    """The host takes so many at a time. More would outgrow a core's cache."""
-    gathers: bool = False
-    """Whether several of the host's pieces go into one batch."""
+    """The words that the host takes at a time. More would outgrow a core's cache."""
+    merges_requests: bool = False
+    """Whether several of the host's pieces share one batch."""
     is_exact: bool = False
     """Whether rows of one length have one shape, so that not even rounding depends on the input's size."""
 
     def words_at(self, beam: int) -> int:
+        """Return the slots in a full batch for a beam of some width."""
         return max(1, self.batch_words * self.free_width // max(beam, self.free_width))
 
     def shapes(self, time: int, beam: int) -> list[BatchShape]:
-        """Return those for sentences that need rows of one length, from the largest down."""
-        rows = [-(-self.words_at(beam) // time)]
+        """Return the shapes with rows of one length, from the largest down."""
+        rows = [ceil(self.words_at(beam) / time)]
         while rows[-1] // self.shrink * time >= self.smallest_words:
             rows.append(rows[-1] // self.shrink)
         return [BatchShape(count, time) for count in rows]
 
     def cost(self, shape: BatchShape, slots: int) -> float:
-        """About how long it takes to run so many slots in batches of one shape."""
-        return (
-            -(-slots // (shape.rows * shape.time)) * (shape.rows + self.overhead_rows) * shape.time
-        )
+        """Return about how long so many slots take in batches of one shape, in units of one slot."""
+        batches = ceil(slots / (shape.rows * shape.time))
+        return batches * (shape.rows + self.overhead_rows) * shape.time
 
     def table_sizes(self, shape: BatchShape) -> tuple[int, ...]:
-        """For the distinct words of a batch. The first holds most texts, and the last any."""
+        """Return the sizes that a table of distinct words can have. The first holds most texts."""
         slots = shape.rows * shape.time
         return (slots,) if slots < 2**12 or self.is_exact else (slots // 2, slots)
 
     def table_size(self, shape: BatchShape, distinct: int) -> int:
+        """Return the smallest size that holds so many distinct words."""
         return next(size for size in self.table_sizes(shape) if size >= distinct)
 
 
 def for_cpu(model: Model, batch_words: int | None = None, is_exact: bool = False) -> Tuning:
-    rows, words = (
-        _row_lengths(model),
-        batch_words or (2048 if is_exact or is_large(model) else 6144),
-    )
+    """Return the tuning for a CPU, whose batches are small enough to stay in its cache."""
+    words = batch_words or (2048 if is_exact or is_large(model) else 6144)
+    common = partial(Tuning, free_width=8, row_lengths=_row_lengths(model))
     if is_exact:
-        tuning = Tuning(min(words, _MOST_EXACT_WORDS), 8, 0, rows, 2 * MOST_SLOTS, is_exact=True)
-    elif is_large(
-        model
-    ):  # Even an empty slot is dear, and so more shapes are worth their compiles.
-        tuning = Tuning(words, 8, 0.25, rows, 512, single_rows=(16, 48, 128, 512))
+        words = min(words, _MOST_EXACT_WORDS)
+        tuning = common(words, overhead_rows=0, smallest_words=2 * MOST_SLOTS, is_exact=True)
+    elif is_large(model):
+        # Even an empty slot is dear, and so more shapes are worth their compiles.
+        tuning = common(
+            words, overhead_rows=0.25, smallest_words=512, single_rows=(16, 48, 128, 512)
+        )
     else:
-        tuning = Tuning(words, 8, 12, rows, 6144, single_rows=(256,))
-    least = 2**13 if is_large(model) else tuning.piece_words  # Or output would come only rarely.
+        tuning = common(words, overhead_rows=12, smallest_words=6144, single_rows=(256,))
+    # A slow model takes small pieces, or its output would come only rarely.
+    least = 2**13 if is_large(model) else tuning.piece_words
     return replace(tuning, piece_words=max(least, tuning.batch_words))
 
 
 def for_accelerator(model: Model, device_bytes: int, batch_words: int | None = None) -> Tuning:
-    """A batch takes at most a quarter of the device, since the next one starts before it ends."""
-    fitting = max(
-        1, min(device_bytes // _bytes_per_word(model), memory_bytes() // _HOST_BYTES) // 4
-    )
+    """Return the tuning for a GPU or a TPU with so many bytes free.
+
+    A batch takes at most a quarter of them, since the next one starts before it ends.
+    """
+    room = min(device_bytes // _bytes_per_word(model), memory_bytes() // _HOST_BYTES)
+    fitting = max(_FEWEST_WORDS, room // 4)
     words = batch_words or min(_MOST_WORDS, 2 ** (fitting.bit_length() - 1))
-    smallest, shrink = (1024, 4) if is_large(model) else (words // 8, 8)
+    smallest, shrink = (1024, 4) if is_large(model) else (max(1, words // 8), 8)
     tuning = Tuning(
-        words, 1, 0, _row_lengths(model), smallest, shrink, unroll=ACCELERATOR_UNROLL, gathers=True
+        words,
+        free_width=1,
+        overhead_rows=0,
+        row_lengths=_row_lengths(model),
+        smallest_words=smallest,
+        shrink=shrink,
+        unroll=ACCELERATOR_UNROLL,
+        merges_requests=True,
     )
     # The host binds here, so it spends some memory to send half as many messages.
     return replace(tuning, piece_words=min(words, 2 * tuning.piece_words))
 
 
-def tuning_for(model: Model, device: Any, batch_words: int | None, precision: str) -> Tuning:
-    if device.platform == "cpu":
+def tuning_for(
+    model: Model, devices: Sequence[Any], batch_words: int | None, precision: str
+) -> Tuning:
+    """Return the tuning for some devices of one kind. Its batches fit the fullest of them."""
+    if devices[0].platform == "cpu":
         return for_cpu(model, batch_words, is_exact=precision == "float32")
-    memory = (device.memory_stats() or {}).get("bytes_limit", _UNKNOWN_MEMORY)
-    return for_accelerator(model, memory, batch_words)
+    return for_accelerator(model, min(map(free_bytes, devices)), batch_words)
 
 
 def unrolled(unroll: int, time: int) -> int:
-    """Long rows are few, so on an accelerator their launches are all that they cost."""
+    """Return the steps in a turn of a loop over rows of some length.
+
+    Long rows are few, so on an accelerator their launches are all that they cost, and they take more.
+    """
     return 2 * unroll if unroll > 1 and time > SHORTEST else unroll
 
 
 def _row_lengths(model: Model) -> tuple[int, ...]:
-    """A recurrent layer stops at the last word, but attention costs the square of a row's length."""
-    return (
-        (SHORTEST, 512, LONGEST, 8192, MOST_SLOTS)
-        if model.vocabulary.encoder
-        else (SHORTEST, LONGEST)
-    )
+    """Return the lengths that a model's rows can have.
+
+    A recurrent layer stops at the last word, so two do. Attention costs the square of a row's length.
+    """
+    if model.vocabulary.encoder:
+        return SHORTEST, 512, LONGEST, 8192, MOST_SLOTS
+    return SHORTEST, LONGEST
 
 
 def prefers_bfloat16(model: Model, platform: str) -> bool:
+    """Tell whether bfloat16 is quicker on this kind of device, and costs the model no accuracy."""
     is_harmless = model.measures.get("bfloat16_las_cost", np.inf) < BFLOAT16_TOLERANCE
     pays = platform != "cpu" or has_bfloat16()
     return bool(is_harmless and pays)
 
 
 def is_large(model: Model) -> bool:
+    """Tell whether a model's time goes into large matrix products, as a transformer's does."""
     return _bytes_per_word(model) > 2**13
 
 
 def cpu_options(model: Model, rows: int) -> dict[str, Any]:
-    """For XLA's compiler."""
+    """Return the options for XLA's CPU compiler, for a batch with so many rows."""
     options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
     if is_large(model):
         return options
     if rows == 1:  # It has so little to compute that quick compiling counts for more.
         options["xla_backend_optimization_level"] = 1
-        if version("jaxlib").startswith(
-            "0.10."
-        ):  # Later releases lack the older, quicker emitters.
+        # Later releases lack the older, quicker emitters.
+        if version("jaxlib").startswith("0.10."):
             options["xla_cpu_use_fusion_emitters"] = False
     return options | _FOR_SMALL_MODELS
 
 
 def _bytes_per_word(model: Model) -> int:
-    """A rough bound on the floats that a slot holds at once."""
+    """Return a rough bound on the device memory that one slot takes at any moment."""
     config, encoder = model.config, model.vocabulary.encoder
     floats = 24 * config.hidden_size + 8 * config.dense_size
     if config.scorer == "biaffine":

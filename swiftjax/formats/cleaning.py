@@ -1,4 +1,7 @@
-"""Put text in the form that CoNLL-U requires, and remember where each character came from."""
+"""Normalise raw text and given words as CoNLL-U requires, and keep each character's origin.
+
+Clean text is a row of pieces: the runs of visible characters between white space.
+"""
 
 import re
 import unicodedata
@@ -13,13 +16,13 @@ import regex
 from jaxtyping import Bool, Int, UInt32
 
 from swiftjax.batch import Chunk
-from swiftjax.formats import markdown
+from swiftjax.formats import masks
 from swiftjax.support.characters import CharacterTable
 from swiftjax.support.spans import Spans, as_text, code_points, offsets
 
 
 class Gap(IntEnum):
-    """What stands before a piece of text, from the least to the most."""
+    """The kind of white space before a piece of text, from the weakest break to the strongest."""
 
     SPACE = 3
     NO_BREAK = 4
@@ -42,20 +45,23 @@ _INVISIBLE = regex.compile(
 _LONE_JOINERS = re.compile(r"[\u200c\u200d](?<!\S.)[\u200c\u200d]*+(?!\S)")
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;:?]*[A-Za-z]")
 _CLUSTER = regex.compile(r"\X")
+_CODE_READS_AS = "Python"
+"""The networks see this in place of inline code, which plays the part of a name whatever it holds."""
 _FIRST_COMBINING = 0x300
 _SOFT_HYPHEN = 0xAD
-"""No printable character below it is invisible, or changes in a normal form."""
+"""The first printable character that is invisible. None below it changes in a normal form either."""
 
 
 def _kind(character: str) -> int:
+    """Return `_VISIBLE`, `_DROPPED` or, for white space, its `Gap`."""
     if character.isspace():
         return _GAPS.get(character, Gap.SPACE)
     return _DROPPED if _INVISIBLE.match(character) else _VISIBLE
 
 
 _kinds = CharacterTable(_kind)
-_MARKDOWN_GAPS = {"\n": Gap.PARAGRAPH, markdown.OUTSIDE: Gap.PARAGRAPH}
-_MARKDOWN_GAPS |= {markdown.SOFT_BREAK: Gap.SPACE, markdown.HARD_BREAK: Gap.LINE}
+_MARKDOWN_GAPS = {"\n": Gap.PARAGRAPH, masks.OUTSIDE: Gap.PARAGRAPH}
+_MARKDOWN_GAPS |= {masks.SOFT_BREAK: Gap.SPACE, masks.HARD_BREAK: Gap.LINE}
 _markdown_kinds = CharacterTable(lambda sign: _MARKDOWN_GAPS.get(sign) or _kind(sign))
 
 
@@ -65,28 +71,34 @@ class CleanText:
 
     pieces: Spans
     gaps: Int[np.ndarray, " pieces"]
+    """The `Gap` before each piece."""
     chunk: Int[np.ndarray, " pieces"]
+    """The index of each piece's chunk."""
     firsts: Int[np.ndarray, " characters"]
     lasts: Int[np.ndarray, " characters"]
-    """The first and the last character, of the chunks laid end to end, that each stands for."""
+    """For each clean character, the first and the last original one that it stands for.
+
+    Those are counted through all the chunks, with one character between two chunks.
+    """
     chunk_starts: Int[np.ndarray, " chunks"]
-    """Counted in the same way."""
+    """Where each chunk starts, counted in the same way."""
     word_breaks: Int[np.ndarray, " breaks"]
-    """The characters that came after a zero-width space, or after markup."""
+    """The clean characters at which a word must begin: after a zero-width space, or after markup."""
     code: Spans | None = None
     """In Markdown, the inline code."""
 
     def piece_at(self, places: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
+        """Return the index of the piece that holds each of some clean characters."""
         return np.searchsorted(self.pieces.starts, places, "right") - 1
 
 
 def clean(chunks: Sequence[Chunk], keeps_words: bool = False) -> CleanText:
-    """With `keeps_words`, only white space and byte-order marks change."""
+    """Return the text of some chunks, cleaned. With `keeps_words`, only white space and BOMs change."""
     text = " ".join([*(chunk.content for chunk in chunks), ""])
     codes = code_points(text)
     is_markdown = bool(chunks) and chunks[0].format == "markdown"
     kinds = (_markdown_kinds if is_markdown else _kinds)(codes)
-    if "\r" in text:
+    if "\r" in text:  # CRLF is one line end.
         kinds[:-1][(codes[:-1] == ord("\r")) & (codes[1:] == ord("\n"))] = Gap.SPACE
     if "\x1b" in text and not keeps_words:
         for colour in _TERMINAL_CODE.finditer(text):
@@ -97,6 +109,8 @@ def clean(chunks: Sequence[Chunk], keeps_words: bool = False) -> CleanText:
         # What is dropped must not count as something that they join.
         for joiners in _LONE_JOINERS.finditer(as_text(np.where(kinds == _DROPPED, 0x200D, codes))):
             kinds[joiners.start() : joiners.end()] = _DROPPED
+
+    # Keep the visible characters, and the first space after each run of them.
     firsts = np.flatnonzero(kinds != _DROPPED)
     is_visible = (kinds if len(firsts) == len(kinds) else kinds[firsts]) == _VISIBLE
     stays = is_visible.copy()
@@ -125,15 +139,14 @@ def clean(chunks: Sequence[Chunk], keeps_words: bool = False) -> CleanText:
 
 
 def _with_code_and_entities(text: CleanText, codes: UInt32[np.ndarray, " characters"]) -> CleanText:
-    marks = np.flatnonzero(
-        (codes == ord(markdown.OPENS_CODE)) | (codes == ord(markdown.CLOSES_CODE))
-    )
-    opens = codes[marks] == ord(markdown.OPENS_CODE)
+    """Add what Markdown's marker characters say: where inline code lies, and where entities end."""
+    marks = np.flatnonzero((codes == ord(masks.OPENS_CODE)) | (codes == ord(masks.CLOSES_CODE)))
+    opens = codes[marks] == ord(masks.OPENS_CODE)
     pairs = np.flatnonzero(opens[:-1] & ~opens[1:])  # A very long paragraph may be cut inside one.
     starts, ends = (text.firsts.searchsorted(marks[pairs + side]) for side in (0, 1))
     code = Spans(text.pieces.codes, starts, ends).take(np.flatnonzero(starts < ends))
     lasts = text.lasts
-    if (is_rest := codes == ord(markdown.REST_OF_ENTITY)).any():
+    if (is_rest := codes == ord(masks.REST_OF_ENTITY)).any():
         others = np.append(np.flatnonzero(~is_rest), len(codes))
         lasts = others[others.searchsorted(lasts, "right")] - 1
     breaks = np.concatenate([text.word_breaks, code.starts, code.ends])
@@ -141,12 +154,13 @@ def _with_code_and_entities(text: CleanText, codes: UInt32[np.ndarray, " charact
 
 
 def with_code_as_names(words: Spans, is_code: Bool[np.ndarray, " words"]) -> Spans:
+    """Return the words with a proper noun in place of inline code, which is how a model reads it."""
     places = np.flatnonzero(is_code)
-    return words.replaced(places, Spans.of([markdown.CODE_READS_AS]).take(0 * places))
+    return words.replaced(places, Spans.of([_CODE_READS_AS]).take(np.zeros_like(places)))
 
 
 def clean_words(words: Spans, normal_form: Any = "NFC") -> Spans:
-    """Return given words as a model looks them up, which is as raw text would have them."""
+    """Return words as a model looks them up: in a normal form, with no invisible characters."""
     codes = words.codes
     if codes.max(initial=0) < _SOFT_HYPHEN:
         return words
@@ -159,13 +173,14 @@ def clean_words(words: Spans, normal_form: Any = "NFC") -> Spans:
 
 
 def clean_strings(words: Sequence[str]) -> list[str]:
+    """Return `clean_words` of a list of strings."""
     return clean_words(Spans.of(words)).strings()
 
 
 def _gaps(
     kinds: Int[np.ndarray, " characters"], pieces: Int[np.ndarray, " pieces"]
 ) -> Int[np.ndarray, " pieces"]:
-    """Take the greatest of the characters before each piece. Two line ends make a blank line."""
+    """Return the strongest gap before each piece. Two line ends in one gap open a paragraph."""
     gaps, unusual = np.full(len(pieces) + 1, Gap.SPACE, np.uint8), np.flatnonzero(kinds > Gap.SPACE)
     before = np.searchsorted(pieces, unusual)
     np.maximum.at(gaps, before, kinds[unusual])
@@ -186,7 +201,7 @@ def _composed(
 
 @lru_cache(2**12)
 def _composed_piece(piece: str) -> tuple[str, Int[np.ndarray, " new"]]:
-    """Also say how many old characters each new one takes, and the space after the last."""
+    """Return a piece in NFC, and how many old characters each new one takes, with 1 for its space."""
     whole, sizes = unicodedata.normalize("NFC", piece), []
     if whole == piece:
         return piece, np.ones(len(piece) + 1, np.intp)

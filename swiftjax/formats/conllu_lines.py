@@ -1,24 +1,60 @@
-"""Tell the kind of each line of CoNLL-U or CoNLL-X, and find the faults among them."""
+"""Classify the lines of CoNLL-U or CoNLL-X, and find the faults among them."""
 
 import codecs
+import re
 from collections.abc import Iterator
 
 import numpy as np
 from jaxtyping import Bool, Int
 
+from swiftjax.errors import InputError
 from swiftjax.formats.lines import LONG_LINE, MAX_LINE_BYTES, NOT_UTF8
 from swiftjax.trees.sentence import too_long
 
 COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+COLUMN_NAMES = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?#\s*global\.columns\s*=(.*)")
+"""Matches the comment in which CoNLL-U Plus declares its columns."""
 _TAB, _NEWLINE, _SPACE = b"\t\n "
 _MAX_ID_DIGITS = 7
 
 
+def check_column_names(data: bytes, source: str, first_line: int) -> None:
+    """Refuse CoNLL-U Plus that declares other columns than the usual ten."""
+    if not _mentions_columns(data):
+        return
+    for found in COLUMN_NAMES.finditer(data):
+        if found[1].decode(errors="replace").lower().split() != list(COLUMNS):
+            cause = "its columns are not CoNLL-U's ten; save it with those alone, in their order"
+            raise InputError(source, first_line + data.count(b"\n", 0, found.start()), cause)
+
+
+def _mentions_columns(data: bytes) -> bool:
+    """Tell whether `global.columns` is in the data, in a third of the time of a plain search.
+
+    One thread reads for all the cores, so that counts. Wherever the name lies, one of four pieces of
+    it starts at a multiple of four bytes, and can be looked for as a 32-bit number.
+    """
+    numbers = np.frombuffer(data, np.uint32, len(data) // 4)
+    pieces = np.frombuffer(b".colcoluolumlumn", np.uint32)
+    return any((numbers == piece).any() for piece in pieces) and b"global.columns" in data
+
+
 class ConlluLines:
-    """Only unusual lines are looked at one by one."""
+    """The lines of some CoNLL-U, which must end in a blank line, as arrays of their positions.
+
+    Only unusual lines are looked at one by one. With an entry for each line:
+
+        starts, ends      its first byte, and its newline
+        first_mark        the index of its first tab or newline in `marks`, the positions of all those
+        columns           how many cells it has
+        sentence          the index of its sentence
+        is_blank, is_token, ends_sentence    a token is any line but a blank one or a comment
+
+    As indices of lines: `words`, with their `word_ids`; `other_tokens`, which are ranges and empty
+    nodes, with the `signs` in their IDs; and `misshapen` tokens, which lack ten cells.
+    """
 
     def __init__(self, data: bytes) -> None:
-        """The data must end in a blank line."""
         self.data = data.replace(b"\r\n", b"\n") if b"\r" in data else data
         self.bytes = np.frombuffer(self.data, np.uint8)
         self.marks = np.flatnonzero(self.bytes <= _NEWLINE)  # Tabs and newlines.
@@ -31,7 +67,8 @@ class ConlluLines:
         self.starts = np.concatenate([[0], self.ends[:-1] + 1])
         # Joining files with `cat` leaves byte-order marks on later lines too.
         for line in np.flatnonzero(self.bytes[self.starts] == codecs.BOM_UTF8[0]).tolist():
-            self.starts[line] += len(codecs.BOM_UTF8) * self.text(line).startswith(codecs.BOM_UTF8)
+            if self.text(line).startswith(codecs.BOM_UTF8):
+                self.starts[line] += len(codecs.BOM_UTF8)
 
         first_byte = self.bytes[self.starts]
         self.is_blank = self.starts == self.ends
@@ -51,6 +88,7 @@ class ConlluLines:
         self.signs = self._signs(self.other_tokens)
 
     def text(self, line: int) -> bytes:
+        """Return a line's bytes, without its newline."""
         return self.data[self.starts[line] : self.ends[line]]
 
     def faults(self, max_words: int | None) -> Iterator[tuple[int, str]]:
@@ -97,6 +135,7 @@ class ConlluLines:
                 yield self.words[first_word[long]], too_long(lengths[long], max_words)
 
     def _lines_at(self, places: Int[np.ndarray, " bytes"]) -> list[int]:
+        """Return the lines that hold some of the bytes."""
         return np.unique(np.searchsorted(self.ends, places)).tolist()
 
     def _numeric_ids(
@@ -120,7 +159,7 @@ class ConlluLines:
         is_sign = (ids - ord("0") > 9) & (places < widths)
         signs = (ids * (is_sign & (places > 0) & (places < widths - 1))).sum(1)
         fits = (is_sign.sum(1) == 1) & (widths[:, 0] <= len(places))
-        return signs * (fits & ((signs == ord("-")) | (signs == ord("."))))
+        return np.where(fits & ((signs == ord("-")) | (signs == ord("."))), signs, 0)
 
 
 def _is_utf8(data: bytes) -> bool:

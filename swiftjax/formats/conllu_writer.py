@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float
 
-from swiftjax.batch import Batch, Chunk, Column, Labels, as_utf8
+from swiftjax.batch import Batch, Chunk, Column, Labels, Offsets, Tokens, as_utf8
 from swiftjax.formats.conllu_lines import COLUMNS
 from swiftjax.support.spans import ranges
 from swiftjax.support.utf8 import Utf8, concatenated
@@ -23,35 +23,51 @@ _NOTHING = Utf8.of([""])
 
 
 class Extras(NamedTuple):
-    """What a user can have written, or left out."""
+    """The optional lines and entries of CoNLL-U output."""
 
     ranges: bool = True
-    """Range lines even for tokens whose words add up to them."""
+    """Whether a token that is the concatenation of its words, such as `didn't`, gets a range line."""
     offsets: bool = False
+    """Whether MISC has each token's `TokenRange`."""
     newdoc: bool = False
-    """A comment that opens each file. A record always has one."""
+    """Whether a `newdoc` comment opens each file. A record always has one."""
 
 
 def write_conllu(batch: Batch, extras: Extras = Extras()) -> memoryview:
-    words, lengths = dict(batch.words), batch.lengths
-    if "token" in words:
-        words |= _ranges_and_misc(batch, extras)
-    if "confidence" in words:
-        words["misc"] = _with_confidence(words["misc"], words["confidence"])
-    if "id" not in words:
-        words["id"] = batch.word_numbers()
-    cells = [words.get(name, "_") for name in COLUMNS]
-    parts = [part for cell in _fewer(cells) for part in (cell, "\t")][:-1]
-    lines = concatenated(words["above"], *parts, "\n").merged(
-        np.arange(len(lengths)).repeat(lengths), len(lengths)
-    )
-    return concatenated(
-        _comments(batch, extras), lines, batch.sentences.get("below", "\n")
-    ).data.data
+    """Return a batch as CoNLL-U. A column that it lacks is `_`, or else is as CoNLL-U input had it."""
+    words = batch.words
+    cells: dict[str, Column | None] = {name: getattr(words, name, None) for name in COLUMNS}
+    leading_lines: Utf8 | str = ""
+    misc = None
+    if given := words.conllu:
+        cells["id"], leading_lines, misc = given.id, given.leading_lines, given.misc
+        if words.head is None:
+            cells["head"], cells["deprel"] = given.head, given.deprel
+    else:
+        cells["id"] = batch.word_numbers()
+    if words.tokens and words.offsets:
+        leading_lines, misc = _range_lines_and_misc(batch, words.tokens, words.offsets, extras)
+    if words.confidence is not None:
+        misc = _with_confidence(
+            misc or as_utf8(Labels.blank(len(words.confidence))), words.confidence
+        )
+    cells["misc"] = misc
+
+    first, *others = _joined_neighbours(["_" if cell is None else cell for cell in cells.values()])
+    tabbed = [item for cell in others for item in ("\t", cell)]
+    word_lines = concatenated(leading_lines, first, *tabbed, "\n")
+    sentence_lines = word_lines.merged(batch.word_sentences(), len(batch.lengths))
+    trailing_lines = batch.sentences.trailing_lines
+    ending = "\n" if trailing_lines is None else trailing_lines
+    return concatenated(_comments(batch, extras), sentence_lines, ending).data.data
 
 
-def _fewer(cells: list[Column | str]) -> list[Utf8 | str]:
-    """Each copy costs, so join the cells that are blank or that stand side by side in the input."""
+def _joined_neighbours(cells: list[Column | str]) -> list[Utf8 | str]:
+    """Return the same line in fewer columns, since each column costs a copy.
+
+    A constant joins a constant or a list of labels before it, and cells that lie side by side in the
+    input become one.
+    """
     runs = cells[:1]
     for cell in cells[1:]:
         match runs[-1], cell:
@@ -66,68 +82,76 @@ def _fewer(cells: list[Column | str]) -> list[Utf8 | str]:
     return [run if isinstance(run, str) else as_utf8(run) for run in runs]
 
 
-def _ranges_and_misc(batch: Batch, extras: Extras) -> dict[str, Utf8]:
-    sizes, starts, ends, is_spaced = (
-        batch.words[name] for name in ("token_size", "start", "end", "space_after")
-    )
+def _either(if_false: str, if_true: str, conditions: Bool[np.ndarray, " n"]) -> Utf8:
+    return Utf8.of([if_false, if_true]).take(conditions.astype(np.intp))
+
+
+def _range_lines_and_misc(
+    batch: Batch, tokens: Tokens, offsets: Offsets, extras: Extras
+) -> tuple[Utf8, Utf8]:
+    """Return, for each word of raw text, the range line that goes before it, if any, and its MISC."""
+    sizes, (starts, ends) = tokens.multiword_size, offsets
     firsts = np.flatnonzero(sizes)
-    if not extras.ranges:  # Words that do not add up to their token share its place.
+    if not extras.ranges:  # Words share a start only if the token is not their concatenation.
         firsts = firsts[starts[firsts] == starts[firsts + 1]]
     lasts = firsts + sizes[firsts] - 1
 
-    def misc(is_plain: Bool[np.ndarray, " n"], start: np.ndarray, end: np.ndarray) -> Utf8:
+    def misc(has_space: Bool[np.ndarray, " n"], start: np.ndarray, end: np.ndarray) -> Utf8:
         if not extras.offsets:
-            return Utf8.of(["SpaceAfter=No", "_"]).take(is_plain.astype(np.intp))
-        opening = Utf8.of(["SpaceAfter=No|TokenRange=", "TokenRange="])
-        return concatenated(
-            opening.take(is_plain.astype(np.intp)), as_utf8(start), ":", as_utf8(end)
-        )
+            return _either("SpaceAfter=No", "_", has_space)
+        opening = _either("SpaceAfter=No|TokenRange=", "TokenRange=", has_space)
+        return concatenated(opening, as_utf8(start), ":", as_utf8(end))
 
     numbers = batch.word_numbers()
-    lines = concatenated(
+    range_lines = concatenated(
         *(as_utf8(numbers[firsts]), "-", as_utf8(numbers[lasts]), "\t"),
-        as_utf8(batch.words["token"].take(firsts)),
+        as_utf8(tokens.multiword_form.take(firsts)),
         "\t_" * 7 + "\t",
-        misc(is_spaced[lasts], starts[firsts], ends[lasts]),
+        misc(tokens.space_after[lasts], starts[firsts], ends[lasts]),
         "\n",
     )
-    is_plain = is_spaced.copy()
-    is_plain[ranges(firsts, sizes[firsts])] = True  # The range's line speaks for them.
-    return {"above": lines.merged(firsts, len(sizes)), "misc": misc(is_plain, starts, ends)}
+    has_space = tokens.space_after.copy()
+    has_space[ranges(firsts, sizes[firsts])] = True  # Only the range line says `SpaceAfter=No`.
+    return range_lines.merged(firsts, len(sizes)), misc(has_space, starts, ends)
 
 
-def _with_confidence(misc: Utf8, confidence: np.ndarray) -> Utf8:
+def _with_confidence(misc: Utf8, confidence: Float[np.ndarray, " words"]) -> Utf8:
+    """Return MISC with each word's confidence added."""
     grades = Utf8.of([as_probability(grade / _GRADES) for grade in range(_GRADES + 1)])
-    has_more = ~misc.is_blank()
-    name = Utf8.of([f"{CONFIDENCE}=", f"|{CONFIDENCE}="]).take(has_more.astype(np.intp))
+    has_entries = ~misc.is_blank()
+    name = _either(f"{CONFIDENCE}=", f"|{CONFIDENCE}=", has_entries)
     grade = grades.take(np.rint(confidence * _GRADES).astype(np.intp))
-    return concatenated(misc.only(has_more), name, grade)
+    return concatenated(misc.only(has_entries), name, grade)
 
 
 def _comments(batch: Batch, extras: Extras) -> Utf8:
-    sentences = batch.sentences
-    comments: Utf8 = sentences.get("comments", _NOTHING.take(0 * batch.lengths))
-    if "text" in sentences:
-        newpar = Utf8.of(["", "# newpar\n"]).take(sentences["opens_paragraph"].astype(np.intp))
-        serial, text = as_utf8(sentences["serial"]), as_utf8(sentences["text"])
-        comments = concatenated(newpar, "# sent_id = ", serial, "\n# text = ", text, "\n")
+    """Return each sentence's comment lines: the input's own, or new ones for raw text."""
+    sentences, numbering = batch.sentences, batch.sentences.numbering
+    if sentences.written and numbering:
+        comments = concatenated(
+            _either("", "# newpar\n", sentences.written.opens_paragraph),
+            *("# sent_id = ", as_utf8(numbering.in_output)),
+            *("\n# text = ", as_utf8(sentences.written.text), "\n"),
+        )
+    else:
+        comments = sentences.comments or _NOTHING.take(np.zeros_like(batch.lengths))
 
-    is_marked = np.array([chunk.is_record or extras.newdoc for chunk in batch.chunks])
-    if is_marked.any():
-        firsts = np.flatnonzero(sentences["opens_document"] & is_marked[sentences["chunk"]])
-        chunks = (batch.chunks[place] for place in sentences["chunk"][firsts].tolist())
+    has_newdoc = np.array([chunk.is_record or extras.newdoc for chunk in batch.chunks])
+    if numbering and has_newdoc.any():
+        firsts = np.flatnonzero(numbering.opens_document & has_newdoc[sentences.chunk])
+        chunks = (batch.chunks[place] for place in sentences.chunk[firsts].tolist())
         opened = map(_opening, comments.take(firsts).strings(), chunks)
         comments = comments.replaced(firsts, Utf8.of(list(opened)))
-    if "rank" in sentences:
-        trees: Int[np.ndarray, " trees"] = np.flatnonzero(batch.lengths)
-        ranks, scores = (sentences[name][trees].tolist() for name in ("rank", "score"))
+    if sentences.ranking:
+        trees = np.flatnonzero(batch.lengths)
+        ranks, scores = (column[trees].tolist() for column in sentences.ranking)
         ranked = map(_ranked, comments.take(trees).strings(), ranks, scores)
         comments = comments.replaced(trees, Utf8.of(list(ranked)))
     return comments
 
 
 def _opening(comments: str, chunk: Chunk) -> str:
-    """Open a document, unless its first sentence does so already."""
+    """Return the comments of a document's first sentence, with `newdoc` unless they have one."""
     if _NEWDOC.search(comments):
         return comments
     name = unicodedata.normalize("NFC", str(chunk.document_id))
@@ -136,6 +160,7 @@ def _opening(comments: str, chunk: Chunk) -> str:
 
 
 def _ranked(comments: str, rank: int, score: float) -> str:
+    """Return a sentence's comments for one tree of its k-best list."""
     if rank > 1:
         comments = _SENT_ID.sub(rf"\g<0>{rank_suffix(rank)}", _ONLY_ONCE.sub("", comments))
     return f"{comments}# rank = {rank}\n# score = {score:.4f}\n"

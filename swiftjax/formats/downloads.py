@@ -22,11 +22,12 @@ log = logging.getLogger(__name__)
 
 
 def is_ud_name(name: str) -> bool:
+    """Tell whether a string is shaped like the name of a UD treebank."""
     return bool(_NAME.fullmatch(name))
 
 
 def find_treebank(path: Path) -> Path:
-    """Return a folder that exists as it is. A name such as `English-EWT` is that UD treebank."""
+    """Return a treebank's folder: the path itself, or the download for a name such as `English-EWT`."""
     if path.exists() or not is_ud_name(str(path)):
         return path
     name = "UD_" + path.name.removeprefix("UD_")
@@ -38,7 +39,7 @@ def find_treebank(path: Path) -> Path:
 
 
 def _download(url: str, folder: Path) -> None:
-    """The folder appears only once it is whole."""
+    """Download and unpack a treebank into a folder, which appears only once it is whole."""
     import pooch
 
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -63,8 +64,10 @@ def _download(url: str, folder: Path) -> None:
 
 
 def _cause(error: Exception) -> str:
+    """Return why a download failed, in a few words."""
     if (response := getattr(error, "response", None)) is not None:
-        hint = f"; UD {RELEASE} has no treebank of that name" * (response.status_code == 404)
+        is_missing = response.status_code == 404
+        hint = f"; UD {RELEASE} has no treebank of that name" if is_missing else ""
         return f"the server answered {response.status_code}{hint}"
     if isinstance(error, zipfile.BadZipFile):
         return "it is not a whole zip file"

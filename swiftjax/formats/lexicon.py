@@ -6,7 +6,7 @@ from pathlib import Path
 
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.formats.lines import NOT_UTF8, check_start, whole_lines
-from swiftjax.formats.streams import name_of, read_pieces
+from swiftjax.formats.streams import name_of, read_blocks
 
 ANY_UPOS = "_"
 _UNIVERSAL = (
@@ -50,7 +50,7 @@ def _unquoted(cell: str) -> str:
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
     """Yield each line's number and text."""
     source = name_of(path)
-    for data, first_line in whole_lines(read_pieces(path), source, at_any_line=True):
+    for data, first_line in whole_lines(read_blocks(path), source, at_any_line=True):
         check_start(data, source)
         for line, text in enumerate(data.splitlines(), first_line):
             try:

@@ -16,15 +16,9 @@ from swiftjax.formats.masks import (
     OPENS_CODE,
     OUTSIDE,
     REST_OF_ENTITY,
-    SOFT_BREAK,
     filled,
 )
 from swiftjax.support.spans import as_text, code_points
-
-__all__ = ["CLOSES_CODE", "HARD_BREAK", "OPENS_CODE", "OUTSIDE", "REST_OF_ENTITY", "SOFT_BREAK"]
-
-CODE_READS_AS = "Python"
-"""The networks see this in place of inline code, which plays the part of a name whatever it holds."""
 
 _FENCED_START = re.compile(r"(?ms)(---|\+\+\+)[ \t]*\n(.*?)^(?:\1|\.\.\.)[ \t]*$")
 _TOML_START = re.compile(r"(?:[ \t]*(?:#.*)?\n)*+[ \t]*(?:[\w.\"' -]+=|\[|\Z)")
@@ -46,10 +40,6 @@ _OPENS_HIDDEN_HTML = re.compile(r"(?i)<!--|<(?:script|style|pre)(?=[\s>])")
 _HIDDEN_HTML = re.compile(
     r"(?i)<!--(?:[^<-]++|<(?!!--)|-(?!->))*+-->|<(script|style|pre)(?:[^<]++|<(?!/?\1))*+</\1\s*>"
 )
-
-
-class Unmasked(str):
-    """The content of a chunk whose Markdown is yet to be read, on any core."""
 
 
 def masked(source: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from swiftjax.batch import Batch, Chunk, Labels, Problem
+from swiftjax.batch import Batch, Chunk, KeptArcs, Labels, Problem, Sentences, Words
 from swiftjax.errors import SwiftjaxError
 from swiftjax.formats.text import cut_string
 from swiftjax.support.ordered_map import gathered
@@ -19,68 +19,89 @@ from swiftjax.trees.token_lists import word_tokens
 KeepHeads = bool | Iterable[Sequence[int | None]]
 """True for the heads in TokenLists, or each sentence's heads, with None for a free word."""
 
-_CHUNK_SENTENCES = 32
+_SENTENCES_IN_A_CHUNK = 32
 
-
-_Checked = tuple[int, str, Any, Sequence[int], Sequence[str]]
-"""A sentence's length, its words with a tab after each, any TokenList, and the arcs to keep.
-
-The garbage collector soon stops looking at a plain tuple, and never at a named one.
-"""
+_CheckedSentence = tuple[int, str, Any, Sequence[int], Sequence[str]]
+"""A sentence's length, its words with a tab after each, its TokenList or None, and the heads and the
+labels to keep. It is a plain tuple, since the garbage collector never stops tracking a named one."""
 
 
 def is_iterable(value: Any) -> bool:
-    """Unlike `iter`, this starts nothing. NumPy's scalars can be indexed, but hold no items."""
+    """Tell whether a value holds items, and is not a string. Unlike `iter`, this starts nothing."""
     has_items = hasattr(value, "__iter__") or hasattr(value, "__getitem__")
-    return has_items and getattr(value, "ndim", 1) != 0 and not isinstance(value, str | bytes)
+    is_scalar = getattr(value, "ndim", 1) == 0  # NumPy's scalars can be indexed.
+    return has_items and not is_scalar and not isinstance(value, str | bytes)
+
+
+def refuse_tables(value: Any, name: str) -> None:
+    """Refuse a data frame or a mapping, which would yield its column names in place of its items."""
+    kind = type(value).__name__
+    if isinstance(value, Mapping):
+        raise SwiftjaxError(f"{name} must be a list, not a {kind}; give its values or its keys")
+    if hasattr(type(value), "columns"):
+        raise SwiftjaxError(f"{name} must be one column, not a {kind}; pick it as in frame['text']")
 
 
 def text_chunks(
     texts: Iterable[Any], names: Iterable[str], markdown: bool = False
 ) -> Iterator[Chunk]:
-    """A document's id is its place among the texts. `names` are for messages."""
+    """Yield the chunks of some documents. Each has its index as its id, and a name for messages."""
     format = "markdown" if markdown else "text"
-    for place, (text, name) in enumerate(zip(texts, names, strict=False)):
+    for index, (text, name) in enumerate(zip(texts, names, strict=False)):
         if isinstance(text, str):
-            yield from cut_string(Chunk(format, text, name, id=place))
+            yield from cut_string(Chunk(format, text, name, id=index))
         else:
             cause = f"the text must be a string, not {type(text).__name__}"
-            yield Chunk(format, "", name, id=place, problem=Problem(cause))
+            yield Chunk(format, "", name, id=index, problem=Problem(cause))
 
 
 def word_chunks(sentences: Iterable[Any], keep_heads: KeepHeads = False) -> Iterator[Chunk]:
-    """Check the arguments now, and each sentence when it is reached. A bad one is its own chunk."""
+    """Return the chunks of some lists of words or TokenLists. A bad sentence is a chunk of its own.
+
+    The arguments are checked now, and each sentence when it is reached.
+    """
     if not is_iterable(sentences):
         raise SwiftjaxError("sentences must be lists of words; for raw text, use parse_text")
+    refuse_tables(sentences, "sentences")
     if not (isinstance(keep_heads, bool) or is_iterable(keep_heads)):
         raise SwiftjaxError("keep_heads must be True, False or a list of heads for each sentence")
-    return _chunks(sentences, keep_heads)
+    return _word_chunks(sentences, keep_heads)
 
 
-def _chunks(sentences: Iterable[Any], keep_heads: KeepHeads) -> Iterator[Chunk]:
+def _word_chunks(sentences: Iterable[Any], keep_heads: KeepHeads) -> Iterator[Chunk]:
     count = 0
-    for run in gathered(_checked(sentences, keep_heads), _CHUNK_SENTENCES, lambda _: 1):
-        for kind, group in groupby(run, type):
+    for some in gathered(_checked(sentences, keep_heads), _SENTENCES_IN_A_CHUNK, lambda _: 1):
+        for kind, group in groupby(some, type):
             items = list(group)
-            yield from items if kind is Chunk else [Chunk("words", items, offset=count)]
+            if kind is Chunk:
+                yield from items
+            else:
+                yield Chunk("words", items, offset=count)
             count += len(items)
+
+
+def count_words(chunk: Chunk) -> int:
+    """Count the words in a chunk of word lists. An empty sentence counts as one."""
+    return sum(sentence[0] or 1 for sentence in chunk.content)
 
 
 def _refused(number: int, cause: str) -> Chunk:
     return Chunk("words", [], f"sentence {number}", problem=Problem(cause))
 
 
-def refusing(batch: Batch, causes: Mapping[int, str]) -> Batch:
-    """Cut the chunks of words around some of their sentences, which become problems."""
-    chunks, sentences = [], itertools.count()
-    for chunk in batch.chunks:
-        chunks += [] if chunk.content else [chunk]
-        for place, words in enumerate(chunk.content, chunk.offset):
-            cause = causes.get(next(sentences))
-            chunks.append(
-                _refused(place + 1, cause) if cause else Chunk("words", [words], offset=place)
-            )
-    return Batch(chunks)
+def refusing(chunks: Sequence[Chunk], causes: Mapping[int, str]) -> list[Chunk]:
+    """Return the same sentences, one to a chunk, with a problem in place of each that has a cause."""
+    result = []
+    indices = itertools.count()
+    for chunk in chunks:
+        if not chunk.content:
+            result.append(chunk)
+        for offset, sentence in enumerate(chunk.content, chunk.offset):
+            if cause := causes.get(next(indices)):
+                result.append(_refused(offset + 1, cause))
+            else:
+                result.append(Chunk("words", [sentence], offset=offset))
+    return result
 
 
 def as_input(tree: Sentence, columns: Sequence[str]) -> Any:
@@ -93,73 +114,93 @@ def as_input(tree: Sentence, columns: Sequence[str]) -> Any:
     return TokenList([dict(zip(("form", *columns), word, strict=True)) for word in words])  # type: ignore[misc]
 
 
-def read_words(batch: Batch, keep_heads: bool, columns: Sequence[str] = ()) -> Batch:
-    """`columns` are read from TokenLists."""
-    sentences = [sentence for chunk in batch.chunks for sentence in chunk.content]
-    lengths, lines, token_lists, heads, labels = ([s[n] for s in sentences] for n in range(5))
-    words: dict[str, Any] = {"form": Spans.ended_by_tabs("".join(lines))}
-    if keep_heads:
-        words["kept_head"] = np.fromiter(chain.from_iterable(heads), np.int32)
-        words["kept_label"] = Labels.of([*chain.from_iterable(labels)])
-    chunks = np.arange(len(batch.chunks)).repeat([len(chunk.content) for chunk in batch.chunks])
-    given = {"chunk": chunks, "token_list": np.fromiter(token_lists, object)}
-    batch = Batch(batch.chunks, np.array(lengths, np.intp), words, given)
-    return (
-        batch.adding(**{name: token_column(batch, name) for name in columns}) if columns else batch
+def read_words(chunks: Sequence[Chunk], keep_heads: bool, columns: Sequence[str] = ()) -> Batch:
+    """Return the batch for chunks of word lists, with any `columns` taken from their TokenLists."""
+    given = [sentence for chunk in chunks for sentence in chunk.content]
+    lengths, lines, token_lists, heads, labels = (
+        [sentence[field] for sentence in given] for field in range(5)
     )
+    kept = None
+    if keep_heads:
+        kept = KeptArcs(
+            head=np.fromiter(chain.from_iterable(heads), np.int32),
+            label=Labels.of([*chain.from_iterable(labels)]),
+        )
+    batch = Batch(
+        chunks,
+        np.array(lengths, np.intp),
+        Words(form=Spans.ended_by_tabs("".join(lines)), kept=kept),
+        Sentences(
+            chunk=np.arange(len(chunks)).repeat([len(chunk.content) for chunk in chunks]),
+            token_list=np.fromiter(token_lists, object),
+        ),
+    )
+    read: dict[str, Any] = {name: token_list_column(batch, name) for name in columns}
+    return batch.with_words(batch.words._replace(**read)) if read else batch
 
 
-def token_column(batch: Batch, name: str) -> Labels:
-    """Return a column of the TokenLists that were given, with `_` for plain words."""
+def token_list_column(batch: Batch, name: str) -> Labels | None:
+    """Return a column of the TokenLists that a batch was read from, with `_` for plain words."""
+    if (token_lists := batch.sentences.token_list) is None:
+        return None
     from conllu.serializer import serialize_field
 
     cells: list[str] = []
-    for tokens, length in zip(batch.sentences["token_list"], batch.lengths.tolist(), strict=True):
-        own = (serialize_field(token.get(name)) or "_" for token in word_tokens(tokens or ()))
-        cells += own if tokens else ["_"] * length
+    for tokens, length in zip(token_lists, batch.lengths.tolist(), strict=True):
+        if tokens:
+            cells += [serialize_field(token.get(name)) or "_" for token in word_tokens(tokens)]
+        else:
+            cells += ["_"] * length
     return Labels.of(cells)
 
 
 def _checked(sentences: Iterable[Any], keep_heads: KeepHeads) -> Iterator[Any]:
+    """Yield a `_CheckedSentence` for each good sentence, and a chunk with a problem for each bad one."""
     heads = repeat(None) if isinstance(keep_heads, bool) else iter(keep_heads)
     for number, sentence in enumerate(sentences, 1):
         own_heads = next(heads, ())
         try:
-            words = _word_list(sentence)
-            yield words if keep_heads is False else _with_heads(words, own_heads)
+            checked = _checked_sentence(sentence)
+            yield checked if keep_heads is False else _with_heads(checked, own_heads)
         except (SwiftjaxError, ConflictError) as error:
             yield _refused(number, str(error))
     if next(heads, None) is not None:
         raise SwiftjaxError("keep_heads has more lists than there are sentences")
 
 
-def _word_list(sentence: Any) -> _Checked:
-    words, tokens = (sentence, None) if type(sentence) is list else _words(sentence)
+def _checked_sentence(sentence: Any) -> _CheckedSentence:
+    words, token_list = (sentence, None) if type(sentence) is list else _words_of(sentence)
     try:
         line = "\t".join(words) + "\t" if words else ""
     except TypeError:
         raise SwiftjaxError("every word must be a string") from None
+    # One look at the whole sentence keeps the usual case quick.
     if line.count("\t") > len(words) or "\n" in line or "\r" in line or not all(words):
-        place, word = next(w for w in enumerate(words, 1) if not w[1] or {*"\t\n\r"} & {*w[1]})
-        cause = f"holds a tab or a line break: {word[:40]!r}" if word else "is empty"
-        raise SwiftjaxError(f"word {place} {cause}")
+        for number, word in enumerate(words, 1):
+            if not word:
+                raise SwiftjaxError(f"word {number} is empty")
+            if not set(word).isdisjoint("\t\n\r"):
+                raise SwiftjaxError(f"word {number} holds a tab or a line break: {word[:40]!r}")
     if len(words) > MAX_WORDS:
         raise SwiftjaxError(too_long(len(words), MAX_WORDS))
-    return len(words), line, tokens, (), ()
+    return len(words), line, token_list, (), ()
 
 
-def _words(sentence: Any) -> tuple[list[Any], Any]:
+def _words_of(sentence: Any) -> tuple[list[Any], Any]:
+    """Return the words of a sentence that is not a plain list, and its TokenList if it is one."""
     if isinstance(sentence, str) or not isinstance(sentence, Iterable):
         raise SwiftjaxError("it is not a list of words; for raw text, use parse_text")
     if isinstance(sentence, Mapping):
         raise SwiftjaxError("it is one token; put a TokenList in a list")
+    refuse_tables(sentence, "its words")
     # Importing `conllu` to test for its class would slow every start.
     if not hasattr(sentence, "metadata"):
         return list(sentence), None
     return [token.get("form") for token in word_tokens(sentence)], sentence
 
 
-def _with_heads(sentence: _Checked, heads: Any) -> _Checked:
+def _with_heads(sentence: _CheckedSentence, heads: Any) -> _CheckedSentence:
+    """Add the arcs to keep: the given heads or, if there are none, the TokenList's own arcs."""
     length, line, token_list, _, _ = sentence
     labels = ["_"] * length
     if heads is None and token_list is not None:

@@ -1,33 +1,35 @@
-"""Documents with ids, and reading them from JSON."""
+"""Records, which are documents with ids, and reading them from JSON and JSON Lines."""
 
 import codecs
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
 
-from swiftjax.batch import Batch, Chunk, Problem
+from swiftjax.batch import Chunk, Problem
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.formats.lines import LIMIT, MAX_ITEM_BYTES, NOT_UTF8
-from swiftjax.formats.markdown import Unmasked, masked
 from swiftjax.formats.text import cut_string, without_surrogates
 from swiftjax.support.ordered_map import gathered
 
 LONG_RECORD = f"the record is longer than {LIMIT}"
-_BLOCK_BYTES, _LONG_LINE_BYTES = 2**14, 2**17
+MAX_ID_LENGTH = 4096
+"""In characters. A table repeats a document's id for each of its words."""
+_CHUNK_BYTES = 2**14
+_LONG_LINE_BYTES = 2**17
 _BYTES_A_LINE = 20
-"""Even empty lines must fill a block."""
+"""What a line weighs besides its bytes, so that even empty lines fill a chunk."""
 _MAX_JSON_BYTES = 256 * 2**20
 _NEXT_ITEM = re.compile(r"\s*,?\s*")
 
 Record = tuple[int, Mapping[str, Any] | str]
-"""A line or row, from 1, with its fields or else what is wrong with it."""
+"""A record's line or row, counted from 1, with its fields or else what is wrong with it."""
 
 
 class Number(str):
-    """As it was written, since `2301.10000` and `2301.1` are two ids."""
+    """A number of JSON as it was written, since `2301.10000` and `2301.1` are two ids."""
 
 
 _DECODER = json.JSONDecoder(parse_float=Number, parse_int=Number, parse_constant=Number)
@@ -36,6 +38,8 @@ _KINDS |= dict.fromkeys((Number, int, float), "a number")
 
 
 class Fields(NamedTuple):
+    """The names of the fields in which a record has its text and its id."""
+
     text: str = "text"
     id: str | None = None
     """If none is named, it is `id`, and a record need not have it."""
@@ -45,24 +49,28 @@ class Fields(NamedTuple):
         return "id" if self.id is None else self.id
 
 
-def chunks_of(records: Iterable[Record], start: Chunk, fields: Fields) -> Iterator[Chunk]:
-    """`start` has their source and their format."""
-    source, last_line, on_line = start.source, 0, 0
+def record_chunks(records: Iterable[Record], start: Chunk, fields: Fields) -> Iterator[Chunk]:
+    """Yield the chunks of some records, with the source, the format and the output of `start`."""
+    format, source, output = start.format, start.source, start.output
+    previous_line = number_on_line = 0
     for line, record in records:
-        last_line, on_line = line, on_line + 1 if line == last_line else 1
+        # A whole list of records may stand on one line.
+        number_on_line = number_on_line + 1 if line == previous_line else 1
+        previous_line = line
         fault = record if isinstance(record, str) else _fault(record, fields)
         if isinstance(record, str) or fault:
-            yield Chunk(start.format, "", source, line, True, problem=Problem(str(fault)))
+            yield Chunk(format, "", source, line, True, output=output, problem=Problem(str(fault)))
+            continue
+        if fields.id_name in record:
+            name = without_surrogates(str(record[fields.id_name]))
         else:
-            # A list of records may stand on one line.
-            name = record.get(fields.id_name, f"{source}:{line}.{on_line}" if on_line > 1 else None)
-            name = None if name is None else without_surrogates(str(name))
-            yield from cut_string(
-                Chunk(start.format, record[fields.text], source, line, True, name)
-            )
+            name = f"{source}:{line}.{number_on_line}" if number_on_line > 1 else None
+        text = record[fields.text]
+        yield from cut_string(Chunk(format, text, source, line, True, name, output=output))
 
 
 def _fault(record: Mapping[str, Any], fields: Fields) -> str | None:
+    """Return what is wrong with a record's text or its id, or None."""
     for name, flag in ((fields.text, "--text-field"), (fields.id, "--id-field")):
         if name is not None and name not in record:
             return f"the record has no field {name!r}; name another with {flag}"
@@ -71,12 +79,14 @@ def _fault(record: Mapping[str, Any], fields: Fields) -> str | None:
     if (kind := type(record.get(fields.id_name, ""))) not in (str, Number):
         found = _KINDS.get(kind, kind.__name__)
         return f"the field {fields.id_name!r} is {found}, not a string or a number"
+    if len(record.get(fields.id_name, "")) > MAX_ID_LENGTH:
+        return f"the id is longer than the limit of {MAX_ID_LENGTH:,} characters"
     return None
 
 
 @dataclass(frozen=True)
 class JsonLines:
-    """The content of a chunk whose records are yet to be read, on any core."""
+    """The content of a chunk whose lines are yet to be decoded, which any core can do."""
 
     lines: list[bytes]
     fields: Fields
@@ -85,56 +95,62 @@ class JsonLines:
         return sum(map(len, self.lines)) + _BYTES_A_LINE * len(self.lines)
 
 
-def json_line_chunks(pieces: Iterable[bytes], start: Chunk, fields: Fields) -> Iterator[Chunk]:
-    for lines in gathered(_lines(pieces), _BLOCK_BYTES, lambda line: len(line) + _BYTES_A_LINE):
-        block = start._replace(content=JsonLines(lines, fields), opens_document=False)
-        # A long record is several chunks, which need not share a batch.
-        yield from _records_in(block) if len(lines[-1]) > _LONG_LINE_BYTES else [block]
+def json_line_chunks(blocks: Iterable[bytes], start: Chunk, fields: Fields) -> Iterator[Chunk]:
+    """Yield chunks that each hold some lines of JSON, still undecoded."""
+    for lines in gathered(_lines(blocks), _CHUNK_BYTES, lambda line: len(line) + _BYTES_A_LINE):
+        chunk = start._replace(content=JsonLines(lines, fields), opens_document=False)
+        if len(lines[-1]) > _LONG_LINE_BYTES:
+            # A long record is decoded now, so that its chunks can go to several batches.
+            yield from _decoded(chunk)
+        else:
+            yield chunk
         start = start._replace(first_line=start.first_line + len(lines))
 
 
-def with_records(batch: Batch) -> Batch:
-    """Read the `JsonLines` among a batch's chunks, and the Markdown."""
-    chunks: list[Chunk] = []
-    for chunk in batch.chunks:
-        chunks += _records_in(chunk) if isinstance(chunk.content, JsonLines) else [chunk]
-    if batch.format == "markdown":
-        chunks = [
-            one._replace(content=masked(one.content)) if isinstance(one.content, Unmasked) else one
-            for one in chunks
-        ]
-    return Batch(chunks or [batch.chunks[0]._replace(content="")])
+def with_records_read(chunks: Sequence[Chunk]) -> list[Chunk]:
+    """Return the chunks with each one of `JsonLines` replaced by its records. There is at least one."""
+    result: list[Chunk] = []
+    for chunk in chunks:
+        if isinstance(chunk.content, JsonLines):
+            result += _decoded(chunk)
+        else:
+            result.append(chunk)
+    return result or [chunks[0]._replace(content="")]
 
 
-def _records_in(block: Chunk) -> Iterator[Chunk]:
+def _decoded(chunk: Chunk) -> Iterator[Chunk]:
+    """Return the chunks of the records in a chunk of `JsonLines`."""
+
     def records() -> Iterator[Record]:
-        for number, line in enumerate(block.content.lines, block.first_line):
+        for number, line in enumerate(chunk.content.lines, chunk.first_line):
             if len(line) > MAX_ITEM_BYTES:
                 yield number, LONG_RECORD
             # Joining files with `cat` leaves byte-order marks on later lines too.
             elif line := line.removeprefix(codecs.BOM_UTF8).strip():
                 yield number, as_record(line)
 
-    chunks = chunks_of(records(), block, block.content.fields)
-    return (chunk._replace(output=block.output) for chunk in chunks) if block.output else chunks
+    return record_chunks(records(), chunk, chunk.content.fields)
 
 
-def _lines(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """Yield a line that is too long at once, cut short, and pass over the rest of it."""
-    pending, is_passing = bytearray(), False
-    for piece in chain(pieces, [b"\n"]):
-        *ended, rest = piece.split(b"\n")
-        if ended:
-            ended[0] = bytes(pending) + ended[0]
-            yield from ended[is_passing:]
-            pending, is_passing = bytearray(), False
-        if not is_passing:
+def _lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Yield the lines in a stream of bytes. One past the limit is cut short, and its rest dropped."""
+    pending, is_dropping = bytearray(), False
+    for block in chain(blocks, [b"\n"]):
+        *whole, rest = block.split(b"\n")
+        if whole:
+            if not is_dropping:
+                yield bytes(pending) + whole[0]
+            yield from whole[1:]
+            pending, is_dropping = bytearray(), False
+        if not is_dropping:
             pending += rest
-            if is_passing := len(pending) > MAX_ITEM_BYTES:
+            if len(pending) > MAX_ITEM_BYTES:
+                is_dropping = True
                 yield bytes(pending)
 
 
 def as_record(line: bytes) -> Mapping[str, Any] | str:
+    """Return the fields in a line of JSON, or else what is wrong with it."""
     try:
         record = _DECODER.decode(line.decode())
     except UnicodeDecodeError:
@@ -146,11 +162,11 @@ def as_record(line: bytes) -> Mapping[str, Any] | str:
     return record if isinstance(record, dict) else "the line is not a JSON object"
 
 
-def read_json(pieces: Iterable[bytes], source: str) -> Iterator[Record]:
+def read_json(blocks: Iterable[bytes], source: str) -> Iterator[Record]:
     """Read a list of records, or records that each take several lines."""
     data = bytearray()
-    for piece in pieces:
-        data += piece
+    for block in blocks:
+        data += block
         if len(data) > _MAX_JSON_BYTES:
             limit = f"the limit of {_MAX_JSON_BYTES // 2**20} MiB"
             raise SwiftjaxError(
@@ -160,9 +176,11 @@ def read_json(pieces: Iterable[bytes], source: str) -> Iterator[Record]:
     try:
         text = data.decode("utf-8-sig").rstrip()
         opening = re.match(r"\s*\[", text)
-        at, end = (opening.end(), len(text) - text.endswith("]")) if opening else (0, len(text))
+        at = opening.end() if opening else 0
+        end = len(text) - 1 if opening and text.endswith("]") else len(text)
         while (at := _NEXT_ITEM.match(text, at).end()) < end:  # type: ignore[union-attr]
-            line, counted = line + text.count("\n", counted, at), at
+            line += text.count("\n", counted, at)
+            counted = at
             record, at = _DECODER.raw_decode(text, at)
             yield line, record if isinstance(record, dict) else "the item is not a JSON object"
         if opening and at == len(text):

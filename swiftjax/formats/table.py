@@ -1,5 +1,6 @@
 """Write a batch as an Arrow table, with a row for each word."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -7,35 +8,41 @@ import numpy as np
 
 from swiftjax.batch import Arcs, Batch, Column, Labels, as_utf8
 from swiftjax.errors import SwiftjaxError, import_extra
-from swiftjax.formats.objects import is_iterable
+from swiftjax.formats.objects import is_iterable, refuse_tables
 from swiftjax.formats.text import without_surrogates
 
 pa = import_extra("pyarrow", "a table", "parquet")
 
-_TYPES = {
-    **dict.fromkeys(("sentence", "id"), pa.int32()),
-    **dict.fromkeys(("form", "lemma", "upos", "xpos", "feats"), pa.string()),
-    "head": pa.int32(),
-    "deprel": pa.string(),
-    **dict.fromkeys(("start", "end"), pa.int64()),
-}
-
-
+DICTIONARY = pa.dictionary(pa.int32(), pa.string())
+"""The type of a column of strings that holds each distinct one once."""
 _ARC = pa.struct({"head": pa.int32(), "deprel": pa.string()})
 
 
-def table_schema(id_type: Any, confidence: bool, enhanced: bool = False) -> Any:
-    last = {"confidence": pa.float32()} if confidence else {}
-    last |= {"deps": pa.list_(_ARC)} if enhanced else {}
-    return pa.schema({"doc_id": id_type, **_TYPES, **last})
+def table_schema(id_type: Any, confidence: bool, enhanced: bool, string_type: Any) -> Any:
+    """Return the table's columns and their types. `confidence` and `enhanced` each add a column."""
+    types = {
+        "doc_id": id_type,
+        **dict.fromkeys(("sentence", "id"), pa.int32()),
+        **dict.fromkeys(("form", "lemma", "upos", "xpos", "feats"), string_type),
+        "head": pa.int32(),
+        "deprel": string_type,
+        **dict.fromkeys(("start", "end"), pa.int64()),
+    }
+    if confidence:
+        types["confidence"] = pa.float32()
+    if enhanced:
+        types["deps"] = pa.list_(_ARC)
+    return pa.schema(types)
 
 
 def id_array(ids: Any) -> Any:
-    """Hold a Python program's ids in their own type, or as strings if no one type holds them all."""
+    """Return a Python program's ids as an Arrow array: of their own type, or else of strings."""
     if ids is None or isinstance(ids, pa.Array | pa.ChunkedArray):
         return ids
     if not is_iterable(ids):
         raise SwiftjaxError("ids must be a list with an id for each text")
+    if not isinstance(ids, Mapping):  # Its keys are just what ids are.
+        refuse_tables(ids, "ids")
     ids = [without_surrogates(name) if isinstance(name, str) else name for name in ids]
     try:
         return pa.array(ids, None if ids else pa.string())
@@ -44,33 +51,43 @@ def id_array(ids: Any) -> Any:
 
 
 def as_list(column: Any) -> list[Any]:
-    """Read texts or ids from Arrow. Bytes that are not UTF-8 stay, to be refused in their place."""
-    is_time = pa.types.is_temporal(column.type)  # Python would refuse nanoseconds.
-    values: list[Any] = (column.cast(pa.string()) if is_time else column).to_pylist()
-    for place in (place for place, value in enumerate(values) if isinstance(value, bytes)):
-        with suppress(UnicodeDecodeError):
-            values[place] = values[place].decode()
+    """Return an Arrow column of texts or ids as a list. Bytes are decoded if they are UTF-8."""
+    if pa.types.is_temporal(column.type):  # Python would refuse nanoseconds.
+        column = column.cast(pa.string())
+    values: list[Any] = column.to_pylist()
+    for place, value in enumerate(values):
+        if isinstance(value, bytes):
+            with suppress(UnicodeDecodeError):  # Such a text is refused later, in its own place.
+                values[place] = value.decode()
     return values
 
 
 def write_table(batch: Batch, schema: Any) -> Any:
-    """A column that the batch lacks is null."""
-    chunks, numbers = (batch.sentences[name].repeat(batch.lengths) for name in ("chunk", "number"))
-    columns = {**batch.words, "sentence": numbers, "id": batch.word_numbers()}
+    """Return a numbered batch as a table. A column that the batch lacks is null."""
+    words, numbering = batch.words, batch.sentences.numbering
+    assert numbering
+    columns = {
+        **words._asdict(),
+        **(words.offsets._asdict() if words.offsets else {}),
+        "sentence": numbering.in_document.repeat(batch.lengths),
+        "id": batch.word_numbers(),
+    }
+    chunks = batch.sentences.chunk.repeat(batch.lengths)
     ids = pa.array([chunk.document_id for chunk in batch.chunks], schema.types[0]).take(chunks)
     arrays = [
-        _array(columns[name], kind) if name in columns else pa.nulls(len(chunks), kind)
+        pa.nulls(len(chunks), kind) if columns.get(name) is None else _array(columns[name], kind)
         for name, kind in zip(schema.names[1:], schema.types[1:], strict=True)
     ]
     return pa.Table.from_arrays([ids, *arrays], schema=schema)
 
 
 def table_and_last_id(batch: Batch, schema: Any) -> tuple[Any, Any]:
-    """The last document may have no rows."""
+    """Return a batch's table, and the id of its last document, which may have no rows there."""
     return write_table(batch, schema), batch.chunks[-1].document_id
 
 
 def _array(column: Column, kind: Any) -> Any:
+    """Return a column as an Arrow array of the given type."""
     if isinstance(column, np.ndarray):
         return pa.array(column, kind)
     if isinstance(column, Labels):
@@ -81,4 +98,5 @@ def _array(column: Column, kind: Any) -> Any:
         return pa.ListArray.from_arrays(bounds, pa.StructArray.from_arrays(fields, fields=[*_ARC]))
     strings = as_utf8(column).packed()
     bounds = np.append(strings.starts, len(strings.data)).astype(np.int32)
-    return pa.StringArray.from_buffers(len(strings), *map(pa.py_buffer, (bounds, strings.data)))
+    array = pa.StringArray.from_buffers(len(strings), *map(pa.py_buffer, (bounds, strings.data)))
+    return array.dictionary_encode() if kind == DICTIONARY else array

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from swiftjax.batch import Chunk
-from swiftjax.formats.markdown import Unmasked, masked
+from swiftjax.formats.markdown import masked
 
-_SOFT, _HARD = 2**15, 2**18
-"""Text with no blank lines is cut after so many characters: at a line that ends a sentence, or any."""
+_SOFT = 2**15
+"""The usual size of a chunk, in characters. A longer paragraph is cut at a line that ends a sentence."""
+_HARD = 2**18
+"""After so many characters with no such line, a paragraph is cut at one of the `_LAST_RESORTS`."""
 _LINE_END = r"(?:\r\n|\r(?=[^\n])|\n)"
 _BLANK_LINE = rf"{_LINE_END}[^\S\r\n]*+{_LINE_END}"
 _STOP = r"[.!?…。][\"'”’)\]]{0,6}"
@@ -20,28 +22,42 @@ _MORE_BLANK_LINES = re.compile(rf"(?:[^\S\r\n]*+{_LINE_END})++")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def cut_text(pieces: Iterable[str], start: Chunk) -> Iterator[Chunk]:
-    """Yield the text from `start` on. Where a paragraph is cut does not depend on the pieces."""
+class Unmasked(str):
+    """The content of a chunk of Markdown whose markup is yet to be masked."""
+
+
+def cut_text(texts: Iterable[str], start: Chunk) -> Iterator[Chunk]:
+    """Yield the chunks of a document that arrives as a stream of strings, from `start` on.
+
+    Where it is cut does not depend on how the stream happens to be divided.
+    """
     pending, at = "", 0
-    for piece in chain(pieces, [None]):
-        pending, at = pending[at:] + (piece or ""), 0
-        while len(pending) - at > (0 if piece is None else 2 * _HARD):
+    for text in chain(texts, [None]):
+        has_ended = text is None
+        pending, at = pending[at:] + (text or ""), 0
+        lookahead = 0 if has_ended else 2 * _HARD
+        while len(pending) - at > lookahead:
             end, ends_paragraph = _next_cut(pending, at)
-            is_last = piece is None and end == len(pending)
-            chunk, at = start._replace(content=pending[at:end], closes_document=is_last), end
+            is_last = has_ended and end == len(pending)
+            chunk = start._replace(content=pending[at:end], closes_document=is_last)
             yield chunk
+            at = end
             start = following(chunk)._replace(opens_paragraph=ends_paragraph)
 
 
 def cut_string(whole: Chunk) -> Iterable[Chunk]:
-    """Even an empty document has a chunk."""
+    """Return the chunks of a string from Python or from a record. Even an empty one has a chunk."""
     if not whole.content.isascii():
         whole = whole._replace(content=without_surrogates(whole.content))
     return cut_document(whole)
 
 
 def cut_document(whole: Chunk) -> Iterable[Chunk]:
-    """Markdown has to be read whole, so a long document is read now, and a short one on any core."""
+    """Return the chunks of a document that is all in memory.
+
+    Markdown has to be read whole. So a long document's markup is masked now, before it is cut, and a
+    short one's is left to whichever core takes it.
+    """
     is_markdown = whole.format == "markdown"
     if len(whole.content) <= _SOFT:
         return [whole._replace(content=Unmasked(whole.content)) if is_markdown else whole]
@@ -49,7 +65,7 @@ def cut_document(whole: Chunk) -> Iterable[Chunk]:
 
 
 def without_surrogates(text: str) -> str:
-    """Half of a surrogate pair, as in a string that was cut short, becomes U+FFFD."""
+    """Return the text with U+FFFD for each half of a surrogate pair, as in a string cut short."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
@@ -65,10 +81,12 @@ def following(chunk: Chunk) -> Chunk:
 
 
 def line_ends_in(text: str) -> int:
+    """Count the line ends of any kind: LF, CRLF and CR."""
     return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
 
 
 def _next_cut(text: str, at: int) -> tuple[int, bool]:
+    """Return where the chunk that starts at `at` ends, and whether a paragraph ends there."""
     if len(text) - at <= _SOFT:
         return len(text), True
     if paragraphs := _UP_TO_LAST_BLANK_LINE.match(text, at, at + _SOFT):

@@ -1,25 +1,25 @@
-"""Annotated sentences, for training and scoring."""
+"""Read the annotated sentences of a treebank, for training and scoring, and find its files."""
 
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from swiftjax.batch import Batch, Chunk
+from swiftjax.batch import Batch, Chunk, ConlluCells, Labels, Sentences, Words, as_spans, as_utf8
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.formats.conllu_reader import read_conllu
 from swiftjax.formats.conllu_writer import write_conllu
 from swiftjax.formats.lines import MAY_BE_TEXT
 from swiftjax.formats.sources import Source
+from swiftjax.support.spans import ranges
 from swiftjax.support.utf8 import Utf8
 from swiftjax.trees.kept_arcs import FREE
 from swiftjax.trees.sentence import MultiwordToken, Parse, Sentence, find_cycle, head_number
 
 _RANGE = re.compile(r"(?m)^(\d{1,9})-(\d{1,9})\t([^\t]*).*\t(.*)")
-_COLUMNS = {"forms": "form", "lemmas": "lemma", "deprels": "deprel"}
-_COLUMNS |= {name: name for name in ("upos", "xpos", "feats", "misc", "deps")}
 
 
 class MissingHeadsError(InputError):
@@ -27,31 +27,43 @@ class MissingHeadsError(InputError):
 
 
 def as_conllu(sentences: Sequence[Sentence], parses: Sequence[Parse]) -> bytes:
-    """Write the sentences' words, multiword tokens and XPOS, with the parses' tags and trees."""
+    """Return CoNLL-U with the sentences' words, ranges and XPOS, and the parses' UPOS and trees."""
 
     def column(trees: Sequence[Parse], name: str) -> Utf8:
         return Utf8.of([str(value) for tree in trees for value in getattr(tree, name)])
 
-    above = []
+    range_lines = []
     for sentence in sentences:
-        tokens = {
-            first: f"{first}-{last}\t{form}" for first, last, form, _ in sentence.multiword_tokens
-        }
-        above += [
-            tokens[n] + "\t_" * 8 + "\n" if n in tokens else "" for n in range(1, len(sentence) + 1)
-        ]
-    words = {"form": column(sentences, "forms"), "xpos": column(sentences, "xpos")}
-    words |= {"upos": column(parses, "upos"), "head": column(parses, "heads")}
-    words |= {"deprel": column(parses, "deprels"), "above": Utf8.of(above)}
-    return bytes(write_conllu(Batch([], np.array([*map(len, sentences)], np.intp), words)))
+        own = [""] * len(sentence)
+        for first, last, form, _ in sentence.multiword_tokens:
+            if 1 <= first <= len(own):
+                own[first - 1] = f"{first}-{last}\t{form}" + "\t_" * 8 + "\n"
+        range_lines += own
+    lengths = np.array([*map(len, sentences)], np.intp)
+    numbers = ranges(np.ones_like(lengths), lengths)
+    cells = ConlluCells(
+        id=as_utf8(numbers),
+        head=column(parses, "heads"),
+        deprel=column(parses, "deprels"),
+        misc=as_utf8(Labels.blank(len(numbers))),
+        leading_lines=Utf8.of(range_lines),
+        line=numbers,
+    )
+    words = Words(
+        form=column(sentences, "forms"),
+        upos=column(parses, "upos"),
+        xpos=column(sentences, "xpos"),
+        conllu=cells,
+    )
+    return bytes(write_conllu(Batch([], lengths, words, Sentences(np.zeros_like(lengths)))))
 
 
 def read_trees(
     path: Path, max_words: int | None = None, partial: bool = False
 ) -> Iterator[Sentence]:
-    """Yield a file's sentences. No heads may form a cycle, and only `partial` ones may be FREE."""
+    """Yield a file's sentences. Their heads form no cycle, and only with `partial` may one be `_`."""
     for chunk in Source.of(path, "conllu").chunks():
-        batch = read_conllu(Batch([chunk]), max_words, old_graph="always")
+        batch = read_conllu([chunk], max_words, old_graph="always")
         for _, _, problem in batch.placed_problems():
             kind = MissingHeadsError if problem.remedy == MAY_BE_TEXT else InputError
             raise kind(*chunk.error(problem).args)
@@ -59,25 +71,36 @@ def read_trees(
 
 
 def _sentences(batch: Batch, chunk: Chunk, partial: bool) -> Iterator[Sentence]:
-    columns = {field: batch.words[name].spans().strings() for field, name in _COLUMNS.items()}
-    heads, lines = batch.words["head"].spans().strings(), batch.words["line"] + chunk.first_line
-    owners = np.arange(len(batch.lengths)).repeat(batch.lengths)
-    above = batch.words["above"].merged(owners, len(batch.lengths)).strings()
+    words, cells = batch.words, batch.words.conllu
+    assert cells
+    assert batch.sentences.comments is not None
+    by_field: dict[str, Any] = {
+        "forms": words.form,
+        "lemmas": words.lemma,
+        "upos": words.upos,
+        "xpos": words.xpos,
+        "feats": words.feats,
+        "deprels": cells.deprel,
+        "deps": words.deps,
+        "misc": cells.misc,
+    }
+    columns: dict[str, Any] = {field: as_spans(one).strings() for field, one in by_field.items()}
+    heads = cells.head.spans().strings()
+    lines = (cells.line + chunk.first_line).tolist()
     bounds = pairwise([0, *batch.lengths.cumsum().tolist()])
-    for (start, end), ranges, comments in zip(
-        bounds, above, batch.sentences["comments"].strings(), strict=True
-    ):
+    range_lines = cells.leading_lines.merged(batch.word_sentences(), len(batch.lengths)).strings()
+    comments = batch.sentences.comments.strings()
+    for (start, end), own_ranges, own_comments in zip(bounds, range_lines, comments, strict=True):
         if start < end:
-            own_lines = lines[start:end].tolist()
             yield Sentence(
                 chunk.source,
-                own_lines,
-                heads=_checked_heads(heads[start:end], chunk.source, own_lines, partial),
+                lines[start:end],
+                heads=_checked_heads(heads[start:end], chunk.source, lines[start:end], partial),
                 multiword_tokens=tuple(
                     MultiwordToken(int(first), int(last), form, misc)
-                    for first, last, form, misc in _RANGE.findall(ranges)
+                    for first, last, form, misc in _RANGE.findall(own_ranges)
                 ),
-                comments=comments.split("\n")[:-1],
+                comments=own_comments.split("\n")[:-1],
                 **{field: column[start:end] for field, column in columns.items()},
             )
 
@@ -85,6 +108,7 @@ def _sentences(batch: Batch, chunk: Chunk, partial: bool) -> Iterator[Sentence]:
 def _checked_heads(
     column: Sequence[str], source: str, lines: Sequence[int], partial: bool
 ) -> list[int]:
+    """Return a sentence's heads as numbers, or raise an error with the line of a bad one."""
     for text, line in zip(column, lines, strict=True):
         if head_number(text, len(column)) is None and not (partial and text == "_"):
             raise (MissingHeadsError if text == "_" else InputError)(
@@ -108,6 +132,7 @@ def find_splits(folder: Path) -> tuple[list[Path], Path | None]:
 
 
 def find_test(folder: Path) -> Path:
+    """Return the test file of a folder laid out as UD's are."""
     train, dev = find_splits(folder)
     files = [path for path in folder.glob("*test*.conll[ux]") if path not in (*train, dev)]
     if len(files) != 1:

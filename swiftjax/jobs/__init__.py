@@ -1,1 +1,1 @@
-"""Parsing files: straight through, or in parts that outlive a kill."""
+"""Parsing files: straight through (`job.py`), or in parts that outlive a kill (`in_parts.py`)."""

@@ -1,4 +1,4 @@
-"""What a user asked of `parse`, and doing it straight through."""
+"""A parse of some files into their outputs, and running it straight through."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -7,22 +7,24 @@ from typing import Any
 
 import jax
 
-from swiftjax.batch import Chunk, Problem, bytes_per_word
-from swiftjax.engine.task import Task
+from swiftjax.batch import Chunk, Problem
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.formats.conllu_writer import Extras
 from swiftjax.formats.parts import Part
 from swiftjax.formats.sources import Source
 from swiftjax.jobs.outputs import Output
-from swiftjax.jobs.writing import Writing, write_outputs
+from swiftjax.jobs.writing import BatchWriter, write_outputs
 from swiftjax.parser import Parser
+from swiftjax.pipeline.task import Task
 
 
 @dataclass(frozen=True)
 class ParseJob:
+    """What a user asked of the `parse` command."""
+
     parser: Parser
     options: Mapping[str, Any]
-    """Those of `Task` and `Extras` that were given."""
+    """The keywords of `Task.checked` and of `Extras` that were given."""
     outputs: Sequence[Output]
 
     @property
@@ -30,41 +32,51 @@ class ParseJob:
         return [source for output in self.outputs for source in output.sources]
 
     @property
-    def words(self) -> int:
-        """A low guess from the inputs' sizes."""
-        files = (source for source in self.sources if source.path.is_file())
-        return sum(one.path.stat().st_size // bytes_per_word(one.format) for one in files)
+    def estimated_words(self) -> int:
+        return sum(source.estimated_words for source in self.sources)
 
     def task_and_extras(self, **defaults: Any) -> tuple[Task, Extras]:
+        """Return the options, checked and divided. `defaults` stand for any that were not given."""
         options = {**defaults, **self.options}
         extras = Extras(**{name: options.pop(name) for name in Extras._fields if name in options})
         return self.parser.task(**options), extras
 
     def run(self) -> None:
+        """Parse all the inputs and write the outputs."""
         if jax.process_count() > 1:
             raise SwiftjaxError("several processes need a --work-dir that all of them can reach")
         task, extras = self.task_and_extras()
-        each = enumerate(output.sources for output in self.outputs)
-        chunks = self.chunks((n, Part(source)) for n, sources in each for source in sources)
-        writing = Writing(task, extras, self.outputs[0].is_table)
-        with closing(self.parser.stream(chunks, task, writing, words=self.words)) as results:
-            write_outputs(results, self.outputs, writing.schema)
+        chunks = self.chunks(
+            (index, Part(source))
+            for index, output in enumerate(self.outputs)
+            for source in output.sources
+        )
+        writer = BatchWriter(task, extras, self.outputs[0].is_table)
+        with closing(
+            self.parser.stream(chunks, task, writer, words=self.estimated_words)
+        ) as results:
+            write_outputs(results, self.outputs, writer.schema)
 
     def chunks(self, parts: Iterable[tuple[int, Part]]) -> Iterator[Chunk]:
-        """Read parts for numbered outputs. One file among many that cannot be read is a problem."""
-        is_alone = len(self.sources) == 1
+        """Yield the chunks of some parts, each of which comes with the index of its output.
+
+        If one of several files cannot be read, that is a problem which `--on-error skip` can pass over.
+        """
+        is_only_input = len(self.sources) == 1
         for output, part in parts:
-            # Even an input that is empty, or that fails at once, gets its turn.
-            yield (start := part.source.empty_chunk._replace(output=output, opens_document=False))
+            # An empty chunk comes first, so that even an empty input gives its output a turn.
+            start = part.source.empty_chunk._replace(output=output, opens_document=False)
+            yield start
             try:
                 yield from (chunk._replace(output=output) for chunk in part.chunks())
             except (SwiftjaxError, OSError) as error:
-                if is_alone:
+                if is_only_input:
                     raise
                 yield _unreadable(start, error)
 
 
 def _unreadable(start: Chunk, error: SwiftjaxError | OSError) -> Chunk:
+    """Return an empty chunk that carries a file's error as its problem."""
     if isinstance(error, InputError):
         return start._replace(first_line=error.line, problem=Problem(error.cause, is_of_file=True))
     cause = f"{start.source}: {error.strerror}" if isinstance(error, OSError) else str(error)

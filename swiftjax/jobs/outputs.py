@@ -1,11 +1,12 @@
-"""Which inputs go to which output."""
+"""Decide which inputs go to which output file, and refuse an output that would do harm."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from swiftjax.errors import SwiftjaxError
-from swiftjax.formats.sources import SUFFIXES, Source
+from swiftjax.formats.detection import SUFFIXES
+from swiftjax.formats.sources import Source
 from swiftjax.formats.streams import (
     STANDARD_STREAM,
     is_compressed,
@@ -22,6 +23,8 @@ _OTHER_FORMATS = (
 
 
 class Output(NamedTuple):
+    """An output file, and the inputs that go to it."""
+
     path: Path | None
     """None for standard output."""
     sources: Sequence[Source]
@@ -32,6 +35,7 @@ class Output(NamedTuple):
 
 
 def one_output(path: Path | None, sources: Sequence[Source]) -> list[Output]:
+    """Return a single output for all the inputs. Its name must not promise a format that we lack."""
     for source in sources:
         refuse_to_replace(source.path, path)
     if path not in (None, STANDARD_STREAM):
@@ -72,7 +76,7 @@ def outputs_in(folder: Path, sources: Sequence[Source]) -> list[Output]:
 
 
 def _output_name(path: Path) -> str:
-    """`news.txt.gz` gives `news.conllu.gz`."""
+    """Return the name of an input's output, such as `news.conllu.gz` for `news.txt.gz`."""
     name = uncompressed_name(path)
     stem = name.stem if name.suffix.lower() in SUFFIXES else name.name
-    return f"{stem}.conllu" + path.suffix * is_compressed(path)
+    return f"{stem}.conllu{path.suffix}" if is_compressed(path) else f"{stem}.conllu"

@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain, groupby, pairwise
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from swiftjax.batch import Batch
-from swiftjax.engine.task import Task
+from swiftjax.batch import Batch, Words
 from swiftjax.errors import SwiftjaxError
 from swiftjax.formats.conllu_writer import Extras, write_conllu
 from swiftjax.formats.streams import STANDARD_STREAM, open_output
 from swiftjax.jobs.outputs import Output
+from swiftjax.pipeline.task import Task
 
 _SCORED_COLUMNS = ("lemma", "upos", "xpos", "feats", "deps")
 
@@ -23,36 +24,39 @@ log = logging.getLogger(__name__)
 
 
 class _Written(NamedTuple):
+    """Some of a batch in its output's format, with what the closing notices need to know of it."""
+
     output: int
     data: Any
+    """An array of bytes, or an Arrow table."""
     words: int
     problems: int
     lost_files: int
     copied: list[str]
-    """The columns that a scorer looks at, and that have values from the input."""
+    """The columns that a scorer looks at, and whose values were copied from the input."""
 
 
 class _UnreadError(SwiftjaxError):
-    """An output must not be replaced when none of its inputs could be read."""
+    """None of an output's inputs could be read, so the output must not be replaced."""
 
 
-def by_output(batch: Batch) -> list[Batch]:
-    """Cut a batch where the output changes."""
+def split_by_output(batch: Batch) -> list[Batch]:
+    """Cut a batch wherever its chunks' output changes."""
     outputs = [chunk.output for chunk in batch.chunks]
-    cuts = [n for n, (a, b) in enumerate(pairwise(outputs), 1) if a != b]
-    return [batch.of_chunks(*bounds) for bounds in pairwise([0, *cuts, len(outputs)])]
+    cuts = [index for index, (a, b) in enumerate(pairwise(outputs), 1) if a != b]
+    return [batch.take_chunks(*bounds) for bounds in pairwise([0, *cuts, len(outputs)])]
 
 
 def packed_by_output(batch: Batch) -> list[tuple[int, bytes]]:
-    """For a job in parts, where each part counts as an output."""
+    """Return a batch as a restartable job saves it, for which each part counts as an output."""
     from swiftjax.storage.parts import packed
 
-    return [(some.chunks[0].output, packed(some)) for some in by_output(batch)]
+    return [(some.chunks[0].output, packed(some)) for some in split_by_output(batch)]
 
 
 @dataclass(frozen=True)
-class Writing:
-    """Turning batches into their outputs' format, on any core, and then writing those in order."""
+class BatchWriter:
+    """Turns a batch into CoNLL-U or a table for each of its outputs. It can run on any core."""
 
     task: Task
     extras: Extras
@@ -60,50 +64,67 @@ class Writing:
 
     @property
     def schema(self) -> Any:
+        """The Arrow schema of the tables, or None for CoNLL-U."""
         if not self.is_table:
             return None
-        from swiftjax.formats.table import pa, table_schema
+        from swiftjax.formats.table import DICTIONARY, table_schema
 
-        return table_schema(pa.string(), self.task.confidence, self.task.enhanced)
+        return table_schema(DICTIONARY, self.task.confidence, self.task.enhanced, DICTIONARY)
 
     def __call__(self, batch: Batch) -> list[_Written]:
-        return [self._written(some) for some in by_output(batch)]
+        return [self._written(some) for some in split_by_output(batch)]
 
     def _written(self, batch: Batch) -> _Written:
-        predicted = {*self.task.search.tags, "lemma"}.intersection(self.task.tags)
-        predicted |= {"deps"} if self.task.enhanced else set()
-        given = _SCORED_COLUMNS if batch.format == "conllu" else ()
-        copied = [name for name in given if name in batch.words and name not in predicted]
+        copied = self._copied_columns(batch.words)
+        data: Any
         if self.is_table:
-            from swiftjax.formats.parquet_writer import prepared
             from swiftjax.formats.table import write_table
 
-            data: Any = prepared(
-                write_table(batch.without(*set(copied).difference(self.task.given)), self.schema)
-            )
+            # A table has only what was predicted, and what the model read to predict it.
+            dropped: dict[str, Any] = dict.fromkeys(set(copied).difference(self.task.given))
+            data = write_table(batch.with_words(batch.words._replace(**dropped)), self.schema)
             copied = []
         else:
             data = np.asarray(write_conllu(batch, self.extras))
-            copied = [name for name in copied if not batch.words[name].is_blank().all()]
-        problems = [placed.problem.is_of_file for placed in batch.placed_problems()]
-        counts = int(batch.lengths.sum()), problems.count(False), sum(problems)
-        return _Written(batch.chunks[0].output, data, *counts, copied)
+            copied = [name for name in copied if not getattr(batch.words, name).is_blank().all()]
+        is_of_file = [placed.problem.is_of_file for placed in batch.placed_problems()]
+        return _Written(
+            output=batch.chunks[0].output,
+            data=data,
+            words=int(batch.lengths.sum()),
+            problems=is_of_file.count(False),
+            lost_files=is_of_file.count(True),
+            copied=copied,
+        )
+
+    def _copied_columns(self, words: Words) -> list[str]:
+        """Return the scored columns that still have the cells of CoNLL-U input."""
+        if words.conllu is None:
+            return []
+        predicted = {*self.task.search.tags, "lemma"}.intersection(self.task.tags)
+        if self.task.enhanced:
+            predicted.add("deps")
+        present = [name for name in _SCORED_COLUMNS if getattr(words, name) is not None]
+        return [name for name in present if name not in predicted]
 
 
 def write_outputs(
     results: Iterable[list[_Written]], outputs: Sequence[Output], schema: Any
 ) -> None:
-    skipped, lost, finished, copied = 0, 0, 0, set[str]()
+    """Write what a `BatchWriter` gave to the output files, and end with notices of what was left out."""
+    skipped = lost = finished = 0
+    copied: set[str] = set()
     with _progress(outputs[0]) as advance:
-        for number, pieces in groupby(chain.from_iterable(results), lambda piece: piece.output):
+        for index, pieces in groupby(chain.from_iterable(results), attrgetter("output")):
             lost_before = lost
-            with suppress(_UnreadError), _writer(outputs[number], schema) as write:
+            with suppress(_UnreadError), _opened(outputs[index], schema) as write:
                 for piece in pieces:
                     write(piece.data)
                     advance(piece.words)
-                    skipped, lost = skipped + piece.problems, lost + piece.lost_files
+                    skipped += piece.problems
+                    lost += piece.lost_files
                     copied.update(piece.copied)
-                if lost - lost_before >= len(outputs[number].sources):
+                if lost - lost_before >= len(outputs[index].sources):
                     raise _UnreadError
                 finished += 1
     if not finished:
@@ -127,7 +148,7 @@ def write_outputs(
 
 @contextmanager
 def _progress(output: Output) -> Iterator[Callable[[int], Any]]:
-    """Count words on a terminal, unless the trees themselves go there."""
+    """Give a function that counts parsed words on a terminal, unless the trees themselves go there."""
     if not sys.stderr.isatty() or (output.path in (None, STANDARD_STREAM) and sys.stdout.isatty()):
         yield lambda _: None
         return
@@ -142,12 +163,13 @@ def _progress(output: Output) -> Iterator[Callable[[int], Any]]:
 
 
 @contextmanager
-def _writer(output: Output, schema: Any) -> Iterator[Callable[[Any], Any]]:
+def _opened(output: Output, schema: Any) -> Iterator[Callable[[Any], Any]]:
+    """Open an output, and give the function that appends a piece's data to it."""
     with open_output(output.path) as stream:
         if schema is None:
             yield stream.write
         else:
-            from swiftjax.formats.parquet_writer import parquet_joiner
+            from swiftjax.formats.parquet_writer import parquet_writer
 
-            with parquet_joiner(stream, schema) as write:
+            with parquet_writer(stream, schema) as write:
                 yield write

@@ -19,7 +19,8 @@ from swiftjax.splitter.atoms import Atoms, Kind, find_atoms
 from swiftjax.splitter.features import SPELLING, AtomFeatures, SeenAtoms, habits_of
 from swiftjax.splitter.gold_text import GoldParagraph, written
 from swiftjax.splitter.line_ends import line_ends
-from swiftjax.splitter.model import ENDS_SENTENCE, ENDS_TOKEN, EXPANDS, MARKS, plainly
+from swiftjax.splitter.marks import ENDS_SENTENCE, ENDS_TOKEN, EXPANDS, MARKS
+from swiftjax.splitter.model import plainly
 from swiftjax.support.spans import Spans, offsets
 
 _FOLDS = 10

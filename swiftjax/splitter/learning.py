@@ -23,7 +23,8 @@ from swiftjax.splitter.examples import AtomStream, atom_stream, marked, needs_le
 from swiftjax.splitter.features import AtomFeatures
 from swiftjax.splitter.gold_text import GoldParagraph
 from swiftjax.splitter.layouts import Layouts
-from swiftjax.splitter.model import NETWORK, SplitterSizes
+from swiftjax.splitter.marks import SplitterSizes
+from swiftjax.splitter.model import NETWORK
 from swiftjax.splitter.network import SplitterNetwork
 from swiftjax.splitter.variants import Variants, short_paragraphs
 from swiftjax.storage.models import Parts

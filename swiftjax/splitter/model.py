@@ -1,54 +1,51 @@
-"""A learnt splitter, on the host: what its network is to read, and the cuts that its answers mean."""
+"""Split raw text into sentences and words with a learnt splitter.
+
+The text is cut into atoms, the smallest pieces that a token can be made of. A network on the device
+marks the atoms that end a token or a sentence, and the host turns those marks into a batch.
+"""
 
 import json
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Int
 
 from swiftjax.batch import Batch
-from swiftjax.engine.client import Asking, Client
-from swiftjax.engine.tuning import SHORTEST
+from swiftjax.engine.device import Device
+from swiftjax.engine.tuning import SHORTEST, Tuning
 from swiftjax.features.lookup import Slots
 from swiftjax.features.packing import overlapping
-from swiftjax.formats.cleaning import CleanText, Gap, clean, with_code_as_names
-from swiftjax.formats.cuts import Cuts, Expansions, with_words
+from swiftjax.formats.cleaning import CleanText, Gap, with_code_as_names
+from swiftjax.formats.segmentation import Expansions, RawText, Segmentation, segmented
 from swiftjax.lemmatizer.keys import find
 from swiftjax.lemmatizer.model import Lemmatizer
 from swiftjax.splitter.atoms import Atoms, Kind, find_atoms
 from swiftjax.splitter.features import AtomFeatures, SeenAtoms, lowered
 from swiftjax.splitter.line_ends import line_ends
 from swiftjax.splitter.lists import find_items
+from swiftjax.splitter.marks import ENDS_SENTENCE, ENDS_TOKEN, EXPANDS, SplitterSizes
 from swiftjax.storage.models import BUNDLED, Model, Parts, load_model
 from swiftjax.support.spans import Spans, gaps_to, offsets, ranges, rolled
 from swiftjax.support.typography import plain_inside_words
 from swiftjax.trees.sentence import MAX_WORDS
 
-MARKS = ENDS_TOKEN, ENDS_SENTENCE, EXPANDS = 1, 2, 4
-"""Bits for an atom. The last says that the token which ends there is several words."""
 NETWORK = "network."
+"""How the names of the network's weights begin, among the splitter's saved arrays."""
 _WINDOW, _MARGIN = SHORTEST, 12
+"""The atoms that the network reads at a time, and those at each end that are only context."""
 _SHORTEST_PIECE = 20
-"""Of a sentence that is cut for its length, in words."""
+"""The fewest words in a piece of a sentence that is cut for its length."""
 
 log = logging.getLogger(__name__)
 
 
-class SplitterSizes(NamedTuple):
-    rows: int
-    width: int
-    hidden: int
-    is_lstm: int = False
-    """Whether it is two LSTM layers, and not a window of three atoms under clipped cells."""
-
-
 @dataclass(frozen=True)
 class Marking:
-    """The work of running the network, which is one stage, and always in float32."""
+    """The engine's `Work` that runs the splitter's network. It is its own only `Stage`, in float32."""
 
     sizes: SplitterSizes
     unroll: int
@@ -79,14 +76,17 @@ class Marking:
 
 
 def _parts_of(model: Model) -> Parts:
+    """Return the saved arrays of the model's own splitter or, if it has none, of the English one."""
     return model.parts if "splitter" in model.parts else load_model(BUNDLED).parts
 
 
 class Splitter:
-    def __init__(self, model: Model, unroll: int) -> None:
+    """A model's tokenizer and sentence segmenter."""
+
+    def __init__(self, model: Model) -> None:
         parts = _parts_of(model)
         saved, expansions = parts["splitter"], parts.get("expansions")
-        self.marking = Marking(SplitterSizes(*saved["sizes"].tolist()), unroll)
+        self._sizes = SplitterSizes(*saved["sizes"].tolist())
         description = json.loads(saved["description"].tobytes())
         self._features = AtomFeatures(description["features"], description["sees_lines"])
         self._plain_quotes = description["plain_quotes"]
@@ -99,37 +99,43 @@ class Splitter:
     def feature_count(self) -> int:
         return len(self._features.first_rows)
 
-    def __call__(self, client: Client, batch: Batch) -> Asking[Batch]:
-        """Find the sentences and the words of raw text."""
-        text = clean(batch.chunks)
-        cuts = yield from self._cuts(client, text, by_line=batch.format == "lines")
-        return with_words(batch, text, cuts)
+    def marking(self, tuning: Tuning) -> Marking:
+        """Return the work of running this splitter's network."""
+        return Marking(self._sizes, tuning.unroll)
 
-    def _cuts(self, client: Client, text: CleanText, by_line: bool) -> Asking[Cuts]:
+    def split(self, raw: RawText, device: Device) -> Batch:
+        """Return the sentences and the words of raw text."""
+        return segmented(raw, self._segmentation(raw.text, raw.has_sentence_per_line, device))
+
+    def _segmentation(self, text: CleanText, by_line: bool, device: Device) -> Segmentation:
+        """Return the network's boundaries, corrected by what the layout makes certain."""
         atoms = find_atoms(text, self._cuts_letters, self._plain_quotes)
         starts, ends = atoms.spans.starts, atoms.spans.ends
         if not len(starts):
-            return Cuts(starts, ends, atoms.space_after)
-        opens = text.gaps >= (Gap.LINE if by_line else Gap.CUT)
-        items = np.empty(0, np.intp) if by_line else find_items(text)
-        opens[items] = True
-        firsts = np.searchsorted(starts, text.pieces.starts[opens])
-        seen = SeenAtoms(_as_seen(text, atoms), firsts - 1, line_ends(text, atoms, opens))
-        marks = yield from self._marks(client, seen, firsts)
+            return Segmentation(starts, ends, atoms.space_after)
 
-        ends_sentence = (marks & ENDS_SENTENCE > 0) & (not by_line)
-        if len(items):  # The full stop after an item's number ends nothing.
-            markers = text.pieces.take(items)
-            ends_sentence[np.searchsorted(ends, markers.ends)] = False
-        ends_sentence[firsts - 1] = True
+        # The network reads each paragraph, list item or given line apart from the others.
+        opens_passage = text.gaps >= (Gap.LINE if by_line else Gap.CUT)
+        list_markers = np.empty(0, np.intp) if by_line else find_items(text)
+        opens_passage[list_markers] = True
+        first_atoms = np.searchsorted(starts, text.pieces.starts[opens_passage])
+        last_atoms = first_atoms - 1  # The first of these, -1, is the last of all.
+        seen = SeenAtoms(_as_seen(text, atoms), last_atoms, line_ends(text, atoms, opens_passage))
+        marks = self._marks(seen, first_atoms, device)
+
+        ends_sentence = np.zeros(len(marks), bool) if by_line else marks & ENDS_SENTENCE > 0
+        if len(list_markers):  # The full stop after an item's number ends nothing.
+            ends_sentence[np.searchsorted(ends, text.pieces.ends[list_markers])] = False
+        ends_sentence[last_atoms] = True
+
         is_emoji = (atoms.kinds == Kind.EMOJI) | (atoms.kinds == Kind.FLAG)
         ends_token = (marks & ENDS_TOKEN > 0) | ends_sentence | is_emoji | rolled(is_emoji, -1)
         if not self._joins_spaces:
             ends_token |= atoms.space_after
         if len(text.word_breaks):
             ends_token |= np.isin(ends, text.word_breaks)
-        opens_token = rolled(ends_token, 1)
-        tokens = Spans(text.pieces.codes, starts[opens_token], ends[ends_token])
+        tokens = Spans(text.pieces.codes, starts[rolled(ends_token, 1)], ends[ends_token])
+
         expands = (marks & EXPANDS > 0) & (atoms.kinds != Kind.ADDRESS)
         expansions = self._expansions(tokens, expands[ends_token])
         ends_sentence = ends_sentence[ends_token]
@@ -138,24 +144,27 @@ class Splitter:
             _end_long_sentences(
                 ends_sentence, sizes, lambda: _merits(text, atoms, marks)[ends_token]
             )
-        return Cuts(tokens.starts, tokens.ends, rolled(ends_sentence, 1), expansions)
+        return Segmentation(tokens.starts, tokens.ends, rolled(ends_sentence, 1), expansions)
 
     def _marks(
-        self, client: Client, seen: SeenAtoms, firsts: Int[np.ndarray, " paragraphs"]
-    ) -> Asking[Int[np.ndarray, " atoms"]]:
+        self, seen: SeenAtoms, first_atoms: Int[np.ndarray, " passages"], device: Device
+    ) -> Int[np.ndarray, " atoms"]:
+        """Run the network over each passage, in overlapping windows, and return each atom's mark."""
         habits = np.zeros(len(seen.places), np.uint8)
         first, keys = seen.pairs(self._joins_spaces)
         if len(self._pairs):
             at, is_known = find(self._pairs, keys)
-            habits[first] = self._habits[at] * is_known
+            habits[first] = np.where(is_known, self._habits[at], 0)
         features, places = self._features(seen, habits)
-        windows = overlapping(gaps_to(firsts, len(places)), _WINDOW, _MARGIN)
-        slots = ranges(firsts[windows.owner] + windows.start, windows.size)
-        marks = yield from client.run(self.marking, Slots(features, places[slots], windows.size))
+        windows = overlapping(gaps_to(first_atoms, len(places)), _WINDOW, _MARGIN)
+        atoms = ranges(first_atoms[windows.owner] + windows.start, windows.size)
+        slots = Slots(features, places[atoms], windows.size)
+        (found,) = device.run((self.marking(device.tuning),), slots, windows.size)
         own = offsets(windows.size) + windows.own_from - windows.start
-        return marks[ranges(own, windows.own_to - windows.own_from)]
+        return found["marks"][0][ranges(own, windows.own_to - windows.own_from)]
 
     def _expansions(self, tokens: Spans, expands: Bool[np.ndarray, " tokens"]) -> Expansions | None:
+        """Return the words of the tokens that the network marked as multiword, if there are any."""
         if self._expand is None or not expands.any():
             return None
         which = np.flatnonzero(expands)
@@ -166,6 +175,7 @@ class Splitter:
 
 
 def _as_seen(text: CleanText, atoms: Atoms) -> Atoms:
+    """Return the atoms as the network reads them, with a name in place of inline code."""
     if not text.code:
         return atoms
     is_code = np.isin(atoms.spans.starts, text.code.starts)
@@ -176,7 +186,11 @@ def _as_seen(text: CleanText, atoms: Atoms) -> Atoms:
 def _merits(
     text: CleanText, atoms: Atoms, marks: Int[np.ndarray, " atoms"]
 ) -> Int[np.ndarray, " atoms"]:
-    """Rank the places to end a sentence: by a space, a sign and a line's end, then by the network."""
+    """Return how good a place the end of each atom is to cut an over-long sentence.
+
+    A space, a punctuation mark and a line's end count first. The upper bits of the network's mark,
+    which say how likely it finds a sentence's end there, break ties.
+    """
     is_sign = (atoms.kinds == Kind.STOP) | (atoms.kinds == Kind.PUNCTUATION)
     ends_line = np.isin(atoms.spans.ends + 1, text.pieces.starts[text.gaps >= Gap.LINE])
     return marks + (np.sum([atoms.space_after, is_sign, ends_line], axis=0) << 24)
@@ -187,6 +201,7 @@ def _end_long_sentences(
     sizes: Int[np.ndarray, " tokens"],
     merits: Callable[[], Int[np.ndarray, " tokens"]],
 ) -> None:
+    """Add ends to `ends_sentence`, at the places of most merit, until no sentence is past the limit."""
     if (words := sizes.cumsum())[-1] <= MAX_WORDS:
         return
     merits = cache(merits)
@@ -201,12 +216,12 @@ def _end_long_sentences(
 
 
 def plainly(spans: Spans) -> Spans:
-    """Expansions are learnt in lower case, and with one shape of apostrophe."""
+    """Return tokens as their expansions are learnt: in lower case, with one shape of apostrophe."""
     return lowered(Spans(plain_inside_words(spans.codes), spans.starts, spans.ends))
 
 
 def _reading(token: str, plain: str, expansion: str) -> tuple[list[str], bool]:
-    """Give words the spelling of their token, and tell whether they add up to it."""
+    """Return a token's words, spelt and capitalised as it is, and whether it is their concatenation."""
     words = [word for word in map(str.strip, expansion.split("\t")) if word]
     if len(words) < 2 or " " in token:
         return [token], True

@@ -19,7 +19,7 @@ from swiftjax.model.layers import (
 from swiftjax.model.matmul import linear, precision
 from swiftjax.model.network import fill
 from swiftjax.model.recurrent import LSTM, Bidirectional, Clipped
-from swiftjax.splitter.model import ENDS_SENTENCE, MARKS, SplitterSizes
+from swiftjax.splitter.marks import ENDS_SENTENCE, MARKS, SplitterSizes
 
 
 class Window(nnx.Module):

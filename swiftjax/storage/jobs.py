@@ -1,4 +1,4 @@
-"""A job's `job.json`, which keeps every other job out of its folder."""
+"""The `job.json` of a restartable parse, which keeps every other job out of its folder."""
 
 import json
 from collections.abc import Iterator
@@ -14,7 +14,8 @@ from swiftjax.support.files import check_format, reading, write_json
 from swiftjax.support.locks import locked
 from swiftjax.support.temporaries import remove_partial_files
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
+NO_LEXICON = ""
 _RECORD, _LOCK = "job.json", ".lock"
 _EARLIER_MODELS = {693087951: "en-fast", 161088005: "en-fast", 3012957447: "en-accurate"}
 """The fingerprints of the package's models when jobs did not record their names."""
@@ -22,11 +23,23 @@ _EARLIER_MODELS = {693087951: "en-fast", 161088005: "en-fast", 3012957447: "en-a
 
 @dataclass(frozen=True)
 class JobRecord:
+    """All that decides a job's output, apart from its inputs."""
+
     settings: dict[str, Any]
+    """The model's fingerprint and the options. The names of the job's parts hash these."""
     model_name: str | None = None
-    """If it is one of the package's."""
+    """The model's name, if it is one of the package's."""
     defaults: dict[str, Any] = field(default_factory=dict)
     """What options that are not given meant when the job began, if that has changed."""
+    lexicon: str | None = None
+    """The SHA-256 of the lexicon file, `NO_LEXICON`, or None if the record is too old to say."""
+
+    def differences(self, other: "JobRecord") -> list[str]:
+        """Return the names of the settings in which another job differs from this saved one."""
+        # A lexicon changes the model's fingerprint too, so it is named first.
+        found = ["lexicon"] if self.lexicon not in (None, other.lexicon) else []
+        keys = other.settings | self.settings
+        return found + [key for key in keys if self.settings.get(key) != other.settings.get(key)]
 
 
 def write_job(folder: Path, record: JobRecord) -> None:
@@ -34,7 +47,10 @@ def write_job(folder: Path, record: JobRecord) -> None:
 
 
 def read_job(folder: Path) -> JobRecord | None:
-    """The first call, which may upgrade the folder, must be made by the process that has claimed it."""
+    """Return the record in a job's folder, or None if it has none.
+
+    The first call may upgrade the folder, so the process that has claimed the folder must make it.
+    """
     if not (path := folder / _RECORD).exists():
         return None
     with reading(path):
@@ -59,7 +75,9 @@ def claimed(folder: Path) -> Iterator[None]:
 
 
 def upgrade(saved: dict[str, Any], version: int, folder: Path) -> JobRecord:
-    """Write the record and the finished parts again, in today's form."""
+    """Return an older record in today's form. Up to format 3, it and its parts are saved anew."""
+    if version == 4:  # It lacks only the lexicon, and its parts only their inputs' checksums.
+        return JobRecord(**saved)
     if version == 1:
         saved |= {"input formats": ["conllu"] * len(saved["inputs"]), "tags": ["upos"]}
         saved |= {"k-best": None, "confidence": False, "keep-heads": False}
@@ -69,9 +87,9 @@ def upgrade(saved: dict[str, Any], version: int, folder: Path) -> JobRecord:
     saved["fields"] = next(iter(saved["fields"]), [*Fields()])
     inputs = list(zip(saved.pop("inputs"), saved.pop("input formats"), strict=True))
     converted = convert_parts(inputs, saved, folder)
-    defaults = {"beam": 1, "ranges": False} | (
-        {"tags": "upos"} if saved["output format"] == "conllu" else {}
-    )
+    defaults: dict[str, Any] = {"beam": 1, "ranges": False}
+    if saved["output format"] == "conllu":
+        defaults["tags"] = "upos"
     write_job(folder, record := JobRecord(saved, _EARLIER_MODELS.get(saved["model"]), defaults))
     for path in converted:
         path.unlink()

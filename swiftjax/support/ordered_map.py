@@ -1,32 +1,33 @@
-"""Work on a stream in threads, in order and in bounded memory.
+"""Map a function over a stream in threads, in order and in bounded memory."""
 
-Threads are enough, since both NumPy and XLA release the interpreter's lock.
-"""
-
+import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import TypeVar
+
+from swiftjax.errors import SwiftjaxError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_worker = threading.local()
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+"""In a thread of `ordered_map`: the event that is set once no one wants its results."""
 
 
 def ordered_map(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Generator[Result, None, None]:
-    """An error, in the function or in the items, comes only after all the results before it.
+    """Yield the function's result for each item, with up to `threads` of them under way.
 
-    With no threads, the caller does the work, which is quicker for one small item.
+    An error, in the function or in the items, is raised only after all the results before it. Every
+    item that was taken is given to the function, so one call may wait for an earlier one.
     """
-    if not threads:
-        yield from map(function, items)
-        return
-    abandoned = threading.Event()
-    pool = ThreadPoolExecutor(threads, "swiftjax", setattr, (_worker, "abandoned", abandoned))
+    abandoned, owner = threading.Event(), os.getpid()
+    pool = ThreadPoolExecutor(threads, "swiftjax", _abandoned.set, (abandoned,))
 
     def submitted() -> Iterator[Future[Result]]:
         try:
@@ -37,17 +38,31 @@ def ordered_map(
             failure.set_exception(error)
             yield failure
 
+    def next_result() -> Iterator[Result]:
+        yield running.popleft().result()
+        if os.getpid() != owner:
+            raise SwiftjaxError(
+                "this process was forked in the middle of a parse, whose threads stayed with its "
+                "parent; finish the parse first, or start workers with "
+                "multiprocessing.get_context('spawn')"
+            )
+
     running: deque[Future[Result]] = deque()
     try:
         for future in submitted():
             running.append(future)
             if len(running) > threads:
-                yield running.popleft().result()
+                yield from next_result()
         while running:
-            yield running.popleft().result()
+            yield from next_result()
     finally:
-        abandoned.set()
-        pool.shutdown(cancel_futures=True)
+        # A fork has no threads to wait for. Nor has Python as it exits, when it closes generators.
+        if os.getpid() == owner and not _is_finalizing():
+            abandoned.set()
+            pool.shutdown()
+
+
+_is_finalizing = sys.is_finalizing
 
 
 def gathered(
@@ -56,18 +71,22 @@ def gathered(
     weigh: Callable[[Item], int],
     kind: Callable[[Item], object] | None = None,
 ) -> Iterator[list[Item]]:
-    """Yield lists of one `kind` that weigh about `size`. Those before an error come first."""
+    """Yield lists of consecutive items that weigh about `size`, and are all of one `kind`.
+
+    If the items raise an error, those before it are yielded first.
+    """
     some: list[Item] = []
-    used = 0
+    weight = 0
     try:
         for item in items:
             if kind and some and kind(item) != kind(some[0]):
                 yield some
-                some, used = [], 0
+                some, weight = [], 0
             some.append(item)
-            if (used := used + weigh(item)) >= size:
+            weight += weigh(item)
+            if weight >= size:
                 yield some
-                some, used = [], 0
+                some, weight = [], 0
     except Exception:
         if some:
             yield some
@@ -77,6 +96,9 @@ def gathered(
 
 
 def stop_if_abandoned() -> None:
-    """Long work calls this now and then, so that Ctrl-C or an error need not wait for its end."""
-    if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():
+    """Raise `CancelledError` in a thread of `ordered_map` whose results are no longer wanted.
+
+    Long work calls this now and then, so that Ctrl-C or an error need not wait for its end.
+    """
+    if (abandoned := _abandoned.get()) and abandoned.is_set():
         raise CancelledError

@@ -13,12 +13,12 @@ import numpy as np
 
 from swiftjax import __version__
 from swiftjax.batch import Batch
-from swiftjax.engine.task import Task
 from swiftjax.formats.objects import as_input, word_chunks
 from swiftjax.metrics.attachment import PUNCTUATION, WRONG_ARC, outcomes_of, summarize
 from swiftjax.metrics.error_kinds import confusions, errors_by_construction, errors_by_length
 from swiftjax.metrics.non_projective import non_projective_scores
 from swiftjax.parser import Parser
+from swiftjax.pipeline.task import Task
 from swiftjax.storage.models import Model
 from swiftjax.storage.sweeps import Json, pack
 from swiftjax.support.machine import core_count, processor_name

@@ -16,7 +16,6 @@ from jax.experimental import multihost_utils
 from tqdm import tqdm
 
 from swiftjax.config import Config
-from swiftjax.engine.client import Client
 from swiftjax.engine.confidence import CALIBRATION, calibrate
 from swiftjax.engine.dispatch import Engine
 from swiftjax.errors import SwiftjaxError
@@ -273,8 +272,7 @@ def measured(model: Model, dev: Sequence[Sentence]) -> Model:
 
 def calibration(model: Model, dev: Sequence[Sentence]) -> dict[str, Any]:
     engine = Engine(model, precision="float32", devices=jax.local_devices()[:1])
-    client, search = Client.of(engine.model, engine.tuning), engine.search(model.config.own_beam)
-    return engine.complete(calibrate(client, search, dev))
+    return calibrate(engine.model, engine.device, engine.search(model.config.own_beam), dev)
 
 
 @waiting("Scoring the tags and lemmas")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
-from swiftjax.batch import Batch
+from swiftjax.batch import KeptArcs
 from swiftjax.trees.lifting import lifted_heads
 from swiftjax.trees.once_only import relation, relation_key
 from swiftjax.trees.sentence import find_cycle, head_number
@@ -17,20 +17,20 @@ FREE = -1
 
 
 class Kept(NamedTuple):
-    """One entry per word, for sentences laid end to end."""
+    """The arcs to keep as the search needs them, with an entry for each word."""
 
     heads: Int[np.ndarray, " words"]
+    """Projective, and `FREE` where there is none."""
     has_label: Bool[np.ndarray, " words"]
+    """Marks the words that keep their label, which they do only together with their head."""
     relations: Int[np.ndarray, " words"]
     """The `relation_key` of each given label."""
 
     @classmethod
-    def of(cls, batch: Batch) -> "Kept | None":
-        """A label is kept only together with its head. A whole tree is lifted, for the search."""
-        if "kept_head" not in batch.words:
-            return None
-        heads, labels = batch.words["kept_head"].copy(), batch.words["kept_label"]
-        for start, end in pairwise([0, *batch.lengths.cumsum().tolist()]):
+    def of(cls, arcs: KeptArcs, lengths: Int[np.ndarray, " sentences"]) -> "Kept":
+        """Prepare a user's arcs for the search. Crossing arcs, which need a whole tree, are lifted."""
+        heads, labels = arcs.head.copy(), arcs.label
+        for start, end in pairwise([0, *lengths.cumsum().tolist()]):
             if FREE not in (own := heads[start:end].tolist()):
                 heads[start:end] = lifted_heads(own)
         is_label = np.array([name not in ("", "_") for name in labels.names], bool)
@@ -42,7 +42,7 @@ class Kept(NamedTuple):
 
 
 class ConflictError(ValueError):
-    """Why no tree has all of a sentence's given arcs."""
+    """No tree has all of a sentence's given arcs. `word` is the number of a word to blame."""
 
     def __init__(self, word: int, cause: str) -> None:
         super().__init__(cause)
@@ -50,7 +50,10 @@ class ConflictError(ValueError):
 
 
 def checked_heads(column: Sequence[str]) -> list[int]:
-    """Read a sentence's heads. If some are `_`, for a free word, the rest must fit a projective tree."""
+    """Return a sentence's HEAD column as numbers, or raise `ConflictError` if no tree can have them.
+
+    `_` gives `FREE`. If any word is free, the other arcs must fit in a projective tree.
+    """
     heads = []
     for word, text in enumerate(column, 1):
         head = FREE if text == "_" else head_number(text, len(column))
@@ -73,7 +76,10 @@ def checked_heads(column: Sequence[str]) -> list[int]:
 
 
 def check_projective(heads: Sequence[int]) -> None:
-    """Arcs must nest, and none may pass over its head's head, whose own arc would have to cross it."""
+    """Raise `ConflictError` unless some projective tree has all the given arcs.
+
+    Arcs must nest, and none may pass over its head's head, whose own arc would have to cross it.
+    """
     arcs = [
         (min(head, word), max(head, word), head, word)
         for word, head in enumerate(heads, 1)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from conllu import TokenList
@@ -28,11 +28,23 @@ class ParsedSentence(Protocol):
     score: float | None
 
     @property
-    def spans(self) -> list[tuple[int, int]] | None: ...
-    @property
     def text(self) -> str: ...
-    def of_words(self, column: str) -> list[Any] | None: ...
-    def of_sentence(self, column: str) -> Any: ...
+
+
+class Origin(NamedTuple):
+    """What a TokenList needs to know of a sentence besides its parse."""
+
+    token_list: "TokenList | None"
+    """The TokenList that it was given as, if it was."""
+    tokens: tuple[list[bool], list[str], list[int]] | None
+    """For raw text, its share of the batch's `Tokens`."""
+    number: int
+    """Its number in its document."""
+    opens_paragraph: bool
+    rank: int
+    """The tree's rank in a k-best list, or 1."""
+    keeps_whole_tree: bool
+    """Whether every head and label was given, and kept."""
 
 
 def as_probability(value: float) -> str:
@@ -50,12 +62,14 @@ def word_tokens(tokens: Iterable[Any]) -> list[Any]:
     return [token for token in tokens if not isinstance(token.get("id"), tuple)]
 
 
-def as_token_list(tree: ParsedSentence) -> "TokenList":
+def as_token_list(tree: ParsedSentence, origin: Origin) -> "TokenList":
     """Return a parse as a new TokenList. If the input was one, its other annotations are kept."""
     from conllu.parser import parse_dict_value, parse_nullable_value
 
-    given = tree.of_sentence("token_list")
-    tokens = _unannotated(tree) if given is None else _without_old_tree(given, tree)
+    if origin.token_list is None:
+        tokens = _unannotated(tree, origin)
+    else:
+        tokens = _without_old_tree(origin.token_list, origin.keeps_whole_tree and not tree.deps)
     for word, token in zip(range(len(tree.words)), word_tokens(tokens), strict=True):
         token.update(upos=tree.upos[word], head=tree.heads[word], deprel=tree.deprels[word])
         if tree.lemmas:
@@ -71,27 +85,24 @@ def as_token_list(tree: ParsedSentence) -> "TokenList":
             token["misc"] = misc | {CONFIDENCE: as_probability(tree.confidence[word])}
     if tree.score is not None:
         tokens.metadata["score"] = f"{tree.score:.4f}"
-    rank = tree.of_sentence("rank") or 1
-    if rank > 1:
+    if origin.rank > 1:
         for key in [key for key in tokens.metadata if re.match(ONLY_ONCE, key)]:
             del tokens.metadata[key]
         if tokens.metadata.get("sent_id"):
-            tokens.metadata["sent_id"] += rank_suffix(rank)
+            tokens.metadata["sent_id"] += rank_suffix(origin.rank)
     return tokens
 
 
-def _unannotated(tree: ParsedSentence) -> "TokenList":
+def _unannotated(tree: ParsedSentence, origin: Origin) -> "TokenList":
     """Return a TokenList of the words. Raw text also gets its ranges, spacing and comments."""
     from conllu import Metadata, Token, TokenList
     from conllu.parser import DEFAULT_FIELDS
 
     blank = dict.fromkeys(DEFAULT_FIELDS)
     words = [Token(blank, id=number, form=form) for number, form in enumerate(tree.words, 1)]
-    if tree.spans is None:
+    if origin.tokens is None:
         return TokenList(words)
-    forms, sizes, spaces = (
-        tree.of_words(name) or [] for name in ("token", "token_size", "space_after")
-    )
+    spaces, forms, sizes = origin.tokens
     lines = []
     first = 0
     while first < len(words):
@@ -102,24 +113,18 @@ def _unannotated(tree: ParsedSentence) -> "TokenList":
         token[0]["misc"] = None if spaces[end - 1] else {"SpaceAfter": "No"}
         lines += token
         first = end
-    opening = {"newpar": None} if tree.of_sentence("opens_paragraph") else {}
-    number = str(tree.of_sentence("number"))
-    return TokenList(lines, Metadata(opening, sent_id=number, text=tree.text))
+    opening = {"newpar": None} if origin.opens_paragraph else {}
+    return TokenList(lines, Metadata(opening, sent_id=str(origin.number), text=tree.text))
 
 
-def _without_old_tree(given: "TokenList", tree: ParsedSentence) -> "TokenList":
+def _without_old_tree(given: "TokenList", keeps_graph: bool) -> "TokenList":
     """Return a copy of the input without what belonged to its earlier parse.
 
     As in the CoNLL-U reader, confidences and k-best comments are dropped. So are DEPS and empty
-    nodes, unless the whole tree was kept and no new enhanced graph was made.
+    nodes, unless the input `keeps_graph`.
     """
     from conllu import Metadata, Token, TokenList
 
-    is_kept = (
-        not tree.deps
-        and "_" not in (tree.of_words("kept_label") or "_")
-        and min(tree.of_words("kept_head") or [-1]) >= 0
-    )
     tokens = []
     for token in map(Token, given):
         # CoNLL-X has PHEAD and PDEPREL in the last two columns.
@@ -128,9 +133,9 @@ def _without_old_tree(given: "TokenList", tree: ParsedSentence) -> "TokenList":
         misc = token.get("misc")
         if isinstance(misc, dict) and CONFIDENCE in misc:
             token["misc"] = {key: value for key, value in misc.items() if key != CONFIDENCE} or None
-        if not is_kept and "deps" in token:
+        if not keeps_graph and "deps" in token:
             token["deps"] = None
-        if is_kept or not (isinstance(token.get("id"), tuple) and "." in token["id"]):
+        if keeps_graph or not (isinstance(token.get("id"), tuple) and "." in token["id"]):
             tokens.append(token)
     metadata = Metadata(given.metadata)
     if {"rank", "score"} <= metadata.keys():

@@ -1,36 +1,49 @@
-"""A parsed sentence and its words, as views of a batch."""
+"""`Tree` and `Word`: a parsed sentence and its words, as views of a batch."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from swiftjax.batch import Arcs, Batch, Labels
+from swiftjax.batch import Arcs, Batch, Column, Labels, map_columns
 from swiftjax.errors import SwiftjaxError
-from swiftjax.trees.token_lists import as_token_list, word_tokens
+from swiftjax.trees.token_lists import Origin, as_token_list, word_tokens
 
 if TYPE_CHECKING:
     from conllu import TokenList
 
 
-class _Lists(dict[str, list[Any] | None]):
-    """Turns a batch's columns into Python's lists, each once, and only if it is asked for."""
+def _as_list(column: Column) -> list[Any]:
+    values: list[Any]
+    values = column.tolist() if isinstance(column, np.ndarray | Arcs) else column.strings()
+    return values
+
+
+class _Lists:
+    """A batch's columns as Python lists, under the names of the fields of `Words` and `Sentences`.
+
+    Each is converted for the whole batch when it is first read, which is far quicker than a sentence
+    at a time. A column that the batch lacks is None, and a group of columns is a group of lists.
+    """
 
     def __init__(self, batch: Batch) -> None:
         self.batch = replace(batch, chunks=[])  # The input need not outlive its parse.
 
-    def __missing__(self, name: str) -> list[Any] | None:
-        column = self.batch.words.get(name, self.batch.sentences.get(name))
-        is_array = isinstance(column, np.ndarray | Arcs)
-        self[name] = None if column is None else column.tolist() if is_array else column.strings()
-        return self[name]
+    def __getattr__(self, name: str) -> Any:
+        words, sentences = self.batch.words, self.batch.sentences
+        lists = map_columns(_as_list, getattr(words if name in words._fields else sentences, name))
+        setattr(self, name, lists)
+        return lists
 
 
 class _Slice:
-    """A tree's share of a column, cut when it is first read. `cached_property` is far slower."""
+    """An attribute with a tree's share of a column, cut when first read.
+
+    It does the job of `cached_property`, which would take longer than the cutting.
+    """
 
     def __init__(self, column: str) -> None:
         self._column = column
@@ -41,8 +54,7 @@ class _Slice:
     def __get__(self, tree: "Tree | None", _: type) -> Any:
         if tree is None:
             return self
-        # Written out, since `of_words` and `setattr` would double the time.
-        values = tree._lists[self._column]
+        values = getattr(tree._lists, self._column)
         found = None if values is None else values[tree._start : tree._end]
         tree.__dict__[self._name] = found
         return found
@@ -51,11 +63,17 @@ class _Slice:
 _slice: Any = _Slice
 
 
+def _score(tree: "Tree") -> float | None:
+    ranking = tree._lists.ranking
+    return ranking.score[tree._sentence] if ranking else None
+
+
 @dataclass(init=False, repr=False)
 class Tree:
-    """Each list has an entry for each word, or is None if it was not predicted.
+    """A parsed sentence. Iterating or indexing it gives its words, as `Word` objects.
 
-    In `heads`, words count from 1, and 0 is ROOT.
+    Each list has an entry for each word, or is None if that column was not predicted. In `heads`,
+    words count from 1, and 0 is ROOT. Only the trees of a k-best list have a `score`.
     """
 
     words: list[str] = _slice("form")
@@ -67,40 +85,51 @@ class Tree:
     feats: list[str] | None = _slice("feats")
     confidence: list[float] | None = _slice("confidence")
     deps: list[list[tuple[int, str]]] | None = _slice("deps")
-    score: float | None = cast(Any, property(lambda tree: tree.of_sentence("score")))
+    score: float | None = cast(Any, property(_score))
 
     def __init__(self, lists: _Lists, sentence: int, start: int, end: int) -> None:
-        self._lists, self._sentence, self._start, self._end = lists, sentence, start, end
-
-    def of_words(self, column: str) -> list[Any] | None:
-        return None if (values := self._lists[column]) is None else values[self._start : self._end]
-
-    def of_sentence(self, column: str) -> Any:
-        return None if (values := self._lists[column]) is None else values[self._sentence]
+        self._lists = lists
+        self._sentence = sentence
+        self._start = start
+        self._end = end
 
     @cached_property
     def spans(self) -> list[tuple[int, int]] | None:
         """For raw text, each word's start and end in the string as it was given."""
-        starts, ends = self.of_words("start"), self.of_words("end")
-        return None if starts is None or ends is None else list(zip(starts, ends, strict=True))
+        offsets = self._own_share(self._lists.offsets)
+        return list(zip(offsets.start, offsets.end, strict=True)) if offsets else None
 
     @property
     def text(self) -> str:
         """The sentence as it was written, if that is known, or else its words with spaces between."""
-        given = self.of_sentence("token_list")
-        written = given.metadata.get("text") if given else self.of_sentence("text")
-        return written or " ".join(self.words)
+        if written := self._lists.written:
+            return cast(str, written.text[self._sentence])
+        given = self._token_list
+        return (given and given.metadata.get("text")) or " ".join(self.words)
 
     @property
     def root(self) -> "Word | None":
-        """None only if the sentence has no words."""
-        return next((word for word in self if word.head is None), None)
+        """The word whose head is ROOT. It is None only if the sentence has no words."""
+        return Word(self, self.heads.index(0)) if self.heads else None
 
     def to_tokenlist(self) -> "TokenList":
         """Return the tree for the `conllu` library, with the rest of a TokenList that was given."""
-        return as_token_list(self)
+        lists, sentence = self._lists, self._sentence
+        kept = self._own_share(lists.kept)
+        origin = Origin(
+            token_list=self._token_list,
+            tokens=self._own_share(lists.tokens),
+            number=lists.numbering.in_document[sentence],
+            opens_paragraph=bool(lists.written and lists.written.opens_paragraph[sentence]),
+            rank=lists.ranking.rank[sentence] if lists.ranking else 1,
+            keeps_whole_tree=bool(
+                kept and "_" not in kept.label and min(kept.head, default=0) >= 0
+            ),
+        )
+        return as_token_list(self, origin)
 
     def to_svg(self) -> str:
+        """Return a drawing of the tree, which a notebook also shows in its place."""
         from swiftjax.trees.svg import draw
 
         return draw(self.words, self, graph=self.deps or ())
@@ -111,29 +140,39 @@ class Tree:
         return self._end - self._start
 
     def __bool__(self) -> bool:
-        """Even with no words, since None stands for a sentence that was skipped."""
+        """A tree is true even with no words, since None stands for a sentence that was skipped."""
         return True
 
-    def __getitem__(self, place: Any) -> Any:
-        places = range(len(self))[place]
-        return [Word(self, n) for n in places] if isinstance(places, range) else Word(self, places)
+    def __getitem__(self, index: Any) -> Any:
+        found = range(len(self))[index]
+        return [Word(self, one) for one in found] if isinstance(found, range) else Word(self, found)
 
     def __iter__(self) -> Iterator["Word"]:
-        return iter(self[:])
+        return map(Word, repeat(self), range(self._end - self._start))
 
     def __repr__(self) -> str:
         shown = (f"{name}={value!r}" for name, value in asdict(self).items() if value is not None)
         return f"Tree({', '.join(shown)})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy takes its own sentence along, and not the whole batch."""
+        """Pickle or copy only this sentence, and not its whole batch."""
         own = self._lists.batch.take(np.array([self._sentence]))
-        words, sentences = (
-            {name: _alone(column) for name, column in some.items()}
-            for some in (own.words, own.sentences)
+        own = replace(
+            own,
+            words=map_columns(_detached, own.words),
+            sentences=map_columns(_detached, own.sentences),
         )
         edited = {name: values for name, values in vars(self).items() if not name.startswith("_")}
-        return _only_tree, (replace(own, words=words, sentences=sentences),), edited
+        return _only_tree, (own,), edited
+
+    def _own_share(self, group: Any) -> Any:
+        """Return this sentence's share of a group of the batch's lists, or None for None."""
+        return group and type(group)(*(values[self._start : self._end] for values in group))
+
+    @property
+    def _token_list(self) -> Any:
+        token_lists = self._lists.token_list
+        return token_lists[self._sentence] if token_lists else None
 
     @property
     def _graph(self) -> list[list[tuple[int, str]]]:
@@ -143,49 +182,93 @@ class Tree:
 
     @cached_property
     def _children(self) -> list[list[int]]:
+        """The indices of each word's dependents."""
         children: list[list[int]] = [[] for _ in self.heads]
         for word, head in enumerate(self.heads):
             if head:
                 children[head - 1].append(word)
         return children
 
+    @cached_property
+    def _enhanced_children(self) -> list[list[tuple[int, str]]]:
+        """The index and the label of each word's dependents in the enhanced graph."""
+        children: list[list[tuple[int, str]]] = [[] for _ in self.heads]
+        for word, arcs in enumerate(self._graph):
+            for head, label in arcs:
+                if head:
+                    children[head - 1].append((word, label))
+        return children
 
-def _entry(name: str) -> Any:
-    return property(lambda word: (values := getattr(word.tree, name)) and values[word.index])
 
-
-@dataclass(frozen=True, eq=False)
 class Word:
-    tree: Tree
-    index: int
-    """Its place in the tree, from 0."""
+    """A word of a `Tree`. Its `index` counts from 0. A column that was not predicted gives None."""
 
-    form, lemma, deprel, span = map(_entry, ("words", "lemmas", "deprels", "spans"))
-    upos, xpos, feats, confidence = map(_entry, ("upos", "xpos", "feats", "confidence"))
+    __slots__ = ("index", "tree")
+
+    def __init__(self, tree: Tree, index: int) -> None:
+        self.tree = tree
+        self.index = index
+
+    @property
+    def form(self) -> str:
+        return self.tree.words[self.index]
+
+    @property
+    def upos(self) -> str:
+        return self.tree.upos[self.index]
+
+    @property
+    def deprel(self) -> str:
+        return self.tree.deprels[self.index]
+
+    @property
+    def lemma(self) -> str | None:
+        lemmas = self.tree.lemmas
+        return lemmas[self.index] if lemmas else None
+
+    @property
+    def xpos(self) -> str | None:
+        xpos = self.tree.xpos
+        return xpos[self.index] if xpos else None
+
+    @property
+    def feats(self) -> str | None:
+        feats = self.tree.feats
+        return feats[self.index] if feats else None
+
+    @property
+    def confidence(self) -> float | None:
+        confidence = self.tree.confidence
+        return confidence[self.index] if confidence else None
+
+    @property
+    def span(self) -> tuple[int, int] | None:
+        """For raw text, its start and end in the string as it was given."""
+        spans = self.tree.spans
+        return spans[self.index] if spans else None
 
     @property
     def head(self) -> "Word | None":
+        """The word that it depends on, or None for the root."""
         head = self.tree.heads[self.index]
         return Word(self.tree, head - 1) if head else None
 
     @property
     def children(self) -> "list[Word]":
+        """The words that depend on it, in the sentence's order."""
         return [Word(self.tree, child) for child in self.tree._children[self.index]]
 
     @property
     def enhanced_heads(self) -> "list[tuple[Word | None, str]]":
-        """Each head in the enhanced graph, or None for ROOT, with its label."""
+        """Each of its heads in the enhanced graph, or None for ROOT, with the arc's label."""
         arcs = self.tree._graph[self.index]
         return [(Word(self.tree, head - 1) if head else None, label) for head, label in arcs]
 
     @property
     def enhanced_children(self) -> "list[tuple[Word, str]]":
-        return [
-            (Word(self.tree, word), label)
-            for word, arcs in enumerate(self.tree._graph)
-            for head, label in arcs
-            if head == self.index + 1
-        ]
+        """Each of its dependents in the enhanced graph, with the arc's label."""
+        arcs = self.tree._enhanced_children[self.index]
+        return [(Word(self.tree, child), label) for child, label in arcs] if arcs else []
 
     @property
     def subtree(self) -> "list[Word]":
@@ -206,27 +289,38 @@ class Word:
 
 
 def trees_of(batch: Batch) -> list[Tree]:
-    if "upos" not in batch.words:
-        batch = batch.adding(upos=Labels.of([*_given_upos(batch)]))
-    lists, bounds = _Lists(batch), pairwise([0, *batch.lengths.cumsum().tolist()])
-    return [Tree(lists, sentence, *words) for sentence, words in enumerate(bounds)]
+    """Return a tree for each sentence of a batch."""
+    if batch.words.upos is None:
+        batch = batch.with_words(batch.words._replace(upos=_given_upos(batch)))
+    ends = batch.lengths.cumsum().tolist()
+    return list(map(Tree, repeat(_Lists(batch)), range(len(ends)), [0, *ends], ends))
 
 
-def _alone(column: Any) -> Any:
+def ranked_trees_of(batch: Batch) -> list[list[Tree]]:
+    """Return each sentence's k-best list, best first."""
+    assert batch.sentences.ranking
+    trees = trees_of(batch)
+    firsts = np.flatnonzero(batch.sentences.ranking.rank == 1).tolist()
+    return [trees[start:end] for start, end in pairwise([*firsts, len(trees)])]
+
+
+def _given_upos(batch: Batch) -> Labels:
+    """Return the UPOS of the TokenLists that were given, and `_` for all other words."""
+    if batch.sentences.token_list is None:
+        return Labels.blank(batch.lengths.sum())
+    tags: list[str] = []
+    for tokens, length in zip(batch.sentences.token_list, batch.lengths.tolist(), strict=True):
+        if tokens:
+            tags += [token.get("upos") or "_" for token in word_tokens(tokens)]
+        else:
+            tags += ["_"] * length
+    return Labels.of(tags)
+
+
+def _detached(column: Column) -> Column:
+    """Return a column that does not refer to the text of a whole batch."""
     return column if isinstance(column, np.ndarray | Arcs) else Labels.of(column.strings())
 
 
 def _only_tree(batch: Batch) -> Tree:
     return trees_of(batch)[0]
-
-
-def _given_upos(batch: Batch) -> Iterator[str]:
-    given = batch.sentences.get("token_list", [None] * len(batch.lengths))
-    for tokens, length in zip(given, batch.lengths.tolist(), strict=True):
-        yield from (token.get("upos") or "_" for token in word_tokens(tokens or [{}] * length))
-
-
-def ranked_trees_of(batch: Batch) -> list[list[Tree]]:
-    """Return each sentence's trees, best first."""
-    trees, firsts = trees_of(batch), np.flatnonzero(batch.sentences["rank"] == 1).tolist()
-    return [trees[start:end] for start, end in pairwise([*firsts, len(trees)])]

@@ -4,21 +4,23 @@ import json
 import re
 from dataclasses import replace
 from itertools import chain
+from types import SimpleNamespace
 
 import jax
 import jax.extend
 import numpy as np
 import pytest
 
-from experiments import gpu_check, gpu_program
+from experiments import gpu_check, gpu_program, stages
 from experiments.h100 import Count, count_launches
 from swiftjax import Parser
-from swiftjax.engine import tuning
+from swiftjax.engine import device_memory, tuning
+from swiftjax.engine.device_batch import fitted_batches
 from swiftjax.engine.dispatch import Engine
 from swiftjax.engine.tuning import for_accelerator
-from swiftjax.formats.treebank import read_trees
+from swiftjax.formats.treebank import as_conllu, read_trees
 from swiftjax.storage.models import BUNDLED, load_model
-from tests.helpers import SAMPLE, random_model
+from tests.helpers import SAMPLE, batches_of, random_model
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -142,3 +144,62 @@ def test_the_gpu_check_fails_when_it_compared_nothing_and_says_what_is_missing(t
         gpu_check.main(["--small", "--seconds", "0", "--out", str(tmp_path / "out.json")])
     assert "Not measured: stage_speeds; file_speed in.txt out.parquet;" in capsys.readouterr().err
     assert json.loads((tmp_path / "out.json").read_text())["missing"][-1]["system"] == "attardi"
+
+
+@pytest.mark.parametrize(
+    ("statistics", "unclaimed", "expected"),
+    [
+        ({"bytes_limit": 75, "bytes_in_use": 5, "pool_bytes": 8}, 90, 70),
+        ({"bytes_limit": 75, "bytes_in_use": 5, "pool_bytes": 8}, 10, 13),  # Others hold the rest.
+        ({"bytes_limit": 75, "bytes_in_use": 5, "pool_bytes": 75}, 20, 70),  # It was preallocated.
+        ({"bytes_limit": 75, "bytes_in_use": 60}, None, 15),
+    ],
+)
+def test_a_batch_is_sized_by_the_memory_that_is_free(monkeypatch, statistics, unclaimed, expected):
+    def card(**changes):
+        return SimpleNamespace(
+            platform="gpu",
+            local_hardware_id=0,
+            client=SimpleNamespace(platform_version="PJRT C API\ncuda 13000"),
+            memory_stats=lambda: (
+                {name: size * 2**28 for name, size in statistics.items()} | changes
+            ),
+        )
+
+    monkeypatch.setattr(tuning, "memory_bytes", lambda: 2**40)
+    monkeypatch.setattr(
+        device_memory, "_unclaimed_on_card", lambda _: unclaimed and unclaimed * 2**28
+    )
+    assert device_memory.free_bytes(card()) == expected * 2**28
+    model = load_model(BUNDLED)
+    found = tuning.tuning_for(model, [card(bytes_in_use=0), card()], None, "auto")
+    assert found == for_accelerator(model, expected * 2**28)
+
+
+def test_the_timing_of_the_encoder_waits_for_its_vectors(parser):
+    trees = list(read_trees(SAMPLE))[:3]
+    found = [
+        stages.stages(parser.engine, as_conllu(some, some))[0]["encoder"]()[0][0]
+        for some in (trees, trees[1:])
+    ]
+    assert found[0]["first_number"] != found[1]["first_number"]
+
+
+def test_rows_are_stacked_and_cut_without_changing_what_a_slot_reads():
+    model = load_model(BUNDLED)
+    sentences = [tree.forms for tree in read_trees(SAMPLE)]
+    made = for_accelerator(model, 0, batch_words=1024)
+    batches = [
+        one.batch for size in (9, 200, 30) for one in batches_of(sentences[:size], model, made)
+    ]
+    for words in (384, 1024, 2**14):
+        rows = [[] for _ in batches]
+        for batch, origins in fitted_batches(batches, replace(made, batch_words=words), 1):
+            assert batch.shape.rows * batch.shape.time <= words
+            for origin, own in origins:
+                rows[origin].append(
+                    batch.features[batch.grid[0, own]] * batch.grid[2, own, :, None]
+                )
+        for batch, found in zip(batches, rows, strict=True):
+            expected = batch.features[batch.grid[0]] * batch.grid[2, ..., None]
+            np.testing.assert_array_equal(np.concatenate(found), expected)

@@ -55,12 +55,12 @@ def test_every_word_lies_in_one_slot_with_its_own_features(kinds):
         for numbers in (rng.choices(range(kinds), k=rng.randint(0, 140)) for _ in range(200))
     ]
     words = batch_of(sentences)
-    found, sizes = np.full((len(words.words["lookup"]), 8), -1), []
+    found, sizes = np.full((len(words.forms), 8), -1), []
     for batch, numbers, slots in batches_of(sentences, MODEL, for_cpu(MODEL)):
         assert (found[numbers] == -1).all()
         found[numbers] = batch.features[batch.grid[0].ravel()[slots]]
         sizes += batch.grid[1][batch.grid[1] > 0].tolist()
-    np.testing.assert_array_equal(found, featurizer(MODEL.vocabulary)(words.words["lookup"]))
+    np.testing.assert_array_equal(found, featurizer(MODEL.vocabulary)(words.forms))
     assert sorted(sizes) == sorted(len(sentence) for sentence in sentences if sentence)
 
 

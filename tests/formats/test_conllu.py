@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from swiftjax import parse
-from swiftjax.batch import Batch, Labels
+from swiftjax.batch import Labels
 from swiftjax.errors import InputError
 from swiftjax.formats.conllu_reader import read_conllu
 from swiftjax.formats.conllu_writer import write_conllu
@@ -26,13 +26,10 @@ CLEAN = b"".join(
 def rewrite(data, size=2**20, **options):
     """Run bytes through the reader and writer, with made-up predictions."""
     pieces = [data[at : at + size] for at in range(0, len(data), size)]
-    batch = read_conllu(
-        Batch([*Source(Path("in"), "conllu").chunks(pieces)]), max_words=9, **options
-    )
+    batch = read_conllu([*Source(Path("in"), "conllu").chunks(pieces)], max_words=9, **options)
     zeros = np.zeros(batch.lengths.sum(), int)
-    parsed = batch.adding(
-        upos=Labels(["TAG"], zeros), head=zeros + 12, deprel=Labels(["étiquette"], zeros)
-    )
+    upos, labels = Labels(["TAG"], zeros), Labels(["étiquette"], zeros)
+    parsed = batch.with_words(batch.words._replace(upos=upos, head=zeros + 12, deprel=labels))
     problems = [
         str(batch.chunks[place].error(problem)) for place, _, problem in batch.placed_problems()
     ]
@@ -183,7 +180,7 @@ def test_reads_of_any_size_are_cut_between_sentences(size):
 
 def test_blank_lines_of_every_kind_part_sentences():
     chunks = Source.of(DATA / "blank-lines.conllu").chunks()
-    assert read_conllu(Batch([*chunks])).lengths.tolist() == [4, 3, 2]
+    assert read_conllu([*chunks]).lengths.tolist() == [4, 3, 2]
 
 
 def test_what_spoke_of_the_old_head_is_cleared():

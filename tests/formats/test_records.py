@@ -93,7 +93,8 @@ def test_a_parquet_output_is_the_library_s_table(parser, parsed, flags):
     assert parquet.read_table("out.parquet").equals(parser.table(TEXTS.values(), TEXTS))
 
 
-def test_a_large_table_is_written_in_row_groups(parsed):
+def test_a_large_table_is_written_in_row_groups(parsed, monkeypatch):
+    monkeypatch.setattr("swiftjax.formats.parquet_writer.ROW_GROUP_WORDS", 20_000)
     Path("in.txt").write_text(("Gulls cry. " * 100 + "\n\n") * 200)
     parsed("in.txt", "-o", "out.parquet", "--tags", "none")
     file = parquet.ParquetFile("out.parquet")

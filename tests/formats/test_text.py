@@ -14,7 +14,7 @@ import pytest
 
 import swiftjax
 from swiftjax import SwiftjaxError, parse, show
-from swiftjax.batch import Batch, Chunk
+from swiftjax.batch import Chunk
 from swiftjax.formats.conllu_reader import read_conllu
 from swiftjax.formats.conllu_writer import write_conllu
 from swiftjax.formats.sources import Source
@@ -30,7 +30,8 @@ bundled = cache(swiftjax.load)
 
 def converted(data, format="text", size=2**20):
     pieces = [data[at : at + size] for at in range(0, len(data), size)] or [b""]
-    chunks = list(Source(Path("in"), format).chunks(pieces))
+    source = Source(Path("in"), format, has_cr_line_ends=b"\n" not in data)
+    chunks = list(source.chunks(pieces))
     return list(bundled().stream(chunks, bundled().task(on_error="skip")))
 
 
@@ -148,7 +149,7 @@ def test_no_bytes_crash_the_reader_or_go_missing(format):
         assert "".join(words).replace(" ", "") == "".join(pieces)
         is_utf8 = not re.search("[\ud800-\udfff]", text)
         assert problems == (set() if is_utf8 else {"the text is not UTF-8; save the file as UTF-8"})
-        assert not (is_utf8 and read_conllu(Batch([Chunk("conllu", written.encode())])).problems)
+        assert not (is_utf8 and read_conllu([Chunk("conllu", written.encode())]).problems)
 
 
 @pytest.mark.slow

@@ -1,9 +1,13 @@
 """Parsing in parts, with `--work-dir`."""
 
+import gzip
+import os
 from pathlib import Path
 
 import filelock
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from swiftjax import parse
 from swiftjax.engine import tuning
@@ -127,3 +131,37 @@ def test_a_second_copy_of_a_job_is_refused_and_touches_nothing(job, tmp_path):
     with filelock.FileLock(tmp_path / "work/.lock"):
         assert "another process is running a job there" in refusal(parse, *job[0], *job[1])
     assert half_written.exists()
+
+
+def test_a_restart_with_another_lexicon_or_none_is_refused(parsed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("a.txt").write_text("Mice ran.")
+    Path("lexicon").write_text("mice\tNOUN\trodent\n")
+    flags = ["a.txt", "--work-dir", "work"]
+    assert "rodent" in parsed(*flags, "--lexicon", "lexicon")[0]
+    assert "already finished: 1 of 1" in parsed(*flags, "--lexicon", "lexicon")[1]
+    assert "differs in its lexicon" in refusal(parse, *flags)
+    Path("lexicon").write_text("mice\tNOUN\tvermin\n")
+    assert "differs in its lexicon" in refusal(parse, *flags, "--lexicon", "lexicon")
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.txt.gz", "a.parquet"])
+def test_an_input_replaced_with_the_same_size_and_time_is_parsed_again(parsed, tmp_path, name):
+    def write(bird):
+        texts = ["We left.", f"{bird} cry."]
+        if name.endswith(".parquet"):
+            parquet.write_table(pa.table({"text": texts}), path, 1, compression="none")
+        else:
+            data = "\n\n".join(texts).encode()
+            path.write_bytes(gzip.compress(data, 0, mtime=0) if name.endswith(".gz") else data)
+        os.utime(path, ns=(0, 0))
+        return path.stat().st_size
+
+    path = tmp_path / name
+    flags = [path, "--work-dir", tmp_path / "work", "--part-bytes", 1]
+    size = write("Gulls")
+    parsed(*flags)
+    assert write("Terns") == size
+    output, notices = parsed(*flags)
+    assert ("Terns" in output, "Gulls" in output) == (True, False)
+    assert ("already finished: 1 of 2" in notices) == (name != "a.txt.gz")

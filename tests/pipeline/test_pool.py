@@ -1,35 +1,31 @@
-"""Generators in worker processes, and parses that use them."""
+"""Parses that use threads and worker processes."""
 
 import gc
 import json
-import logging
-import os
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 
-import numpy as np
 import psutil
 import pytest
 from pyarrow import parquet
 
 import swiftjax
-from swiftjax import SwiftjaxError, parse, scheduler
+from swiftjax import SwiftjaxError, parse
 from swiftjax.engine import dispatch
-from swiftjax.errors import InputError
+from swiftjax.formats.objects import text_chunks
 from swiftjax.formats.treebank import read_trees
-from swiftjax.support.routines import Workers, can_start_workers
+from swiftjax.pipeline import pool
 from tests.helpers import DATA, SAMPLE, refusal
-from tests.support import routines
 
-pytestmark = pytest.mark.skipif(not can_start_workers(), reason="workers need Linux")
 TEXT = "\n\n".join(" ".join(tree.forms) for tree in read_trees(SAMPLE))
 
 
 def children():
     return [
-        child for child in psutil.Process().children() if "routines" in " ".join(child.cmdline())
+        child for child in psutil.Process().children() if "workers" in " ".join(child.cmdline())
     ]
 
 
@@ -46,39 +42,8 @@ def use_workers(monkeypatch):
     monkeypatch.setattr(
         dispatch, "tuning_for", lambda *given: replace(real(*given), piece_words=500)
     )
-    monkeypatch.setattr(scheduler, "core_count", lambda: 2)
-    return lambda: monkeypatch.setattr(scheduler, "WORDS_FOR_WORKERS", 1)
-
-
-def test_routines_take_turns_in_other_processes_with_messages_of_any_size():
-    workers = Workers(2, 10)
-    started = [workers.start(routines.summing, number) for number in range(3)]
-    assert len({routine.receive() for routine in started} - {os.getpid()}) == 2
-    for size in (3, 10**6, 0):
-        for routine in started:
-            routine.send(np.ones((size, 2))[:, 0] if size == 3 else np.ones(size))
-        assert [routine.receive().sum() for routine in started] == [n * size for n in (11, 12, 13)]
-
-
-def test_errors_and_notices_come_back_and_the_worker_lives_on(caplog):
-    workers = Workers(1, None)
-    with pytest.raises(InputError, match="a:3: bad"):
-        workers.start(routines.failing).receive()
-    assert caplog.record_tuples == [("swiftjax.test", logging.WARNING, "Look out")]
-    assert workers.start(routines.summing, 0).receive()
-
-
-def test_a_worker_that_cannot_start_says_why():
-    with pytest.raises(SwiftjaxError, match=r"failed: ValueError: invalid literal"):
-        Workers(1, routines.Unreadable()).start(routines.counting).receive()
-
-
-def test_an_abandoned_routine_is_let_go_and_workers_end_with_their_owner():
-    workers = Workers(1, [])
-    assert [workers.start(routines.counting).receive() for _ in range(3)] == [1, 1, 1]
-    (worker,) = children()
-    del workers
-    assert not psutil.wait_procs([worker], timeout=10)[1]
+    monkeypatch.setattr(pool, "core_count", lambda: 2)
+    return lambda: monkeypatch.setattr(pool, "WORDS_FOR_WORKERS", 1)
 
 
 def test_workers_give_the_output_and_the_notices_of_one_process(parsed, use_workers):
@@ -122,9 +87,9 @@ def test_a_worker_that_dies_gives_one_line_and_the_next_call_starts_anew(use_wor
 @pytest.mark.slow
 def test_a_script_needs_no_guard_and_its_workers_neither_import_jax_nor_outlive_it():
     Path("script.py").write_text("""
-import os, psutil, swiftjax, swiftjax.scheduler
+import os, psutil, swiftjax, swiftjax.pipeline.pool
 print("started")
-swiftjax.scheduler.WORDS_FOR_WORKERS, swiftjax.scheduler.core_count = 1000, lambda: 2
+swiftjax.pipeline.pool.WORDS_FOR_WORKERS, swiftjax.pipeline.pool.core_count = 1000, lambda: 2
 parser = swiftjax.load()
 parser.parse_text("Gulls cry.")
 assert not psutil.Process().children()
@@ -138,3 +103,56 @@ os._exit(0)
     assert (started, have_jax) == ("started", ("False", "False"))
     left = [one for one in psutil.process_iter() if str(one.pid) in pids]
     assert all(one.status() == "zombie" for one in psutil.wait_procs(left, timeout=3)[1])
+
+
+@pytest.mark.slow
+def test_an_unfinished_generator_neither_hangs_a_fork_nor_fails_at_exit():
+    Path("script.py").write_text("""
+import itertools, os, signal, warnings, swiftjax, swiftjax.pipeline.pool as pool
+warnings.simplefilter("ignore")
+parser = swiftjax.load()
+def endless():
+    return parser.pipe_text(itertools.repeat("Gulls cry by the harbour. " * 100))
+first = endless()
+next(first)
+pool.WORDS_FOR_WORKERS, pool.core_count = 1, lambda: 2
+second = endless()
+next(second)
+if not os.fork():
+    signal.alarm(30)
+    second.close()
+    try:
+        list(first)
+    except swiftjax.SwiftjaxError as error:
+        print(error, flush=True)
+    os._exit(0)
+assert os.wait()[1] == 0
+assert len(next(second)) == 100
+""")
+    result = subprocess.run([sys.executable, "script.py"], capture_output=True, timeout=120)
+    assert (result.returncode, result.stderr) == (0, b"")
+    assert b"forked in the middle of a parse" in result.stdout
+
+
+@pytest.mark.slow
+def test_workers_need_no_file_of_any_size():
+    Path("script.py").write_text("""
+import resource, swiftjax, swiftjax.pipeline.pool as pool
+resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+pool.WORDS_FOR_WORKERS, pool.core_count = 1, lambda: 2
+print(len(swiftjax.load().table(iter(["Gulls cry."] * 400))))
+""")
+    assert subprocess.check_output([sys.executable, "script.py"], timeout=120) == b"1200\n"
+
+
+def test_a_piece_that_fails_ends_the_stream_after_those_before_it(use_workers):
+    def write(batch):
+        if batch.chunks[0].id == 3:
+            raise ZeroDivisionError
+        return batch.chunks[0].id
+
+    parser, seen = swiftjax.load(), []
+    chunks = text_chunks(repeat(TEXT[:3000]), repeat(""))
+    with pytest.raises(ZeroDivisionError):
+        seen.extend(parser.stream(chunks, parser.task(), write))
+    assert seen == [0, 1, 2]

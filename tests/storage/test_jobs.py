@@ -1,5 +1,6 @@
 """The parse jobs of each release go on, with the parts that they had finished."""
 
+import hashlib
 import json
 import os
 import re
@@ -68,3 +69,37 @@ def test_the_parts_of_a_bundled_model_that_has_been_replaced_are_never_joined(pa
     assert "from an older en-fast" in notices
     assert output == parsed(flags[0])[0]
     assert "already finished: 2 of 2" in parsed(*flags)[1]
+
+
+FORMAT_4_JOBS = {
+    "conllu-conllu": "input.conllu",
+    "kept-conllu": "input.conllu --keep-heads",
+    "txt-conllu": "input.txt",
+    "txt-parquet": "input.txt",
+    "jsonl-parquet": "input.jsonl",
+    "lines-conllu": "input.txt --input-format lines",
+    "options-conllu": "input.txt --enhanced --confidence --offsets --k-best 2",
+}
+
+
+@pytest.mark.parametrize("job", FORMAT_4_JOBS)
+def test_a_job_of_format_4_gives_its_output_from_its_parts(parsed, tmp_path, monkeypatch, job):
+    with tarfile.open(DATA / "release-1f4819a.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    folder, flags = Path("jobs", job), FORMAT_4_JOBS[job].split()
+    settings = json.loads((folder / "job.json").read_bytes())["settings"]
+    path = Path(flags[0]).resolve()
+    format = "lines" if "lines" in flags else {".txt": "text"}.get(path.suffix, path.suffix[1:])
+    facts = settings, str(path), path.stat().st_size, path.stat().st_mtime_ns, format
+    digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]
+    for part in list(folder.glob("part-*")):
+        part.rename(folder / f"part-{digest}-{part.name.rpartition('-')[2]}")
+
+    expected = Path("jobs", job.replace("-", "."))
+    output = Path("out").with_suffix(expected.suffix)
+    flags += ["--model", "models/full", "--precision", "float32", "-o", output]
+    flags += ["--work-dir", folder, "--part-bytes", settings["part size"]]
+    assert "already finished: 2 of 2" in parsed(*flags)[1]
+    read = parquet.read_table if output.suffix == ".parquet" else Path.read_text
+    assert read(output) == read(expected)

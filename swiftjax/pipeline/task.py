@@ -1,23 +1,17 @@
-"""All that a user can ask of a parse, checked against the model, and the steps that use the device."""
+"""What a user asks of a parse, checked against the model."""
 
 import logging
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
-import numpy as np
-
-from swiftjax.batch import Batch, Column, Labels
 from swiftjax.config import TAG_COLUMNS, in_order
-from swiftjax.engine.client import GIVEN_LABEL, Asking, Client, Parses
-from swiftjax.engine.confidence import CALIBRATION, confidence_of, rival_search
-from swiftjax.engine.k_best import best_trees
+from swiftjax.engine.confidence import CALIBRATION, rival_search
 from swiftjax.engine.search import MAX_BEAM, Search, check_count
 from swiftjax.errors import SwiftjaxError
 from swiftjax.storage.models import Model
-from swiftjax.trees.enhanced import enhanced
 
-if TYPE_CHECKING:  # A task also runs in processes that do not import JAX.
+if TYPE_CHECKING:  # A task also goes to worker processes, which do not import JAX.
     from swiftjax.engine.dispatch import Engine
 
 LEMMA = "lemma"
@@ -27,15 +21,17 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Task:
+    """The options of one call or command. `Task.checked` makes one."""
+
     search: Search
     tags: tuple[str, ...] = ("upos",)
-    """Those asked for. The search leaves out UPOS if the treebank had none, and lemmas need all."""
+    """The columns to fill. The search may predict others too, since lemmas depend on all the tags."""
     k_best: int | None = None
     confidence: bool = False
     skips: bool = False
     """Whether a bad item is logged and passed over, or ends the stream."""
     given: tuple[str, ...] = ()
-    """The columns that the model reads, and so leaves as they are."""
+    """The columns that the model reads from its input, and so leaves as they are."""
     enhanced: bool = False
 
     @classmethod
@@ -52,7 +48,10 @@ class Task:
         keep_heads: bool = False,
         on_error: str = "stop",
     ) -> Self:
-        """By default, the beam is the one that the model was trained for, and the tags are all."""
+        """Return the task for a user's options, or refuse one that the model cannot meet.
+
+        By default it fills every column, with the beam that the model was trained for.
+        """
         from swiftjax.systems.registry import configured
 
         if on_error not in ("stop", "skip"):
@@ -83,73 +82,22 @@ class Task:
         )
         search = replace(search, tags=in_order(needed), keeps_arcs=keep_heads)
         return cls(
-            search, asked, k_best, bool(confidence), on_error == "skip", given, bool(enhanced)
+            search,
+            tags=asked,
+            k_best=k_best,
+            confidence=bool(confidence),
+            skips=on_error == "skip",
+            given=given,
+            enhanced=bool(enhanced),
         )
 
     def searches(self, model: Model) -> list[Search]:
-        """Its own, and then any that its confidence needs."""
+        """Return the main search, and the extra beam search if confidence is requested."""
         return [self.search, rival_search(model, self.search)] if self.confidence else [self.search]
-
-    def find(self, client: Client, batch: Batch) -> Asking[list[Parses]]:
-        own, *others = self.searches(client.model)
-        # Only some inputs of a job may have arcs to keep.
-        if own.keeps_arcs and "kept_head" not in batch.words:
-            own, *others = (replace(one, keeps_arcs=False) for one in (own, *others))
-        if self.k_best is None:
-            return (yield from client.predict(batch, own, *others))
-        best = yield from best_trees(client, batch, own, self.k_best)
-        return [best, *((yield from client.predict(batch, *others)) if others else ())]
-
-    def with_tags(self, batch: Batch, found: Mapping[str, Column]) -> Batch:
-        """Leave out those that only other steps needed. UPOS stays for input that has none of its own."""
-        wanted = {*self.tags, *{"upos"} - batch.words.keys()}
-        shown = {name: column for name, column in found.items() if name in wanted}
-        # A column that the treebank lacked has only `_`, which must not replace the input's.
-        return batch.adding(**{n: c for n, c in shown.items() if getattr(c, "names", ()) != ["_"]})
-
-    def with_trees(
-        self,
-        model: Model,
-        batch: Batch,
-        evidence: Mapping[str, Column],
-        parses: Parses,
-        rivals: Parses | None = None,
-    ) -> Batch:
-        """If the beam was kept, a sentence comes once for each of its trees."""
-        names = model.vocabulary.labels
-        columns = {"head": parses.heads, "deprel": parses.labels}
-        if given := batch.words.get("kept_label"):
-            is_given = parses.labels == GIVEN_LABEL
-            columns["deprel"] = np.where(is_given, len(names) + given.numbers, parses.labels)
-            names = [*names, *given.names]
-        if rivals:
-            columns["confidence"] = confidence_of(parses, rivals, model, batch)
-        chosen: Any = 0
-        if parses.scores is not None:
-            sentences, ranks = np.isfinite(parses.scores.T).nonzero()
-            chosen = ranks.repeat(batch.lengths[sentences]), batch.words_of(sentences)
-            scores = parses.scores[ranks, sentences]
-            evidence = {name: column.take(chosen[1]) for name, column in evidence.items()}
-            batch = batch.take(sentences).adding_to_sentences(rank=ranks + 1, score=scores)
-        found = {name: column[chosen] for name, column in columns.items()}
-        batch = batch.adding(**found | {"deprel": Labels(names, found["deprel"])})
-        if not self.enhanced:
-            return batch
-        words = {**batch.words, **evidence}
-        graph = enhanced(
-            lengths=batch.lengths,
-            heads=words["head"],
-            labels=words["deprel"],
-            forms=words["form"],
-            lemmas=words["lemma"],
-            upos=words["upos"],
-            feats=words["feats"],
-            rules=model.vocabulary.enhanced_rules,
-        )
-        return batch.adding(deps=graph)
 
 
 def _tag_columns(model: Model, tags: str | Collection[str]) -> tuple[str, ...]:
+    """Return the columns that a value of `--tags` names, in order. Refuse any that the model lacks."""
     listed = tags.split(",") if isinstance(tags, str) else tags
     listed = list(listed) if isinstance(listed, Iterable) else [listed]
     if not all(isinstance(name, str) for name in listed):
@@ -160,8 +108,10 @@ def _tag_columns(model: Model, tags: str | Collection[str]) -> tuple[str, ...]:
         name for name, known in model.vocabulary.tags.items() if known != ["_"] or name == "upos"
     ]
     has_lemmas = "lemmas" in model.parts
-    if names in ({"none"}, {"all"}):
-        return in_order(learnt) + (LEMMA,) * has_lemmas if names == {"all"} else ()
+    if names == {"none"}:
+        return ()
+    if names == {"all"}:
+        names = {*learnt, LEMMA} if has_lemmas else set(learnt)
     if unknown := names.difference(TAG_COLUMNS, [LEMMA]):
         raise SwiftjaxError(
             f"the tags are none, all, or any of upos, xpos, feats and lemma, not {min(unknown)!r}"
@@ -175,4 +125,4 @@ def _tag_columns(model: Model, tags: str | Collection[str]) -> tuple[str, ...]:
         )
         cause = "its treebank has none" if name in model.vocabulary.tags else remedy
         raise SwiftjaxError(f"this model cannot predict {name}; {cause}")
-    return in_order(names) + (LEMMA,) * (LEMMA in names)
+    return (*in_order(names), LEMMA) if LEMMA in names else in_order(names)

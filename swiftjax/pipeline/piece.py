@@ -1,0 +1,93 @@
+"""Take one piece of a stream from its reader to its writer, in a thread or in a worker process.
+
+A piece is a list of chunks with some tens of thousands of words, and becomes one `Batch`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from swiftjax.batch import Batch, Chunk
+from swiftjax.engine.device import Device
+from swiftjax.errors import InputError, SwiftjaxError
+from swiftjax.formats.readers import ReadOptions, estimated_words, read
+from swiftjax.pipeline.analysis import Components, analyse
+from swiftjax.pipeline.numbering import ChunkStarts, Tally, number_sentences
+from swiftjax.pipeline.task import Task
+
+Piece = Sequence[Chunk] | Batch
+"""Chunks to read and analyse, or a batch that a restartable job has already analysed and saved."""
+
+
+class Plan(NamedTuple):
+    """What is to be done to every piece of a stream."""
+
+    task: Task | None
+    """None to find only the sentences and the words."""
+    write: Callable[[Batch], Any] | None = None
+    """Turns each batch into what the stream yields. It may run in a worker, so it must be picklable."""
+    is_part: bool = False
+    """Whether the stream is a part of a job, which is numbered and reported on only when it is joined."""
+
+
+class Processed(NamedTuple):
+    """A piece's result, and what must be said about it in the stream's order."""
+
+    result: Any
+    skipped: list[str]
+    """A message for each problem that was passed over."""
+    error: SwiftjaxError | None
+    """The problem that ends the stream. The result has all that came before it."""
+    foreign_source: str | None
+    """The name of its input, if its words seem to be of another language than the model's."""
+
+
+def process(
+    components: Components,
+    piece: Piece,
+    plan: Plan,
+    device: Device,
+    advance: Callable[[Tally], ChunkStarts],
+) -> Processed:
+    """Read, analyse, number and write a piece. `advance` is as for `number_sentences`."""
+    task = plan.task
+    if isinstance(piece, Batch):
+        batch = piece
+    else:
+        source = read(piece, _read_options(task, components))
+        batch = analyse(source, task, components, device)
+
+    foreign_source = max(batch.chunks, key=estimated_words).source if batch.is_foreign else None
+    skipped, error = [], None
+    if not (task and task.skips):
+        batch, error = _before_first_problem(batch)
+    elif not plan.is_part:
+        problems = batch.placed_problems()
+        skipped = [str(batch.chunks[chunk].error(problem)) for chunk, _, problem in problems]
+
+    if not plan.is_part:
+        batch = number_sentences(batch, advance)
+    return Processed(plan.write(batch) if plan.write else batch, skipped, error, foreign_source)
+
+
+def _read_options(task: Task | None, components: Components) -> ReadOptions:
+    if task is None:
+        return ReadOptions()
+    return ReadOptions(
+        keep_heads=task.search.keeps_arcs,
+        keep_deps=not task.enhanced,
+        given_columns=task.given,
+        always_filled=components.model.vocabulary.always_filled,
+    )
+
+
+def _before_first_problem(batch: Batch) -> tuple[Batch, SwiftjaxError | None]:
+    """Return the sentences before a batch's first problem, and the error for it, if it has one."""
+    if not (problems := batch.placed_problems()):
+        return batch, None
+    chunk, sentence, problem = problems[0]
+    error = batch.chunks[chunk].error(problem)
+    if isinstance(error, InputError):
+        error = error.hinting(problem.remedy)
+    return batch.take(np.arange(sentence)).take_chunks(0, chunk + 1), error
