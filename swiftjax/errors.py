@@ -1,4 +1,4 @@
-"""Errors that a user can mend. The commands print them as one line, without a traceback."""
+"""Errors that a user can fix. The commands print them as one line, without a traceback."""
 
 from importlib import import_module
 from typing import Any
@@ -13,16 +13,20 @@ class InputError(SwiftjaxError):
 
     def __init__(self, source: str, line: int, cause: str) -> None:
         super().__init__(source, line, cause)
-        self.source, self.line, self.cause = source, line, cause
+        self.source = source
+        self.line = line
+        self.cause = cause
 
     def __str__(self) -> str:
         return f"{self.source}:{self.line}: {self.cause}"
 
     def hinting(self, hint: str) -> "InputError":
+        """Return the same error with a hint added in brackets."""
         return InputError(self.source, self.line, f"{self.cause} ({hint})")
 
 
 def import_extra(module: str, feature: str, extra: str) -> Any:
+    """Import a module of an optional extra, or say that `feature` needs it and how to install it."""
     try:
         return import_module(module)
     except ImportError:

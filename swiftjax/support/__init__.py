@@ -1,1 +1,1 @@
-"""Files, the machine, byte spans and tables. Nothing here knows about parsing."""
+"""Utilities for files, processes, devices, strings and tables. Nothing here knows about parsing."""

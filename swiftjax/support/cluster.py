@@ -21,6 +21,7 @@ _COLLECTIVES = "jax_cpu_collectives_implementation"
 _LONGEST_WAIT_MS = 7 * 24 * 3600 * 1000
 
 _cpu_problem: str | None = None
+"""Why this process's CPU devices cannot sum with those of the others, if they cannot."""
 
 
 def join(
@@ -30,18 +31,21 @@ def join(
     bind: str | None,
     asks_cluster: bool = False,
 ) -> None:
-    """Join a job of several processes. The cluster can be asked what is not given."""
+    """Join a job of several processes through `jax.distributed`.
+
+    Process 0 listens at `bind`, or else at `coordinator`. If `asks_cluster`, whatever is not given
+    comes from mpirun, Slurm or the TPU pod.
+    """
     coordinator = _address("--coordinator", coordinator, "JAX_COORDINATOR_ADDRESS")
     bind = _address("--coordinator-bind", bind, "JAX_COORDINATOR_BIND_ADDRESS")
     port = os.getenv("JAX_COORDINATOR_PORT")
     if asks_cluster and port and not (port.isdecimal() and 0 < int(port) < 2**16):
         raise SwiftjaxError(f"JAX_COORDINATOR_PORT must be a port, such as 7654, not {port!r}")
     if asks_cluster and (place := _place_in_job()):
-        coordinator = coordinator or place[0]
-        processes, process_id = (
-            processes or place[1],
-            place[2] if process_id is None else process_id,
-        )
+        found_coordinator, found_processes, found_id = place
+        coordinator = coordinator or found_coordinator
+        processes = processes or found_processes
+        process_id = found_id if process_id is None else process_id
     elif asks_cluster and not (coordinator or bind) and find_spec("libtpu"):
         # JAX finds a pod's first host, but too late to tell us. So each is ready to be that one.
         os.environ["JAX_COORDINATOR_PORT"] = port = port or _TPU_PORT
@@ -75,8 +79,12 @@ def join(
 
 
 def _place_in_job() -> tuple[str | None, int, int] | None:
-    """mpirun comes first, since it starts all its processes inside one task of Slurm."""
-    count, rank = os.getenv("OMPI_COMM_WORLD_SIZE"), os.getenv("OMPI_COMM_WORLD_RANK")
+    """Return the coordinator, the number of processes and this one's id, from mpirun or Slurm.
+
+    mpirun comes first, since it starts all its processes inside one task of Slurm.
+    """
+    count = os.getenv("OMPI_COMM_WORLD_SIZE")
+    rank = os.getenv("OMPI_COMM_WORLD_RANK")
     return (None, int(count), int(rank)) if count and rank else task_place()
 
 
@@ -90,7 +98,8 @@ def _confine_cpu_devices(coordinator: str | None) -> None:
     _cpu_problem = None
     if jax.config.values[_COLLECTIVES] != "gloo":
         return
-    own, wanted = _own_address(), coordinator and _address_towards(coordinator)
+    own = _own_address()
+    wanted = coordinator and _address_towards(coordinator)
     is_local = wanted and ip_address(wanted).is_loopback
     if own and (own == wanted or (is_local and ip_address(own).is_loopback)):
         return
@@ -108,13 +117,16 @@ def _confine_cpu_devices(coordinator: str | None) -> None:
 
 
 def check_devices_can_meet() -> None:
-    """Only training sums over processes, and accelerators have their own means."""
+    """Refuse to train on the CPUs of several processes that cannot reach each other.
+
+    Only training sums over processes, and accelerators have their own means.
+    """
     if _cpu_problem and jax.process_count() > 1 and jax.default_backend() == "cpu":
         raise SwiftjaxError(_cpu_problem)
 
 
 def _own_address() -> str | None:
-    """Choose as Gloo does: the first address of this host's name that can be bound."""
+    """Return the address at which Gloo would listen: the first of this host's name that can be bound."""
     with suppress(OSError, UnicodeError):
         for family, *_, place in socket.getaddrinfo(socket.gethostname(), 0, 0, socket.SOCK_STREAM):
             with suppress(OSError), socket.socket(family) as probe:
@@ -124,8 +136,9 @@ def _own_address() -> str | None:
 
 
 def _address_towards(coordinator: str) -> str | None:
+    """Return this host's address on the route to the coordinator."""
     with suppress(OSError, UnicodeError):
-        for family, place in _places(coordinator):
+        for family, place in _socket_addresses(coordinator):
             with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
                 probe.connect(place)  # This picks a route, and sends nothing.
                 return str(probe.getsockname()[0])
@@ -134,7 +147,8 @@ def _address_towards(coordinator: str) -> str | None:
 
 def _address(flag: str, given: str | None, variable: str) -> str | None:
     """Return the flag's value or else the variable's, once it is seen to have a port."""
-    name, address = (variable, os.getenv(variable) or None) if given is None else (flag, given)
+    name = variable if given is None else flag
+    address = (os.getenv(variable) or None) if given is None else given
     if address is not None:
         found = re.fullmatch(r"\S*[^\s:]:(\d+)", address)
         if not found or not 0 < int(found[1]) < 2**16:
@@ -142,24 +156,28 @@ def _address(flag: str, given: str | None, variable: str) -> str | None:
     return address
 
 
-def _places(address: str) -> list[tuple[socket.AddressFamily, Any]]:
-    """IPv4 comes first, so that all processes choose alike, and since IPv6 may be switched off."""
+def _socket_addresses(address: str) -> list[tuple[socket.AddressFamily, Any]]:
+    """Resolve HOST:PORT. IPv4 comes first, so that all choose alike, and since IPv6 may be off."""
     host, port = address.rsplit(":", 1)
     found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
     return sorted(((family, place) for family, *_, place in found), key=lambda pair: pair[0])
 
 
 def _check_can_listen(address: str, processes: int) -> None:
-    """JAX's server would end in a segmentation fault, or wait for hosts that cannot reach it."""
+    """Refuse an address that cannot be bound, or that other hosts cannot reach.
+
+    JAX's server would end in a segmentation fault, or wait for ever.
+    """
     try:
-        family, place = _places(address)[0]
+        family, place = _socket_addresses(address)[0]
         socket.create_server(place, family=family).close()
     except (OSError, UnicodeError) as error:
         raise SwiftjaxError(
             f"cannot listen on {address}: {error}; choose another port, or set --coordinator-bind"
         ) from None
     # Debian maps a host's own name to 127.0.1.1. Without Slurm, a name implies other hosts.
-    host, nodes = address.rsplit(":", 1)[0].strip("[]"), os.getenv("SLURM_STEP_NUM_NODES")
+    host = address.rsplit(":", 1)[0].strip("[]")
+    nodes = os.getenv("SLURM_STEP_NUM_NODES")
     has_other_hosts = int(nodes) > 1 if nodes else host not in ("localhost", place[0])
     if processes > 1 and has_other_hosts and ip_address(place[0]).is_loopback:
         raise SwiftjaxError(

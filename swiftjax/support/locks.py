@@ -9,7 +9,10 @@ from swiftjax.errors import SwiftjaxError
 
 @contextmanager
 def locked(path: Path, refusal: str | None = None) -> Iterator[None]:
-    """Wait for the lock, or with a `refusal` fail at once."""
+    """Hold an exclusive lock on a file.
+
+    If another process has it, wait for it, or fail at once with the message `refusal` if given.
+    """
     import filelock
 
     try:

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 
 from swiftjax.errors import SwiftjaxError
+from swiftjax.support.files import OutputFile
 from swiftjax.support.machine import is_out_of_memory
-from swiftjax.support.output_file import OutputFile
 from swiftjax.support.user_code import fault_in_user_code
 
 _SIGPIPE = 13  # Windows has no name for it.

@@ -20,9 +20,10 @@ def split_cpu(devices: int) -> None:
 
 
 def use_every_core() -> None:
-    """Give each core a device, since one device runs one batch at a time, and share the GPUs.
+    """Give each core a CPU device, and turn off the preallocation of GPU memory.
 
-    What the user has chosen is left as it is, and so is everything once JAX has started.
+    One device runs only one batch at a time. What the user has chosen is left as it is, and so is
+    everything once JAX has started.
     """
     with _lock:
         _set_defaults()
@@ -40,7 +41,10 @@ def _set_defaults() -> None:
 
 
 def has_started() -> bool:
-    """JAX's only public sign that it has started is that it refuses another number of devices."""
+    """Tell whether JAX has started its back ends.
+
+    The only public sign of that is that it refuses another number of devices.
+    """
     devices = jax.config.values["jax_num_cpu_devices"]
     try:
         split_cpu(devices - 1 if devices < 0 else devices + 1)  # Any negative number means unset.
@@ -51,7 +55,10 @@ def has_started() -> bool:
 
 
 def check_not_forked() -> None:
-    """JAX's threads do not outlive a fork, and the child would wait for them for ever."""
+    """Refuse to parse in a process that was forked after its parent had parsed.
+
+    JAX's threads do not outlive a fork, and the child would wait for them for ever.
+    """
     global _parsing_process
     _parsing_process = _parsing_process or os.getpid()
     if _parsing_process != os.getpid():
@@ -63,5 +70,8 @@ def check_not_forked() -> None:
 
 
 def default_cpu_devices(has_large_products: bool) -> int:
-    """XLA shares only large products well between cores. Otherwise training splits the batch."""
+    """Return how many CPU devices training should split a batch over.
+
+    XLA shares only large matrix products well between cores, and those need just one device.
+    """
     return 1 if has_large_products else min(core_count(), 4)

@@ -7,10 +7,15 @@ _VISIBLE = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 
 
 def task_place() -> tuple[str, int, int] | None:
-    """Return the address that JAX would give the coordinator, the number of tasks, and this one's."""
-    names = "JOB_ID", "STEP_NODELIST", "NTASKS", "PROCID"
-    job, nodes, tasks, task = values = [os.getenv(f"SLURM_{name}", "") for name in names]
-    if not all(values):
+    """Return the coordinator's address as JAX would choose it, the number of tasks, and this one's index.
+
+    Outside a step of a Slurm job, return None.
+    """
+    job = os.getenv("SLURM_JOB_ID")
+    nodes = os.getenv("SLURM_STEP_NODELIST")
+    tasks = os.getenv("SLURM_NTASKS")
+    task = os.getenv("SLURM_PROCID")
+    if not (job and nodes and tasks and task):
         return None
     # The first of "node[01-04,07],other" is node01.
     first = re.sub(r"\[(\d+)[^]]*]", r"\1", nodes).split(",")[0]
@@ -19,9 +24,9 @@ def task_place() -> tuple[str, int, int] | None:
 
 
 def task_gpus() -> list[int] | None:
-    """Return places among the visible GPUs as JAX takes them: [] is all, and None lets it choose.
+    """Return this task's share of the visible GPUs, as the `local_device_ids` of `jax.distributed`.
 
-    JAX alone would give each task one.
+    An empty list is all of them, and None lets JAX choose, which would give each task one.
     """
     tasks = _tasks_on_node()
     # mpirun starts its processes inside one task, and JAX knows their ranks.
@@ -34,21 +39,25 @@ def task_gpus() -> list[int] | None:
     if not visible:
         return None
     task = int(os.environ["SLURM_LOCALID"])
-    first, end = task * visible // tasks, (task + 1) * visible // tasks
+    first = task * visible // tasks
+    end = (task + 1) * visible // tasks
     return list(range(first, end)) or [first]
 
 
 def _tasks_on_node() -> int | None:
+    """Return how many tasks of this step run on this node, if Slurm says."""
     if not {"SLURM_STEP_TASKS_PER_NODE", "SLURM_NODEID", "SLURM_LOCALID"} <= os.environ.keys():
         return None
     # "2(x3),1" is three nodes with two tasks each, and then a node with one.
     runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ["SLURM_STEP_TASKS_PER_NODE"])
-    counts = [int(tasks) for tasks, nodes in runs for _ in range(int(nodes or 1))]
+    counts: list[int] = []
+    for tasks, nodes in runs:
+        counts += [int(tasks)] * int(nodes or 1)
     return dict(enumerate(counts)).get(int(os.environ["SLURM_NODEID"]))
 
 
 def _sees_only_its_own(visible: int) -> bool:
-    """As with --gpus-per-task or --gpu-bind."""
+    """Tell whether Slurm shows this task only its own GPUs, as with --gpus-per-task or --gpu-bind."""
     asked = f"gpu:{os.getenv('SLURM_GPUS_PER_TASK', '')},{os.getenv('SLURM_TRES_PER_TASK', '')}"
     per_task = re.search(r"gpu[^,]*[:=](\d+)(,|$)", asked)  # Such as gpu:a100:2 or gres/gpu=2.
     on_node = int(os.getenv("SLURM_GPUS_ON_NODE") or 0)

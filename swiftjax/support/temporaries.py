@@ -1,4 +1,8 @@
-"""What is still being written, and how it goes when its writer is stopped or killed."""
+"""Temporary files for atomic writes, and their removal after a writer is stopped or killed.
+
+A draft is a file or a folder that is still being written. Each lies in a hidden folder of its own,
+beside its destination, with a lock that shows whether its writer is alive.
+"""
 
 import platform
 import shutil
@@ -17,7 +21,8 @@ PARTIAL_FILES = ".swiftjax-*.partial"
 """Matches what a killed writer leaves behind: a folder, with a draft and its writer's lock."""
 
 _PREFIX = f".swiftjax-{zlib.crc32(platform.node().encode()):08x}-"
-_WEEK = 7 * 24 * 3600
+"""Says which host wrote a draft."""
+_WEEK_IN_SECONDS = 7 * 24 * 3600
 _in_use: set[Path] = set()
 
 
@@ -38,13 +43,13 @@ def draft_in(folder: Path) -> Iterator[Path]:
 
 
 def remove_drafts() -> None:
-    """For a signal, which ends the program without unwinding."""
+    """Remove this process's drafts. A signal ends a command without unwinding, so it calls this."""
     for scratch in _in_use.copy():
         shutil.rmtree(scratch, ignore_errors=True)
 
 
 def remove_partial_files(folder: Path) -> None:
-    """Clear a folder that the caller has claimed of what any host's killed writers left."""
+    """Remove the drafts that any host's killed writers left in a folder that the caller has locked."""
     for scratch in folder.glob(PARTIAL_FILES):
         _remove_unless_locked(scratch)
 
@@ -61,11 +66,11 @@ def _remove_unless_locked(scratch: Path) -> None:
 
 @lru_cache(maxsize=1024)
 def _clear_after_dead_writers(folder: Path) -> None:
-    """Look once, since a folder may hold very many files."""
+    """Remove a folder's abandoned drafts. It looks only once, since there may be very many files."""
     for scratch in folder.glob(PARTIAL_FILES):
         with suppress(OSError):
             # Some network file systems show a lock only on the host that took it.
             is_lock_visible = scratch.name.startswith(_PREFIX) and (scratch / "draft").exists()
             written = max(path.stat().st_mtime for path in (scratch, *scratch.glob("*")))
-            if is_lock_visible or time.time() - written > _WEEK:
+            if is_lock_visible or time.time() - written > _WEEK_IN_SECONDS:
                 _remove_unless_locked(scratch)

@@ -12,26 +12,32 @@ from swiftjax.metrics.attachment import Outcomes
 from swiftjax.metrics.comparison import mean_and_spread
 from swiftjax.storage.sweeps import MANIFEST, Json, read_record, result_path, unpack
 
-WITH, WITHOUT = "with_punctuation", "without_punctuation"
+# The keys of a result's two sets of scores.
+WITH = "with_punctuation"
+WITHOUT = "without_punctuation"
 
 
 @dataclass(frozen=True)
 class Cell:
-    """One variant at one beam width on one split."""
+    """The results of one variant at one beam width on one split, over its seeds."""
 
     split: str
     variant: str
     beam: int
     seeds: Sequence[Json]
+    """The result of each seed's model."""
 
     def mean(self, *keys: str) -> float:
+        """Return the mean over seeds of `result[keys[0]][keys[1]]...`."""
         return self.mean_and_spread(*keys)[0]
 
     def mean_and_spread(self, *keys: str) -> tuple[float, float | None]:
+        """Return `mean`, and the standard deviation, which one seed does not have."""
         return mean_and_spread(reduce(getitem, keys, seed) for seed in self.seeds)  # type: ignore[misc]
 
     @cached_property
     def outcomes(self) -> list[Outcomes]:
+        """For each seed, whether each word was parsed rightly."""
         return [unpack(seed["outcomes"]) for seed in self.seeds]
 
     @property
@@ -39,22 +45,29 @@ class Cell:
         return self.mean(WITH, "words") / self.mean("warm_seconds")
 
     def with_seeds_of(self, other: "Cell") -> "Cell":
+        """Return this cell with only the seeds that the other has too."""
         theirs = {result["seed"] for result in other.seeds}
         return replace(self, seeds=[result for result in self.seeds if result["seed"] in theirs])
 
     def error_rate(self, length: str) -> float | None:
-        words, errors = (self.mean("errors_by_length", length, key) for key in ("words", "errors"))
+        """Return the per cent of wrong heads among gold arcs of a length, or None if there are none."""
+        words = self.mean("errors_by_length", length, "words")
+        errors = self.mean("errors_by_length", length, "errors")
         return 100 * errors / words if words else None
 
 
 @dataclass(frozen=True)
 class Study:
+    """All the results of a sweep's grid."""
+
     cells: list[Cell]
     """In the order of the grid."""
     models: list[Json]
+    """The saved record of each model that has any results."""
     unfinished: int
     """How many models lack some of their results."""
     published: Json
+    """Scores from the literature to show beside ours, by split and variant."""
 
 
 def gather(folder: Path) -> Study:
@@ -63,12 +76,14 @@ def gather(folder: Path) -> Study:
     if manifest is None:
         raise SwiftjaxError(f"{folder}: not a sweep's folder: {MANIFEST} is missing")
     seeds: dict[tuple[str, str, int], list[Json]] = defaultdict(list)
-    models, unfinished = [], 0
+    models = []
+    unfinished = 0
     for model in manifest["models"]:
         record = read_record(result_path(folder, model["name"]))
         saved = record["decodings"] if record else {}
         done = [decoding for decoding in manifest["decodings"] if decoding["name"] in saved]
-        unfinished += len(done) < len(manifest["decodings"])
+        if len(done) < len(manifest["decodings"]):
+            unfinished += 1
         if not (record and done):
             continue
         models.append(record)

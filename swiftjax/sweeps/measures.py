@@ -32,17 +32,20 @@ from swiftjax.trees.sentence import Sentence
 from swiftjax.trees.tree import Tree, ranked_trees_of
 
 _ROUNDING = 1e-3
-"""Two ways of summing the same log-probabilities agree more closely than this."""
+"""A tolerance. Two ways of summing the same log-probabilities agree more closely than this."""
 _CONFUSIONS = 50
-"""A report shows the commonest over all the models, which each must then have recorded."""
-_PASSES, _SECONDS_OF_PASSES = 5, 0.2
+"""How many confusions a result keeps. A report shows fewer, but picks them over all the models."""
+# Timing ends after so many passes, or once the warm ones have taken so long.
+_PASSES = 5
+_SECONDS_OF_PASSES = 0.2
 
 
 class Split:
     """A model on a dev or test set, with what every way of decoding it shares."""
 
     def __init__(self, model: Model, trees: Sequence[Sentence]) -> None:
-        self._model, self._trees = model, trees
+        self._model = model
+        self._trees = trees
         self._chunks = list(
             word_chunks(as_input(tree, model.config.given_columns) for tree in trees)
         )
@@ -62,6 +65,7 @@ class Split:
         }
 
     def decode(self, options: DecodingOptions) -> tuple[list[Tree], Json]:
+        """Parse the split, and return its best trees and the result to save."""
         parser = Parser(
             self._model, options.batch_words, options.precision, jax.local_devices()[:1]
         )
@@ -117,6 +121,7 @@ class Split:
 
 
 def environment() -> Json:
+    """Return the versions and the hardware that a result was measured with."""
     versions = {"swiftjax": __version__, "python": platform.python_version()}
     versions |= {name: version(name) for name in ("jax", "jaxlib", "flax", "optax", "numpy")}
     return {

@@ -16,8 +16,10 @@ _MARKERS = "osD^vP<>X*"
 
 
 def errors_by_length(cells: Sequence[Cell]) -> bytes:
+    """Draw each variant's rate of wrong heads by the length of the gold arc, as bars."""
     figure = Figure(figsize=(9, 4), layout="constrained")
-    axes, width = figure.subplots(), 0.8 / len(cells)
+    axes = figure.subplots()
+    width = 0.8 / len(cells)
     for number, cell in enumerate(cells):
         places = [place - 0.4 + (number + 0.5) * width for place in range(len(LENGTHS))]
         rates = [cell.error_rate(name) or 0 for name in LENGTHS]
@@ -29,7 +31,7 @@ def errors_by_length(cells: Sequence[Cell]) -> bytes:
 
 
 def beams(cells: Sequence[Cell]) -> bytes:
-    """`cells` holds one variant after another, each in order of width."""
+    """Draw LAS against beam width and against speed. `cells` are by variant, and then by width."""
     figure = Figure(figsize=(9, 4), layout="constrained")
     by_width, by_speed = figure.subplots(1, 2, sharey=True)
     for number, (variant, group) in enumerate(groupby(cells, lambda cell: cell.variant)):
@@ -52,6 +54,7 @@ def beams(cells: Sequence[Cell]) -> bytes:
 
 
 def _finished(figure: Figure, labelled: Axes) -> bytes:
+    """Add a legend for the lines or bars of `labelled`, and return the figure as PNG."""
     handles, labels = labelled.get_legend_handles_labels()
     columns = max(1, min(len(labels), 90 // (8 + max(map(len, labels)))))
     legend = figure.legend(

@@ -15,7 +15,8 @@ from swiftjax.storage.runs import METRICS
 from swiftjax.storage.sweeps import read_record, result_path
 from swiftjax.sweeps.grid import Job
 
-_SECONDS_BETWEEN_REDRAWS, _SECONDS_BETWEEN_LINES = 2, 30
+_SECONDS_BETWEEN_REDRAWS = 2
+_SECONDS_BETWEEN_LINES = 30
 
 log = logging.getLogger(__name__)
 
@@ -24,12 +25,14 @@ class SweepProgress:
     """A bar on a terminal, and elsewhere a line now and then. A step is an epoch or a decoding."""
 
     def __init__(self, jobs: Sequence[Job], out: Path, work: Path) -> None:
-        self._jobs, self._out, self._work = jobs, out, work
+        self._jobs = jobs
+        self._out = out
+        self._work = work
         self._ended: set[int] = set()
         # A row for each job, of epochs and decodings.
         self._planned = np.array([(job.config.epochs, len(job.decodings)) for job in jobs])
         self._done = np.zeros_like(self._planned)
-        self._look()
+        self._read_progress()
         self._shown = self._summary()
         self._bar = tqdm(
             desc=self._shown,
@@ -45,9 +48,11 @@ class SweepProgress:
         self._bar.close()
 
     def end(self, number: int, fault: str | None) -> None:
-        job, state = self._jobs[number], f"failed: {fault}" if fault else "done"
+        """Report that a job has ended, with the reason if it failed."""
+        job = self._jobs[number]
+        state = f"failed: {fault}" if fault else "done"
         self._ended.add(number)
-        self._look_at(number)
+        self._read_progress_of(number)
         # What a failed job left undone is no longer to come.
         self._planned[number] = self._done[number]
         count = f"{len(self._ended)}/{len(self._jobs)}"
@@ -55,10 +60,11 @@ class SweepProgress:
             log.info(f"[{count}] {job.variant}, seed {job.config.seed}: {state}")
 
     def refresh(self) -> None:
+        """Read the jobs' files and show their progress, unless that was done very recently."""
         pause = _SECONDS_BETWEEN_LINES if self._bar.disable else _SECONDS_BETWEEN_REDRAWS
-        if time.monotonic() - self._looked < pause or len(self._ended) == len(self._jobs):
+        if time.monotonic() - self._last_read < pause or len(self._ended) == len(self._jobs):
             return
-        self._look()
+        self._read_progress()
         summary = self._summary()
         if not self._bar.disable:
             self._bar.n, self._bar.total = self._done.sum(), self._planned.sum()
@@ -71,12 +77,12 @@ class SweepProgress:
         done, planned = self._done.sum(0), self._planned.sum(0)
         return f"Epochs {done[0]:,}/{planned[0]:,}, decodings {done[1]:,}/{planned[1]:,}"
 
-    def _look(self) -> None:
+    def _read_progress(self) -> None:
         for number in set(range(len(self._jobs))) - self._ended:
-            self._look_at(number)
-        self._looked = time.monotonic()
+            self._read_progress_of(number)
+        self._last_read = time.monotonic()
 
-    def _look_at(self, number: int) -> None:
+    def _read_progress_of(self, number: int) -> None:
         job = self._jobs[number]
         # A file may not be there yet, and a damaged one is for its job to report.
         with suppress(OSError):

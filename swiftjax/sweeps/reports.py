@@ -17,39 +17,43 @@ _MOST_VARIANTS = 10
 
 
 class _Page:
+    """The blocks of a Markdown page, and the files that it links to."""
+
     def __init__(self) -> None:
         self.blocks: list[str] = []
         self.files: dict[str, bytes] = {}
 
-    def say(self, *blocks: str) -> None:
+    def add(self, *blocks: str) -> None:
         self.blocks += blocks
 
     def table(self, name: str, table: Table) -> None:
         self.files |= {f"{name}.csv": table.csv().encode(), f"{name}.tex": table.latex().encode()}
-        self.say(table.markdown(), f"[CSV]({name}.csv), [LaTeX]({name}.tex)")
+        self.add(table.markdown(), f"[CSV]({name}.csv), [LaTeX]({name}.tex)")
 
     def plot(self, name: str, about: str, image: bytes) -> None:
         self.files[f"{name}.png"] = image
-        self.say(f"![{about}]({name}.png)")
+        self.add(f"![{about}]({name}.png)")
 
 
 def write_report(folder: Path) -> Path:
     """Write the report into the sweep's folder, and return the path of its page."""
-    page, report = _Page(), folder / "report"
+    page = _Page()
+    report = folder / "report"
     with reading(folder, zlib.error):
         study = gather(folder)
         _introduce(page, study)
         for split in ("dev", "test"):
             if cells := [cell for cell in study.cells if cell.split == split]:
                 _add_split(page, split, cells, study.published.get(split, {}))
-        page.say("## Settings that all cells share")
+        page.add("## Settings that all cells share")
         page.table("shared-settings", summaries.shared_settings(study))
     report.mkdir(exist_ok=True)
     old_page = ""
     with suppress(FileNotFoundError):
         old_page = (report / PAGE).read_text(encoding="utf-8", errors="replace")
-    for name, data in (page.files | {PAGE: ("\n\n".join(page.blocks) + "\n").encode()}).items():
+    for name, data in page.files.items():
         write_bytes(report / name, data)
+    write_bytes(report / PAGE, ("\n\n".join(page.blocks) + "\n").encode())
     # A table of an earlier grid would pass for one of this grid's.
     for path in [*report.glob("dev-*"), *report.glob("test-*")]:
         if path.name not in page.files and f"]({path.name})" in old_page:
@@ -58,12 +62,14 @@ def write_report(folder: Path) -> Path:
 
 
 def _introduce(page: _Page, study: Study) -> None:
+    """Add the title, the data and machines, and how to read the figures."""
+
     def listed(values: Iterable[str]) -> str:
         return markdown_text("; ".join(dict.fromkeys(values)))
 
-    page.say("# Sweep report")
+    page.add("# Sweep report")
     if study.unfinished:
-        page.say(
+        page.add(
             f"**Unfinished models: {study.unfinished:,}.** Each row says how many seeds it has."
         )
     files = (
@@ -72,10 +78,10 @@ def _introduce(page: _Page, study: Study) -> None:
         for role, files in model["data"].items()
         for file in files
     )
-    places = [seed["environment"] for cell in study.cells for seed in cell.seeds]
-    machines = ("{processor}, device {device}, cores {cores}".format(**place) for place in places)
-    versions = ("swiftjax {swiftjax}, jax {jax}".format(**place["versions"]) for place in places)
-    page.say(
+    environments = [seed["environment"] for cell in study.cells for seed in cell.seeds]
+    machines = ("{processor}, device {device}, cores {cores}".format(**one) for one in environments)
+    versions = ("swiftjax {swiftjax}, jax {jax}".format(**one["versions"]) for one in environments)
+    page.add(
         f"- Data: {listed(files)}.\n- Decoded on: {listed(machines)}.\n- Versions: {listed(versions)}.",
         "Figures are means over seeds, and sd is the standard deviation between seeds. Punctuation is "
         "left out unless a table says otherwise, and label subtypes are ignored. Each p is two-sided, "
@@ -83,7 +89,7 @@ def _introduce(page: _Page, study: Study) -> None:
         "is corrected by Bonferroni-Holm within its column, so with n rows it cannot fall below n in 10,000.",
     )
     if min(len(cell.seeds) for cell in study.cells) < summaries.ENOUGH_SEEDS:
-        page.say(
+        page.add(
             "**With fewer than three seeds, stars, p and intervals test these models, and not the "
             "systems.** Another seed may turn a difference round. For an interval that allows for that, "
             "give `--seed 0 1 2` or more."
@@ -91,6 +97,7 @@ def _introduce(page: _Page, study: Study) -> None:
 
 
 def _add_split(page: _Page, split: str, cells: Sequence[Cell], published: Json) -> None:
+    """Add every section for the dev or the test set."""
     variants = list(dict.fromkeys(cell.variant for cell in cells))
     cells = sorted(cells, key=lambda cell: (variants.index(cell.variant), cell.beam))
     width = min(cell.beam for cell in cells)
@@ -98,14 +105,14 @@ def _add_split(page: _Page, split: str, cells: Sequence[Cell], published: Json) 
     best = sorted(narrowest, key=lambda cell: -cell.mean(WITHOUT, "las"))[:_MOST_VARIANTS]
     shown = {cell.variant for cell in best}
 
-    page.say(f"## The {split} set, " + ("greedy" if width == 1 else f"beam {width}"))
+    page.add(f"## The {split} set, " + ("greedy" if width == 1 else f"beam {width}"))
     if split == "dev":
-        page.say("This set also chose each model's best epoch.")
+        page.add("This set also chose each model's best epoch.")
     page.table(f"{split}-scores", summaries.scores(narrowest, published))
     if unmatched := [name for name in published if name not in variants]:
-        page.say(f"Published figures match no variant here: {markdown_text(', '.join(unmatched))}.")
+        page.add(f"Published figures match no variant here: {markdown_text(', '.join(unmatched))}.")
     if len(shown) < len(narrowest):
-        page.say(
+        page.add(
             f"Plots and tests between variants cover the {_MOST_VARIANTS} variants with the best LAS."
         )
     if len(shown) > 1:
@@ -116,9 +123,10 @@ def _add_split(page: _Page, split: str, cells: Sequence[Cell], published: Json) 
 
 
 def _add_significance(page: _Page, split: str, cells: Sequence[Cell]) -> None:
+    """Add the tests between pairs of variants."""
     for punctuation, words in ((False, "without"), (True, "with")):
         stars, numbers = summaries.significance(cells, punctuation)
-        page.say(
+        page.add(
             f"### Significance {words} punctuation",
             r"Whether the row beats the column in UAS/LAS: \* is p < 0.05, \*\* p < 0.01, "
             r"\*\*\* p < 0.001, and ns is none of these.",
@@ -126,7 +134,7 @@ def _add_significance(page: _Page, split: str, cells: Sequence[Cell]) -> None:
         page.table(f"{split}-significance-{words}-punctuation", stars)
         page.table(f"{split}-differences-{words}-punctuation", numbers)
     if (leads := summaries.leads_over_seeds(cells)).rows:
-        page.say(
+        page.add(
             "### Differences over seeds",
             "The tests above are of these models. This 95% interval resamples the seeds as well as "
             "the sentences, so it speaks of the systems. It is not corrected for the number of rows.",
@@ -135,25 +143,26 @@ def _add_significance(page: _Page, split: str, cells: Sequence[Cell]) -> None:
 
 
 def _add_analysis(page: _Page, split: str, cells: Sequence[Cell], shown: set[str]) -> None:
-    page.say(
+    """Add the errors, speeds and oracle statistics. Plots have only the `shown` variants."""
+    page.add(
         "### Errors by dependency length", "Wrong heads, in per cent, by the gold arc's length."
     )
     image = plots.errors_by_length([cell for cell in cells if cell.variant in shown])
     page.plot(f"{split}-lengths", "Wrong heads by the length of the gold arc", image)
     page.table(f"{split}-lengths", summaries.lengths(cells))
-    page.say("### Errors by construction", "Words with a wrong head or label, each counted once.")
+    page.add("### Errors by construction", "Words with a wrong head or label, each counted once.")
     page.table(f"{split}-constructions", summaries.by_variant(cells, summaries.constructions))
     if (confused := summaries.confusions([c for c in cells if c.variant in shown])).rows:
-        page.say("### Confusions of relations", "The commonest wrong labels, whatever the head.")
+        page.add("### Confusions of relations", "The commonest wrong labels, whatever the head.")
         page.table(f"{split}-confusions", confused)
     counted = [cell for cell in cells if all(s["non_projective"].get("gold") for s in cell.seeds)]
     if counted:
-        page.say("### Non-projective arcs", "Right heads, in per cent, with punctuation.")
+        page.add("### Non-projective arcs", "Right heads, in per cent, with punctuation.")
         table = summaries.by_variant(counted, summaries.non_projective)
         page.table(f"{split}-non-projective", table)
-    page.say("### Speed", "Warm decoding, and all the epochs with their compiles and dev scores.")
+    page.add("### Speed", "Warm decoding, and all the epochs with their compiles and dev scores.")
     page.table(f"{split}-speeds", summaries.by_variant(cells, summaries.speeds))
-    page.say(
+    page.add(
         "### Sequences and candidates",
         "On the oracle's path through the trees that the system can derive. A candidate is a legal "
         "move, whatever its label.",
@@ -162,30 +171,31 @@ def _add_analysis(page: _Page, split: str, cells: Sequence[Cell], shown: set[str
 
 
 def _add_beams(page: _Page, split: str, cells: Sequence[Cell], shown: set[str]) -> None:
+    """Add the sections that compare beam widths."""
     some = [cell for cell in cells if cell.variant in shown]
-    page.say(f"## The {split} set, by beam width")
+    page.add(f"## The {split} set, by beam width")
     if gains := summaries.beam_gains(cells):
         width = min(cell.beam for cell in cells)
-        page.say(
+        page.add(
             "### Gain over " + ("greedy search" if width == 1 else "the narrowest beam"),
             "Each row compares the same models at two widths. Low and high are the ends of the "
             "gain's 95% bootstrap interval, which unlike p is not corrected for the number of rows.",
         )
         page.table(f"{split}-beam-gains", gains)
-        page.say(
+        page.add(
             "### What the beam changed",
             "A sentence is better or worse by its labelled errors. If the model score rises while LAS "
             "falls, the search is working and the model prefers wrong trees. With three seeds or more, "
             "the interval resamples the seeds as well as the sentences.",
         )
         page.table(f"{split}-beam-changes", summaries.beam_changes(cells))
-    page.say("### Scores and speed")
+    page.add("### Scores and speed")
     page.plot(f"{split}-beams", "LAS against beam width and against speed", plots.beams(some))
-    page.say(
+    page.add(
         "The model score is a sentence's mean. A search error is a wrongly parsed sentence whose "
         "gold derivation scores higher than the one found."
     )
     page.table(f"{split}-beams", summaries.by_variant(cells, summaries.beams))
     if len(some) > 1:
-        page.say(f"### Against {markdown_text(some[0].variant)} at beam {some[0].beam}")
+        page.add(f"### Against {markdown_text(some[0].variant)} at beam {some[0].beam}")
         page.table(f"{split}-against-first", summaries.against_first(some))

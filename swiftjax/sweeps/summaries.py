@@ -22,27 +22,29 @@ from swiftjax.sweeps.cells import WITH, WITHOUT, Cell, Study
 
 _LEVELS = (0.05, 0.01, 0.001)
 ENOUGH_SEEDS = 3
+"""The fewest seeds from which an interval over seeds is given."""
 Row = dict[str, str]
-"""By the headings of its columns."""
+"""A row's cells, by the headings of their columns."""
 
 
 def scores(cells: Sequence[Cell], published: Json) -> Table:
+    """Return each variant's attachment scores and UPOS accuracy, beside any published scores."""
     header = ["variant", "seeds", "UAS", "sd", "LAS", "sd"]
     header += ["UAS with punct.", "sd", "LAS with punct.", "sd", "UPOS"]
+    if published:
+        header += ["published UAS", "published LAS"]
     rows = []
     for cell in cells:
-        numbers = [
-            number
-            for words in (WITHOUT, WITH)
-            for measure in ("uas", "las")
-            for number in cell.mean_and_spread(words, measure)
-        ]
-        numbers.append(cell.mean(WITH, "upos"))
-        rows.append([cell.variant, str(len(cell.seeds)), *map(fixed, numbers)])
+        row = [cell.variant, str(len(cell.seeds))]
+        for words in (WITHOUT, WITH):
+            for measure in ("uas", "las"):
+                row += map(fixed, cell.mean_and_spread(words, measure))
+        row.append(fixed(cell.mean(WITH, "upos")))
         if published:
             theirs = published.get(cell.variant, {})
-            rows[-1] += [fixed(theirs.get(measure), "") for measure in ("uas", "las")]
-    return Table(header + ["published UAS", "published LAS"] * bool(published), rows)
+            row += [fixed(theirs.get(measure), "") for measure in ("uas", "las")]
+        rows.append(row)
+    return Table(header, rows)
 
 
 def significance(cells: Sequence[Cell], punctuation: bool) -> tuple[Table, Table]:
@@ -60,7 +62,7 @@ def significance(cells: Sequence[Cell], punctuation: bool) -> tuple[Table, Table
 
 
 def leads_over_seeds(cells: Sequence[Cell]) -> Table:
-    """Only variants with enough seeds have rows."""
+    """Return the LAS gap between each two variants that have enough seeds, with its interval."""
     ranked = sorted(cells, key=lambda cell: -cell.mean(WITHOUT, "las"))
     rows = []
     for a, b in combinations([cell for cell in ranked if len(cell.seeds) >= ENOUGH_SEEDS], 2):
@@ -71,36 +73,44 @@ def leads_over_seeds(cells: Sequence[Cell]) -> Table:
 
 
 def _stars(found: Difference | None) -> str:
-    tests = found.uas_and_las if found else []
-    return "/".join(
-        "*" * sum(gain > 0 and p < level for level in _LEVELS) or "ns" for gain, p in tests
-    )
+    """Return the significance of the gains in UAS and LAS, such as `**/ns`."""
+    if found is None:
+        return ""
+    marks = []
+    for gain, p in found.uas_and_las:
+        passed = [level for level in _LEVELS if gain > 0 and p < level]
+        marks.append("*" * len(passed) or "ns")
+    return "/".join(marks)
 
 
 def lengths(cells: Sequence[Cell]) -> Table:
+    """Return each variant's per cent of wrong heads, by the length of the gold arc."""
     words = [fixed(cells[0].mean("errors_by_length", name, "words"), ".0f") for name in LENGTHS]
     rows = [[cell.variant, *(fixed(cell.error_rate(name)) for name in LENGTHS)] for cell in cells]
     return Table(["variant", *LENGTHS], [*rows, ["(words)", *words]])
 
 
 def by_variant(cells: Sequence[Cell], columns: Callable[[Cell], Row]) -> Table:
-    """`columns` is one of the functions below."""
+    """Return a table with the row that `columns`, such as `speeds`, gives for each cell."""
     rows = [{"variant": cell.variant} | columns(cell) for cell in cells]
     return Table([*rows[0]], [[*row.values()] for row in rows])
 
 
 def constructions(cell: Cell) -> Row:
+    """Return the number of errors in each kind of construction."""
     counts = {name: cell.mean("errors_by_construction", name) for name in CONSTRUCTIONS}
     counts["total"] = sum(counts.values())
     return {name: f"{count:.0f}" for name, count in counts.items()}
 
 
 def confusions(cells: Sequence[Cell]) -> Table:
-    """Results from before confusions were recorded have no column."""
+    """Return the commonest wrong labels. A variant whose results do not record them has no column."""
     means = {}
     for cell in cells:
-        if seeds := [seed["confusions"] for seed in cell.seeds if seed["confusions"] is not None]:
-            means[cell.variant] = counts = Counter[tuple[str, str]]()
+        seeds = [seed["confusions"] for seed in cell.seeds if seed["confusions"] is not None]
+        if seeds:
+            counts = Counter[tuple[str, str]]()
+            means[cell.variant] = counts
             for one in chain(*seeds):
                 counts[one["gold"], one["predicted"]] += one["count"] / len(seeds)
     commonest = sum(means.values(), Counter()).most_common(MOST_CONFUSIONS)
@@ -109,6 +119,7 @@ def confusions(cells: Sequence[Cell]) -> Table:
 
 
 def non_projective(cell: Cell) -> Row:
+    """Return the counts, precision and recall of non-projective arcs."""
     row = {
         f"{side} arcs": f"{cell.mean('non_projective', side):.0f}" for side in ("gold", "predicted")
     }
@@ -121,11 +132,13 @@ def non_projective(cell: Cell) -> Row:
 
 
 def speeds(cell: Cell) -> Row:
+    """Return the throughput of decoding, and the time that training took."""
     seconds = cell.mean("training_seconds")
     return {"words/s": f"{cell.words_per_second:.0f}", "seconds of training": f"{seconds:.0f}"}
 
 
 def sequences(cell: Cell) -> Row:
+    """Return the length of the oracle's derivations, and how many moves are legal at a step."""
     mean = partial(cell.mean, "oracle")
     return {
         "trees": f"{mean('sentences'):.0f}",
@@ -136,6 +149,7 @@ def sequences(cell: Cell) -> Row:
 
 
 def beams(cell: Cell) -> Row:
+    """Return the scores, search errors and throughput at a cell's beam width."""
     return {
         "beam": str(cell.beam),
         "seeds": str(len(cell.seeds)),
@@ -149,11 +163,12 @@ def beams(cell: Cell) -> Row:
     }
 
 
-def _ratio(part: float, whole: float) -> str:
-    return fixed(part / whole if whole else None)
+def _ratio(count: float, whole: float) -> str:
+    return fixed(count / whole if whole else None)
 
 
 def against_first(cells: Sequence[Cell]) -> Table:
+    """Return each cell's gain over the first, with its significance."""
     first, *others = cells
     found = compare([(cell.outcomes, first.outcomes) for cell in others], punctuation=False)
     tested = zip(others, found, strict=True)
@@ -162,11 +177,13 @@ def against_first(cells: Sequence[Cell]) -> Table:
 
 
 def beam_gains(cells: Sequence[Cell]) -> Table | None:
-    """What each beam gains on the same models. `cells` are by variant, and then by width."""
-    if not (pairs := list(_wide_and_narrowest(cells))):
+    """Return what each beam gains on the same models. `cells` are by variant, and then by width."""
+    pairs = list(_wide_and_narrowest(cells))
+    if not pairs:
         return None
     outcomes = [(wide.outcomes, narrow.outcomes) for wide, narrow in pairs]
-    tests, ends = compare(outcomes, punctuation=False), intervals(outcomes, punctuation=False)
+    tests = compare(outcomes, punctuation=False)
+    ends = intervals(outcomes, punctuation=False)
     rows = []
     for (wide, narrow), test, both_ends in zip(pairs, tests, ends, strict=True):
         row = [wide.variant, *map(str, (wide.beam, narrow.beam, len(wide.seeds)))]
@@ -174,19 +191,19 @@ def beam_gains(cells: Sequence[Cell]) -> Table | None:
             row += [f"{gain:+.2f}", f"{low:+.2f}", f"{high:+.2f}", f"{p:.4f}"]
         speed = wide.words_per_second
         rows.append([*row, f"{speed:.0f}", _ratio(narrow.words_per_second, speed)])
-    tested = [f"{name} {part}" for name in ("UAS", "LAS") for part in ("gain", "low", "high", "p")]
+    tested = [f"{name} {what}" for name in ("UAS", "LAS") for what in ("gain", "low", "high", "p")]
     header = ["variant", "beam", "over beam", "seeds", *tested, "words/s", "times as slow"]
     return Table(header, rows)
 
 
 def beam_changes(cells: Sequence[Cell]) -> Table:
+    """Return how many sentences each beam parses better and worse, and its gain in model score."""
     rows = []
     for wide, narrow in _wide_and_narrowest(cells):
-        gain, score = (
-            wide.mean(*keys) - narrow.mean(*keys)
-            for keys in ([WITHOUT, "las"], ["mean_model_score"])
-        )
-        both, ends = (wide.outcomes, narrow.outcomes), ["", ""]
+        gain = wide.mean(WITHOUT, "las") - narrow.mean(WITHOUT, "las")
+        score = wide.mean("mean_model_score") - narrow.mean("mean_model_score")
+        both = wide.outcomes, narrow.outcomes
+        ends = ["", ""]
         if len(wide.seeds) >= ENOUGH_SEEDS:
             ends = [f"{end:+.2f}" for end in interval_over_seeds(*both, are_same_models=True)]
         changed = (f"{count:.1f}" for count in better_and_worse(*both))
@@ -198,6 +215,7 @@ def beam_changes(cells: Sequence[Cell]) -> Table:
 
 
 def _wide_and_narrowest(cells: Sequence[Cell]) -> Iterator[tuple[Cell, Cell]]:
+    """Yield each wider cell of a variant with its narrowest, both cut to the seeds that they share."""
     for _, (narrowest, *wider) in groupby(cells, lambda cell: cell.variant):
         for cell in wider:
             # In an unfinished sweep, the gap between two seeds would pass for a gain.
@@ -206,23 +224,23 @@ def _wide_and_narrowest(cells: Sequence[Cell]) -> Iterator[tuple[Cell, Cell]]:
 
 
 def shared_settings(study: Study) -> Table:
-    """The settings that all cells share, which the variants' names leave out."""
+    """Return the settings that all cells share, which the variants' names leave out."""
     files = [
         {role: [file["name"] for file in found] for role, found in model["data"].items()}
         for model in study.models
     ]
     training = [model["config"] for model in study.models]
     decoding = [seed["options"] for cell in study.cells for seed in cell.seeds]
-    rows = [
-        [name, _text(value)]
-        for records in (files, training, decoding)
-        for name, value in records[0].items()
-        if all(_text(record.get(name)) == _text(value) for record in records)
-    ]
+    rows = []
+    for records in (files, training, decoding):
+        for name, value in records[0].items():
+            if all(_text(record.get(name)) == _text(value) for record in records):
+                rows.append([name, _text(value)])
     return Table(["setting", "value"], rows, name_columns=2)
 
 
 def _text(value: Any) -> str:
+    """Return a setting's value as a flag would give it."""
     if isinstance(value, list | tuple):
         value = ",".join(value)
     if value is None:

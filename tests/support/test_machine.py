@@ -12,7 +12,7 @@ from swiftjax.errors import SwiftjaxError
 from swiftjax.support import machine, runtime
 from swiftjax.support.accelerators import Accelerators
 from swiftjax.support.locks import locked
-from tests.helpers import python
+from tests.helpers import ROOT, SAMPLE, SIZES, python, run
 
 PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 
@@ -128,3 +128,30 @@ def local_devices():
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.delenv("JAX_PLATFORMS", raising=False)
     assert Accelerators.here() == ("tpu", ("0", "1", "2", "3"))
+
+
+WITHOUT_POSIX = """
+import os, signal, sys
+import filelock, jax, orbax.checkpoint, psutil  # They choose by the system's name, which stays.
+for name in "sysconf register_at_fork fork pread pwrite memfd_create killpg getuid".split():
+    delattr(os, name)
+for name in [name for name in dir(os) if name.startswith("sched_")]:
+    delattr(os, name)
+for name in "SIGHUP SIGKILL SIGPIPE SIGUSR1 SIGUSR2 SIGALRM".split():
+    delattr(signal, name)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it hides names that Linux has")
+def test_a_sweep_needs_no_name_that_windows_lacks(tmp_path):
+    """Its worker trains and parses, and hides the names too."""
+    (tmp_path / "sitecustomize.py").write_text(WITHOUT_POSIX)
+    settings = {
+        "PYTHONPATH": f"{tmp_path}{os.pathsep}{ROOT}",
+        "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
+    }
+    flags = ["--train", SAMPLE, *SIZES, "--epochs", 1, "--out", tmp_path / "out"]
+    notices = run("sweep", *flags, env=os.environ | settings).stderr
+    assert b"sitecustomize" not in notices
+    assert (tmp_path / "out/report/README.md").exists()
