@@ -16,7 +16,7 @@ from swiftjax import evaluate, train
 from swiftjax.splitter.gold_text import GoldToken
 from swiftjax.splitter.learning import SplitterRecipe, learn_splitter
 from swiftjax.storage.models import BUNDLED, load_model
-from swiftjax.training import parts
+from swiftjax.training import text_components
 from tests.helpers import DATA, as_conllu, tool
 
 CASES = [json.loads(line) for line in (DATA / "raw-text.jsonl").read_bytes().splitlines()]
@@ -95,10 +95,10 @@ def test_one_command_learns_it_all_and_goes_on_after_a_kill(parsed, tmp_path, mo
         raise RuntimeError("killed")
 
     with monkeypatch.context() as patch:
-        patch.setattr(parts, "learn_splitter", killed)
+        patch.setattr(text_components, "learn_splitter", killed)
         with pytest.raises(RuntimeError, match="killed"):
             train.main(flags)
-    monkeypatch.setattr(parts, "learn_lemmas", killed)  # They must not be learnt twice.
+    monkeypatch.setattr(text_components, "learn_lemmas", killed)  # They must not be learnt twice.
     train.main([*flags, "--resume"])
 
     text = "zanos du Hà Nội। kodalo fima।"
