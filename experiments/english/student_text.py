@@ -62,7 +62,7 @@ _parser = cache(swiftjax.load)
 
 
 def _split(texts: Iterable[str], format: str) -> Iterator[list[Tree]]:
-    """Yield each text's sentences, as the bundled model cuts them. They have words and no arcs."""
+    """Yield each text's sentences as the bundled model tokenizes them, without parsing them."""
     chunks = (Chunk(format, " ".join(text.split())) for text in texts)
     for batch in _parser().stream(chunks, task=None):
         trees = trees_of(batch)

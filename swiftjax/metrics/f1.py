@@ -49,6 +49,7 @@ class _Side:
                 self._function_words[word.head].append(number)
 
     def head(self, number: int) -> int | None:
+        """Return the gold index of a word's head."""
         return self._in_gold.get(self.words[number].head)
 
     def value(self, column: str, number: int) -> str:

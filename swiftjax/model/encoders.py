@@ -132,7 +132,11 @@ class Bottleneck(nnx.Module):
 
 
 class PaperEncoder(Encoder):
-    """Figure 5 of Qi and Manning (2017): a tagger BiLSTM, soft tag embeddings, a parser BiLSTM."""
+    """The encoder in figure 5 of Qi and Manning (2017): a tagger BiLSTM under a parser BiLSTM.
+
+    The second also reads a soft tag embedding, which is weighted by the predicted UPOS
+    probabilities.
+    """
 
     TAG_EMBEDDING_SIZE = 32
 

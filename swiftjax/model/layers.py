@@ -3,6 +3,8 @@
 Sentences are packed end to end into rows of equal length. Arrays are time-major, [time, rows, ...],
 and a column is one index along `time`. A slot is one column of one row. It holds a word, padding
 or, with a pretrained encoder, a subword. No layer sees across a sentence boundary.
+
+In `systems/`, by contrast, a slot is a word's index within one sentence's parser state.
 """
 
 from typing import NamedTuple

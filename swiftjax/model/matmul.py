@@ -41,6 +41,7 @@ def _rounded(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
 
 @partial(jax.custom_vjp, nondiff_argnums=(2,))
 def _bfloat16_product(a: Array, b: Array, dimensions: Any) -> Array:
+    """Compute `lax.dot_general` of inputs rounded to bfloat16, with float32 sums."""
     return _bfloat16_forward(a, b, dimensions)[0]
 
 

@@ -57,6 +57,7 @@ def _gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
 
 
 def _norm(encoder: Mapping[str, Any], rank: int, rngs: nnx.Rngs) -> nnx.LayerNorm:
+    """Return a layer norm for pretrained weights, which are frozen if `rank` is not 0."""
     width = encoder["width"]
     norm = nnx.LayerNorm(width, epsilon=encoder["epsilon"], use_fast_variance=False, rngs=rngs)
     norm.scale, norm.bias = _pretrained(jnp.ones(width), rank), _pretrained(jnp.zeros(width), rank)

@@ -109,7 +109,7 @@ class AtomFeatures:
     def __call__(
         self, seen: SeenAtoms, habits: UInt8[np.ndarray, " atoms"]
     ) -> tuple[Int32[np.ndarray, "distinct features"], Int[np.ndarray, " atoms"]]:
-        """Return the distinct lists of features, and each atom's place among them."""
+        """Return the distinct combinations of table rows, and each atom's index among them."""
         settings = seen.settings()
         ends = seen.line_ends
         keys = ((seen.places * _SETTINGS + settings) * HABITS + habits) * 256 + ends

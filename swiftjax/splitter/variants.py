@@ -52,7 +52,9 @@ class Variants:
         self._cuts_dots = seen[".", True] > seen["...", False]
 
     def of(self, paragraph: GoldParagraph) -> Iterator[GoldParagraph]:
-        """Yield a variant of a paragraph. One of the greatest length is cut into shorter ones."""
+        """Yield a variant of a paragraph, cut into shorter ones if it has `_LONGEST_PARAGRAPH`
+        sentences.
+        """
         rng = self._rng
         sentences = [*map(self._varied, paragraph)]
         if len(sentences) < _LONGEST_PARAGRAPH:
@@ -152,6 +154,7 @@ class Variants:
 
 
 def _is_name(token: GoldToken) -> bool:
+    """Tell whether a token looks like a name: capitalised, and of four letters or more."""
     return len(token.form) > 3 and token.form.istitle() and token.form.isalpha()
 
 

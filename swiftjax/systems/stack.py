@@ -117,7 +117,7 @@ class EagerState(StackState):
         return self.may_shift | (self.has_buffer & only_root_is_headless)
 
     def push(self, when: Flag, attached: Flag) -> Self:
-        """Shift if `when` holds, noting whether the shifted word has a head."""
+        """Shift if `when` holds, and update `anchors`. `attached` says that the word has a head."""
         anchor = jnp.where(attached, self.anchors[self.depth - 1], self.depth)
         return replace(self, anchors=put(self.anchors, self.depth, anchor, when)).shift(when)
 
