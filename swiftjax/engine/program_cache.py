@@ -78,7 +78,7 @@ def _start_compiling(
         for stage in work.stages:
             own_inputs = [shaped[name] for name in stage.inputs]
             shapes = [one.shape for one in own_inputs]
-            key = (stage.structure(model), stage, *shapes, device.device_kind)
+            key: Any = (stage.structure(model), stage, *shapes, device.device_kind)
             with _finding:
                 found = _stage_program(key, users_parts)
             programs[stage] = found.on(device) or found.start(
@@ -140,7 +140,7 @@ class _StageProgram:
     ) -> Future[Compiled]:
         function = _flat_function(model, stage, list(weights))
         # The weights name the device.
-        arguments = [*weights.values(), *map(_shape_of, inputs)]
+        arguments: list[_Shaped] = [*weights.values(), *map(_shape_of, inputs)]
         rows = inputs[stage.inputs.index("grid")].shape[1]
         options = cpu_options(model, rows) if device.platform == "cpu" else {}
         lowered = None
