@@ -1,8 +1,11 @@
-"""The shape of the package: imports point down, and a name means one thing."""
+"""The shape of the package: imports point down and form no cycle, and a name means one thing."""
 
 import ast
 import re
 from collections import Counter
+from graphlib import CycleError, TopologicalSorter
+
+import pytest
 
 from tests.helpers import ROOT
 
@@ -51,6 +54,33 @@ def test_imports_point_down():
         if depth(name) < depth(path.parts[0].removesuffix(".py"))
     ]
     assert upward == []
+
+
+def import_graph():
+    """Map each module to those of ours that it imports, in functions and for type checking too."""
+    modules = {
+        ".".join(["swiftjax", *path.with_suffix("").parts]).removesuffix(".__init__"): module
+        for path, module in MODULES.items()
+    }
+    graph = {}
+    for name, module in modules.items():
+        imported = set()
+        for node in ast.walk(module):
+            if isinstance(node, ast.Import):
+                imported.update(alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                for alias in node.names:
+                    submodule = f"{node.module}.{alias.name}"
+                    imported.add(submodule if submodule in modules else node.module)
+        graph[name] = imported & modules.keys()
+    return graph
+
+
+def test_no_imports_form_a_cycle():
+    try:
+        TopologicalSorter(import_graph()).prepare()
+    except CycleError as error:
+        pytest.fail("an import cycle: " + " imports ".join(reversed(error.args[1])))
 
 
 def test_nothing_private_to_jax_is_used():
