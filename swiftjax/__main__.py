@@ -11,6 +11,7 @@ COMMANDS = ("train", "parse", "show", "evaluate", "oracle", "compare", "sweep", 
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    """Run the command that the first argument names."""
     from swiftjax.cli import ArgumentParser
 
     parser = ArgumentParser(
@@ -29,6 +30,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def program() -> None:
+    """The entry point of the installed `swiftjax` script."""
     run_as_program(main)
 
 

@@ -17,7 +17,7 @@ def _seconds(text: str) -> int:
     return int(text)
 
 
-_OF_THE_RUN = {
+_RUN_FLAGS = {
     "train": Setting(Path, "training trees (default: a tiny bundled sample)", nargs="+"),
     "dev": Setting(Path, "trees that choose the best epoch (default: held out of training)"),
     "treebank": Setting(Path, "a folder with *train* and *dev* files, or a UD name: English-EWT"),
@@ -46,8 +46,9 @@ _GROUPS = {
 }
 
 
-@cli.command("train", __doc__, _OF_THE_RUN, _GROUPS)
+@cli.command("train", __doc__, _RUN_FLAGS, _GROUPS)
 def main(arguments: Namespace) -> None:
+    """Start or resume the run that the flags describe, and print its folder."""
     if arguments.treebank and (arguments.train or arguments.dev):
         raise cli.UsageError("give either --treebank, or --train and --dev")
     if arguments.dev and not arguments.train:

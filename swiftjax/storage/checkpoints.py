@@ -20,6 +20,7 @@ from swiftjax.support.files import check_format, reading
 FORMAT_VERSION = 3
 PyTree = TypeVar("PyTree")
 History = list[dict[str, Any]]
+"""The loss and the dev scores of each finished epoch, as in the metrics log."""
 _NAME = re.compile(r"epoch-(\d+)(?:-plus-(\d+))?")
 
 
@@ -39,9 +40,12 @@ class Position:
 
 def save(folder: Path, progress: Any, position: Position) -> None:
     """Write a new checkpoint, and only then remove the others. Every process must call this."""
-    name = f"epoch-{len(position.history)}" + f"-plus-{position.batches}" * bool(position.batches)
+    name = f"epoch-{len(position.history)}"
+    if position.batches:
+        name += f"-plus-{position.batches}"
     # Orbax's Checkpointer would do this, but it finds only folders that are named by one number.
-    unfinished, finished = folder.resolve() / "unfinished", folder / name
+    unfinished = folder.resolve() / "unfinished"
+    finished = folder / name
     is_first = jax.process_index() == 0
     with together(f"before {name}"):
         if is_first:
@@ -66,6 +70,7 @@ def save(folder: Path, progress: Any, position: Position) -> None:
 
 
 def latest(folder: Path) -> Path | None:
+    """Return the newest checkpoint in a folder, if there is one."""
     places = {
         tuple(map(int, name.groups("0"))): path
         for path in folder.glob("epoch-*")
@@ -75,7 +80,10 @@ def latest(folder: Path) -> Path | None:
 
 
 def load(path: Path, like: PyTree) -> tuple[PyTree, Position]:
-    """Read a checkpoint into host memory, so that it suits any devices."""
+    """Return a checkpoint's arrays, in the structure of `like`, and its position.
+
+    The arrays are in host memory, so that they suit any devices.
+    """
     with reading(path, Exception):
         notes = json.loads((path / "_CHECKPOINT_METADATA").read_bytes())["custom_metadata"]
         check_format(notes, path, FORMAT_VERSION)
@@ -91,7 +99,10 @@ def _position(notes: dict[str, Any]) -> Position:
 
 
 def _read(path: Path, name: str, shape: tuple[int, ...]) -> np.ndarray:
-    """Orbax opens all arrays at once, and if one fails, each of the others prints a traceback."""
+    """Read one array of a checkpoint with TensorStore.
+
+    Orbax opens all the arrays at once, and if one fails, each of the others prints a traceback.
+    """
     files = {"driver": "file", "path": str(path.resolve() / "state" / name)}
     # The default is to read a missing chunk as zeros.
     spec = {"driver": "zarr3", "kvstore": files, "fill_missing_data_reads": False}
@@ -99,7 +110,10 @@ def _read(path: Path, name: str, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def upgrade(notes: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict[str, Any]:
-    """Format 1 came only at the end of an epoch. It has no checksum, so it must look sound."""
+    """Bring a checkpoint's metadata to today's format.
+
+    Format 1 came only at the end of an epoch. It has no checksum, so its numbers must be finite.
+    """
     if notes["format_version"] == FORMAT_VERSION:
         return notes
     if notes["format_version"] == 1:
@@ -120,5 +134,6 @@ def _checksum(position: Position, arrays: dict[str, np.ndarray]) -> int:
 
 
 def _by_name(progress: Any) -> dict[str, Any]:
+    """Return a pytree's arrays, by their paths."""
     leaves = jax.tree.leaves_with_path(progress)
     return {jax.tree_util.keystr(path, simple=True, separator="-"): array for path, array in leaves}

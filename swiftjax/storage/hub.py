@@ -15,11 +15,16 @@ _HUB_ID = re.compile(
     r"(?P<repository>(?P<owner>\w[\w.-]*)/\w[\w.-]*)(@(?P<revision>\S+))?", re.ASCII
 )
 _LANGUAGE = re.compile(r"[\w-]+")
-"""What other parsers take for one, such as `fr`, `French` or `fr_core_news_sm`."""
-_CONNECT_SECONDS, _SECONDS_BETWEEN_TRIES = 2, 0.5
+"""The form of a model's name in other parsers, such as `fr`, `French` or `fr_core_news_sm`."""
+_CONNECT_SECONDS = 2
+_SECONDS_BETWEEN_TRIES = 0.5
 
 
 def find_model(name: str | os.PathLike[str] | None) -> Path:
+    """Return the folder of a model that is given by its name, its path or its Hub id.
+
+    None means the default model. A model on the Hub is downloaded if it is not in the cache.
+    """
     if name is None:
         return BUNDLED
     if not isinstance(os.fspath(name) if isinstance(name, os.PathLike) else name, str):
@@ -37,14 +42,18 @@ def find_model(name: str | os.PathLike[str] | None) -> Path:
 
 
 def local_model(name: str) -> Path:
-    """A user's model in a folder with the name of one of ours comes first."""
+    """Return the folder of a bundled model, or a path as it is.
+
+    A user's model comes first if its folder has the name of a bundled one.
+    """
     return NAMED[name] if name in NAMED and not Path(name, DESCRIPTION).exists() else Path(name)
 
 
 class ModelFiles:
-    """A folder, or a repository if `name` is a string like `owner/model` or `owner/model@revision`.
+    """The files of a model, in a local folder or in a repository on the Hub.
 
-    `if_missing` ends the message about a file that a repository lacks.
+    A repository's `name` is a string like `owner/model` or `owner/model@revision`. `if_missing`
+    ends the message about a file that it lacks.
     """
 
     def __init__(
@@ -53,15 +62,18 @@ class ModelFiles:
         hub_id = _HUB_ID.fullmatch(name) if isinstance(name, str) else None
         # A mistyped `runs/asw-9`, or one given from the wrong folder, must not fetch a stranger's model.
         is_local = hub_id is None or hub_id["owner"] == "runs" or Path(hub_id["owner"]).is_dir()
-        self._name, self._hub_id, self._if_missing = name, None if is_local else hub_id, if_missing
+        self._name = name
+        self._hub_id = None if is_local else hub_id
+        self._if_missing = if_missing
         self.commit = self._pinned = commit
-        """Where the first download came from. The rest do too, even if the branch moves."""
+        """The commit of the first download. The rest come from it too, even if the branch moves."""
 
     def find(self, file: str) -> Path:
-        """Download a repository's file. A folder's is not looked for, and may be missing."""
+        """Return a file's local path, downloading it if need be. A folder's file may be missing."""
         if self._hub_id is None:
             return Path(self._name, file)
-        repository, revision = self._hub_id["repository"], self.commit or self._hub_id["revision"]
+        repository = self._hub_id["repository"]
+        revision = self.commit or self._hub_id["revision"]
         try:
             # The library warns twice at each of its tries, which would bury our line about the cause.
             with (
@@ -75,6 +87,7 @@ class ModelFiles:
         return path
 
     def _explain(self, error: BaseException, file: str, revision: str | None) -> str:
+        """Return the cause of a failed download, in one line."""
         from huggingface_hub import errors
 
         # The library wraps whatever kept it from an answer in "not in the cache", even a 404.
@@ -117,7 +130,10 @@ def _download(repository: str, file: str, revision: str | None) -> Path:
 
 
 def _check_reachable(url: str) -> None:
-    """With no network, the library would try for 23 s. All else is left to it, as is a slow answer."""
+    """Fail quickly if the Hub cannot be reached, where its library would try for 23 s.
+
+    Other failures are left to the library, as is a slow answer.
+    """
     from huggingface_hub import errors, get_hf_file_metadata
 
     for is_last in (False, True):

@@ -1,4 +1,4 @@
-"""What a sweep can be told, and reading it from a TOML file."""
+"""The settings of a sweep, and reading them from a TOML file."""
 
 from difflib import get_close_matches
 from pathlib import Path
@@ -16,7 +16,7 @@ PATHS = {
     "dev": Setting(Path, "trees that choose the best epoch (default: held out)"),
     "test": Setting(Path, "test trees"),
 }
-"""These take one value, and all the others a list."""
+"""The settings that take one value. All the others take a list."""
 CODE = {"code": Setting(Path, "your own .py files")}
 DATA = {
     "train": Setting(Path, "training trees (default: a tiny bundled sample)"),
@@ -36,9 +36,12 @@ DECODING = {
 }
 SETTINGS = PATHS | CODE | DATA | TRAINING | DECODING
 NO_FILE = Path("none")
+"""The value of `vectors` or `init` that means going without."""
 
 
 class Published(TypedDict):
+    """Scores from a paper, for the report to show beside a variant's own."""
+
     uas: float
     las: float
 
@@ -54,7 +57,11 @@ _TABLES: dict[str, tuple[Any, str]] = {
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    """Return a list for each setting that takes many values, and `grid`, `slurm` and `published`."""
+    """Read a sweep's TOML file.
+
+    The result has a list for each setting that takes many values, and any of the tables `grid`,
+    `slurm` and `published`.
+    """
     table = read_toml(path)
     try:
         return _all_checked(table, path.parent)
@@ -63,14 +70,16 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 
 def _all_checked(table: dict[str, Any], folder: Path) -> dict[str, Any]:
-    named = {key.replace("-", "_"): value for key, value in table.items()}
-    return {
-        name: (_table if name in _TABLES else _values)(name, value, folder)
-        for name, value in named.items()
-    }
+    checked = {}
+    for key, value in table.items():
+        name = key.replace("-", "_")
+        read = _table if name in _TABLES else _values
+        checked[name] = read(name, value, folder)
+    return checked
 
 
 def _table(name: str, value: Any, folder: Path) -> Any:
+    """Return one of the file's tables, checked."""
     kind, advice = _TABLES[name]
     try:
         table = msgspec.convert(value, kind)
@@ -86,6 +95,7 @@ def _table(name: str, value: Any, folder: Path) -> Any:
 
 
 def _values(name: str, value: Any, folder: Path) -> Any:
+    """Return a setting's values as a list, or its one value if it is among PATHS."""
     if name not in SETTINGS:
         hints = "".join(f"; did you mean {near}?" for near in get_close_matches(name, SETTINGS, 1))
         raise SwiftjaxError(f"{name!r} is not a setting{hints}")
@@ -100,7 +110,7 @@ def _values(name: str, value: Any, folder: Path) -> Any:
 
 
 def _value(name: str, value: Any, folder: Path) -> Any:
-    """Paths are relative to the file's folder."""
+    """Return one value as its setting's type. A path is relative to the file's folder."""
     kind = SETTINGS[name].kind
     value = converted(name, value, str if kind is Path else kind)
     if name == "treebank" and is_ud_name(value) and not (folder / value).exists():

@@ -1,1 +1,1 @@
-"""The training loop."""
+"""Training: what is fed, what is minimised, and what is saved and resumed."""

@@ -26,6 +26,7 @@ from swiftjax.trees.sentence import Sentence, plain
 
 
 def new_model(config: Config, trees: Iterable[Sentence], vectors: Vectors | None = None) -> Model:
+    """Return an untrained model for some trees, with any pretrained vectors or encoder."""
     if config.encoder:
         return _pretrained_model(config, trees)
     first = config.features[0]
@@ -44,6 +45,7 @@ def new_model(config: Config, trees: Iterable[Sentence], vectors: Vectors | None
 
 
 def _pretrained_model(config: Config, trees: Iterable[Sentence]) -> Model:
+    """Return a model with a pretrained encoder under random layers."""
     pretrained = read_pretrained(config.encoder, config.encoder_layers)
     encoder = dict(pretrained.description)
     if config.adapter_rank:  # These tell the encoder from all others, and find it from anywhere.
@@ -62,10 +64,13 @@ def _pretrained_model(config: Config, trees: Iterable[Sentence]) -> Model:
 
 
 def continued_model(config: Config, trees: Iterable[Sentence], old: Model) -> Model:
-    """New labels and tags go after the old ones, so each old array is a corner of its new one."""
+    """Return an `old` model, extended with any new labels and tags in the trees.
+
+    They go after the old ones, so each old array is a corner of its new one.
+    """
     known = old.vocabulary
     relearnt = ("splitter", "expansions") if config.splitter else ()
-    parts = {name: part for name, part in old.parts.items() if name not in relearnt}
+    components = {name: arrays for name, arrays in old.parts.items() if name not in relearnt}
     seen = build_vocabulary(config, trees, earlier=known)
 
     def joined(first: list[str], second: list[str]) -> list[str]:
@@ -86,16 +91,17 @@ def continued_model(config: Config, trees: Iterable[Sentence], old: Model) -> Mo
     )
     has_nothing_new = (vocabulary.tags, vocabulary.labels) == (known.tags, known.labels)
     if has_nothing_new and config.scorer == old.config.scorer:
-        return Model(config, vocabulary, old.weights, parts=parts)
+        return Model(config, vocabulary, old.weights, parts=components)
     weights = random_weights(config, vocabulary)
     for name, array in old.weights.items():
         if weights[name].shape != array.shape:
             weights[name] *= 0.01  # Small, so that what is new does not upset what was learnt.
         weights[name][tuple(map(slice, array.shape))] = array
-    return Model(config, vocabulary, weights, parts=parts)
+    return Model(config, vocabulary, weights, parts=components)
 
 
 def random_weights(config: Config, vocabulary: Vocabulary) -> dict[str, np.ndarray]:
+    """Return the initial weights of a network, from the config's seed."""
     # One compile is quicker than one for each initializer, and code that runs once needs no tuning.
     initialize = cached_jit(
         lambda key: Network(config, vocabulary, nnx.Rngs(key)),

@@ -26,12 +26,16 @@ from swiftjax.training.step import AXIS, Progress, TrainingStep, compiled, table
 
 
 class Learner:
-    """Each device takes some rows of each batch."""
+    """Holds the weights and the optimizer's state on the devices, and runs training steps.
+
+    Each device takes some rows of each batch.
+    """
 
     def __init__(self, model: Model, batches: Batches, devices: Sequence[Any]) -> None:
         config = model.config
         network = build_network(config, model.vocabulary, model.weights)
-        self._config, self._batches = config, batches
+        self._config = config
+        self._batches = batches
         mine = np.flatnonzero([device.process_index == jax.process_index() for device in devices])
         self._shards = range(mine[0], mine[-1] + 1)
 
@@ -50,16 +54,19 @@ class Learner:
         self.step = TrainingStep(
             Graph(nnx.graphdef(network)), objective, self._row_updates, config.bfloat16, mesh
         )
-        self._compiled_step, self._compiled_shapes = compiled(self.step), set[Any]()
+        self._compiled_step = compiled(self.step)
+        self._compiled_shapes = set[Any]()
         numbers = Numbers.of(config, batches.steps)
         self._progress: Progress = self._replicate(self.step.start(weights, numbers))
         self._frozen, self._numbers = self._replicate((frozen, numbers))
 
     def learn(self, layout: Layout) -> Float[Array, ""]:
         """Start one step, and return the batch's summed loss."""
-        *_, rows, _ = arguments = self.arguments(layout)
+        arguments = self.arguments(layout)
+        *_, rows, _ = arguments
         shapes = layout.shape, 0 if rows is None else len(rows)
-        if is_new := shapes not in self._compiled_shapes:
+        is_new = shapes not in self._compiled_shapes
+        if is_new:
             self._compiled_shapes.add(shapes)
             release_freed_memory()  # Compiling is when a small model needs the most.
         with waiting("Compiling the training step") if is_new else nullcontext():
@@ -67,8 +74,13 @@ class Learner:
         return loss
 
     def arguments(self, layout: Layout) -> tuple[Any, ...]:
-        """For the step: this process's shards and, for sparse updates, the embedding rows of all."""
-        shards, rows = self._batches.build(layout, self._shards), None
+        """Return the arguments of the compiled step for a batch.
+
+        They hold this process's shards and, for sparse updates, the embedding rows that any shard
+        uses.
+        """
+        shards = self._batches.build(layout, self._shards)
+        rows = None
         if self._row_updates:
             features = self._batches.examples.features.read(layout.sentences)
             rows = self._row_updates.used(features, math.prod(layout.shape))
@@ -84,24 +96,27 @@ class Learner:
         now = self._progress
         weights = now.average if self._config.average_decay else now.weights
         if self._row_updates:
-            table, steps, step, decayed = map(
-                np.asarray,
-                (table_of(weights), now.optimizer[1].steps, now.step, self._numbers.decayed),
-            )
-            weights = with_table(weights, table * np.exp(decayed[step] - decayed[steps])[:, None])
+            # Each row catches up on the weight decay that it has missed since its last use.
+            decayed = np.asarray(self._numbers.decayed)
+            last_used = np.asarray(now.optimizer[1].steps)
+            left = np.exp(decayed[np.asarray(now.step)] - decayed[last_used])
+            weights = with_table(weights, np.asarray(table_of(weights)) * left[:, None])
         network = self.step.graph.with_state(weights, self._frozen)
         return weights_of(network, nnx.Param if self._config.adapter_rank else nnx.Variable)
 
     def snapshot(self) -> Progress:
+        """Return a copy, on the host, of all that a checkpoint saves."""
         return jax.tree.map(np.array, self._progress)
 
     def restore(self, progress: Progress) -> None:
+        """Go on from a `snapshot`."""
         self._progress = self._replicate(progress)
 
     def _replicate(self, tree: Any) -> Any:
         return self._placed(jax.tree.map(np.array, tree))
 
     def _placed(self, tree: Any, *split_over: str) -> Any:
+        """Put arrays on the devices: whole on each, or split along their first axis."""
         sharding = NamedSharding(self.step.mesh, PartitionSpec(*split_over))
         return jax.make_array_from_process_local_data(sharding, tree)
 

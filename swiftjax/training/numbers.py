@@ -1,4 +1,4 @@
-"""The settings that are only numbers. They go into a step as data, so runs can share its program."""
+"""The numeric hyperparameters. They enter a step as data, so that runs can share its program."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -18,7 +18,7 @@ ByStep = Float[np.ndarray, " steps"]
 
 
 class Numbers(NamedTuple):
-    """None turns a part of the step off."""
+    """A run's numeric hyperparameters, as arrays. None turns a feature off."""
 
     seed: Any
     first_epoch_steps: Any
@@ -36,21 +36,23 @@ class Numbers(NamedTuple):
 
     @classmethod
     def of(cls, config: Config, steps: Sequence[int]) -> Self:
-        """`steps` has the number in each epoch."""
+        """Return the numbers for a run whose epochs have so many `steps` each."""
         total = sum(steps)
-        numbers = np.arange(max(_LEAST_STEPS, 2 ** total.bit_length())).clip(max=total)
+        step = np.arange(max(_LEAST_STEPS, 2 ** total.bit_length())).clip(max=total)
         if config.schedule == "halving":
             halvings = np.cumsum([0, *steps])[config.halve_after :: config.halve_every]
-            rates = config.learning_rate * 0.5 ** halvings.searchsorted(numbers, "right")
+            rates = config.learning_rate * 0.5 ** halvings.searchsorted(step, "right")
         else:
-            rates = rise_and_fall(config.learning_rate, _WARM_UP_SHARE, total)(numbers)
-        gentle = rise_and_fall(config.encoder_learning_rate, config.encoder_warm_up, total)
+            rates = rise_and_fall(config.learning_rate, _WARM_UP_SHARE, total)(step)
+        encoder_schedule = rise_and_fall(
+            config.encoder_learning_rate, config.encoder_warm_up, total
+        )
         dropout = config.dropout, config.word_dropout, config.encoder_dropout
         return cls(
             seed=np.int32(config.seed),
             first_epoch_steps=np.int32(steps[0]),
             learning_rates=rates.astype(np.float32),
-            encoder_rates=gentle(numbers).astype(np.float32) if config.encoder else None,
+            encoder_rates=encoder_schedule(step).astype(np.float32) if config.encoder else None,
             decayed=(-config.weight_decay * (rates.cumsum() - rates)).astype(np.float32),
             dropout=Rates(*map(_unless_zero, dropout)),
             beta2=np.float32(config.beta2),

@@ -1,4 +1,4 @@
-"""Adam, with a gentler rate for a pretrained encoder."""
+"""The optimizer: AdamW, with its own learning rate for a pretrained encoder."""
 
 from functools import partial
 from typing import Any
@@ -20,12 +20,13 @@ def make_optimizer(numbers: Numbers) -> optax.GradientTransformation:
 
     optimizer = adam(numbers.learning_rates)
     if numbers.encoder_rates is not None:
-        parts = {"pretrained": adam(numbers.encoder_rates), "new": optimizer}
-        optimizer = optax.partition(parts, partial(jax.tree.map_with_path, _origin))
+        groups = {"pretrained": adam(numbers.encoder_rates), "new": optimizer}
+        optimizer = optax.partition(groups, partial(jax.tree.map_with_path, _origin))
     if numbers.clip_norm is not None:
         return optax.chain(optax.clip_by_global_norm(numbers.clip_norm), optimizer)
     return optimizer
 
 
 def _origin(path: tuple[Any, ...], _: Any) -> str:
+    """Return the group of a weight, by its path in the network."""
     return "pretrained" if path[0].key == "embedding" else "new"

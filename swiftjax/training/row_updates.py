@@ -17,10 +17,12 @@ from swiftjax.training.numbers import Numbers
 
 _EPSILON = 1e-8
 _ROWS_PER_SLOT = 3
-"""Enough for nearly any batch. Other sizes cost a compile each."""
+"""The room for embedding rows, which suits nearly any batch. Other sizes cost a compile each."""
 
 
 class RowState(NamedTuple):
+    """The optimizer's state for each row of the embedding table."""
+
     squares: Float[Array, "rows size"]
     """Adam's second moment."""
     steps: Int[Array, " rows"]
@@ -29,6 +31,8 @@ class RowState(NamedTuple):
 
 @dataclass(frozen=True)
 class RowUpdates:
+    """Sparse updates of an embedding table: Adam without momentum, on only the rows in use."""
+
     first_rows: tuple[int, ...]
     trained_words: int
     shape: tuple[int, ...]
@@ -38,12 +42,16 @@ class RowUpdates:
         return cls(embedding.first_rows, embedding.trained_words, embedding.table.shape)
 
     def start(self) -> RowState:
+        """Return the state before the first step."""
         return RowState(jnp.zeros(self.shape), jnp.zeros(self.shape[0], jnp.int32))
 
     def used(
         self, features: Int[np.ndarray, "slots features"], slots: int
     ) -> Int[np.ndarray, " room"]:
-        """List a batch's rows in order, and then rows past the end, for a size that rarely changes."""
+        """Return the table's rows that a batch uses, in order.
+
+        They are padded with rows past the end of the table, to a size that rarely changes.
+        """
         rows = features + self.first_rows
         rows[features[:, 0] >= self.trained_words, 0] = UNKNOWN  # Its vector is frozen.
         rows = np.union1d(rows, [UNKNOWN])  # For the words that are dropped.
@@ -85,8 +93,9 @@ class RowUpdates:
         values: Float[Array, "room size"],
         gradient: Float[Array, "room size"],
     ) -> tuple[Float[Array, "rows size"], RowState]:
-        """`values` are the `current` rows."""
-        beta2, left = numbers.beta2, jnp.asarray(numbers.decayed)
+        """Return the table and the state after a step. `values` are the `current` rows."""
+        beta2 = numbers.beta2
+        left = jnp.asarray(numbers.decayed)
         decay = beta2 ** (step + 1 - state.steps[rows]).astype(jnp.float32)
         squares = decay[:, None] * state.squares[rows] + (1 - beta2) * gradient**2
         scale = jnp.sqrt(squares / (1 - beta2 ** (step + 1.0))) + _EPSILON

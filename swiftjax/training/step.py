@@ -22,13 +22,14 @@ from swiftjax.training.optimizer import make_optimizer
 from swiftjax.training.row_updates import RowUpdates
 
 AXIS = "rows"
+"""The name of the device axis, over which a batch's rows are split."""
 _KEPT_STEPS = 16
 _NO_TABLE = np.zeros((), np.float32)
 """What Adam sees in place of a table that is updated row by row."""
 
 
 class Progress(NamedTuple):
-    """All that changes in a step."""
+    """The state of training, which each step replaces and a checkpoint saves."""
 
     step: Int[Array, ""]
     weights: Any
@@ -39,7 +40,11 @@ class Progress(NamedTuple):
 
 @dataclass(frozen=True)
 class TrainingStep:
-    """All that its program is made from, so equal ones share it. Every device holds all the weights."""
+    """One step of training, as a function of one device's shard.
+
+    Its fields are all that its program depends on, so equal steps share one. Every device holds all
+    the weights.
+    """
 
     graph: Graph
     objective: Objective
@@ -48,6 +53,8 @@ class TrainingStep:
     mesh: Mesh
 
     def start(self, weights: Any, numbers: Numbers) -> Progress:
+        """Return the state before the first step."""
+
         def optimizer_state(weights: Any) -> Any:
             init = make_optimizer(numbers).init
             if not self.row_updates:
@@ -68,6 +75,7 @@ class TrainingStep:
         rows: Int[Array, " room"],
         divisor: Float[Array, ""],
     ) -> tuple[Progress, Float[Array, ""]]:
+        """Return the state after a batch, and the batch's summed loss."""
         shard = jax.tree.map(lambda array: array[0], batch)
 
         def mean_loss(weights: Any) -> Float[Array, ""]:
@@ -113,13 +121,15 @@ class TrainingStep:
             table_of(used),
             table_of(gradients),
         )
-        rest, gradients = (with_table(arrays, _NO_TABLE) for arrays in (used, gradients))
+        rest = with_table(used, _NO_TABLE)
+        gradients = with_table(gradients, _NO_TABLE)
         updates, state = optimizer.update(gradients, state, rest)
         return with_table(optax.apply_updates(rest, updates), table), (state, row_state)
 
 
 @lru_cache(_KEPT_STEPS)
 def compiled(step: TrainingStep) -> Callable[..., tuple[Progress, Float[Array, ""]]]:
+    """Return a step as a jitted function over all its devices."""
     whole, split = PartitionSpec(), PartitionSpec(AXIS)
     sharded = jax.shard_map(
         step,
@@ -132,10 +142,12 @@ def compiled(step: TrainingStep) -> Callable[..., tuple[Progress, Float[Array, "
 
 
 def table_of(weights: Any) -> Any:
+    """Return the embedding table among a network's weights."""
     return weights["embedding"]["table"].get_value()
 
 
 def with_table(weights: Any, table: Any) -> Any:
+    """Return a network's weights with another embedding table."""
     weights = jax.tree.map(lambda leaf: leaf, weights)
     weights["embedding"]["table"].set_value(table)
     return weights

@@ -26,7 +26,7 @@ from swiftjax.model.adapters import without_base
 from swiftjax.model.registry import own_code
 from swiftjax.storage import checkpoints
 from swiftjax.storage.checkpoints import Position
-from swiftjax.storage.models import WEIGHTS, Model, as_saved, load_model, save_model
+from swiftjax.storage.models import WEIGHTS, Model, SeenSentences, as_saved, load_model, save_model
 from swiftjax.storage.runs import CHECKPOINTS, TENSORBOARD, Run
 from swiftjax.support.allocator import release_freed_memory
 from swiftjax.support.cluster import check_devices_can_meet, from_first, together
@@ -35,6 +35,7 @@ from swiftjax.training.data.batches import Batches
 from swiftjax.training.data.examples import make_examples
 from swiftjax.training.data.selection import require_columns, usable_trees
 from swiftjax.training.data.splits import (
+    Trees,
     after_training,
     read_splits,
     seen_by_init,
@@ -52,6 +53,7 @@ from swiftjax.training.text_components import with_text_components
 from swiftjax.trees.sentence import Sentence
 
 _SWEEP_SECONDS = 20
+"""The least time between the checkpoints that a sweep writes after epochs."""
 
 log = logging.getLogger(__name__)
 
@@ -67,35 +69,14 @@ def train(
     A model `for_sweep` is not measured for confidence or for bfloat16, which cost compiles.
     """
     with waiting("Starting the devices"):
-        config, is_first = run.config, jax.process_index() == 0
+        is_first = jax.process_index() == 0
     check_devices_can_meet()
     local_count = run.devices or jax.local_device_count()
     devices = _choose_devices(local_count)
     with waiting("Starting TensorBoard's writer"):
         curves = Curves(run.folder / TENSORBOARD) if tensorboard and is_first else None
-    if run.data.train == [SAMPLE]:
-        log.info("Using the tiny bundled sample. For a useful model, give --treebank DIR.")
-    with waiting("Reading the trees"):
-        earlier = seen_by_init(run.data)
-        given, dev = read_splits(run.data.train, run.data.dev, earlier)
-        warn_if_dev_was_seen(run.data, dev, earlier)
-        require_columns(config, given)
-        require_columns(config, lambda: dev)
-    with waiting("Reading the vectors"):
-        vectors = (
-            read_vectors(run.data.vectors, config.embedding_size) if run.data.vectors else None
-        )
-    with waiting("Reading the trees and finding the oracle's paths"):
-        trees, paths = usable_trees(config, given())
-    with waiting("Building the model"):
-        seen = after_training(earlier, trees, held_out=[] if run.data.dev else dev)
-        model = replace(starting_model(run, trees, vectors), seen=seen)
-    if run.data.lexicon:  # A fault in it should not wait for the last epoch.
-        read_lexicon(run.data.lexicon, model.vocabulary.tags["upos"])
-    with waiting("Building the examples"):
-        examples = make_examples(trees, paths, model.vocabulary)
-        del trees, paths, vectors
-        batches = Batches(examples, config, len(devices))
+    trees, dev, earlier = _read_trees(run)
+    model, batches = _prepare(run, trees, dev, earlier, len(devices))
     with waiting("Setting up the optimizer"):
         learner = Learner(model, batches, devices)
     model = without_base(model)
@@ -116,10 +97,10 @@ def train(
         timer = SaveTimer(checkpoint_seconds)
         save = partial(_save_checkpoint, run, learner, timer)
         saved_at = time.perf_counter()
-        while not _is_done(config, position.history):
+        while not _is_done(run.config, position.history):
             started = time.perf_counter() - position.seconds
             loss = _train_epoch(learner, batches, position, timer, save)
-            words = int(examples.words.counts.sum()) * batches.passes
+            words = int(batches.examples.words.counts.sum()) * batches.passes
             speed = words / (time.perf_counter() - started)
             with waiting("Scoring the dev set"):
                 release_freed_memory()
@@ -130,7 +111,9 @@ def train(
                 "loss": loss / words,
                 "train_words": words,
                 "dev_words": scores.words,
-                **{name: getattr(scores, name) for name in ("uas", "las", "upos")},
+                "uas": scores.uas,
+                "las": scores.las,
+                "upos": scores.upos,
                 "seconds": round(time.perf_counter() - started, 1),
             }
             position = Position([*position.history, epoch])
@@ -143,7 +126,7 @@ def train(
             if curves:
                 curves.extend(position.history)
             # A sweep's epochs may take no longer than a checkpoint does.
-            is_needed = len(position.history) == 1 or _is_done(config, position.history)
+            is_needed = len(position.history) == 1 or _is_done(run.config, position.history)
             if is_needed or not for_sweep or time.perf_counter() - saved_at > _SWEEP_SECONDS:
                 save(position)
                 saved_at = time.perf_counter()
@@ -153,14 +136,47 @@ def train(
             if is_first:
                 with waiting("Loading the best model"):
                     model = load_model(run.folder)
-                _finish(run, with_text_components(model, run, given, dev), dev, for_sweep)
+                _finish(run, with_text_components(model, run, trees, dev), dev, for_sweep)
     return run.folder
 
 
-def _agreed(scores: Scores) -> Scores:
-    """A GPU's scores can differ between processes, and one that stopped alone would hang the rest.
+def _read_trees(run: Run) -> tuple[Trees, list[Sentence], SeenSentences | None]:
+    """Return the training trees, the dev trees, and what any `--init` model has seen."""
+    if run.data.train == [SAMPLE]:
+        log.info("Using the tiny bundled sample. For a useful model, give --treebank DIR.")
+    with waiting("Reading the trees"):
+        earlier = seen_by_init(run.data)
+        trees, dev = read_splits(run.data.train, run.data.dev, earlier)
+        warn_if_dev_was_seen(run.data, dev, earlier)
+        require_columns(run.config, trees)
+        require_columns(run.config, lambda: dev)
+    return trees, dev, earlier
 
-    The best epoch and the last one follow from these, so process 0 decides both.
+
+def _prepare(
+    run: Run, trees: Trees, dev: Sequence[Sentence], earlier: SeenSentences | None, shards: int
+) -> tuple[Model, Batches]:
+    """Return the model to start from, and the training trees as its batches."""
+    vectors = None
+    if run.data.vectors:
+        with waiting("Reading the vectors"):
+            vectors = read_vectors(run.data.vectors, run.config.embedding_size)
+    with waiting("Reading the trees and finding the oracle's paths"):
+        usable, paths = usable_trees(run.config, trees())
+    with waiting("Building the model"):
+        seen = after_training(earlier, usable, held_out=[] if run.data.dev else dev)
+        model = replace(starting_model(run, usable, vectors), seen=seen)
+    if run.data.lexicon:  # A fault in it should not wait for the last epoch.
+        read_lexicon(run.data.lexicon, model.vocabulary.tags["upos"])
+    with waiting("Building the examples"):
+        examples = make_examples(usable, paths, model.vocabulary)
+        return model, Batches(examples, run.config, shards)
+
+
+def _agreed(scores: Scores) -> Scores:
+    """Return process 0's scores, which decide the best epoch and the last one.
+
+    A GPU's scores can differ between processes, and one that stopped alone would hang the rest.
     """
     return Scores(scores.words, *from_first([scores.uas, scores.las, scores.upos]))
 
@@ -173,6 +189,7 @@ def _save_checkpoint(run: Run, learner: Learner, timer: SaveTimer, position: Pos
 
 
 def _is_done(config: Config, history: checkpoints.History) -> bool:
+    """Tell whether a run has made all its epochs, or has run out of patience."""
     scores = [epoch["las"] for epoch in history]
     since_best = len(scores) - 1 - scores.index(max(scores)) if scores else 0
     return len(history) >= config.epochs or 0 < config.patience <= since_best
@@ -186,6 +203,7 @@ def is_finished(folder: Path) -> bool:
 
 
 def _choose_devices(local_count: int) -> list[Any]:
+    """Return the first `local_count` devices of every process."""
     if local_count > jax.local_device_count():
         raise SwiftjaxError(
             f"{local_count} devices are wanted, of {jax.local_device_count()}; set --devices"
@@ -196,7 +214,10 @@ def _choose_devices(local_count: int) -> list[Any]:
 
 @waiting("Reading the checkpoint")
 def _resume(run: Run, model: Model, learner: Learner, best: BestModel) -> Position:
-    """Restore the checkpoint if there is one, and find any damage before more time is spent."""
+    """Restore the checkpoint if there is one, and return how far the run has come.
+
+    Any damage is found here, before more time is spent.
+    """
     if (path := checkpoints.latest(run.folder / CHECKPOINTS)) is None:
         best.check_may_start_over(model)
         return Position()
@@ -221,7 +242,9 @@ def _train_epoch(
     save: Callable[[Position], None],
 ) -> float:
     """Train the rest of an epoch, and return the summed loss of all of it."""
-    epoch, total, started = len(start.history), start.loss, time.perf_counter() - start.seconds
+    epoch = len(start.history)
+    total = start.loss
+    started = time.perf_counter() - start.seconds
     with waiting("Planning the batches"):
         plan = batches.plan(epoch)
     bar = tqdm(
@@ -234,8 +257,9 @@ def _train_epoch(
         disable=True if jax.process_index() else None,
     )
 
-    def plus(loss: Any) -> float:
-        if not math.isfinite(summed := total + float(loss)):
+    def total_with(loss: Any) -> float:
+        summed = total + float(loss)
+        if not math.isfinite(summed):
             raise SwiftjaxError(
                 f"training diverged in epoch {epoch + 1}; try a new run with a lower --learning-rate"
             )
@@ -246,23 +270,28 @@ def _train_epoch(
         # Reading the loss one step late lets the host build a batch while the devices work.
         with waiting("Running a training step"):
             previous, pending = pending, learner.learn(layout)
-            total = plus(previous)
+            total = total_with(previous)
         if done < len(plan) and timer.is_due(done, pending):
-            save(Position(start.history, done, plus(pending), time.perf_counter() - started))
+            save(Position(start.history, done, total_with(pending), time.perf_counter() - started))
     with waiting("Running a training step"):
-        return plus(pending)
+        return total_with(pending)
 
 
 def _report_epoch(run: Run, history: checkpoints.History, speed: float, is_best: bool) -> None:
+    """Write the metrics log, and print the latest epoch's line."""
     run.write_metrics(history)
     latest = history[-1]
     line = "epoch {epoch:3}  loss {loss:6.3f}  dev UAS {uas:5.2f}  LAS {las:5.2f}  UPOS {upos:5.2f}"
     pace = f"{speed:,.0f} words/s  {latest['seconds']:.0f} s"
-    log.info(f"{line.format(**latest)}  {pace}" + "  (best)" * is_best)
+    mark = "  (best)" if is_best else ""
+    log.info(f"{line.format(**latest)}  {pace}{mark}")
 
 
 def measured(model: Model, dev: Sequence[Sentence]) -> Model:
-    """Add what bfloat16 costs a model that has its dev scores, and calibrate its confidence."""
+    """Return a model with its confidence calibrated, and the LAS that bfloat16 costs it.
+
+    It must already have its dev scores.
+    """
     with waiting("Scoring the dev set in bfloat16"):
         cost = model.measures["dev"]["las"] - dev_scores(model, dev, "bfloat16").las
     with waiting("Calibrating the confidence"):
@@ -271,6 +300,7 @@ def measured(model: Model, dev: Sequence[Sentence]) -> Model:
 
 
 def calibration(model: Model, dev: Sequence[Sentence]) -> dict[str, Any]:
+    """Fit the regression that turns the beam's evidence into an arc's probability."""
     engine = Engine(model, precision="float32", devices=jax.local_devices()[:1])
     return calibrate(engine.model, engine.device, engine.search(model.config.own_beam), dev)
 
@@ -286,6 +316,7 @@ def _report_columns(model: Model, dev: Sequence[Sentence]) -> None:
 
 
 def _finish(run: Run, model: Model, dev: Sequence[Sentence], for_sweep: bool) -> None:
+    """Take the last measurements of the best model, save it, and say how to use it."""
     if for_sweep:
         best = replace(model, measures=model.measures | {"is_finished": True})
     else:
@@ -295,6 +326,8 @@ def _finish(run: Run, model: Model, dev: Sequence[Sentence], for_sweep: bool) ->
         save_model(best, run.folder)
     las = best.measures["dev"]["las"]
     log.info(f"Kept epoch {best.measures['epoch']}, with dev LAS {las:.2f}.")
-    files = (str(code.path) for code in own_code(run.config) if code.path)
-    flags = ["--model", str(run.folder), *(word for file in files for word in ("--code", file))]
+    flags = ["--model", str(run.folder)]
+    for code in own_code(run.config):
+        if code.path:
+            flags += ["--code", str(code.path)]
     log.info(f"Use it with: swiftjax parse {shlex.join(flags)} FILE")

@@ -1,1 +1,1 @@
-"""What training is fed."""
+"""The training data: from treebank files to batches of arrays."""

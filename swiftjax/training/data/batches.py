@@ -16,12 +16,13 @@ from swiftjax.training.data.examples import Candidates, Examples, GoldWords
 from swiftjax.training.data.spools import PADDING
 
 _ROW_LENGTHS = np.array([64, 256, 2048])
+"""Sentences are batched with others that are under the same one of these lengths."""
 _SLOTS_PER_COMPILE = 50_000
 """About how much padding takes as long to train on as one more shape takes to compile."""
 _SPARE_ROOM = 1.08
 
 Shape = tuple[int, int]
-"""Time and rows."""
+"""A batch's length and its number of rows."""
 
 
 class Shard(NamedTuple):
@@ -62,12 +63,17 @@ def _fewer_shapes(counts: Counter[Shape]) -> dict[Shape, Shape]:
 
 
 class Batches:
-    """Every epoch is dealt once at the start, for the number of steps and the array sizes."""
+    """The batches of every epoch of a run.
+
+    All the epochs are laid out once at the start, to find the number of steps and the array sizes.
+    """
 
     def __init__(self, examples: Examples, config: Config, shards: int) -> None:
-        self.examples, self._config, self._shards = examples, config, shards
-        # How many times an epoch reads the trees.
+        self.examples = examples
+        self._config = config
+        self._shards = shards
         sample = self._deal_once(0, seed=0)
+        # How many times an epoch reads the trees.
         self.passes = max(1, round(config.epoch_updates / len(sample)))
         self.steps: list[int] = []
         counts: Counter[Shape] = Counter()
@@ -82,7 +88,8 @@ class Batches:
         self._candidate_room: dict[Shape, int] = defaultdict(int)
         for shape, padded in self._shapes.items():
             loads = (self._load(one) for one in sample if self._shapes.get(one.shape) == padded)
-            room = math.ceil(_SPARE_ROOM * max([*loads, bool(examples.candidates)]))
+            least = 1 if examples.candidates else 0
+            room = math.ceil(_SPARE_ROOM * max([*loads, least]))
             while room < needed[shape]:
                 room = math.ceil(_SPARE_ROOM * room)
             self._candidate_room[padded] = max(self._candidate_room[padded], room)
@@ -94,6 +101,7 @@ class Batches:
         return int(np.bincount(layout.row % self._shards, paths.counts[layout.sentences]).max())
 
     def plan(self, epoch: int) -> list[Layout]:
+        """Return the layouts of an epoch's batches, with their padded shapes."""
         return [replace(layout, shape=self._shapes[layout.shape]) for layout in self._deal(epoch)]
 
     def _deal(self, epoch: int) -> list[Layout]:
@@ -103,8 +111,10 @@ class Batches:
         ]
 
     def _deal_once(self, reading: int, seed: int) -> list[Layout]:
+        """Return the layouts for one shuffled pass over the training set."""
         random = np.random.default_rng([seed, reading])
-        widths, layouts = self.examples.features.counts, []
+        widths = self.examples.features.counts
+        layouts = []
         order = random.permutation(len(widths))
         classes = np.searchsorted(_ROW_LENGTHS, widths[order])
         for number in np.unique(classes):
@@ -119,12 +129,12 @@ class Batches:
     def _by_words(
         self, sentences: Int[np.ndarray, " n"], time: int, random: np.random.Generator
     ) -> list[Layout]:
+        """Pack sentences into rows of length `time`, and group the rows into batches."""
         packing = pack(self.examples.features.counts[sentences], time)
         rows = min(max(1, self._config.batch_size // time), packing.row_count)
         # Dealing the rows out in turn leaves no nearly empty batch at the end.
-        row, batch = np.divmod(
-            random.permutation(packing.row_count)[packing.row], -(-packing.row_count // rows)
-        )
+        batch_count = math.ceil(packing.row_count / rows)
+        row, batch = np.divmod(random.permutation(packing.row_count)[packing.row], batch_count)
         order = np.argsort(batch, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(batch[order])) + 1)
         return [
@@ -133,24 +143,29 @@ class Batches:
         ]
 
     def _by_sentences(self, sentences: Int[np.ndarray, " n"], time: int) -> list[Layout]:
-        layouts, size = [], self._config.batch_size
+        """Group sentences into batches of equal numbers, and pack each into rows."""
+        size = self._config.batch_size
+        layouts = []
         for start in range(0, len(sentences), size):
             group = sentences[start : start + size]
             packing = pack(self.examples.features.counts[group], time)
             # Each number of rows costs a compile, so only the top three bits of it may vary.
             grain = 2 ** max(1, packing.row_count.bit_length() - 3)
-            rows = -(-packing.row_count // grain) * grain
+            rows = math.ceil(packing.row_count / grain) * grain
             layouts.append(Layout(group, packing.row, packing.column, (time, rows)))
         return layouts
 
     def build(self, layout: Layout, shards: range) -> Any:
         """Return some shards of a batch, stacked along a new first axis."""
         return jax.tree.map(
-            lambda *parts: np.stack(parts), *(self.shard(layout, shard) for shard in shards)
+            lambda *arrays: np.stack(arrays), *(self.shard(layout, shard) for shard in shards)
         )
 
     def shard(self, layout: Layout, shard: int) -> Shard:
-        examples, time, rows = self.examples, layout.shape[0], -(-layout.shape[1] // self._shards)
+        """Return the arrays of one device's rows of a batch."""
+        examples = self.examples
+        time = layout.shape[0]
+        rows = math.ceil(layout.shape[1] / self._shards)
         is_mine = layout.row % self._shards == shard
         sentences = layout.sentences[is_mine]
         starts = (layout.row // self._shards * time + layout.column)[is_mine]
@@ -159,7 +174,8 @@ class Batches:
         begins = word_ids == PADDING
         begins[starts % time, starts // time] = True
 
-        candidates, room = None, self._candidate_room[layout.shape]
+        candidates = None
+        room = self._candidate_room[layout.shape]
         candidate_ids, first_slots = np.zeros((2, room), np.int32)
         if paths := examples.candidates:
             counts = paths.counts[sentences]

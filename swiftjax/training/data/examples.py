@@ -23,11 +23,14 @@ _CHUNK_WORDS = 2**16
 
 
 class GoldWords(NamedTuple):
+    """The gold annotation of each word, as numbers."""
+
     tags: dict[str, Int[np.ndarray, "*words"]]
     heads: Int[np.ndarray, "*words"]
     labels: Int[np.ndarray, "*words"]
     sentence_lengths: Int[np.ndarray, "*words"]
     sentence_widths: Int[np.ndarray, "*words"]
+    """The number of slots that the word's sentence takes."""
 
 
 class Candidates(NamedTuple):
@@ -40,12 +43,15 @@ class Candidates(NamedTuple):
 
 
 def add_paths(paths: RowSpool[Candidates], derivations: Sequence[Derivation | None]) -> None:
-    """A tree with free words has None, since its path depends on the model."""
+    """Append the candidates on some trees' oracle paths.
+
+    A tree with blank heads has None, since its path depends on the model.
+    """
     by_tree = [
         Candidates(path.moves, path.context, np.diff(path.step, prepend=-1) != 0, path.taken)
         for path in filter(None, derivations)
     ]
-    joined = jax.tree.map(lambda *parts: np.concatenate(parts), *by_tree) if by_tree else None
+    joined = jax.tree.map(lambda *arrays: np.concatenate(arrays), *by_tree) if by_tree else None
     paths.extend(joined, np.array([len(path.step) if path else 0 for path in derivations], np.intp))
 
 
@@ -61,12 +67,14 @@ class Examples(NamedTuple):
 
 
 def in_chunks(trees: Iterable[Sentence]) -> Iterator[list[Sentence]]:
+    """Yield trees in lists that are small enough to hold in memory."""
     return gathered(trees, _CHUNK_WORDS, len)
 
 
 def make_examples(
     trees: Iterable[Sentence], paths: RowSpool[Candidates] | None, vocabulary: Vocabulary
 ) -> Examples:
+    """Turn trees into arrays, by a model's vocabulary."""
     lookup = featurizer(vocabulary)
     examples = Examples(RowSpool(), RowSpool(), paths)
     given_columns = [name for name in vocabulary.features if name in GIVEN_COLUMNS]

@@ -88,7 +88,9 @@ class TreeSpool:
 
 
 class RowSpool(Generic[Arrays]):
-    """A pytree of arrays with some rows for each sentence. It is read once it is all written."""
+    """A pytree of arrays on disk, with some rows for each sentence. It is read once it is all
+    written.
+    """
 
     def __init__(self) -> None:
         self._file = _File()
@@ -97,6 +99,7 @@ class RowSpool(Generic[Arrays]):
         self._row: np.dtype[Any] = np.dtype(np.void)
 
     def extend(self, arrays: Arrays | None, counts: Int[np.ndarray, " sentences"]) -> None:
+        """Append some sentences, which have `counts` rows each. With no rows, `arrays` may be None."""
         self._counts.append(counts)
         if arrays is None:
             return
@@ -107,6 +110,7 @@ class RowSpool(Generic[Arrays]):
 
     @cached_property
     def counts(self) -> Int[np.ndarray, " sentences"]:
+        """The number of rows of each sentence."""
         return np.concatenate(self._counts)
 
     @cached_property
@@ -133,6 +137,7 @@ class RowSpool(Generic[Arrays]):
         return jax.tree.map(lambda array: array[places], (self._runs(firsts, counts), numbers))
 
     def _runs(self, firsts: Int[np.ndarray, " n"], counts: Int[np.ndarray, " n"]) -> Arrays:
+        """Read runs of consecutive rows, and return them end to end."""
         size = self._row.itemsize
         runs = map(self._file.read, (firsts * size).tolist(), (counts * size).tolist())
         rows = np.frombuffer(b"".join(runs), self._row)

@@ -19,7 +19,10 @@ from swiftjax.training.losses.static_loss import ANY_LABEL
 
 
 class _Links(NamedTuple):
-    """A step's hypotheses. Past the beam's own is one more: a gold one, in case they are all lost."""
+    """The hypotheses after one step, each with its parent and its last move.
+
+    There is one slot more than the beam has, for a gold hypothesis in case the beam loses them all.
+    """
 
     parent: Int[Array, "*rows slots"]
     move: Move
@@ -30,10 +33,11 @@ class _Links(NamedTuple):
 
 
 _Beam = tuple[Hypotheses, Bool[Array, " states"]]
-"""With a mark on each hypothesis that has made only correct moves."""
+"""The hypotheses, and a mark on each one that has made only correct moves."""
 
 
 def beam_loss(lanes: Lanes, width: int, objective: str) -> Float[Array, ""]:
+    """Return a batch's summed `perceptron` or `global` loss, with a beam of this width."""
     search = BeamSearch(lanes.system, width, log_softmax=False)
 
     def start(lengths: Int[Array, " rows"]) -> _Beam:
@@ -43,7 +47,8 @@ def beam_loss(lanes: Lanes, width: int, objective: str) -> Float[Array, ""]:
     def step(beam: _Beam, columns: Columns, _: Array) -> tuple[_Beam, Array, _Links]:
         new, origins = search.step(lanes.scorer(columns), beam[0])
         links = _link(lanes, lanes.gold(columns), beam, origins, new.totals > -jnp.inf)
-        is_lost, is_done = links.is_gold[:, -1], search.is_spent(new).reshape(-1, width)
+        is_lost = links.is_gold[:, -1]
+        is_done = search.is_spent(new).reshape(-1, width)
         return (new, links.is_gold[:, :-1].ravel()), is_lost | is_done.all(1), links
 
     columns, ends, links = lanes.run(start, step)
@@ -59,8 +64,10 @@ def beam_loss(lanes: Lanes, width: int, objective: str) -> Float[Array, ""]:
 def _link(
     lanes: Lanes, gold: Gold, beam: _Beam, origins: Origins, is_alive: Bool[Array, " states"]
 ) -> _Links:
-    system, (old, was_gold) = lanes.system, beam
-    rows, width = lanes.rows, len(was_gold) // len(lanes.rows)
+    """Record one step of the beam, and mark the hypotheses that are still gold."""
+    system, rows = lanes.system, lanes.rows
+    old, was_gold = beam
+    width = len(was_gold) // len(rows)
     parent, index, label, is_alive = (a.reshape(-1, width) for a in (*origins, is_alive))
 
     # The beam is in order, so this continues the best of its gold hypotheses.
@@ -78,7 +85,9 @@ def _link(
     is_right_label = (label == right_label) | (right_label == ANY_LABEL)
     stays_gold = was_gold[parent] & correct[parent, index] & is_right_label
     is_gold = stays_gold[:, :-1] & is_alive
-    competes, is_gold = (jnp.column_stack([a, ~is_gold.any(1)]) for a in (is_alive, is_gold))
+    is_lost = ~is_gold.any(1)
+    competes = jnp.column_stack([is_alive, is_lost])
+    is_gold = jnp.column_stack([is_gold, is_lost])
     context = jax.vmap(system.context)(old.states)[parent]
     return _Links(parent % width, moves, context, label, competes, is_gold)
 
@@ -86,7 +95,7 @@ def _link(
 def _totals(
     lanes: Lanes, columns: Int[Array, "steps rows"], ends: Bool[Array, "steps rows"], links: _Links
 ) -> Float[Array, "steps rows slots"]:
-    """Score each recorded move again, now with a gradient, and sum along each derivation."""
+    """Return each hypothesis's total score, computed again so that it has a gradient."""
     steps, rows, slots = (axis.ravel() for axis in jnp.indices(links.label.shape))
     scores = lanes.score.singly(
         lanes.locate(rows, columns[steps, rows]),

@@ -16,13 +16,15 @@ from swiftjax.training.losses.lanes import Columns, Lanes
 from swiftjax.training.losses.static_loss import ANY_LABEL, Oracle, candidate_losses
 
 _CANDIDATES_PER_SLOT = 4
-"""Sets the size of a chunk of candidates."""
+"""The size of a chunk of candidates, for each slot of the batch."""
 
 _Allows = Callable[[Any, Array, Array], Bool[Array, " moves"]]
-"""From a state, the gold heads and some moves' indices."""
+"""Marks the correct moves, given a state, the gold heads and the moves' indices."""
 
 
 class _Seen(NamedTuple):
+    """The record of one step: each state's moves, and which of them are correct."""
+
     moves: Move
     context: Int[Array, "*states context"]
     is_correct: Bool[Array, "*states moves"]
@@ -32,17 +34,20 @@ class _Seen(NamedTuple):
 def following_loss(
     lanes: Lanes, explore_rate: ArrayLike | None, has_free_words: bool = False
 ) -> Float[Array, ""]:
-    """With an `explore_rate`, the oracle is the dynamic one.
+    """Return a batch's summed local loss, over the states that the model's own choices lead to.
 
-    Otherwise, where some heads are unknown, a move is correct if it keeps all those that are known.
+    With an `explore_rate`, the oracle is the dynamic one. Otherwise, where some heads are unknown,
+    a move is correct if it keeps all those that are known.
     """
-    system, is_dynamic = lanes.system, explore_rate is not None
+    system = lanes.system
+    is_dynamic = explore_rate is not None
     allows: _Allows | None = system.keeps if has_free_words else None
     if is_dynamic:
         allows = lambda *given: system.costs(*given) == 0  # noqa: E731
 
     def step(states: State, columns: Columns, number: Array) -> tuple[State, Array, _Seen]:
-        gold, moves = lanes.gold(columns), jax.vmap(system.moves)(states)
+        gold = lanes.gold(columns)
+        moves = jax.vmap(system.moves)(states)
         labels = gold.labels_of(moves)
         best, on_target, is_allowed = _survey(lanes, columns, states, labels, allows)
         is_correct = (
@@ -72,21 +77,27 @@ def _survey(
     labels: Int[Array, "rows moves"],
     allows: _Allows | None,
 ) -> tuple[Float[Array, "rows moves"], Float[Array, "rows moves"], Bool[Array, "rows moves"]]:
-    """Score each move by its best label and by its right one, and mark those that are allowed."""
-    system, scorer, gold = lanes.system, lanes.scorer(columns), lanes.gold(columns)
-    (rows, count), size = labels.shape, system.moves_at_once(states.capacity)
+    """Return each move's score with its best label and with its gold one, and whether it is
+    allowed.
+    """
+    system = lanes.system
+    scorer = lanes.scorer(columns)
+    gold = lanes.gold(columns)
+    rows, count = labels.shape
+    size = system.moves_at_once(states.capacity)
 
     def chunk(number: Array, found: tuple[Array, ...]) -> tuple[Array, ...]:
         first = jnp.minimum(number * size, count - size)
         indices = jnp.broadcast_to(first + jnp.arange(size), (rows, size))
         scores = score_moves(system, scorer, states, indices, width=1)
-        wanted, best = lax.dynamic_slice_in_dim(labels, first, size, 1), scores.max(-1)
+        wanted = lax.dynamic_slice_in_dim(labels, first, size, 1)
+        best = scores.max(-1)
         on_target = jnp.take_along_axis(scores, wanted[..., None], -1)[..., 0]
         is_allowed = jax.vmap(allows)(states, gold.heads, indices) if allows else indices < 0
-        parts = best, jnp.where(wanted == ANY_LABEL, best, on_target), is_allowed
+        pieces = best, jnp.where(wanted == ANY_LABEL, best, on_target), is_allowed
         return tuple(
-            lax.dynamic_update_slice_in_dim(whole, part, first, 1)
-            for whole, part in zip(found, parts, strict=True)
+            lax.dynamic_update_slice_in_dim(whole, piece, first, 1)
+            for whole, piece in zip(found, pieces, strict=True)
         )
 
     nothing = jnp.full(labels.shape, ILLEGAL, jnp.float32)
@@ -95,10 +106,14 @@ def _survey(
 
 
 def _loss(lanes: Lanes, columns: Int[Array, "steps rows"], seen: _Seen, oracle: Oracle) -> Array:
-    """Score the legal moves again, a chunk of whole states at a time, since their number varies."""
+    """Return the loss of the recorded states.
+
+    Their legal moves are scored again in chunks of whole states, since their number varies.
+    """
     _, rows, count = seen.labels.shape
     is_candidate = (seen.moves.legal & seen.is_correct.any(-1, keepdims=True)).reshape(-1, count)
-    sizes, every = is_candidate.sum(-1), jnp.arange(is_candidate.size)
+    sizes = is_candidate.sum(-1)
+    every = jnp.arange(is_candidate.size)
     ends = jnp.cumsum(sizes)
     places = jnp.where(is_candidate.ravel(), jnp.cumsum(is_candidate) - 1, len(every))
     candidates_in_order = jnp.zeros_like(every).at[places].set(every, mode="drop")
@@ -113,7 +128,8 @@ def _loss(lanes: Lanes, columns: Int[Array, "steps rows"], seen: _Seen, oracle: 
             lambda array: array[step, row, index], (seen.moves, seen.is_correct, seen.labels)
         )
         opens_state = numbers == (ends - sizes)[state]
-        context, locate = seen.context[step, row], lanes.locate(row, columns[step, row])
+        context = seen.context[step, row]
+        locate = lanes.locate(row, columns[step, row])
         scores = score.singly(locate, moves, context, lanes.noise(row, step * count + index))
         candidates = Candidates._make((moves, context, opens_state, is_correct))
         losses = candidate_losses(scores, candidates, labels, is_real, oracle)
@@ -125,12 +141,16 @@ def _loss(lanes: Lanes, columns: Int[Array, "steps rows"], seen: _Seen, oracle: 
 def _sum_of_chunks(
     chunk_loss: Callable[[Any, Array], tuple[Array, Array]], weights: Any, end: Array
 ) -> Float[Array, ""]:
-    """JAX cannot differentiate a loop of unknown length, so the loop sums the gradient itself."""
+    """Return the sum of `chunk_loss` over the candidates up to `end`, with its gradient.
+
+    JAX cannot differentiate a loop of unknown length, so the loop sums the gradient itself.
+    """
     fixed = lax.stop_gradient(weights)
 
     def add(loop: tuple[Array, Any]) -> tuple[Array, Any]:
-        (loss, following), gradient = jax.value_and_grad(chunk_loss, has_aux=True)(fixed, loop[0])
-        return following, jax.tree.map(jnp.add, loop[1], (loss, gradient))
+        first, sums = loop
+        (loss, following), gradient = jax.value_and_grad(chunk_loss, has_aux=True)(fixed, first)
+        return following, jax.tree.map(jnp.add, sums, (loss, gradient))
 
     zeros = jax.tree.map(jnp.zeros_like, (jnp.float32(0), fixed))
     _, (total, gradient) = lax.while_loop(lambda loop: loop[0] < end, add, (0 * end, zeros))

@@ -24,7 +24,7 @@ from swiftjax.training.data.spools import PADDING
 from swiftjax.training.losses.static_loss import ANY_LABEL
 
 _MOST_STEPS = 8
-"""For each slot. Every step is recorded, so a limit that is quadratic would fill the memory."""
+"""The most steps for each slot. All are recorded, so a quadratic limit would fill the memory."""
 
 Carry = TypeVar("Carry")
 Recorded = TypeVar("Recorded")
@@ -33,6 +33,8 @@ Columns = Int[Array, " rows"]
 
 
 class Gold(NamedTuple):
+    """The gold heads and labels of each lane's present sentence."""
+
     heads: Int[Array, "lanes time"]
     labels: Int[Array, "lanes time"]
 
@@ -46,6 +48,8 @@ class Gold(NamedTuple):
 
 @dataclass(frozen=True)
 class Lanes:
+    """A shard's rows, each of which parses its sentences one after another."""
+
     system: System[Any]
     score: BatchScorer
     shard: Shard
@@ -60,7 +64,7 @@ class Lanes:
         return jnp.arange(self.shard.begins.shape[1])
 
     def lengths(self, columns: Columns) -> Int[Array, " rows"]:
-        """Return 0 for a lane that has run out of sentences."""
+        """Return the length of each lane's present sentence, or 0 if it has run out of sentences."""
         is_word = (columns < self.time) & (self.shard.word_ids[columns, self.rows] != PADDING)
         return jnp.where(is_word, self.shard.words.sentence_lengths[columns, self.rows], 0)
 
@@ -71,10 +75,12 @@ class Lanes:
         )
 
     def locate(self, rows: Int[Array, "*states"], columns: Int[Array, "*states"]) -> Locate:
+        """Return what finds a word's slot, for the sentences that start at these places."""
         first_slots = rows * self.time + jnp.minimum(columns, self.time - 1)
         return locator(first_slots, *self.shard.begins.shape)
 
     def scorer(self, columns: Columns) -> Scorer:
+        """Return a scorer of moves in the lanes' present sentences, with no gradient."""
         score = lax.stop_gradient(self.score)
 
         def scorer(choices: Choices) -> MoveScores:
@@ -84,10 +90,11 @@ class Lanes:
         return scorer
 
     def identities(self, rows: Int[Array, "*items"], numbers: Int[Array, "*items"]) -> Array:
-        """Name things in a row by its first word, which is the same on any number of devices."""
+        """Return keys for numbered things in rows, which are the same on any number of devices."""
         return jnp.asarray(self.shard.word_ids)[0, rows] * 1_000_003 + numbers
 
     def noise(self, rows: Int[Array, " n"], numbers: Int[Array, " n"]) -> Noise:
+        """Return the source of dropout masks for numbered things in rows."""
         return self.dice.noise(self.identities(rows, numbers)[:, None])
 
     def run(
@@ -109,10 +116,10 @@ class Lanes:
             return (number + 1, after, carry), (columns, ends, record)
 
         def iterate(loop: tuple[Any, Any]) -> tuple[Any, Any]:
-            (now, records), (after, record) = loop, advance(*loop[0])
-            return after, jax.tree.map(
-                lambda kept, entry: kept.at[now[0]].set(entry), records, record
-            )
+            (number, columns, carry), records = loop
+            after, record = advance(number, columns, carry)
+            records = jax.tree.map(lambda kept, entry: kept.at[number].set(entry), records, record)
+            return after, records
 
         def has_work(loop: tuple[Any, Any]) -> Array:
             number, columns, _ = loop[0]

@@ -1,4 +1,4 @@
-"""What a model thinks of gold trees: the score that its beam would give the oracle's moves."""
+"""A model's score for gold trees: the total that its beam would give the oracle's moves."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -31,8 +31,12 @@ def gold_scores(
     derivations: Sequence[Derivation | None],
     bfloat16: bool = False,
 ) -> Float[np.ndarray, " sentences"]:
-    """A tree that the model cannot build, for its shape or an unknown label, scores -inf."""
-    labels, scores = set(model.vocabulary.labels), np.full(len(trees), -np.inf)
+    """Return the model's score for each tree's derivation.
+
+    A tree that the model cannot build, for its shape or an unknown label, scores -inf.
+    """
+    labels = set(model.vocabulary.labels)
+    scores = np.full(len(trees), -np.inf)
     known = {
         number: derivation
         for number, derivation in enumerate(derivations)
@@ -40,10 +44,11 @@ def gold_scores(
     }
     if not known:
         return scores
-    model, paths = merged(model), RowSpool[Candidates]()
+    model = merged(model)
     vocabulary = model.vocabulary
+    paths = RowSpool[Candidates]()
     add_paths(paths, list(known.values()))
-    # Tags play no part in the score, and the model may not know them all.
+    # Tags do not enter the score, and the model may not know them all.
     examples = make_examples(
         [trees[number] for number in known], paths, replace(vocabulary, tags={})
     )
@@ -55,13 +60,14 @@ def gold_scores(
         shards=1,
     )
     definition, state = nnx.split(build_network(model.config, vocabulary, model.weights))
-    graph, state, losses = Graph(definition), jax.device_put(state), np.zeros(paths.counts.sum())
+    graph = Graph(definition)
+    state = jax.device_put(state)
+    losses = np.zeros(paths.counts.sum())
     for layout in batches.plan(0):
         shard = batches.shard(layout, 0)
         is_real = shard.candidate_ids != PADDING
-        losses[shard.candidate_ids[is_real]] = np.asarray(_losses(graph, bfloat16, state, shard))[
-            is_real
-        ]
+        found = np.asarray(_losses(graph, bfloat16, state, shard))
+        losses[shard.candidate_ids[is_real]] = found[is_real]
     scores[list(known)] = -np.add.reduceat(losses, offsets(paths.counts))
     return scores
 

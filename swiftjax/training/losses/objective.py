@@ -19,6 +19,8 @@ from swiftjax.training.numbers import Numbers
 
 
 class Objective(NamedTuple):
+    """The settings of the loss that are compiled into a step."""
+
     name: str = "local"
     beam: int = 1
     has_free_words: bool = False
@@ -42,7 +44,8 @@ def batch_loss(
     )
     is_word = shard.word_ids != PADDING
     if network.labels_last:
-        heads, labels = jnp.where(is_word, shard.words.heads, 0).clip(0), shard.words.labels
+        heads = jnp.where(is_word, shard.words.heads, 0).clip(0)
+        labels = shard.words.labels
         scores = score.label_words(heads[..., None], jnp.asarray(shard.begins))[:, :, 0]
         word_losses += jnp.where(labels > 0, _losses(scores, labels), 0)
         shard = without_labels(shard)
@@ -57,7 +60,7 @@ def batch_loss(
     if shard.candidates is None or objective.has_free_words:
         rate = numbers.explore_rate
         if rate is not None:  # In the first epoch the model's mistakes are too wild to learn from.
-            rate *= step >= numbers.first_epoch_steps
+            rate = jnp.where(step >= numbers.first_epoch_steps, rate, 0)
         loss += numbers.local_weight * following_loss(lanes, rate, objective.has_free_words)
     return loss
 
@@ -65,7 +68,7 @@ def batch_loss(
 def _losses(
     scores: Float[Array, "*words choices"], gold: Int[ArrayLike, "*words"]
 ) -> Float[Array, "*words"]:
-    """What is not among the choices is unknown, and gives no loss."""
+    """Return each word's cross-entropy, or 0 where its gold value is unknown."""
     is_known = jnp.asarray(gold) < scores.shape[-1]
     losses = optax.softmax_cross_entropy_with_integer_labels(scores, jnp.where(is_known, gold, 0))
     return jnp.where(is_known, losses, 0)

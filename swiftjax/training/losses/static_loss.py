@@ -19,7 +19,7 @@ from swiftjax.training.data.spools import PADDING
 
 Oracle = Literal["static", "set", "dynamic"]
 ANY_LABEL = -1
-"""For an arc whose label is not given, or that is not known to be the gold one."""
+"""The target for an arc whose label is not given, or that is not known to be a gold arc."""
 
 
 def without_labels(shard: Shard) -> Shard:
@@ -30,7 +30,10 @@ def without_labels(shard: Shard) -> Shard:
 def static_losses(
     score: BatchScorer, shard: Shard, dice: Dice | None, log_softmax: bool = True
 ) -> Float[Array, " candidates"]:
-    """Without `log_softmax`, each of the oracle's moves loses just its raw score, as in a beam."""
+    """Return the loss of each state on the oracle's paths, at the place of one of its candidates.
+
+    Without `log_softmax`, that is the negated raw score of the oracle's move, as in a beam.
+    """
     shard = jax.tree.map(jnp.asarray, shard)
     candidates = jax.tree.map(jnp.asarray, shard.candidates)
     noise = None if dice is None else dice.noise(shard.candidate_ids[:, None])
@@ -53,7 +56,8 @@ def candidate_losses(
 ) -> Float[Array, " candidates"]:
     """Return each state's loss at the place of its first candidate, and 0 elsewhere."""
     opens_state = candidates.opens_state | ~is_real
-    state, count = jnp.cumsum(opens_state) - 1, len(scores)
+    state = jnp.cumsum(opens_state) - 1
+    count = len(scores)
     peak = jax.ops.segment_max(lax.stop_gradient(scores).max(-1), state, count)
     scores -= peak[state, None]
     by_move = jnp.exp(scores).sum(-1)

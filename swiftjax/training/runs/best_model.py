@@ -25,7 +25,10 @@ log = logging.getLogger(__name__)
 
 
 class BestModel:
-    """Every process may use this, so that all refuse alike. Only the first one writes."""
+    """Keeps the best epoch's model in a run's folder.
+
+    Every process uses one, so that all refuse alike. Only the first process writes.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -41,7 +44,7 @@ class BestModel:
         return True
 
     def resume(self, checkpointed: Model, position: Position) -> None:
-        """Take up the saved model. Of one that is lost, the checkpoint may hold a copy."""
+        """Take note of the saved model or, if it is damaged, restore it from the checkpoint."""
         with suppress(SwiftjaxError):
             self._note(load_model(self._folder))
             return
@@ -67,7 +70,10 @@ class BestModel:
             self.offer(checkpointed, last)
 
     def check_may_start_over(self, initial: Model) -> None:
-        """A kill just before the first checkpoint leaves a model, but only of epoch 1."""
+        """Refuse to start a run again if that would lose a model.
+
+        A kill just before the first checkpoint leaves a model too, but only that of epoch 1.
+        """
         if not (self._folder / WEIGHTS).exists():
             return
         try:
@@ -94,5 +100,5 @@ class BestModel:
 
 
 def _rank(las: float, epoch: int) -> tuple[float, int]:
-    """Of two equal epochs, the earlier is the better."""
+    """Return a key that is greater for a better epoch. Of two equal ones, the earlier wins."""
     return las, -epoch

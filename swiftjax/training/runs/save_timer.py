@@ -12,6 +12,8 @@ _BATCHES_BETWEEN_AGREEMENTS = 8
 
 
 class SaveTimer:
+    """A countdown to the next checkpoint."""
+
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self.restart()
@@ -20,7 +22,10 @@ class SaveTimer:
         self._deadline = time.monotonic() + self._seconds
 
     def is_due(self, batches_done: int, running_step: Any) -> bool:
-        """Every process must ask after the same batches. The first one's clock decides."""
+        """Tell whether it is time for a checkpoint, by the first process's clock.
+
+        Every process must ask after the same batches.
+        """
         is_late = time.monotonic() >= self._deadline
         if jax.process_count() == 1:
             return is_late
