@@ -39,6 +39,12 @@ def numbered(tags: Sequence[str], known: Sequence[str]) -> Int32[np.ndarray, " w
     return np.array([numbers.get(tag, len(known)) for tag in tags], np.int32)
 
 
+def learnt_columns(vocabulary: Vocabulary) -> list[str]:
+    """Return the fields of a Sentence, among its tags and labels, that a model has values for."""
+    values = vocabulary.tags | {"deprels": vocabulary.word_labels}
+    return [name for name, known in values.items() if set(known) != {"_"}]
+
+
 def build_vocabulary(
     config: Config,
     sentences: Iterable[Sentence],

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 
+from swiftjax.features.vocabulary import learnt_columns
 from swiftjax.formats.cleaning import clean_strings
 from swiftjax.formats.objects import as_input
 from swiftjax.metrics.attachment import Scores, score_known
@@ -39,7 +40,7 @@ def column_accuracies(model: Model, dev: Sequence[Sentence]) -> dict[str, float 
 
     Only words whose gold value is known count. A column with no such word has None.
     """
-    columns = [name for name, tags in model.vocabulary.tags.items() if tags != ["_"]]
+    columns = [name for name in learnt_columns(model.vocabulary) if name != "deprels"]
     if "lemmas" in model.parts:
         columns.append("lemma")
     coverage = Coverage(dev)

@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from swiftjax.errors import SwiftjaxError
+from swiftjax.features.vocabulary import learnt_columns
 from swiftjax.lemmatizer.learning import learn_lemmas
 from swiftjax.lemmatizer.lemmas import users_lexicon
 from swiftjax.metrics.f1 import F1Counts
@@ -74,6 +75,7 @@ def with_predicted_tags(
     it learnt under a blank would never be found.
     """
     coverage = Coverage(trees())
+    coverage.expect(learnt_columns(model.vocabulary))
     # A column that the model reads keeps its blanks in a parse too.
     columns = [name for name in model.vocabulary.tags if name not in model.config.given_columns]
 

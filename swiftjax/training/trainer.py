@@ -20,6 +20,7 @@ from swiftjax.engine.confidence import CALIBRATION, calibrate
 from swiftjax.engine.dispatch import Engine
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.vectors import read_vectors
+from swiftjax.features.vocabulary import learnt_columns
 from swiftjax.formats.lexicon import read_lexicon
 from swiftjax.metrics.attachment import Scores
 from swiftjax.model.adapters import without_base
@@ -164,6 +165,8 @@ def _prepare(
     with waiting("Reading the trees and finding the oracle's paths"):
         usable, paths = usable_trees(run.config, trees())
     with waiting("Building the model"):
+        if run.data.init:  # New trees that lack a column must not make the model forget it.
+            usable.coverage.expect(learnt_columns(load_model(run.data.init).vocabulary))
         seen = after_training(earlier, usable, held_out=[] if run.data.dev else dev)
         model = replace(starting_model(run, usable, vectors), seen=seen)
     if run.data.lexicon:  # A fault in it should not wait for the last epoch.

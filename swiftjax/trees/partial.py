@@ -30,11 +30,16 @@ class Coverage:
         for tree in trees:
             self.add(tree)
 
+    def expect(self, columns: Iterable[str]) -> None:
+        """Take a blank as unknown in these columns, even if the trees have nothing else there."""
+        self._filled.update(columns)
+
     def add(self, tree: Sentence) -> None:
         for name in ("upos", "xpos", "deprels"):
             if name not in self._filled and set(getattr(tree, name)) - {"_"}:
                 self._filled.add(name)
         if set(tree.feats) - {"_"}:
+            self._filled.add("feats")
             self._files_with_feats.add(tree.source)
             keys = [(tree.source, upos) for upos in tree.upos]
             self._words.update(keys)
@@ -47,7 +52,7 @@ class Coverage:
         columns: dict[str, Any] = {}
         for name in self._filled & {"upos", "xpos"}:
             columns[name] = [UNKNOWN_TAG if tag == "_" else tag for tag in getattr(tree, name)]
-        if self._files_with_feats:
+        if "feats" in self._filled:
             lacks_feats = self._lacks_feats(tree)
             columns["feats"] = [
                 UNKNOWN_TAG if feats == "_" and (lacks_feats or upos == UNKNOWN_TAG) else feats

@@ -19,6 +19,8 @@ from swiftjax.lemmatizer.learning import learn_lemmas
 from swiftjax.metrics.attachment import score, score_known
 from swiftjax.parser import Parser
 from swiftjax.storage.models import load_model, save_model
+from swiftjax.storage.runs import Data
+from swiftjax.training import trainer
 from swiftjax.training.data.batches import Batches
 from swiftjax.training.data.examples import make_examples
 from swiftjax.training.data.selection import usable_trees
@@ -26,6 +28,7 @@ from swiftjax.training.data.spools import TreeSpool
 from swiftjax.training.initial_model import new_model
 from swiftjax.training.losses.objective import Objective, batch_loss
 from swiftjax.training.numbers import Numbers
+from swiftjax.training.runs.request import Request
 from swiftjax.training.scoring import column_accuracies
 from swiftjax.training.text_components import with_predicted_tags
 from swiftjax.trees.partial import without_crossings
@@ -164,6 +167,17 @@ def test_each_learnt_column_is_scored_on_the_words_that_have_it(tagger):
     gold = replace(first, xpos=[xpos[0], "?", *blanks], lemmas=["?", lemmas[1], *blanks])
     found = column_accuracies(model, [replace(gold, feats=["_"] * len(first))])
     assert [found[name] for name in ("xpos", "feats", "lemma")] == [50, None, 50]
+
+
+def test_fine_tuning_on_trees_that_lack_a_column_does_not_teach_its_blank(tagger, tmp_path):
+    model, trees = tagger
+    save_model(model, tmp_path)
+    run = Request(Data([SAMPLE], init=tmp_path), {}).find_run(tmp_path / "run", resume=False)
+    columns = (*TAG_COLUMNS, "deprels")
+    bare = [replace(tree, **dict.fromkeys(columns, ["_"] * len(tree))) for tree in trees]
+    tuned, _ = trainer._prepare(run, lambda: iter(bare), trees, None, shards=1)
+    assert tuned.vocabulary.tags == model.vocabulary.tags
+    assert "_" not in tuned.vocabulary.labels
 
 
 def test_examples_are_read_back_without_pread(monkeypatch):

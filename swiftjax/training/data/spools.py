@@ -60,7 +60,7 @@ class TreeSpool:
         self._file = _File()
         self._count = 0
         self._chunks: list[tuple[int, int]] = []
-        self._coverage = Coverage()
+        self.coverage = Coverage()
         self._fields = ["source", "forms", "upos", "xpos", "heads", "deprels", "feats"]
         if keeps_lemmas:
             self._fields.append("lemmas")
@@ -68,7 +68,7 @@ class TreeSpool:
 
     def extend(self, trees: Sequence[Sentence]) -> None:
         for tree in trees:
-            self._coverage.add(tree)
+            self.coverage.add(tree)
         rows = [[getattr(tree, name) for name in self._fields] for tree in trees]
         data = json.dumps(rows, default=list).encode()
         self._chunks.append((self._file.size, len(data)))
@@ -84,7 +84,7 @@ class TreeSpool:
             for row in json.loads(self._file.read(start, size)):
                 fields = dict(zip(self._fields, row, strict=True))
                 fields["deprels"] = [renamed.get(label, label) for label in fields["deprels"]]
-                yield self._coverage.with_unknowns(Sentence(lines=(), **fields))
+                yield self.coverage.with_unknowns(Sentence(lines=(), **fields))
 
 
 class RowSpool(Generic[Arrays]):
