@@ -23,8 +23,9 @@ from swiftjax.training.runs.save_timer import SaveTimer
 from tests.helpers import DATA, SAMPLE, refusal
 from tests.tiny_encoder import save_encoder
 
-FLAGS = "--hidden-size 4 --embedding-size 4 --dense-size 4 --architecture cnn --parser-layers 1"
-FLAGS += " --features lower --batch-size 64 --epochs 3 --average-decay 0.9 --devices 1"
+FLAGS = "--hidden-size 4 --dense-size 4 --architecture cnn --parser-layers 1"
+FLAGS += " --batch-size 64 --epochs 3 --average-decay 0.9 --devices 1"
+EMBEDDINGS = ["--embedding-size", 4, "--features", "lower"]
 TREES = [tree for tree in read_trees(SAMPLE) if len("".join(tree.forms)) < 30][:24]
 WEIGHTS = "weights.safetensors"
 
@@ -84,6 +85,8 @@ def start(folder, *flags, killed_after=None):
                 raise KilledError
 
     arguments = ["--train", trees, "--dev", trees, "--out", folder, *FLAGS.split(), *flags]
+    if "--encoder" not in flags:
+        arguments += EMBEDDINGS
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(checkpoints, "save", save_and_die)
         try:
