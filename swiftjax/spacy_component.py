@@ -1,6 +1,6 @@
 """A spaCy pipeline component: `nlp.add_pipe("swiftjax")`.
 
-spaCy imports this file whenever it starts, so JAX waits until a component is used.
+spaCy imports this file whenever it starts, so JAX is imported only once a component is used.
 """
 
 from collections.abc import Iterable, Iterator
@@ -19,18 +19,30 @@ from spacy.training import Example
 from spacy.util import minibatch
 
 import swiftjax
-from swiftjax.spacy_docs import add_noun_chunks, annotate, clear_tags, is_split, sentences_of
+from swiftjax.spacy_docs import (
+    Segmentation,
+    add_noun_chunks,
+    annotate,
+    has_all_sentence_starts,
+    sentences_of,
+)
 
 _TOKEN_FIELDS = ("head", "dep", "pos", "tag", "morph", "lemma", "is_sent_start")
 
 
 class Component(Pipe):
-    """It loads its model on first use, since a saved pipeline brings its own after it is made."""
+    """Sets a document's sentences, tags, morphology, lemmas and dependency trees.
+
+    The model is loaded on first use, since spaCy gives a saved pipeline its own after making it.
+    """
 
     def __init__(
         self, name: str, model: str | None, batch_words: int | None, options: dict[str, Any]
     ) -> None:
-        self.name, self._model, self._batch_words, self._options = name, model, batch_words, options
+        self.name = name
+        self._model = model
+        self._batch_words = batch_words
+        self._options = options
 
     @cached_property
     def _parser(self) -> "swiftjax.Parser":
@@ -38,19 +50,23 @@ class Component(Pipe):
 
     @property
     def labels(self) -> tuple[str, ...]:
-        """spaCy also asks while it opens a saved pipeline, whose `model` must not be fetched."""
+        """The dependency labels that it may assign, or none if the model is not on this machine.
+
+        spaCy asks for them while it opens a saved pipeline, whose `model` must not be downloaded.
+        """
         from swiftjax.storage.hub import local_model
         from swiftjax.storage.models import load_model
         from swiftjax.trees.sentence import plain
 
         with suppress(swiftjax.SwiftjaxError, OSError):
-            is_loaded, folder = "_parser" in vars(self), local_model(self._model or "en-fast")
+            is_loaded = "_parser" in vars(self)
+            folder = local_model(self._model or "en-fast")
             model = self._parser.model if is_loaded else load_model(folder)
             return tuple(sorted({"ROOT", "dep", *map(plain, model.vocabulary.word_labels)}))
         return ()
 
     def score(self, examples: Iterable[Example], **settings: Any) -> dict[str, Any]:
-        """Give the scores of the spaCy components that this one stands for."""
+        """Return the scores of spaCy's tagger, morphologizer, lemmatizer and parser, for `evaluate`."""
         examples = list(examples)
         return (
             tagger.tagger_score(examples, **settings)
@@ -64,21 +80,24 @@ class Component(Pipe):
         return doc
 
     def pipe(self, docs: Iterable[Doc], *, batch_size: int = 1000) -> Iterator[Doc]:
-        """A bad document alone goes to the error handler, and is left out if that returns."""
+        """Yield the annotated documents, parsing `batch_size` of them at a time.
+
+        A bad document goes to the error handler without its batch, and is left out if that returns.
+        """
         # What is wrong with the model or the settings is no document's fault.
         self._parser.parse([], **self._options)
         for batch in minibatch(docs, batch_size):
             yield from self._parsed(batch)
 
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
-        """Write an ordinary model folder."""
+        """Save the model, as an ordinary model folder."""
         from swiftjax.storage.models import save_model
 
         Path(path).mkdir(parents=True, exist_ok=True)
         save_model(self._parser.model, Path(path))
 
     def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> Self:
-        """A pipeline that was saved without this component's folder needs the model in its config."""
+        """Load the saved model or, if the pipeline was saved without it, the one in its config."""
         model = Path(path) if Path(path).exists() else self._model
         self._parser = swiftjax.load(model, batch_words=self._batch_words)
         return self
@@ -100,7 +119,7 @@ class Component(Pipe):
             return self.from_disk(folder)
 
     def _parsed(self, docs: list[Doc]) -> Iterator[Doc]:
-        """Halve a batch that fails, until its bad documents stand alone."""
+        """Yield the annotated documents. A batch that fails is halved until the bad ones are alone."""
         try:
             self._parse(docs)
         except swiftjax.SwiftjaxError as error:
@@ -113,31 +132,48 @@ class Component(Pipe):
         yield from self._parsed(docs[: len(docs) // 2])
         yield from self._parsed(docs[len(docs) // 2 :])
 
-    def _sentence_starts(self, texts: list[str]) -> list[set[int]]:
-        from swiftjax.formats.objects import text_chunks
-
-        starts: list[set[int]] = [set() for _ in texts]
-        chunks = [chunk for chunk in text_chunks(texts, repeat("")) if chunk.content]
-        for batch in self._parser.stream(chunks, task=None):
-            places = batch.words.offsets.start[batch.first_words].tolist()
-            for chunk, place in zip(batch.sentences.chunk.tolist(), places, strict=True):
-                starts[int(batch.chunks[chunk].document_id)].add(place)
-        return starts
-
     def _parse(self, docs: list[Doc]) -> None:
-        starts = self._sentence_starts(["" if is_split(doc) else doc.text for doc in docs])
-        split = [*map(sentences_of, docs, starts)]
-        words = [
-            [" ".join(token.text.split()) for token in sentence]
-            for sentences in split
-            for sentence in sentences
+        """Annotate the documents in place, with one call to the parser."""
+        expands = "expansions" in self._parser.model.parts
+        texts = [doc.text for doc in docs]
+        to_segment = [
+            text if expands or not has_all_sentence_starts(doc) else ""
+            for doc, text in zip(docs, texts, strict=True)
         ]
+        found = _segmentations(self._parser, to_segment, expands)
+        by_doc = list(map(sentences_of, docs, texts, found))
+        words = [sentence.words for sentences in by_doc for sentence in sentences]
         trees = iter(self._parser.parse(words, **self._options))
-        for doc, sentences in zip(docs, split, strict=True):
-            # Whoever asks for only some tags has the others from elsewhere.
-            if self._options["tags"] in (None, "all"):
-                clear_tags(doc)
-            annotate(doc, list(zip(sentences, trees, strict=False)))
+        # Whoever asks for only some tags has the others from elsewhere.
+        keeps_tags = self._options["tags"] not in (None, "all")
+        for doc, sentences in zip(docs, by_doc, strict=True):
+            annotate(doc, [(sentence, next(trees)) for sentence in sentences], keeps_tags)
+
+
+def _segmentations(
+    parser: "swiftjax.Parser", texts: list[str], expands: bool
+) -> list[Segmentation]:
+    """Run only the model's tokenizer, for each text's sentences and, if `expands`, multiword tokens."""
+    from swiftjax.formats.objects import text_chunks
+
+    found = [Segmentation() for _ in texts]
+    chunks = [chunk for chunk in text_chunks(texts, repeat("")) if chunk.content]
+    for batch in parser.stream(chunks, task=None):
+        starts, ends = batch.words.offsets
+        sizes = batch.words.tokens.size
+        chunk_of_sentence = batch.sentences.chunk
+        of_chunk = [found[int(chunk.document_id)] for chunk in batch.chunks]
+        for chunk, word in zip(chunk_of_sentence, batch.first_words, strict=True):
+            of_chunk[chunk].sentence_starts.add(int(starts[word]))
+        if not expands:
+            continue
+        firsts = sizes.nonzero()[0]
+        chunk_of_word = chunk_of_sentence.repeat(batch.lengths)
+        words = batch.words.form.strings() if len(firsts) else []
+        for first, end in zip(firsts, firsts + sizes[firsts], strict=True):
+            span = int(starts[first]), int(ends[end - 1])
+            of_chunk[chunk_of_word[first]].multiword_tokens[span] = words[first:end]
+    return found
 
 
 @Language.factory(
@@ -154,6 +190,7 @@ def make_component(
     tags: str | None,
     batch_words: int | None,
 ) -> Component:
+    """Make the component for `nlp.add_pipe`, from the settings in its `config`."""
     add_noun_chunks(nlp.vocab)
     component = Component(name, model, batch_words, {"beam": beam, "tags": tags})
     component.set_error_handler(nlp.default_error_handler)

@@ -1,13 +1,15 @@
 """Read sentences from spaCy's documents, and write trees to them."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from spacy.attrs import DEP, HEAD, LEMMA, MORPH, POS, TAG
+from spacy.attrs import DEP, HEAD, IDX, IS_SPACE, LEMMA, LENGTH, MORPH, POS, SENT_START, TAG
+from spacy.morphology import Morphology
 from spacy.parts_of_speech import IDS
-from spacy.tokens import Doc, MorphAnalysis, Span, Token
+from spacy.tokens import Doc, Span, Token
 from spacy.vocab import Vocab
 
 from swiftjax.trees.sentence import MAX_WORDS
@@ -15,7 +17,8 @@ from swiftjax.trees.sentence import MAX_WORDS
 if TYPE_CHECKING:
     from swiftjax import Tree
 
-_NOT_UD = ("en", "de")
+_TAG_ATTRIBUTES = [POS, TAG, MORPH, LEMMA]
+_LANGUAGES_WITH_OTHER_LABELS = ("en", "de")
 """For these, spaCy's noun chunks expect its own models' labels, such as `dobj` and `pobj`."""
 _UD_RELATIONS = frozenset(
     "ROOT acl advcl advmod amod appos aux case cc ccomp clf compound conj cop csubj dep det "
@@ -24,95 +27,215 @@ _UD_RELATIONS = frozenset(
 )
 _NOUNS = ("NOUN", "PROPN", "PRON")
 _MODIFIERS = ("det", "amod", "nummod", "compound")
-_NAME_PARTS = ("flat", "goeswith")
+_CONTINUES_NAME = ("flat", "goeswith")
 
 
-def is_split(doc: Doc) -> bool:
-    return all(token.is_sent_start is not None for token in doc)
+@dataclass
+class Segmentation:
+    """What the model's tokenizer found in a document's text, by character offsets."""
+
+    sentence_starts: set[int] = field(default_factory=set)
+    multiword_tokens: dict[tuple[int, int], list[str]] = field(default_factory=dict)
+    """The words of each by its start and end, such as `à` and `le` for French `au`."""
 
 
-def sentences_of(doc: Doc, starts: Container[int]) -> list[list[Token]]:
-    """Honour the flags that are set, and let `starts` decide the rest. Spaces are no words."""
-    sentences: list[list[Token]] = [[]]
-    for token in doc:
-        flag = token.is_sent_start
-        # spaCy may cut more tokens than the splitter counted.
-        is_start = token.idx in starts or len(sentences[-1]) == MAX_WORDS
-        if sentences[-1] and (is_start if flag is None else flag):
+class DocSentence(NamedTuple):
+    """A sentence of a document as the parser reads it: no whitespace, and multiword tokens expanded."""
+
+    words: list[str]
+    token_of_word: list[int]
+    """For each word, its token's index in the document."""
+
+
+def has_all_sentence_starts(doc: Doc) -> bool:
+    return bool(doc.to_array(SENT_START).all())
+
+
+def sentences_of(doc: Doc, text: str, found: Segmentation) -> list[DocSentence]:
+    """Split a document into sentences. A token's `is_sent_start` wins over `found`, if it is set.
+
+    `text` is `doc.text`, which spaCy would build again.
+    """
+    sentences: list[list[tuple[int, int, int]]] = [[]]
+    rows = doc.to_array([IDX, LENGTH, IS_SPACE, SENT_START]).tolist()
+    for token, (start, length, is_space, flag) in enumerate(rows):
+        # spaCy may cut more tokens than the model's tokenizer counted, so the length is checked too.
+        should_start = start in found.sentence_starts or len(sentences[-1]) == MAX_WORDS
+        is_start = flag == 1 if flag else should_start  # The flag is 0 if it is not set.
+        if is_start and sentences[-1]:
             sentences.append([])
-        if not token.is_space:
-            sentences[-1].append(token)
-    return sentences
+        if not is_space:
+            sentences[-1].append((token, start, start + length))
+    return [_with_words(text, tokens, found.multiword_tokens) for tokens in sentences]
 
 
-def clear_tags(doc: Doc) -> None:
-    blank: Any = np.zeros((len(doc), 4), np.uint64)
-    doc.from_array([POS, TAG, MORPH, LEMMA], blank)
+def _with_words(
+    text: str, tokens: list[tuple[int, int, int]], expansions: dict[tuple[int, int], list[str]]
+) -> DocSentence:
+    """Make a sentence from each token's index, start and end.
+
+    Multiword tokens are expanded, unless that would make the sentence too long to parse.
+    """
+    words: list[str] = []
+    token_of_word: list[int] = []
+    for token, start, end in tokens:
+        for word in expansions.get((start, end)) or [" ".join(text[start:end].split())]:
+            words.append(word)
+            token_of_word.append(token)
+    if expansions and len(words) > MAX_WORDS:
+        return _with_words(text, tokens, {})
+    return DocSentence(words, token_of_word)
 
 
-def annotate(doc: Doc, parses: "list[tuple[list[Token], Tree]]") -> None:
-    # As in spaCy's own parses, a space hangs from the token before it, or from the first word.
-    first_word = next((token.i for token in doc if not token.is_space), 0)
-    heads = [first_word if token.i <= first_word else token.i - 1 for token in doc]
-    labels = ["dep"] * len(doc)
-    for tokens, tree in parses:
-        for place, token in enumerate(tokens):
-            head = tree.heads[place]
-            heads[token.i] = tokens[head - 1].i if head else token.i
-            labels[token.i] = tree.deprels[place] if head else "ROOT"
-            if tree.upos[place] != "_":
-                token.pos_ = tree.upos[place] if tree.upos[place] in IDS else ""
-            if tree.lemmas:
-                token.lemma_ = tree.lemmas[place]
-            if tree.xpos:
-                token.tag_ = "" if tree.xpos[place] == "_" else tree.xpos[place]
-            if tree.feats:
-                token.morph = MorphAnalysis(doc.vocab, tree.feats[place])
-    if any(tree.lemmas for _, tree in parses):
-        for space in (token for token in doc if token.is_space):
-            space.lemma = space.orth
+def annotate(doc: Doc, parses: "list[tuple[DocSentence, Tree]]", keeps_tags: bool) -> None:
+    """Write the trees of all of a document's sentences to its tokens, with their tags and lemmas.
+
+    What the trees lack is cleared, or with `keeps_tags` is left as it was.
+    """
     add_noun_chunks(doc.vocab)  # The document may come from another pipeline.
     doc.noun_chunks_iterator = doc.vocab.get_noun_chunks  # type: ignore[attr-defined]
-    if len(doc):
-        steps = (np.array(heads) - np.arange(len(doc))).astype(np.uint64)
-        keys = np.array([doc.vocab.strings.add(label) for label in labels], np.uint64)
-        columns: Any = np.column_stack([steps, keys])
-        doc.from_array([HEAD, DEP], columns)
+    if not len(doc):
+        return
+    columns = _Columns(doc, keeps_tags)
+    for sentence, tree in parses:
+        columns.set_sentence(sentence, tree)
+    columns.set_spaces([tree for _, tree in parses])
+    columns.write()
+
+
+class _Columns:
+    """A document's new annotations, as a list of spaCy's numbers for each attribute.
+
+    Writing them all at once is several times quicker than setting attributes on tokens.
+    """
+
+    def __init__(self, doc: Doc, keeps_tags: bool) -> None:
+        self._doc = doc
+        self._key = doc.vocab.strings.add
+        old = doc.to_array(_TAG_ATTRIBUTES)
+        tags = (old if keeps_tags else np.zeros_like(old)).T.tolist()
+        self._pos, self._tags, self._morphs, self._lemmas = tags
+        self._heads = list(range(len(doc)))
+        self._labels = [0] * len(doc)
+
+    def set_sentence(self, sentence: DocSentence, tree: "Tree") -> None:
+        """Give each token the arc, tags and lemma of its main word, and the features of all."""
+        key, morphology = self._key, self._doc.vocab.morphology
+        for token, words in _words_by_token(sentence, tree).items():
+            word = words[0]
+            head = tree.heads[word]
+            self._heads[token] = sentence.token_of_word[head - 1] if head else token
+            self._labels[token] = key(tree.deprels[word] if head else "ROOT")
+            if tree.upos[word] != "_":
+                self._pos[token] = IDS.get(tree.upos[word], 0)
+            if tree.lemmas:
+                self._lemmas[token] = key(tree.lemmas[word])
+            if tree.xpos:
+                self._tags[token] = 0 if tree.xpos[word] == "_" else key(tree.xpos[word])
+            if tree.feats:
+                features = tree.feats[word]
+                for other in words[1:]:
+                    features = _merged_features(features, tree.feats[other])
+                self._morphs[token] = morphology.add(features)
+
+    def set_spaces(self, trees: "list[Tree]") -> None:
+        """Annotate whitespace as spaCy does. It hangs from the token before, or from the first word."""
+        is_space = self._doc.to_array(IS_SPACE)
+        first_word = int(is_space.argmin())
+        has_lemmas = any(tree.lemmas for tree in trees)
+        has_xpos = any(tree.xpos for tree in trees)
+        for token in np.flatnonzero(is_space).tolist():
+            self._heads[token] = first_word if token <= first_word else token - 1
+            self._labels[token] = self._key("dep")
+            self._pos[token] = IDS["SPACE"]
+            if has_xpos:
+                self._tags[token] = self._key("_SP")
+            if has_lemmas:
+                self._lemmas[token] = self._doc[token].orth
+
+    def write(self) -> None:
+        head_offsets = (np.array(self._heads) - np.arange(len(self._doc))).astype(np.uint64)
+        others = [self._labels, self._pos, self._tags, self._morphs, self._lemmas]
+        columns: Any = np.column_stack([head_offsets, *np.array(others, np.uint64)])
+        self._doc.from_array([HEAD, DEP, *_TAG_ATTRIBUTES], columns)
+
+
+def _words_by_token(sentence: DocSentence, tree: "Tree") -> dict[int, list[int]]:
+    """Return the indices of each token's words. The main one, which is nearest the root, is first.
+
+    A token takes its main word's arc. Its head is then a token that is nearer still, so the tokens
+    form a tree whatever the arcs of the other words are.
+    """
+
+    def depth(word: int) -> int:
+        steps = 0
+        while head := tree.heads[word]:
+            word = head - 1
+            steps += 1
+        return steps
+
+    by_token: dict[int, list[int]] = {}
+    for word, token in enumerate(sentence.token_of_word):
+        if token in by_token:
+            by_token[token] = sorted([*by_token[token], word], key=depth)
+        else:
+            by_token[token] = [word]
+    return by_token
+
+
+def _merged_features(first: str, second: str) -> str:
+    """Join two FEATS values. Where both have a feature, the first wins."""
+    merged = Morphology.feats_to_dict(second) | Morphology.feats_to_dict(first)
+    return Morphology.dict_to_feats(merged)
 
 
 def add_noun_chunks(vocab: Vocab) -> None:
-    """A document takes its rules from its vocabulary, however it is made or read back."""
-    if vocab.lang in _NOT_UD and getattr(vocab.get_noun_chunks, "func", None) is not _by_labels:
-        vocab.get_noun_chunks = partial(_by_labels, vocab.get_noun_chunks)
+    """Make `doc.noun_chunks` work with UD's labels, where the language's own rules would not.
+
+    The rules go on the vocabulary, since a document takes them from there however it is made or read.
+    """
+    is_added = getattr(vocab.get_noun_chunks, "func", None) is _noun_chunks_by_labels
+    if vocab.lang in _LANGUAGES_WITH_OTHER_LABELS and not is_added:
+        vocab.get_noun_chunks = partial(_noun_chunks_by_labels, vocab.get_noun_chunks)
 
 
-def _by_labels(spacy_rules: Any, tokens: Any) -> Iterator[Any]:
-    """Only a sentence's labels outlast every kind of saving, so they choose its rules."""
+def _noun_chunks_by_labels(spacy_rules: Any, tokens: Any) -> Iterator[Any]:
+    """Yield noun chunks by our rules in sentences with UD's labels, and by spaCy's in the others.
+
+    The labels decide because no other mark of who parsed a sentence survives every way of saving it.
+    """
     for sentence in tokens.sents if tokens.doc.has_annotation("DEP") else [tokens]:
-        is_ud = all(_base(token) in _UD_RELATIONS for token in sentence)
-        yield from (_noun_chunks if is_ud else spacy_rules)(sentence)
+        if all(_relation(token) in _UD_RELATIONS for token in sentence):
+            yield from _ud_noun_chunks(sentence)
+        else:
+            yield from spacy_rules(sentence)
 
 
-def _noun_chunks(sentence: Doc | Span) -> Iterator[tuple[int, int, int]]:
-    """Base noun phrases by UD's relations: a noun with the modifiers that come just before it."""
-    label, last_end = sentence.doc.vocab.strings.add("NP"), 0
+def _ud_noun_chunks(sentence: Doc | Span) -> Iterator[tuple[int, int, int]]:
+    """Yield the start, end and label of each base noun phrase: a noun and the modifiers before it."""
+    label = sentence.doc.vocab.strings.add("NP")
+    last_end = 0
     for word in sentence:
         if word.pos_ not in _NOUNS or _is_inside_chunk(word):
             continue
-        start = min((left.left_edge.i for left in word.lefts if _modifies(left)), default=word.i)
-        last = max((part.i for part in word.rights if _base(part) in _NAME_PARTS), default=word.i)
+        starts = [left.left_edge.i for left in word.lefts if _is_premodifier(left)]
+        rest_of_name = [right.i for right in word.rights if _relation(right) in _CONTINUES_NAME]
+        start = min(starts, default=word.i)
         if start >= last_end:
-            yield start, (last_end := last + 1), label
+            last_end = max(rest_of_name, default=word.i) + 1
+            yield start, last_end, label
 
 
-def _base(token: Token) -> str:
+def _relation(token: Token) -> str:
+    """Return a token's label without its subtype."""
     return token.dep_.partition(":")[0]
 
 
-def _modifies(token: Token) -> bool:
-    is_modifier = _base(token) in _MODIFIERS or token.dep_ in ("nmod:poss", "nmod:desc")
+def _is_premodifier(token: Token) -> bool:
+    is_modifier = _relation(token) in _MODIFIERS or token.dep_ in ("nmod:poss", "nmod:desc")
     return is_modifier and token.i < token.head.i and token.head.pos_ in _NOUNS
 
 
 def _is_inside_chunk(word: Token) -> bool:
-    return _base(word) in _NAME_PARTS or any(map(_modifies, (word, *word.ancestors)))
+    """Tell whether a word belongs to the chunk of another noun."""
+    return _relation(word) in _CONTINUES_NAME or any(map(_is_premodifier, (word, *word.ancestors)))

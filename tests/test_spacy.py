@@ -1,6 +1,8 @@
 """The spaCy component."""
 
+import random
 import shutil
+from types import SimpleNamespace
 
 import pytest
 import spacy
@@ -9,7 +11,9 @@ from spacy.tokens import Doc, DocBin
 from spacy.training import Example
 
 from swiftjax import Parser, SwiftjaxError
-from tests.helpers import DATA, python
+from swiftjax.spacy_docs import Segmentation, annotate, sentences_of
+from swiftjax.trees.sentence import MAX_WORDS
+from tests.helpers import DATA, documented, is_tree, python
 
 TOO_LONG = "a " * 2001
 
@@ -40,6 +44,92 @@ def test_documents_get_the_parser_s_trees(parser):
         ] == tree.heads
     given = Doc(nlp.vocab, ["Go", "now"], sent_starts=[True, True])
     assert [token.dep_ for token in nlp(given)] == ["ROOT", "ROOT"]
+
+
+@pytest.mark.parametrize("sent_starts", [None, [True, False, False, False]])
+def test_the_model_reads_the_words_of_a_multiword_token(sent_starts, monkeypatch):
+    nlp, read = pipeline(), []
+
+    def parse(parser, sentences, real=Parser.parse, **options):
+        read.extend(sentences)
+        return real(parser, sentences, **options)
+
+    monkeypatch.setattr(Parser, "parse", parse)
+    doc = nlp(Doc(nlp.vocab, ["Mary's", "dog", "didn't", "bark"], sent_starts=sent_starts))
+    assert read == [["Mary", "'s", "dog", "did", "n't", "bark"]]
+    assert [(token.lemma_, token.pos_, token.dep_, token.head.i) for token in doc] == [
+        ("Mary", "PROPN", "nmod:poss", 1),
+        ("dog", "NOUN", "nsubj", 3),
+        ("do", "AUX", "aux", 3),
+        ("bark", "VERB", "ROOT", 3),
+    ]
+
+
+def given_tree(heads, **columns):
+    blank = {"upos": ["_"] * len(heads), "deprels": ["dep"] * len(heads)}
+    return SimpleNamespace(
+        heads=heads, **dict.fromkeys(("lemmas", "xpos", "feats")) | blank | columns
+    )
+
+
+def test_a_contraction_is_its_preposition_with_the_features_of_its_article():
+    doc = Doc(spacy.blank("xx").vocab, ["Va", "au", "port"])
+    (sentence,) = sentences_of(doc, doc.text, Segmentation({0}, {(3, 5): ["à", "le"]}))
+    assert sentence.words == ["Va", "à", "le", "port"]
+    tree = given_tree(
+        [0, 4, 4, 1],
+        upos=["VERB", "ADP", "DET", "NOUN"],
+        deprels=["root", "case", "det", "obl"],
+        feats=["_", "_", "Definite=Def|Number=Sing", "_"],
+    )
+    annotate(doc, [(sentence, tree)], keeps_tags=False)
+    assert (doc[1].pos_, doc[1].dep_, doc[1].head.text) == ("ADP", "case", "port")
+    assert str(doc[1].morph) == "Definite=Def|Number=Sing"
+
+
+def test_any_tree_of_words_gives_a_tree_of_tokens():
+    rng, vocab = random.Random(0), spacy.blank("xx").vocab
+    for _ in range(200):
+        doc = Doc(vocab, ["a"] * rng.randint(1, 5))
+        expansions = {(token.idx, token.idx + 1): ["b"] * rng.randint(1, 3) for token in doc}
+        (sentence,) = sentences_of(doc, doc.text, Segmentation({0}, expansions))
+        order = rng.sample(range(len(sentence.words)), len(sentence.words))
+        heads = [0] * len(order)
+        for place, word in enumerate(order[1:], 1):
+            heads[word] = rng.choice(order[:place]) + 1
+        annotate(doc, [(sentence, given_tree(heads))], keeps_tags=False)
+        assert is_tree([0 if token.dep_ == "ROOT" else token.head.i + 1 for token in doc])
+
+
+def test_expanding_never_makes_a_sentence_too_long():
+    doc = Doc(spacy.blank("xx").vocab, ["au"] * MAX_WORDS)
+    (sentence,) = sentences_of(doc, doc.text, Segmentation({0}, {(0, 2): ["à", "le"]}))
+    assert len(sentence.words) == MAX_WORDS
+
+
+def test_whitespace_is_tagged_as_in_spacy():
+    nlp = pipeline()
+    spaces = [token for token in nlp(" Gulls  cry.\n") if token.is_space]
+    assert [(token.pos_, token.tag_) for token in spaces] == [("SPACE", "_SP")] * 3
+    assert nlp(" ")[0].pos_ == "SPACE"
+
+
+def test_the_pipeline_in_the_docs_keeps_the_entities(tmp_path, monkeypatch):
+    """A saved pipeline with the same component names stands in for `en_core_web_sm`."""
+    stand_in = spacy.blank("en")
+    for name in ("tok2vec", "tagger", "parser", "senter", "attribute_ruler", "lemmatizer"):
+        stand_in.add_pipe("sentencizer", name)
+    patterns = [
+        {"label": "PERSON", "pattern": "Ada Lovelace"},
+        {"label": "GPE", "pattern": "London"},
+    ]
+    stand_in.add_pipe("entity_ruler", "ner").add_patterns(patterns)
+    stand_in.to_disk(tmp_path / "en_core_web_sm")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("spacy.util.is_package", lambda _: False)
+    names = {}
+    exec(documented(r"(?s)```py\n(import spacy\n.*?)```"), names)
+    assert names["nlp"].pipe_names == ["swiftjax", "ner"]
 
 
 def test_noun_chunks_follow_a_given_tree():
