@@ -2,17 +2,18 @@
 
 import json
 from argparse import Namespace
-from itertools import combinations
+from itertools import chain, combinations
 from pathlib import Path
 
 from swiftjax.cli import UsageError, command, positive
 from swiftjax.config import Setting
 from swiftjax.errors import SwiftjaxError
+from swiftjax.evaluate import NO_TAGS, has_tags
 from swiftjax.support.process import run_as_program
 
 _MAX_SAMPLES = 1_000_000
 _FLAGS = {
-    "GOLD": Setting(Path, "the right trees"),
+    "GOLD": Setting(Path, "the gold trees"),
     "SYSTEMS": Setting(
         str,
         "two or more: a parsed file or, for several seeds, a folder or FILE,FILE,...",
@@ -21,31 +22,38 @@ _FLAGS = {
     "no_punct": Setting(bool, "leave out words whose gold tag is punctuation"),
     "resample": Setting(
         str,
-        "words ignores that a sentence's errors go together",
+        "what the bootstrap draws; drawing words ignores that a sentence's errors go together",
         ("sentences", "words"),
         "sentences",
     ),
-    "samples": Setting(positive, "default: 10,000", default=10_000),
+    "samples": Setting(positive, "bootstrap samples (default: 10,000)", default=10_000),
     "json": Setting(bool, "print systems and pairs as JSON"),
 }
 
 
 @command("compare", __doc__, _FLAGS)
 def main(arguments: Namespace) -> None:
-    names, punctuation = arguments.systems, not arguments.no_punct
+    names = arguments.systems
+    punctuation = not arguments.no_punct
     resample, samples = arguments.resample, arguments.samples
     if len(names) < 2:
         raise UsageError("give at least two systems after GOLD")
     if samples > _MAX_SAMPLES:
         raise UsageError(f"--samples may be at most {_MAX_SAMPLES:,}")
+    from swiftjax.formats.streams import STANDARD_STREAM, name_of
     from swiftjax.formats.treebank import read_trees
     from swiftjax.metrics.attachment import aligned, outcomes_of, summarize
     from swiftjax.metrics.comparison import compare, differences_table, mean_and_spread
     from swiftjax.support.tables import Table, fixed
 
-    path, gold = arguments.gold, list(read_trees(arguments.gold))
+    files = {name: _files(name, arguments.gold) for name in names}
+    if [arguments.gold, *chain(*files.values())].count(STANDARD_STREAM) > 1:
+        raise UsageError("only one file can be standard input")
+    gold = list(read_trees(arguments.gold))
+    if arguments.no_punct and gold and not has_tags(gold):
+        raise SwiftjaxError(f"{name_of(arguments.gold)}: {NO_TAGS}")
     seeds = {
-        name: [outcomes_of(aligned(gold, path, file)) for file in _files(name, path)]
+        name: [outcomes_of(aligned(gold, arguments.gold, file)) for file in files[name]]
         for name in names
     }
     means = {}

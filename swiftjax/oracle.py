@@ -6,7 +6,7 @@ from argparse import Namespace
 from itertools import islice
 from pathlib import Path
 
-from swiftjax.cli import CODE, SYSTEM_FLAGS, command, import_code
+from swiftjax.cli import CODE, SYSTEM_FLAGS, UsageError, command, import_code
 from swiftjax.config import Setting
 from swiftjax.support.process import run_as_program
 
@@ -15,6 +15,8 @@ _TREES_AT_ONCE = 10_000
 
 @command("oracle", __doc__, {"FILE": Setting(Path, "gold trees"), **SYSTEM_FLAGS, "code": CODE})
 def main(arguments: Namespace) -> None:
+    if arguments.code and not arguments.system:
+        raise UsageError("--code goes with --system, which names the system in it")
     from swiftjax import systems
     from swiftjax.formats.treebank import read_trees
     from swiftjax.systems.derivation import derive
@@ -23,10 +25,11 @@ def main(arguments: Namespace) -> None:
     import_code(arguments)
     name = arguments.system or "asw"
     system = systems.get(name, capacity=arguments.capacity, distance=arguments.distance)
-    trees, left_out = read_trees(arguments.file, MAX_WORDS), 0
-    while some := list(islice(trees, _TREES_AT_ONCE)):
-        derivations = derive(system, [tree.heads for tree in some])
-        for tree, derivation in zip(some, derivations, strict=True):
+    trees = read_trees(arguments.file, MAX_WORDS)
+    left_out = 0
+    while group := list(islice(trees, _TREES_AT_ONCE)):
+        derivations = derive(system, [tree.heads for tree in group])
+        for tree, derivation in zip(group, derivations, strict=True):
             if derivation is None:
                 left_out += 1
             else:

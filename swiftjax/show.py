@@ -1,4 +1,4 @@
-"""Draw parsed trees in one HTML page."""
+"""Draw parsed trees in one HTML page, or one tree as SVG."""
 
 import logging
 import sys
@@ -6,16 +6,21 @@ from argparse import Namespace
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from swiftjax.cli import CODE, SYSTEM_FLAGS, UsageError, command, import_code, positive
+from swiftjax.cli import CODE, SYSTEM_FLAGS, UsageError, command, given, import_code, positive
 from swiftjax.config import Setting
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support.process import run_as_program
 
+if TYPE_CHECKING:
+    from swiftjax.pictures.page import Picture
+
 _FLAGS = {
     "FILE": Setting(Path, "trees in CoNLL-U (default: standard input)", default="-", nargs="?"),
-    "output": Setting(Path, "default: standard output", metavar="PAGE"),
+    "output": Setting(
+        Path, "an .html page, or .svg for one tree (default: standard output)", metavar="PAGE"
+    ),
     "gold": Setting(Path, "mark the differences from these trees", metavar="FILE"),
     "first": Setting(positive, "the sentence to start at", default=1),
     "count": Setting(positive, "how many to draw (default: 200)", default=200),
@@ -26,37 +31,69 @@ _FLAGS = {
 
 @command("show", __doc__, _FLAGS | SYSTEM_FLAGS)
 def main(arguments: Namespace) -> None:
-    if not arguments.derivation and (arguments.system or arguments.capacity or arguments.distance):
-        raise UsageError("--system, --capacity and --distance go with --derivation")
-    from swiftjax.formats.streams import name_of, open_output, refuse_to_replace
-    from swiftjax.pictures.page import Picture, page
+    if not arguments.derivation and (unused := given(arguments, [*SYSTEM_FLAGS, "code"])):
+        raise UsageError(f"--{next(iter(unused))} goes with --derivation")
+    if arguments.code and not arguments.system:
+        raise UsageError("--code goes with --system, which names the system in it")
+    from swiftjax.formats.streams import STANDARD_STREAM, name_of, open_output, refuse_to_replace
+    from swiftjax.pictures.page import drawing, page
 
+    if arguments.file == arguments.gold == STANDARD_STREAM:
+        raise UsageError("FILE and --gold cannot both be standard input")
     for path in filter(None, (arguments.file, arguments.gold)):
         refuse_to_replace(path, arguments.output)
-    title, last = name_of(arguments.file), arguments.first + arguments.count - 1
-    numbered = enumerate(_trees(arguments.file, arguments.gold), 1)
-    wanted = islice(numbered, min(arguments.first - 1, sys.maxsize), min(last, sys.maxsize))
-    pictures = [Picture(number, *pair) for number, pair in wanted]
-    if not pictures:
-        raise SwiftjaxError(f"{title}: it has no sentence {arguments.first}")
-    if next(numbered, None):
-        logging.getLogger("swiftjax").info(
-            f"Drew sentences {arguments.first:,} to {last:,}. For others, set --first and --count."
-        )
+    is_svg = _is_svg(arguments.output)
+    if is_svg and arguments.derivation:
+        raise UsageError("--derivation needs an .html output")
+    title = name_of(arguments.file)
+    pictures = _pictures(arguments, title)
+    if is_svg and len(pictures) > 1:
+        raise UsageError("an .svg file holds one tree; give --count 1, or an .html output")
     if arguments.derivation:
-        from swiftjax import systems
-        from swiftjax.pictures.steps import steps_of
-
-        import_code(arguments)
         name = arguments.system or "asw"
-        system = systems.get(name, capacity=arguments.capacity, distance=arguments.distance)
-        derived = steps_of(system, [picture.tree for picture in pictures])
-        pictures = [
-            picture._replace(steps=steps) for picture, steps in zip(pictures, derived, strict=True)
-        ]
+        pictures = _with_steps(pictures, name, arguments)
         title += f", as {name} derives it"
     with open_output(arguments.output) as stream:
-        stream.write(page(title, pictures))
+        stream.write(drawing(pictures[0]).encode() if is_svg else page(title, pictures))
+
+
+def _is_svg(output: Path | None) -> bool:
+    """Tell whether the output's name asks for SVG and not HTML. Refuse a name of any other kind."""
+    from swiftjax.formats.streams import uncompressed_name
+
+    suffix = uncompressed_name(output).suffix.lower() if output else ""
+    if suffix not in ("", ".html", ".htm", ".svg"):
+        raise UsageError(f"cannot write {suffix}; name the output .html, or .svg for one tree")
+    return suffix == ".svg"
+
+
+def _pictures(arguments: Namespace, title: str) -> "list[Picture]":
+    """Read the sentences that `--first` and `--count` choose."""
+    from swiftjax.pictures.page import Picture
+
+    first = arguments.first
+    last = first + arguments.count - 1
+    numbered = enumerate(_trees(arguments.file, arguments.gold), 1)
+    wanted = islice(numbered, min(first - 1, sys.maxsize), min(last, sys.maxsize))
+    pictures = [Picture(number, tree, gold) for number, (tree, gold) in wanted]
+    if not pictures:
+        raise SwiftjaxError(f"{title}: it has no sentence {first}")
+    if next(numbered, None) and not _is_svg(arguments.output):
+        logging.getLogger("swiftjax").info(
+            f"Drew sentences {first:,} to {last:,}. For others, set --first and --count."
+        )
+    return pictures
+
+
+def _with_steps(pictures: "list[Picture]", name: str, arguments: Namespace) -> "list[Picture]":
+    """Add to each picture the oracle's derivation of its tree, in the system with this name."""
+    from swiftjax import systems
+    from swiftjax.pictures.steps import steps_of
+
+    import_code(arguments)
+    system = systems.get(name, capacity=arguments.capacity, distance=arguments.distance)
+    derived = steps_of(system, [picture.tree for picture in pictures])
+    return [picture._replace(steps=steps) for picture, steps in zip(pictures, derived, strict=True)]
 
 
 def _trees(path: Path, gold: Path | None) -> Iterator[tuple[Any, Any]]:
@@ -69,7 +106,8 @@ def _trees(path: Path, gold: Path | None) -> Iterator[tuple[Any, Any]]:
         if gold is None:
             yield from ((tree, None) for tree in read_trees(path, MAX_WORDS))
         else:
-            yield from (pair[::-1] for pair in aligned(read_trees(gold, MAX_WORDS), gold, path))
+            pairs = aligned(read_trees(gold, MAX_WORDS), gold, path)
+            yield from ((tree, gold_tree) for gold_tree, tree in pairs)
     except MissingHeadsError as error:
         raise error.hinting("to draw unparsed text, pipe it from swiftjax parse") from None
 

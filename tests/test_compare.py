@@ -7,6 +7,7 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 from swiftjax import compare as compare_command
+from swiftjax import evaluate
 from swiftjax.metrics.attachment import FIRST_WORD, WRONG_ARC, WRONG_HEAD
 from swiftjax.metrics.comparison import compare, intervals
 from swiftjax.metrics.error_kinds import errors_by_construction, errors_by_length
@@ -208,3 +209,12 @@ def test_text_in_a_table_stays_text():
     assert r"\ensuremath{<}b\ensuremath{>}\_\&\%" in table.latex()
     assert "{}[x]" in table.latex()
     assert table.csv() == 'name,gain\n"\'=1|<b>_&%\n",-0.50\n[x],+1.00\n'
+
+
+@pytest.mark.parametrize(("module", "files"), [(evaluate, 2), (compare_command, 3)])
+def test_flags_and_inputs_that_cannot_work_are_refused(module, files, tmp_path, capsys):
+    (path := tmp_path / "gold").write_text(as_conllu([("Go", "_", 0, "root"), (".", "_", 1, "p")]))
+    assert "gold: it has no tags" in refusal(module, *[path] * files, "--no-punct")
+    with pytest.raises(SystemExit, match="2"):
+        module.main(["-"] * files)
+    assert "standard input" in capsys.readouterr().err

@@ -1,1 +1,1 @@
-"""Trees as SVG, and a page that holds them."""
+"""The HTML page of `swiftjax show`, and the derivations that it steps through."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from swiftjax.trees.sentence import Sentence, enhanced_arcs
 from swiftjax.trees.svg import draw, escape, wrong_words
 
-_KEY = (
+_KEY_TO_GOLD = (
     '<p>Arcs that differ from the gold file are <span class="wrong">red</span>, with the gold ones '
     '<span class="missed">dashed</span> below the words. Label subtypes are ignored.</p>'
     '<p><label><input type="checkbox" id="only-wrong"> Show only the sentences with such arcs</label></p>'
@@ -24,7 +24,10 @@ _CONTROLS = (
 
 
 class Picture(NamedTuple):
+    """One sentence to draw, with any gold tree to compare it with and any derivation to step through."""
+
     number: int
+    """Its place in its file, from 1."""
     tree: Sentence
     gold: Sentence | None = None
     steps: Sequence[Any] | None = ()
@@ -32,13 +35,15 @@ class Picture(NamedTuple):
 
 
 def page(title: str, pictures: Sequence[Picture]) -> bytes:
+    """Return a whole HTML page in UTF-8, with a section for each picture."""
     style, script = (
         files("swiftjax.pictures").joinpath(name).read_text("utf-8")
         for name in ("page.css", "page.js")
     )
-    key = _KEY if any(picture.gold for picture in pictures) else ""
+    key = _KEY_TO_GOLD if any(picture.gold for picture in pictures) else ""
     sections = "\n".join(map(_section, pictures))
-    key += _KEY_TO_GRAPH * ('<g class="added"' in sections)
+    if '<g class="added"' in sections:
+        key += _KEY_TO_GRAPH
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -47,10 +52,17 @@ def page(title: str, pictures: Sequence[Picture]) -> bytes:
     ).encode()
 
 
+def drawing(picture: Picture) -> str:
+    """Return the picture's tree as SVG."""
+    tree = picture.tree
+    return draw(tree.forms, tree, picture.gold, [*map(enhanced_arcs, tree.deps)])
+
+
 def _section(picture: Picture) -> str:
+    """Return the HTML for one picture: a heading, the tree, and any controls for its derivation."""
     number, tree, gold, steps = picture
-    graph = [*map(enhanced_arcs, tree.deps)]
-    heading, wrong = f"Sentence {number}, line {tree.lines[0]}", 0
+    heading = f"Sentence {number}, line {tree.lines[0]}"
+    wrong = 0
     if gold:
         wrong = len(wrong_words(tree, gold))
         heading += f": {len(tree) - wrong} of {len(tree)} arcs right"
@@ -59,5 +71,5 @@ def _section(picture: Picture) -> str:
         stepper = f'<div data-steps="{escape(json.dumps(steps, separators=(",", ":")))}">{_CONTROLS}</div>'
     return (
         f'<section id="s{number}" data-wrong="{wrong}"><h2>{heading}</h2>'
-        f'<div class="tree">{draw(tree.forms, tree, gold, graph)}</div>{stepper}</section>'
+        f'<div class="tree">{drawing(picture)}</div>{stepper}</section>'
     )

@@ -11,17 +11,21 @@ from jaxtyping import Array, Int
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.systems.base import NO_WORD, State, System
-from swiftjax.systems.derivation import capacity_for, derive
+from swiftjax.systems.derivation import Derivation, capacity_for, derive
 from swiftjax.systems.stack import StackState
 from swiftjax.trees.sentence import Sentence
 
 
 class Step(NamedTuple):
+    """A move, and the stack and buffer after it. `page.js` reads these fields in this order."""
+
     move: str
+    """Its name, or nothing for the initial state."""
     attached: int
     """The word that the move gave a head, or NO_WORD."""
     stack: list[int]
     front: int
+    """The first word that has not been read yet."""
     returned: list[int]
     """The buffer is these words, which a move has put back, and then all from `front` on."""
 
@@ -30,27 +34,30 @@ def steps_of(system: System[Any], trees: Sequence[Sentence]) -> list[list[Step] 
     """Return each tree's states, from the first, or None where the system cannot derive it."""
     if not isinstance(system.init(1, 1), StackState):
         raise SwiftjaxError(f"{type(system).__name__} has no stack and buffer to show")
-    found: list[list[Step] | None] = []
-    for tree, derivation in zip(trees, derive(system, [tree.heads for tree in trees]), strict=True):
-        if derivation is None:
-            found.append(None)
-            continue
-        taken = np.asarray(derivation.moves.index)[derivation.taken]
-        capacity = capacity_for(len(tree))
-        indices = np.pad(taken, (0, 2 * capacity - len(taken) % (2 * capacity)))
-        states: Any = jax.device_get(_replay(system, len(tree), capacity, indices))
-        moves = ["", *derivation.names(system, tree.deprels)]
-        attached = [NO_WORD, *derivation.moves.dependent[derivation.taken].tolist()]
-        stacks = (
-            stack[:depth].tolist() for stack, depth in zip(states.stack, states.depth, strict=True)
-        )
-        fronts, returned = states.pointer.tolist(), [list[int]() for _ in moves]
-        if hasattr(states, "buffer"):
-            unread = np.maximum.accumulate(states.pointer).tolist()
-            bounds = zip(states.buffer, fronts, unread, strict=True)
-            fronts, returned = unread, [words[start:end].tolist() for words, start, end in bounds]
-        found.append(list(map(Step, moves, attached, stacks, fronts, returned)))
-    return found
+    derivations = derive(system, [tree.heads for tree in trees])
+    return [
+        None if derivation is None else _steps(system, tree, derivation)
+        for tree, derivation in zip(trees, derivations, strict=True)
+    ]
+
+
+def _steps(system: System[Any], tree: Sentence, derivation: Derivation) -> list[Step]:
+    taken = np.asarray(derivation.moves.index)[derivation.taken]
+    capacity = capacity_for(len(tree))
+    # Padding lets trees share a compiled program, and adds at least one step, for the final state.
+    indices = np.pad(taken, (0, 2 * capacity - len(taken) % (2 * capacity)))
+    states: Any = jax.device_get(_replay(system, len(tree), capacity, indices))
+    moves = ["", *derivation.names(system, tree.deprels)]
+    attached = [NO_WORD, *derivation.moves.dependent[derivation.taken].tolist()]
+    stacks = [row[:depth].tolist() for row, depth in zip(states.stack, states.depth, strict=True)]
+    if hasattr(states, "buffer"):  # The system can put words back, which moves its pointer back.
+        fronts = np.maximum.accumulate(states.pointer).tolist()
+        bounds = zip(states.buffer, states.pointer, fronts, strict=True)
+        returned = [words[start:end].tolist() for words, start, end in bounds]
+    else:
+        fronts = states.pointer.tolist()
+        returned = [[] for _ in moves]
+    return list(map(Step, moves, attached, stacks, fronts, returned))
 
 
 @partial(jax.jit, static_argnums=(0, 2))

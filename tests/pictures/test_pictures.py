@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from swiftjax import show
+from swiftjax import oracle, show
 from swiftjax.trees.svg import draw
 from tests.helpers import DATA, SAMPLE, as_conllu, refusal
 
@@ -80,6 +80,33 @@ def test_a_range_of_sentences_and_what_cannot_be_drawn(page, tmp_path, capsys):
     (tmp_path / "raw").write_text("Raw text.")
     assert "swiftjax parse" in refusal(show, tmp_path / "raw")
     assert "it is an input" in refusal(show, tmp_path / "raw", "-o", tmp_path / "raw")
+
+
+def test_an_svg_name_gets_svg(tmp_path):
+    show.main([SAMPLE, "--first", 2, "--count", 1, "-o", tmp_path / "tree.SVG"])
+    assert len(groups((tmp_path / "tree.SVG").read_text(), "word")) > 1
+
+
+@pytest.mark.parametrize(
+    ("module", "flags", "message"),
+    [
+        (show, [SAMPLE, "-o", "t.pdf"], "cannot write .pdf"),
+        (show, [SAMPLE, "-o", "t.conllu.gz"], "cannot write .conllu"),
+        (show, [SAMPLE, "-o", "t.svg"], "holds one tree"),
+        (show, [SAMPLE, "-o", "t.svg", "--count", 1, "--derivation"], "needs an .html"),
+        (show, [SAMPLE, "--capacity", 0], "--capacity goes with --derivation"),
+        (show, [SAMPLE, "--code", "a.py"], "--code goes with --derivation"),
+        (show, [SAMPLE, "--code", "a.py", "--derivation"], "--code goes with --system"),
+        (show, ["--gold", "-"], "cannot both be standard input"),
+        (oracle, [SAMPLE, "--code", "a.py"], "--code goes with --system"),
+    ],
+)
+def test_what_would_be_ignored_is_refused(module, flags, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit, match="2"):
+        module.main(flags)
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_derivation_steps_in_a_browser(page, tmp_path):
