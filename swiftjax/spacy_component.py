@@ -160,7 +160,7 @@ def _segmentations(
     chunks = [chunk for chunk in text_chunks(texts, repeat("")) if chunk.content]
     for batch in parser.stream(chunks, task=None):
         starts, ends = batch.words.offsets
-        sizes = batch.words.tokens.size
+        sizes = batch.words.tokens.multiword_size
         chunk_of_sentence = batch.sentences.chunk
         of_chunk = [found[int(chunk.document_id)] for chunk in batch.chunks]
         for chunk, word in zip(chunk_of_sentence, batch.first_words, strict=True):

@@ -20,6 +20,8 @@ from swiftjax.formats.masks import (
 )
 from swiftjax.support.spans import as_text, code_points
 
+_PLAIN_LINE = re.compile(r"[^\W\d_][^\n\\`*_~\[<&$]*+")
+"""A document that cannot hold markup, as many short records are."""
 _FENCED_START = re.compile(r"(?ms)(---|\+\+\+)[ \t]*\n(.*?)^(?:\1|\.\.\.)[ \t]*$")
 _TOML_START = re.compile(r"(?:[ \t]*(?:#.*)?\n)*+[ \t]*(?:[\w.\"' -]+=|\[|\Z)")
 _YAML_KEY = r"(?:\"[^\"\n]*\"|'[^'\n]*'|[\w$@][^\s:]*(?:[ ][^\s:]+){0,2})[ ]*:(?!\S)"
@@ -60,6 +62,8 @@ def masked(source: str) -> str:
 
 def _masked(document: str) -> str:
     """Mask a document whose line ends are all line feeds."""
+    if _PLAIN_LINE.fullmatch(document):
+        return document
     # These load markdown-it-py, which other formats should not wait for.
     from swiftjax.formats.html_text import masked_html
     from swiftjax.formats.markdown_blocks import text_blocks

@@ -49,7 +49,7 @@ class _State(StateBlock):
     """The library's parser state, changed to keep only the spans of text, as packed numbers."""
 
     def __init__(self, text: str) -> None:
-        environment = {"references": {}, "duplicate_refs": deque(maxlen=0)}
+        environment: dict[str, Any] = {"references": {}, "duplicate_refs": deque(maxlen=0)}
         has_few_lines = text.count("\n") <= _FEW_LINES
         super().__init__(text if has_few_lines else "", _parser(), environment, [])
         if not has_few_lines:
@@ -191,4 +191,4 @@ def _parser() -> MarkdownIt:
     # No link is followed or rendered, so any target will do as it is.
     parser.normalizeLink = str
     parser.validateLink = lambda _: True
-    return parser  # type: ignore[no-any-return]
+    return parser

@@ -227,4 +227,4 @@ def _parser() -> MarkdownIt:
     # No link is followed or rendered, so any target will do as it is.
     parser.normalizeLink = str
     parser.validateLink = lambda _: True
-    return parser  # type: ignore[no-any-return]
+    return parser
