@@ -80,14 +80,22 @@ def build_vocabulary(
         own_vectors = vectors if name == features[0] else None
         values[name] = _embedded(counts or count_values(name, words), config.min_count, own_vectors)
     trained = set(values[features[0]]) if features else set()
-    root_labels = sorted(label for label, from_root in arcs if label and from_root) or ["root"]
-    word_labels = sorted(label for label, from_root in arcs if label and not from_root) or ["dep"]
+    root_labels = sorted(label for label, from_root in arcs if label and from_root)
+    word_labels = sorted(label for label, from_root in arcs if label and not from_root)
+    known_tags = {column: sorted(seen - {UNKNOWN_TAG}) for column, seen in tags.items()}
+    # Every column needs a value, even if the trees give none.
+    root_labels = root_labels or (earlier.root_labels if earlier else ["root"])
+    word_labels = word_labels or (
+        sorted({*map(plain, earlier.word_labels)}) if earlier else ["dep"]
+    )
+    for column, known in known_tags.items():
+        known_tags[column] = known or (earlier.tags[column] if earlier else ["_"])
     once_only = earlier.once_only if earlier else []
     agreement = earlier.agreement if earlier else None
     return Vocabulary(
         features=values,
         pretrained=[word for word in vectors.rows if word not in trained] if vectors else None,
-        tags={column: sorted(seen - {UNKNOWN_TAG}) or ["_"] for column, seen in tags.items()},
+        tags=known_tags,
         labels=[NO_LABEL, *sorted({*word_labels, *root_labels, *map(plain, word_labels)})],
         root_labels=root_labels,
         word_labels=word_labels,

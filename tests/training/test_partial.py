@@ -177,7 +177,7 @@ def test_fine_tuning_on_trees_that_lack_a_column_does_not_teach_its_blank(tagger
     bare = [replace(tree, **dict.fromkeys(columns, ["_"] * len(tree))) for tree in trees]
     tuned, _ = trainer._prepare(run, lambda: iter(bare), trees, None, shards=1)
     assert tuned.vocabulary.tags == model.vocabulary.tags
-    assert "_" not in tuned.vocabulary.labels
+    assert tuned.vocabulary.labels == model.vocabulary.labels
 
 
 def test_examples_are_read_back_without_pread(monkeypatch):
