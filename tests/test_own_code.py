@@ -21,7 +21,7 @@ from swiftjax.model.registry import (
     code_record,
 )
 from swiftjax.storage.models import save_model
-from swiftjax.support.user_code import import_files
+from swiftjax.support.user_code import import_files, unload_files
 from swiftjax.sweeps.grid import plan
 from swiftjax.training.initial_model import new_model
 from tests.helpers import (
@@ -93,6 +93,10 @@ def test_one_file_goes_through_train_parse_and_sweep(mine, tmp_path, sources, fl
     trees = words_of(run("parse", *suggested, DATA / "keep-every-line.conllu").stdout.decode())
     assert trees
     assert all(is_tree([word["head"] for word in words]) for words in trees)
+    mine(*sources, "EDITED = True")
+    assert "mine.py has changed since" in refusal(parse, *suggested, SAMPLE)
+    mine(*sources)
+    unload_files()
     assert b"def " not in (model / "model.json").read_bytes()
     for command in ((parse, "--model", model, SAMPLE), (train, "--out", model, "--resume")):
         assert re.search(f"needs {needs},.*--code FILE", refusal(*command))
@@ -186,6 +190,15 @@ except ValueError as error:
     print(error)
 """
     assert "mine.py has changed" in python(script, PYTHONPATH=f"{tmp_path}{os.pathsep}{ROOT}")
+
+
+def test_weights_that_an_edit_has_renamed_get_one_line(mine, tmp_path):
+    import_files([mine(ENCODER)])
+    save_model(random_model("asw", architecture="mean"), tmp_path)
+    edited = mine(ENCODER.replace("self.mix", "self.blend"))
+    assert "no weights for encoder." in refusal(
+        parse, "--model", tmp_path, "--code", edited, SAMPLE
+    )
 
 
 def test_a_name_goes_with_the_line_that_registered_it(mine):

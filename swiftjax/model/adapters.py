@@ -12,7 +12,7 @@ import numpy as np
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.subwords import tokenizer_class
 from swiftjax.model.pretrained import read_pretrained
-from swiftjax.model.registry import check_needs
+from swiftjax.model.registry import check_code_is_unchanged, check_needs
 from swiftjax.storage.hub import find_model
 from swiftjax.storage.models import Model, load_model
 from swiftjax.support.waiting import waiting
@@ -33,6 +33,7 @@ def ready_model(
     """
     model = load_model(find_model(name))
     check_needs(model.config, name)
+    check_code_is_unchanged(model.config, model.measures, name)
     if encoder and not model.config.adapter_rank:
         raise SwiftjaxError(
             f"{name or 'en-fast'}: it has no adapters, so it takes no encoder folder"

@@ -225,6 +225,10 @@ def build_network(
 def fill(module: nnx.Module, weights: Mapping[str, ArrayLike]) -> None:
     """Set every variable of a module from `weights`, by its saved name."""
     for name, variable in _variables(module).items():
+        if name not in weights:
+            raise SwiftjaxError(
+                f"the model has no weights for {name}; has its --code changed since it was trained?"
+            )
         variable.set_value(weights[name])
 
 
