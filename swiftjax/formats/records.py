@@ -61,6 +61,7 @@ def record_chunks(records: Iterable[Record], start: Chunk, fields: Fields) -> It
         if isinstance(record, str) or fault:
             yield Chunk(format, "", source, line, True, output=output, problem=Problem(str(fault)))
             continue
+        name: str | None
         if fields.id_name in record:
             name = without_surrogates(str(record[fields.id_name]))
         else:

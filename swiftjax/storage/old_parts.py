@@ -100,7 +100,7 @@ def _of_table(path: Path, part: Part, characters: int) -> Batch:
     ids, numbers = words.pop("doc_id")[firsts], words.pop("sentence")[firsts]
     opens = np.append(True, (ids[1:] != ids[:-1]) | (numbers[1:] <= numbers[:-1]))[: len(firsts)]
     start = start._replace(opens_document=part.source.has_records or not part.start)
-    columns = {
+    columns: dict[str, Any] = {
         name: Labels.of(column) if column.dtype == object else column
         for name, column in words.items()
     }

@@ -145,10 +145,12 @@ def _as_batch(saved: list[Any]) -> Batch:
     chunks, saved_lengths, words, sentences, problems = saved
     lengths = _column(*saved_lengths)
     blank = as_utf8(Labels.blank(lengths.sum()))
+    word_fields = _fields(words, Words._fields, _WORD_GROUPS, blank)
+    word_fields.setdefault("form", blank)  # A part converted from finished CoNLL-U has no words.
     return Batch(
         [Chunk._make([*fields, problem and Problem(*problem)]) for *fields, problem in chunks],
         lengths,
-        Words(**{"form": blank} | _fields(words, Words._fields, _WORD_GROUPS, blank)),
+        Words(**word_fields),
         Sentences(**_fields(sentences, Sentences._fields, _SENTENCE_GROUPS, blank)),
         {sentence: Problem(*problem) for sentence, problem in problems},
     )
@@ -156,7 +158,7 @@ def _as_batch(saved: list[Any]) -> Batch:
 
 def _saved_columns(columns: Words | Sentences, groups: dict[str, Any]) -> dict[str, Any]:
     """Return the columns that a batch has, by their saved names."""
-    saved = {}
+    saved: dict[str, Column] = {}
     for field, value in columns._asdict().items():
         if value is not None and field in groups:
             saved.update(zip(groups[field][1], value, strict=True))

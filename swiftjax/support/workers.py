@@ -191,7 +191,7 @@ def _end_process(process: Any, owner: int) -> None:
             pipe.close()
 
 
-def _enlarge(pipe: IO[bytes]) -> None:
+def _enlarge(pipe: Any) -> None:
     """Let a pipe hold 1 MiB on Linux, so that a large message takes few switches of process."""
     if sys.platform == "linux":
         import fcntl
