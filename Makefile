@@ -10,6 +10,13 @@ LATIN ?= ../shared/treebanks/la_perseus
 TREEBANKS ?= ../shared/treebanks
 # The folder of the unlabelled text that is not in nltk_data, for `model`.
 TEXT ?= ../shared/text
+# The folder of the CRAFT articles and the court decisions, for `bench`.
+GENRES ?= ../shared/genres
+# The text that `bench` parses. No model may have been trained or tuned on it.
+BENCH_TEXT ?= $(EWT)/en_ewt-ud-test.conllu $(GENRES)/decisions.jsonl.xz $(GENRES)/craft-train.conllu.xz $(GENRES)/craft-dev.conllu.xz
+# The name or the folder of spaCy's model, and the environment that `bench` runs in.
+SPACY_MODEL ?= en_core_web_sm
+BENCH_PYTHON ?= .venv-bench/bin/python
 GOLD = $(EWT)/en_ewt-ud-train.conllu
 DEV = $(EWT)/en_ewt-ud-dev.conllu
 BIN := $(VENV)/bin
@@ -20,7 +27,7 @@ PYTEST = $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 READY_PYTHON := $(if $(wildcard $(VENV)/installed*),$(BIN)/python,$(PYTHON))
 SWEEP = -m swiftjax.sweep experiments/studies/$@.toml --work-dir build/studies
 
-.PHONY: demo test test-all lint bench bench-documents bench-models bench-compiling bench-host bench-sweep bench-extras languages gpu-check launches count-launches parity accurate-model model fast-model balanced-model table1 beam vectors full-size ptb capacity objectives latin beam-check
+.PHONY: demo test test-all lint bench bench-host languages gpu-check launches count-launches parity accurate-model model fast-model balanced-model table1 beam vectors full-size ptb capacity objectives latin beam-check
 
 demo: $(VENV)/installed
 	$(BIN)/swiftjax parse docs/example.conllu
@@ -36,26 +43,16 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: bench-documents bench-models bench-compiling bench-host bench-sweep bench-extras
-	.venv-bench/bin/python -m experiments.bench --treebank $(EWT) $(FLAGS)
+# FLAGS="--only batches calls threads" runs some sections, and merges them into the saved report.
+BENCH = $(BENCH_PYTHON) -m experiments.bench --treebank $(EWT) --text $(BENCH_TEXT) --spacy-model $(SPACY_MODEL)
+# An environment of your own is left as it is.
+BENCH_INSTALLED = $(if $(filter .venv-bench/%,$(BENCH_PYTHON)),.venv-bench/installed-peers)
 
-bench-documents: .venv-bench/installed-peers
-	.venv-bench/bin/python -m experiments.bench.documents --treebank $(EWT)
+bench: $(BENCH_INSTALLED)
+	$(BENCH) $(FLAGS)
 
-bench-models: .venv-bench/installed-peers
-	.venv-bench/bin/python -m experiments.bench.models --treebank $(EWT)
-
-bench-compiling: $(VENV)/installed-dev
-	$(BIN)/python -m experiments.bench.compiling --treebank $(EWT)
-
-bench-host: $(VENV)/installed-dev
-	$(BIN)/python -m experiments.bench.host --treebank $(EWT) --out experiments/results/host.json
-
-bench-sweep: $(VENV)/installed
-	$(BIN)/python -m experiments.bench.sweep --treebank $(TREEBANKS)/vi_vtb
-
-bench-extras: $(VENV)/installed-dev
-	$(BIN)/python -m experiments.bench.extras --treebank $(EWT)
+bench-host: $(BENCH_INSTALLED)
+	$(BENCH) --only host $(FLAGS)
 
 languages: .venv-bench/installed-peers
 	.venv-bench/bin/python -m experiments.languages $(TREEBANKS) $(FLAGS)

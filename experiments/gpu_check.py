@@ -36,17 +36,22 @@ from swiftjax.training.runs.request import SAMPLE
 from swiftjax.trees.sentence import Sentence
 
 LEAST_AGREEMENT = 99.0
-"""Per cent of words. Rounding differs between devices and precisions, so close decisions may flip."""
+"""The percentage of words that must be parsed as on a CPU.
+
+Rounding differs between devices and precisions, so close decisions may flip.
+"""
 _SMALL_DEVICE_BYTES = 2**27
 _FILE_WORDS = 2 * 10**7
-"""Some 300 pieces, so that 16 cores stay busy."""
-# An epoch is then one pass, whose words are counted.
+"""The size of a timed input file: some 300 pieces, so that 16 cores stay busy."""
+# With `epoch_updates` at 0, an epoch is one pass over the trees, so its words can be counted.
 _FAST: dict[str, Any] = {**PRESETS["fast"], "epoch_updates": 0}
 
 Row = dict[str, Any]
+"""The results of one measurement."""
 
 
 def warm_seconds(job: Callable[[], object]) -> float:
+    """Run a job twice, and return the time of the second run, which compiles nothing."""
     job()
     started = time.perf_counter()
     job()
@@ -55,18 +60,21 @@ def warm_seconds(job: Callable[[], object]) -> float:
 
 @dataclass(frozen=True)
 class Check:
+    """The measurements of speed and agreement, on some gold trees."""
+
     trees: Sequence[Sentence]
     is_small: bool
-    """A CPU then stands in for an accelerator with little memory."""
+    """Whether a CPU stands in for an accelerator with little memory."""
 
     @cached_property
     def bundled(self) -> Model:
+        """The default model."""
         return load_model(BUNDLED)
 
     def engine(
         self, model: Model, precision: str = "auto", kind: type[Engine] = Engine, **tuning: int
     ) -> Engine:
-        """What a user gets on this device, unless told otherwise."""
+        """Return the engine that a user gets on this device, with any changes to its tuning."""
         engine = kind(model, precision=precision)
         if self.is_small:
             engine.tuning = for_accelerator(model, _SMALL_DEVICE_BYTES)
@@ -94,6 +102,7 @@ class Check:
             (ours.labels[0], cpus.labels[0]),
             (ours.tags["upos"], cpus.tags["upos"]),
         )
+        # The device parsed the trees repeatedly, and `resize` repeats the CPU's results to match.
         is_same = np.all([mine == np.resize(theirs, len(mine)) for mine, theirs in pairs], axis=0)
         return {
             "agreement": 100 * is_same.mean(),
@@ -104,13 +113,14 @@ class Check:
         }
 
     def stage_speeds(self, beam: int = 1, precision: str = "auto", **tuning: int) -> Row:
+        """Time each stage of a parse on a full batch."""
         engine = self.engine(self.bundled, precision, Engine, **tuning)
         trees = self.repeated(engine.tuning.words_at(beam))
         jobs, words = stages(engine, as_conllu(trees, trees), beam)
         return {"words_per_second": {name: words / warm_seconds(job) for name, job in jobs.items()}}
 
     def file_speed(self, source: str, output: str) -> Row:
-        """With all tags. `host` has the device's results replayed."""
+        """Time a parse from file to file with all tags, whole and with the device's results replayed."""
         ends = cycle([" "] * 4 + ["\n\n"])
         text = "".join(" ".join(tree.forms) + next(ends) for tree in self.trees)
         data = text.encode() if source.endswith(".txt") else as_conllu(self.trees, self.trees)
@@ -126,8 +136,9 @@ class Check:
         return {"words_per_second": {name: copies * each / time for name, time in seconds.items()}}
 
     def long_sentences(self) -> Row:
-        """A full batch, with and without one sentence of 600 words and ten of 200."""
-        parser = parser_on(engine := self.engine(self.bundled))
+        """Time a large batch, with and without one sentence of 600 words and ten of 200."""
+        engine = self.engine(self.bundled)
+        parser = parser_on(engine)
         usual = [tree.forms for tree in self.repeated(engine.tuning.batch_words * 3 // 4)]
         long = [[*islice(cycle(chain(*usual[:100])), size)] for size in (600, *[200] * 10)]
         inputs = {"without": usual, "with": long + usual}
@@ -135,6 +146,7 @@ class Check:
         return {"parse_seconds": {name: warm_seconds(job) for name, job in jobs.items()}}
 
     def accurate_speed(self) -> Row:
+        """Time `en-accurate` on four full batches of given words."""
         engine = self.engine(ready_model("en-accurate", None))
         sentences = [tree.forms for tree in self.repeated(4 * engine.tuning.batch_words)]
         seconds = warm_seconds(partial(parser_on(engine).parse, sentences))
@@ -149,10 +161,16 @@ class Check:
         return self.agreement(1, model=replace(model, weights=learner.weights()))
 
     def training_speed(self, batch_words: int) -> Row:
+        """Time an epoch of the `fast` preset, in batches of so many words."""
         config = Config(**_FAST, batch_size=batch_words, epochs=1)
         trees = [tree for tree in self.repeated(4 * batch_words) if len(tree) <= 64]
         _, batches, learner = _start_training(config, trees)
-        seconds = warm_seconds(lambda: [*map(learner.learn, batches.plan(0))][-1].item())
+
+        def epoch() -> None:
+            losses = [learner.learn(layout) for layout in batches.plan(0)]
+            losses[-1].item()  # Dispatch is asynchronous, so wait for the last step.
+
+        seconds = warm_seconds(epoch)
         return {"words_per_second": {"training": sum(map(len, trees)) / seconds}}
 
     def plan(self, systems: Sequence[str]) -> Iterator["partial[Row]"]:
@@ -176,7 +194,8 @@ class Check:
 
 
 def _start_training(config: Config, trees: Sequence[Sentence]) -> tuple[Model, Batches, Learner]:
-    # One row length means one compile.
+    """Return a new model, its training batches and its learner."""
+    # Short sentences all fit one row length, so only one program is compiled.
     usable, paths = usable_trees(config, [tree for tree in trees if len(tree) <= 64])
     model = new_model(config, usable)
     batches = Batches(make_examples(usable, paths, model.vocabulary), config, shards=1)
@@ -184,6 +203,7 @@ def _start_training(config: Config, trees: Sequence[Sentence]) -> tuple[Model, B
 
 
 def fault_in(rows: Sequence[Row]) -> str | None:
+    """Return why some results fail the check, or None if they pass."""
     if not any("agreement" in row for row in rows):
         return "The defaults were not shown to agree with the CPU."
     for row in rows:
@@ -200,7 +220,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--small", action="store_true", help="try the check itself, on a CPU")
     add("--seconds", type=float, default=540, help="end after this long, with what is done by then")
     add("--out", type=Path, default=Path("gpu-check.json"))
-    arguments, started = parser.parse_args(argv), time.perf_counter()
+    arguments = parser.parse_args(argv)
+    started = time.perf_counter()
     os.environ.setdefault("HF_HUB_OFFLINE", "1")
     use_every_core()  # As `load` does. It also decides how a GPU's memory is taken.
     device = jax.devices()[0]
@@ -225,17 +246,20 @@ def main(argv: Sequence[str] | None = None) -> None:
         if missing := [" ".join(map(str, name.values())) for name in names[len(rows) :]]:
             print(f"Out of time. Not measured: {'; '.join(missing)}.", file=sys.stderr)
 
-    def end_now() -> None:  # A compile cannot be interrupted.
+    def end_now() -> None:
+        """End the process from the timer's thread, since a compile cannot be interrupted."""
         say_what_is_missing()
-        print(fault_in(rows) or "The results so far are saved.", file=sys.stderr)
-        os._exit(bool(fault_in(rows)))
+        fault = fault_in(rows)
+        print(fault or "The results so far are saved.", file=sys.stderr)
+        os._exit(1 if fault else 0)
 
     deadline = threading.Timer(arguments.seconds + 20, end_now)
     deadline.start()
     try:
         save()
         for name, measure in zip(names, plan, strict=True):
-            if (before := time.perf_counter()) - started >= arguments.seconds:
+            before = time.perf_counter()
+            if before - started >= arguments.seconds:
                 break
             try:
                 result = measure()

@@ -15,13 +15,16 @@ from swiftjax.storage.models import BUNDLED, Model, load_model
 from swiftjax.support.files import write_bytes
 
 H100_BYTES = 85 * 10**9 * 3 // 4
-"""What JAX allows itself of the card."""
+"""The memory that JAX takes by default on an H100: three quarters of the card's."""
 
 
 def exported(
     function: Callable[..., Any], *arguments: Any, platform: str = "cuda"
 ) -> jax.export.Exported:
-    """Export with flat arguments and results, which a reader needs none of our types for."""
+    """Export a function for a platform, at the shapes of some arguments.
+
+    Its arguments and results become flat lists of arrays, so loading it needs none of our types.
+    """
     leaves, tree = jax.tree.flatten(arguments)
     flat = jax.jit(lambda *some: jax.tree.leaves(function(*jax.tree.unflatten(tree, some))))
     shapes = (jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
@@ -31,6 +34,7 @@ def exported(
 def parsing_program(
     model: Model, beam: int = 1, platform: str = "cuda"
 ) -> tuple[jax.export.Exported, dict[str, int]]:
+    """Return all the stages of a parse as one program, with its batch's words and moves per turn."""
     tuning = for_accelerator(model, H100_BYTES)
     search = Search(beam, unroll=tuning.unroll, bfloat16=prefers_bfloat16(model, "gpu"))
     shape = tuning.shapes(SHORTEST, beam)[0]

@@ -34,17 +34,25 @@ _TARGET = (
     "runtime_version { major: 13 } dnn_version_info { major: 9 minor: 10 }"
 )
 _FREE = ("bitcast", "constant", "get-tuple-element", "opt-barrier", "parameter", "tuple")
+"""The HLO operations that launch no kernel."""
 
 
 @dataclass
 class Count:
+    """The kernel launches of a program or a loop's body, and the places where the host waits."""
+
     launches: int = 0
-    """Outside the loops of unknown length."""
+    """The number of launches outside any loop of unknown length."""
     waits: list["Count"] = field(default_factory=list)
-    """The body of each such loop, or an empty count for a conditional. The host waits on both."""
+    """A count for the body of each loop of unknown length, and an empty one for each conditional.
+
+    The host waits for the device at each turn of such a loop, and at each conditional.
+    """
 
 
 def count_launches(hlo: str) -> Count:
+    """Count the launches and waits in the text of a compiled HLO module."""
+    # The text of each computation by its name, which is empty for the entry.
     bodies = {
         "" if entry else name: body
         for entry, name, body in re.findall(r"(?ms)^(ENTRY )?%([\w.-]+) [^\n]*\{$(.*?)^\}", hlo)
@@ -56,19 +64,24 @@ def count_launches(hlo: str) -> Count:
             if opcode == "conditional":
                 total.waits.append(Count())
             elif opcode not in ("while", "call"):
-                total.launches += opcode not in _FREE
+                if opcode not in _FREE:
+                    total.launches += 1
             else:
                 inner = walk(re.findall(r"(?:body|to_apply)=%([\w.-]+)", rest)[0])
-                trips = re.findall(r"known_trip_count\D+(\d+)", rest) or ["1"] * (opcode == "call")
-                total.launches += inner.launches * sum(map(int, trips))
-                total.waits += inner.waits if trips else [inner]
+                known_trips = re.search(r"known_trip_count\D+(\d+)", rest)
+                if opcode == "while" and not known_trips:
+                    total.waits.append(inner)
+                else:
+                    trips = int(known_trips[1]) if known_trips else 1
+                    total.launches += inner.launches * trips
+                    total.waits += inner.waits
         return total
 
     return walk("")
 
 
 def compiled_for_h100(program: jax.export.Exported) -> tuple[Count, float]:
-    """Return the counts, and the scratch memory in GB."""
+    """Compile a program for an H100, and return its count and its scratch memory in GB."""
     (card,) = topologies.get_topology_desc(
         "h100", "cuda", target_config=_TARGET, topology="1x1x1"
     ).devices

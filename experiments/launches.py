@@ -1,4 +1,4 @@
-"""Check how much our work would launch and wait on an H100.
+"""Check the kernel launches and host waits of parsing and training on an H100 against budgets.
 
 These are the compiler's counts, with autotuning off. They are not timings.
 """
@@ -39,59 +39,76 @@ from swiftjax.training.learner import Learner
 from swiftjax.training.runs.request import SAMPLE
 
 _MOVES_A_WORD = 2
-"""The most that arc-swift can need. It takes about 1.5, and a few turns more for its wide states."""
-_TEXT, _LONG_SENTENCES = "Raw text with long sentences", (600, *[200] * 10)
+"""The most moves per word that arc-swift can need.
+
+It takes about 1.5, and a few turns more for its wide states.
+"""
+_TEXT = "Raw text with long sentences"
+_LONG_SENTENCES = (600, *[200] * 10)
+"""The lengths of the long sentences in that text."""
 
 
 def training_step() -> tuple[jax.export.Exported, int]:
+    """Return the program for a training step of the `fast` preset, and the words in its batch."""
     config = Config(**PRESETS["fast"], epochs=1)
     trees, derivations = usable_trees(config, list(read_trees(SAMPLE)))
     model = new_model(config, trees)
     batches = Batches(make_examples(trees, derivations, model.vocabulary), config, shards=1)
-    layout, learner = batches.plan(0)[0], Learner(model, batches, jax.devices()[:1])
+    layout = batches.plan(0)[0]
+    learner = Learner(model, batches, jax.devices()[:1])
     objective = learner.step.objective._replace(unroll=ACCELERATOR_UNROLL)
     program = exported(replace(learner.step, objective=objective), *learner.arguments(layout))
     return program, layout.shape[0] * layout.shape[1]
 
 
 def oracle_paths() -> tuple[jax.export.Exported, int]:
-    system, gold = systems.get("asw"), np.zeros((256, 32), np.int32)
-    states, steps = jax.vmap(lambda n: system.init(n, 32))(gold[:, 0]), system.step_limit(32)
+    """Return the program that follows arc-swift's oracle, and the words in its batch."""
+    system = systems.get("asw")
+    gold = np.zeros((256, 32), np.int32)
+    states = jax.vmap(lambda n: system.init(n, 32))(gold[:, 0])
+    steps = system.step_limit(32)
     return exported(lambda *given: _follow_oracle(system, *given, steps), states, gold), gold.size
 
 
 @dataclass(frozen=True)
 class Run:
-    """One program on one batch."""
+    """The cost of one program on one batch."""
 
     name: str
     count: Count
     scratch: float
+    """The temporary memory, in GB."""
     turns: int = 0
-    """Of each open loop."""
+    """The number of turns of each loop of unknown length."""
 
     @property
     def launches(self) -> int:
+        """The number of launches, inside loops and outside."""
         return self.count.launches + self.turns * sum(loop.launches for loop in self.count.waits)
 
 
 class Counting(Engine):
-    """Has an H100's batches, and counts for each what the card would be given."""
+    """An engine with an H100's batch shapes, which records a `Run` for each program on each batch."""
 
     def __init__(self) -> None:
-        super().__init__(model := load_model(BUNDLED))
-        self.tuning, self.bfloat16 = for_accelerator(model, H100_BYTES), True
+        model = load_model(BUNDLED)
+        super().__init__(model)
+        self.tuning = for_accelerator(model, H100_BYTES)
+        self.bfloat16 = True
         self.runs: list[Run] = []
         self._compiled: dict[object, tuple[Count, float, Any]] = {}
         self._on_cpu = Engine(model)
 
     def launch(self, batch: DeviceBatch, works: Sequence[Work], device: int = 0) -> list[Arrays]:
-        (work,), (rows, time), arrays = works, batch.shape, batch._asdict()
+        (work,) = works
+        rows, time = batch.shape
+        arrays = batch._asdict()
         lengths = batch.grid[1]
         columns = int((lengths + np.arange(time))[lengths > 0].max())
         for stage in work.stages:
             inputs = [arrays[name] for name in stage.inputs]
-            if (key := (stage, *(array.shape for array in inputs))) not in self._compiled:
+            key = stage, *(array.shape for array in inputs)
+            if key not in self._compiled:
                 program = exported(stage.function(self.model), stage.weights(self.model), *inputs)
                 self._compiled[key] = *compiled_for_h100(program), program.out_avals
             count, scratch, outputs = self._compiled[key]
@@ -106,7 +123,7 @@ class Counting(Engine):
         return [{"marks": self._marks(batch, work)}]
 
     def _marks(self, batch: DeviceBatch, work: Any) -> np.ndarray:
-        """The splitter decides the parser's batches, so it really runs."""
+        """Run the splitter on the CPU and return its marks, since they decide the parser's batches."""
         used = batch._replace(grid=batch.grid[:, batch.grid[1, :, 0] > 0])
         marks = np.zeros(batch.shape, np.int32)
         marks[: used.shape.rows] = self._on_cpu.launch(used, [replace(work, unroll=1)])[0]["marks"]
@@ -114,10 +131,14 @@ class Counting(Engine):
 
 
 def web_text(words: int) -> tuple[str, int]:
-    """Repeat the sample, with a few very long sentences far apart. Also count the words."""
+    """Return a text of about so many words, and its exact number of words.
+
+    It is the sample repeated, with a few very long sentences far apart.
+    """
     trees = list(read_trees(SAMPLE))
-    each, paragraphs = sum(map(len, trees)), [" ".join(tree.forms) for tree in trees]
-    copies = [" ".join(paragraphs)] * -(-(words - sum(_LONG_SENTENCES)) // each)
+    each = sum(map(len, trees))
+    paragraph = " ".join(form for tree in trees for form in tree.forms)
+    copies = [paragraph] * -(-(words - sum(_LONG_SENTENCES)) // each)
     total = len(copies) * each + sum(_LONG_SENTENCES)
     for number, length in enumerate(_LONG_SENTENCES, 1):
         listed = "We saw " + "gulls and " * (length // 2 - 2) + "terns."
@@ -127,19 +148,24 @@ def web_text(words: int) -> tuple[str, int]:
 
 @dataclass(frozen=True)
 class Budget:
+    """The runs of some work, with the limits that they must keep to."""
+
     name: str
     runs: Sequence[Run]
     words: int
     most_per_thousand: float
+    """The most launches for a thousand words."""
     most_open_loops: int
-    """In one program."""
+    """The most loops of unknown length, and conditionals, in one program."""
 
     @property
     def per_thousand(self) -> float:
+        """The launches for a thousand words."""
         return 1000 * sum(run.launches for run in self.runs) / self.words
 
     @property
     def is_kept(self) -> bool:
+        """Whether both limits hold, and no loop of unknown length has a wait inside it."""
         loops = [run.count.waits for run in self.runs]
         is_flat = not any(loop.waits for some in loops for loop in some)
         is_few = max(map(len, loops)) <= self.most_open_loops
@@ -147,15 +173,19 @@ class Budget:
 
 
 def budgets() -> Iterator[Budget]:
-    engine, (text, words) = Counting(), web_text(10**6)
+    """Count each kind of work, and yield it with its limits."""
+    engine = Counting()
+    text, words = web_text(10**6)
     parser = parser_on(engine)
     lengths = parser.stream(text_chunks([text], [""]), parser.task(), attrgetter("lengths"))
     if sorted(np.concatenate([*lengths]))[-len(_LONG_SENTENCES) :] != sorted(_LONG_SENTENCES):
         sys.exit("The splitter has cut the long sentences, so they were not counted.")
     yield Budget(_TEXT, engine.runs, words, 20, 3)
-    tuning, features = engine.tuning, len(engine.model.config.features)
+    tuning = engine.tuning
+    features = len(engine.model.config.features)
     for name, beam, *limits in (("Greedy", 1, 4, 1), ("Beam 8", 8, 64, 3)):
-        engine.runs, shape = [], tuning.shapes(SHORTEST, beam)[0]
+        engine.runs = []
+        shape = tuning.shapes(SHORTEST, beam)[0]
         batch = empty_batch(shape, tuning.table_sizes(shape)[0], features)
         batch.grid[1, :, 0] = shape.time
         engine.launch(batch, [parser.task(beam).search])
@@ -171,7 +201,8 @@ def main() -> None:
     jax.config.update("jax_platforms", "cpu")
     tools = Path(sysconfig.get_path("purelib"), "nvidia", "cu13", "bin")  # It has `ptxas`.
     os.environ["PATH"] = f"{tools}{os.pathsep}{os.environ['PATH']}"
-    rows, over = [], []
+    rows = []
+    over = []
     for budget in budgets():
         if not budget.is_kept:
             over.append(budget.name)

@@ -38,6 +38,7 @@ def parser_on(engine: Engine) -> Parser:
 
 
 def predicted(engine: Engine, sentences: ModelInput, search: Search) -> Parses:
+    """Return the parses that one search gives on an engine."""
     return Predictor(engine.model).predict(sentences, engine.device, search)[0]
 
 
@@ -71,7 +72,10 @@ class EncoderAlone:
 
 
 def stages(engine: Engine, conllu: bytes, beam: int = 1) -> tuple[dict[str, Job], int]:
-    """Return a job for each stage, and how many words each takes. `device` includes `encoder`."""
+    """Return a job for each stage of parsing some CoNLL-U, and the number of its words.
+
+    The stage `device` includes `encoder`.
+    """
     parser = parser_on(engine)
     task = parser.task(beam, tags="upos")
     sentences = read(conllu, engine.model)

@@ -1,1 +1,1 @@
-"""swiftjax beside spaCy and UDPipe, on the same sentences and cores."""
+"""The benchmark of every interface, beside the last release and spaCy. `make bench` runs it."""

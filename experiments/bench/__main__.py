@@ -1,167 +1,107 @@
-"""Measure swiftjax beside its last release, spaCy and UDPipe, and write the figures and a table."""
+"""Time every interface beside the last release and spaCy, and write bench.json and bench.md."""
 
-import subprocess
+import argparse
+import json
 import sys
-from concurrent.futures import ProcessPoolExecutor
-from itertools import cycle
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from statistics import median
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
-from tqdm import tqdm
-
-from experiments.bench import peers, report
-from experiments.bench.setting import SWIFTJAX, bench_flags, machine, released, slices
-from experiments.bench.timing import Worker, whole_process
-from swiftjax.formats.treebank import find_splits
-from swiftjax.support.files import write_json
-
-BUNDLED = Path(__file__).parents[2] / "swiftjax" / "data" / "en_ewt"
-STAGES = ("reading", "features", "encoder", "device", "writing")
-PRODUCTS = 20
-SIZES = (1, 10**6, 5 * 10**6, 10**7)
+from experiments.bench import commands, host, library, models, report
+from experiments.bench.setting import Setting
+from swiftjax.storage.models import NAMED
+from swiftjax.support.files import write_bytes, write_json
 
 
-class Bench:
-    def __init__(
-        self, treebank: Path, model: Path, spacy_model: str, work: Path, rounds: int
-    ) -> None:
-        (self.train, *_), dev = find_splits(treebank)
-        self.treebank, self.dev, self.model, self.work, self.rounds = (
-            treebank,
-            dev or self.train,
-            model,
-            work.resolve(),
-            rounds,
-        )
-        self.peer_models = {"spacy": spacy_model, "udpipe": work / "udpipe.model"}
-        self.spacy_batch = peers.SPACY_BATCHES[0]
-
-    def prepare(self) -> None:
-        """Make what is missing from the work folder: two small models, UDPipe's, and the corpora."""
-        self.work.mkdir(parents=True, exist_ok=True)
-        for system in ("asw", "aeS"):
-            flags = [
-                "--treebank",
-                self.treebank,
-                "--system",
-                system,
-                "--epochs",
-                3,
-                "--out",
-                self.work / system,
-                "--no-splitter",
-                "--no-lemmas",
-            ]
-            subprocess.run(
-                [*SWIFTJAX, "train", *map(str, flags), "--resume"],
-                check=True,
-                stdout=subprocess.DEVNULL,
-            )
-        if not (self.work / "udpipe.model").exists():
-            # In a child, since a process's peak memory starts from its parent's.
-            with ProcessPoolExecutor(1) as child:
-                child.submit(peers.train_udpipe, self.train, self.work / "udpipe.model").result()
-        self.corpus_words = {size: self._write_corpus(size) for size in SIZES}
-        self.release = released(self.work)
-
-    def _write_corpus(self, size: int) -> int:
-        """Repeat the training file. It is far longer than a chunk, so no chunk holds a repeat."""
-        count = 0
-        sentences = [(peers.text([one]), len(peers.words(one))) for one in peers.read(self.train)]
-        with (self.work / f"{size}.conllu").open("w", encoding="utf-8") as stream:
-            for text, length in cycle(sentences):
-                stream.write(text)
-                if (count := count + length) >= size:
-                    break
-        return count
-
-    def warm(self) -> dict[str, Any]:
-        """Return each job's rates, in rounds in which all take turns on a new text."""
-        model, spacy = self.model, self.peer_models["spacy"]
-        with Worker(1) as one, Worker(1) as peer, Worker(1, self.release) as old:
-            self.spacy_batch = peer.quickest(peers.SPACY_BATCHES, self.dev, "peer", "spacy", spacy)
-            # A worker, the job, and how much it does if that is not the round's words.
-            jobs: dict[str, tuple[Worker, tuple[Any, ...], int | None]] = {
-                "spacy": (peer, ("peer", "spacy", spacy, self.spacy_batch), None),
-                "greedy": (one, ("parse", model), None),
-                "release": (old, ("parse", None), None),
-                "beam_8": (one, ("parse", model, 8), None),
-                "confidence": (one, ("parse", model, 1, "auto", True), None),
-                "udpipe": (peer, ("peer", "udpipe", str(self.peer_models["udpipe"]), 0), None),
-                "arc_swift": (one, ("parse", self.work / "asw", 1, "float32"), None),
-                "arc_eager": (one, ("parse", self.work / "aeS", 1, "float32"), None),
-                "long": (one, ("long_sentences", model, 1000, 16), 16_000),
-                **{stage: (one, ("stage", model, stage), None) for stage in STAGES},
-                "ceiling": (one, ("matrix_products", PRODUCTS, 2048, 512, 512), PRODUCTS * 2**29),
-            }
-            # A shape that the first text does not need must not compile in a timed round.
-            for worker, (name, *arguments), _ in jobs.values():
-                if name == "parse":
-                    worker.call("warm_up", self.dev, *arguments)
-            texts = slices(self.train, self.work, self.rounds + 1)
-            _, *rounds = (
-                {
-                    name: (amount or words) / worker.seconds(text, *job)
-                    for name, (worker, job, amount) in jobs.items()
-                }
-                for text, words in tqdm(texts, "warm rounds", self.rounds + 1)
-            )
-            facts = one.call("facts", model)
-        rates = {name: [round(rates[name], 1) for rates in rounds] for name in jobs}
-        return {"rates": rates, "spacy_batch": self.spacy_batch, **facts}
-
-    def _file_to_file(self, name: str, size: int, cores: int = 1) -> dict[str, float]:
-        source, target = self.work / f"{size}.conllu", self.work / "output.conllu"
-        command: list[Any]
-        if name in peers.PEERS:
-            flags = name, self.peer_models[name], self.spacy_batch, source, target
-            command = [sys.executable, "-m", peers.__name__, *flags]
-        else:
-            command = [*SWIFTJAX, "parse", source, "-o", target, "--tags", "upos"]
-            command += ["--model", self.model.resolve()] * (name != "release")
-        target.unlink(missing_ok=True)  # Replacing it would time the freeing of its blocks too.
-        # `python -m` looks in its own folder first.
-        folder = self.release if name == "release" else None
-        return whole_process(command, cores, folder) | {"words": self.corpus_words[size]}
-
-    def processes(self) -> dict[str, Any]:
-        ours = [(name, 10**6, cores) for name in ("swiftjax", "release") for cores in (1, 2)]
-        starts = [(name, 1, 1) for name in ("swiftjax", "release", "spacy", "udpipe")]
-        for turn in ours + starts:  # Fills the compile caches.
-            self._file_to_file(*turn)
-        large = [("swiftjax", 5 * 10**6, cores) for cores in (1, 2)]
-        turns = starts * 3 + ours + large + [("spacy", 10**6, 1)] + large
-        turns += [("udpipe", 10**6, 1), *ours, *large, ("swiftjax", 10**7, 2)]
-        runs: dict[str, list[dict[str, float]]] = {}
-        for turn in tqdm(turns, "whole processes"):
-            runs.setdefault("/".join(map(str, turn)), []).append(self._file_to_file(*turn))
-        runs["help"] = [
-            whole_process([*SWIFTJAX, "train", "--help"], 1) for _ in range(self.rounds)
-        ]
-        return {
-            name: {key: median(run[key] for run in same) for key in same[0]}
-            for name, same in runs.items()
-        }
+class Section(NamedTuple):
+    measure: Callable[[Setting, int], Any]
+    rounds: int
+    """The default number of rounds."""
+    runs_by_default: bool = True
 
 
-def main() -> None:
-    parser = bench_flags(__doc__)
-    parser.add_argument("--model", type=Path, default=BUNDLED)
-    parser.add_argument("--spacy-model", default="en_core_web_sm", help="a name or a folder")
-    parser.add_argument("--rounds", type=int, default=5)
-    arguments = parser.parse_args()
-    bench = Bench(
-        arguments.treebank, arguments.model, arguments.spacy_model, arguments.work, arguments.rounds
+SECTIONS = {
+    "batches": Section(library.batches, 5),
+    "calls": Section(library.calls, 5),
+    "threads": Section(library.threads, 5),
+    "interfaces": Section(library.every_interface, 3),
+    "commands": Section(commands.commands, 2),
+    "compiling": Section(library.compiling, 2),
+    "host": Section(host.host, 2),
+    "models": Section(models.models, 3),
+    "training": Section(commands.training, 1),
+    "release-host": Section(host.release_host, 2, runs_by_default=False),
+    "sweep": Section(commands.sweep, 2, runs_by_default=False),
+}
+
+
+def _existing(name: str) -> Path:
+    if not Path(name).exists():
+        raise argparse.ArgumentTypeError(f"{name} does not exist")
+    return Path(name).resolve()
+
+
+def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m experiments.bench", description=__doc__)
+    add = parser.add_argument
+    add("--treebank", type=_existing, required=True, help="the folder of UD English EWT")
+    add(
+        "--text",
+        type=_existing,
+        nargs="+",
+        required=True,
+        help="text that no model was trained or tuned on, about 400,000 words or more: CoNLL-U, or "
+        "JSON Lines with `text` and the character spans of its `sentences`; may end in .xz",
     )
-    bench.prepare()
-    results: dict[str, Any] = {
-        "machine": machine(),
-        "warm": bench.warm(),
-        "processes": bench.processes(),
-    }
-    write_json(arguments.out / "bench.json", results)
-    print(report.table(results), report.beside_release(results), sep="\n\n")
+    add(
+        "--only",
+        nargs="+",
+        choices=SECTIONS,
+        metavar="NAME",
+        help=f"run these sections, and merge them into the saved report: {', '.join(SECTIONS)}",
+    )
+    add("--rounds", type=int, help="timed rounds (default: 2 to 5, by section)")
+    add("--scale", type=float, default=1, help="multiplies the words in a round")
+    add("--spacy-model", default="en_core_web_sm", help="a name or a folder")
+    add("--models", nargs="+", choices=NAMED, default=list(NAMED), help="for the section `models`")
+    add("--sweep-treebank", type=_existing, help="a small treebank, for the section `sweep`")
+    add("--out", type=Path, default=Path("experiments/results"), help="the report's folder")
+    arguments = parser.parse_args(argv)
+    if arguments.rounds is not None and arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    return arguments
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    arguments = _arguments(argv)
+    names = arguments.only or [name for name, one in SECTIONS.items() if one.runs_by_default]
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    saved = arguments.out / "bench.json"
+    sections = json.loads(saved.read_bytes()) if saved.exists() else {}
+    with TemporaryDirectory() as work:
+        setting = Setting(
+            treebank=arguments.treebank,
+            text=arguments.text,
+            spacy_model=arguments.spacy_model,
+            models=arguments.models,
+            sweep_treebank=arguments.sweep_treebank,
+            scale=arguments.scale,
+            work=Path(work),
+        )
+        description = setting.description()
+        for name in names:
+            started = time.perf_counter()
+            results = SECTIONS[name].measure(setting, arguments.rounds or SECTIONS[name].rounds)
+            print(f"{name} took {time.perf_counter() - started:.0f} s", file=sys.stderr)
+            # Each section is saved at once, so that a failure in a later one does not lose it.
+            sections[name] = {"setting": description, "results": results}
+            write_json(saved, sections)
+            write_bytes(arguments.out / "bench.md", report.markdown(sections).encode())
+            if name == "models":
+                models.plot(results, arguments.out / "bench.png")
+    print(report.markdown(sections), end="")
 
 
 if __name__ == "__main__":

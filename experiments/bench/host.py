@@ -1,11 +1,14 @@
-"""How the host's work scales with cores, with the device's left out. Prints JSON.
+"""The section on how the host's work scales with cores, with the device's work left out.
 
-Pieces and batches are an H100's. The ceiling on 16 cores is projected by Amdahl's law.
+Pieces and batches are an H100's. The ceiling on 16 cores is projected by Amdahl's law. The input and
+the method are those of the release's own copy of this file, so that the figures can be compared.
 """
 
-import argparse
 import json
+import math
 import os
+import subprocess
+import sys
 from bisect import bisect_left
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,8 +16,9 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from experiments.bench import peers
-from experiments.bench.setting import machine
+from experiments.bench.replay import host_only
+from experiments.bench.setting import Setting
+from experiments.bench.texts import conllu_blocks, conllu_sentence
 from experiments.bench.timing import Worker
 from experiments.gpu_program import H100_BYTES
 from swiftjax.engine.tuning import for_accelerator
@@ -22,8 +26,8 @@ from swiftjax.formats.readers import estimated_words
 from swiftjax.formats.sources import Source
 from swiftjax.formats.treebank import find_splits
 from swiftjax.storage.models import BUNDLED, load_model
-from swiftjax.support.files import write_json
 
+_WORDS = 2 * 10**6
 _PROJECTED_CORES = 16
 _PARAGRAPH = 5
 """Sentences in a paragraph or a record."""
@@ -33,7 +37,7 @@ def _one_piece(path: Path, units: Sequence[tuple[str, int]]) -> int:
     """Write just enough units of text to fill a piece, and return their words.
 
     Copies of such a file make the same batches again and again, so the device need run only once.
-    The host keeps nothing from one piece to the next, so the repeats do not help it.
+    Any cache by word gains from the repeats, so the figures are an upper bound for such a host.
     """
 
     def weight(count: int) -> int:
@@ -41,17 +45,21 @@ def _one_piece(path: Path, units: Sequence[tuple[str, int]]) -> int:
         return sum(map(estimated_words, Source.of(path).chunks()))
 
     size = for_accelerator(load_model(BUNDLED), H100_BYTES).piece_words
-    weight(count := bisect_left(range(len(units)), size, key=weight))
+    count = bisect_left(range(len(units)), size, key=weight)
+    weight(count)  # The search may have written another count last.
     return sum(words for _, words in units[:count])
 
 
 def _inputs(train: Path) -> dict[str, tuple[str, str, list[tuple[str, int]]]]:
     """Return each job's input and output, and the sentences or the paragraphs with their words."""
-    trees = list(peers.read(train))
-    sentences = [(peers.text([tree]), len(peers.words(tree))) for tree in trees]
+    blocks = conllu_blocks(train)
+    trees = [conllu_sentence(block) for block in blocks]
+    sentences = [
+        (f"{block}\n\n", len(tree.words)) for block, tree in zip(blocks, trees, strict=True)
+    ]
     groups = [trees[start : start + _PARAGRAPH] for start in range(0, len(trees), _PARAGRAPH)]
     texts = [
-        (" ".join(map(peers.written, some)), sum(len(peers.words(tree)) for tree in some))
+        (" ".join(tree.text for tree in some), sum(len(tree.words) for tree in some))
         for some in groups
     ]
     records = [
@@ -65,6 +73,7 @@ def _inputs(train: Path) -> dict[str, tuple[str, str, list[tuple[str, int]]]]:
 
 
 def _summary(words: int, rounds: list[list[dict[str, float]]]) -> dict[str, Any]:
+    """Return the figures for one input, from each round's timings on two cores and on one."""
     gains = [one["seconds"] / two["seconds"] for two, one in rounds]
     rate = words / median(one["seconds"] for _, one in rounds)
     serial = median(two["serial_seconds"] / two["cpu_seconds"] for two, _ in rounds)
@@ -80,29 +89,26 @@ def _summary(words: int, rounds: list[list[dict[str, float]]]) -> dict[str, Any]
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--treebank", type=Path, required=True, help="the folder of UD English EWT")
-    parser.add_argument("--out", type=Path, help="also write the figures to this file")
-    parser.add_argument("--words", type=int, default=8 * 10**6)
-    parser.add_argument("--rounds", type=int, default=3)
-    arguments = parser.parse_args()
-    (train, *_), _ = find_splits(arguments.treebank)
-    results: dict[str, Any] = {}
+def host(setting: Setting, rounds: int) -> dict[str, Any]:
+    """Time three parses from file to file, on one core and on two."""
+    (train, *_), _ = find_splits(setting.treebank)
+    results = {}
     with TemporaryDirectory() as folder, Worker(1) as one, Worker(2) as two:
         for name, (source, output, units) in _inputs(train).items():
             words = _one_piece(Path(folder, source), units)
-            copies = -(-arguments.words // words)
-            # The disk's speed is no part of the host's work.
-            (target := Path(folder, f"{name}-{output}")).symlink_to(os.devnull)
-            job = "host_only", Path(folder, source), copies, target
-            rounds = [[worker.call(*job) for worker in (two, one)] for _ in range(arguments.rounds)]
-            results[name] = _summary(copies * words, rounds)
-    results["machine"] = machine(others=())
-    if arguments.out:
-        write_json(arguments.out, results)
-    print(json.dumps(results))
+            copies = math.ceil(_WORDS * setting.scale / words)
+            target = Path(folder, f"{name}-{output}")
+            target.symlink_to(os.devnull)  # The disk's speed is no part of the host's work.
+            job = host_only, Path(folder, source), copies, target
+            timings = [[two.call(*job), one.call(*job)] for _ in range(rounds)]
+            results[name] = _summary(copies * words, timings)
+    return results
 
 
-if __name__ == "__main__":
-    main()
+def release_host(setting: Setting, rounds: int) -> dict[str, Any]:
+    """Return the same figures for the release, from its own copy of this benchmark."""
+    command = [sys.executable, "-m", "experiments.bench.host", "--treebank", str(setting.treebank)]
+    command += ["--words", str(round(_WORDS * setting.scale)), "--rounds", str(rounds)]
+    results = json.loads(subprocess.check_output(command, cwd=setting.release))
+    del results["machine"]
+    return results

@@ -1,100 +1,149 @@
-"""Time warm jobs and whole processes, each held to given cores. This needs Linux."""
+"""Time warm jobs and whole commands, in processes that are pinned to cores. This needs Linux.
+
+A worker imports this file before it chooses its swiftjax, so the file must not import the package.
+"""
 
 import os
-import re
 import subprocess
 import sys
-import threading
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+from unittest.mock import patch
 
-import psutil
+from experiments.bench.texts import Document, Supply, Workload, first_words, word_count
 
-_prepared: dict[tuple[Any, ...], Callable[[Path], Callable[[], object]]] = {}
-
-
-def _cores(count: int) -> list[int]:
-    return sorted(os.sched_getaffinity(0))[:count]
+T = TypeVar("T")
+Call = Callable[[list[Document]], object]
+"""One use of an interface, on some documents."""
+Timings = dict[str, list[dict[str, float]]]
+"""Each job's measurements, one for each round. All have `seconds`, and most have `words`."""
 
 
 class Worker(ProcessPoolExecutor):
-    """A process that stays warm between its turns. It may take swiftjax from another folder."""
+    """A new process on the first `cores` cores. With `package`, it takes swiftjax from that folder."""
 
-    def __init__(self, core_count: int, release: Path | None = None) -> None:
-        super().__init__(1, get_context("spawn"), _start, (_cores(core_count), release))
+    def __init__(self, cores: int, package: Path | None = None) -> None:
+        super().__init__(1, get_context("spawn"), _start, (cores, package))
 
-    def seconds(self, text: Path, *job: Any) -> float:
-        """Time a job of `peers`, `public_jobs` or `jobs` on a file of CoNLL-U."""
-        return self.submit(_time, text, job).result()
-
-    def quickest(self, sizes: Sequence[int], text: Path, *job: Any) -> int:
-        """Return the size that makes a job quickest, as its last argument. Each has two tries."""
-        return min(sizes, key=lambda size: min(self.seconds(text, *job, size) for _ in range(2)))
-
-    def call(self, name: str, *arguments: Any) -> Any:
-        return self.submit(_call, name, *arguments).result()
+    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Return the result of a function, run in the process."""
+        return self.submit(function, *arguments).result()
 
 
-def _start(cores: list[int], release: Path | None) -> None:
-    os.sched_setaffinity(0, cores)
-    if release:
-        sys.path.insert(0, str(release))
-        # A new process imports the script that started it, and with that today's package.
-        for name in [name for name in sys.modules if name.partition(".")[0] == "swiftjax"]:
-            del sys.modules[name]
-        assert Path(str(import_module("swiftjax").__file__)).is_relative_to(release)
+def _start(cores: int, package: Path | None) -> None:
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+    if package:
+        sys.path.insert(0, str(package))
+        assert Path(str(import_module("swiftjax").__file__)).is_relative_to(package)
 
 
-def _call(name: str, *arguments: Any) -> Any:
-    modules = (
-        import_module(f"experiments.bench.{one}") for one in ("peers", "public_jobs", "jobs")
-    )
-    return next(getattr(one, name) for one in modules if hasattr(one, name))(*arguments)
+@dataclass(frozen=True)
+class Job:
+    """An interface to time, in a process of its own."""
+
+    load: Callable[[], Call]
+    """Loads a model and returns the call. It runs in the process, and is not timed."""
+    package: Path | None = None
+    """The folder of another swiftjax to use."""
+    share: float = 1
+    """The share of each round's text that it gets, which is less for a slow job."""
+    threads: int = 1
+    """How many threads send the sentences or documents."""
 
 
-def _time(text: Path, job: tuple[Any, ...]) -> float:
-    if job not in _prepared:
-        _prepared[job] = _call(*job)
-    work = _prepared[job](text)
+_call: Call
+"""In a job's process, what `Job.load` returned."""
+
+
+def _load(job: Job) -> None:
+    global _call
+    _call = job.load()
+
+
+def _time(job: Job, unit: str, documents: list[Document]) -> dict[str, float]:
+    if job.share < 1:
+        documents = first_words(iter(documents), int(job.share * word_count(documents)))
+    calls = [documents] if unit == "corpus" else [[document] for document in documents]
+
+    def send(thread: int) -> None:
+        for given in calls[thread :: job.threads]:
+            _call(given)
+
     started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
+    if job.threads == 1:
+        send(0)
+    else:
+        with ThreadPoolExecutor(job.threads) as threads:
+            list(threads.map(send, range(job.threads)))
+    seconds = time.perf_counter() - started
+    return {"seconds": round(seconds, 6), "words": word_count(documents), "calls": len(calls)}
 
 
-def whole_process(
-    command: Sequence[str | int | Path], core_count: int, folder: Path | None = None
-) -> dict[str, float]:
-    """Return a command's seconds, and its peak memory with that of any workers."""
-    pinned = [
-        "taskset",
-        "--cpu-list",
-        ",".join(map(str, _cores(core_count))),
-        *map(str, command),
-    ]
+def in_turns(names: Sequence[T], rounds: int) -> Iterator[tuple[int, T]]:
+    """Yield each round's number with each name. Alternate rounds go backwards, to cancel drift."""
+    for number in range(rounds):
+        for name in reversed(names) if number % 2 else names:
+            yield number, name
+
+
+def paired_rounds(
+    jobs: dict[str, Job], workloads: Sequence[Workload], documents: Sequence[Document], rounds: int
+) -> dict[str, Timings]:
+    """Return the timings for each workload's unit, from rounds in which the jobs take turns on a core.
+
+    All jobs get the same text in a round. Each has its own process, so that text is new to it.
+    """
+    supply = Supply(documents)
+    warm_up = {workload.unit: supply.warm_up_text(workload) for workload in workloads}
+    texts = {
+        workload.unit: [supply.take(workload) for _ in range(rounds)] for workload in workloads
+    }
+    timings: dict[str, Timings] = {unit: {name: [] for name in jobs} for unit in texts}
+    with ExitStack() as stack:
+        workers = {name: stack.enter_context(Worker(1, job.package)) for name, job in jobs.items()}
+        for name, job in jobs.items():
+            workers[name].call(_load, job)
+            for unit, text in warm_up.items():
+                workers[name].call(_time, job, unit, text)
+        for unit in texts:
+            for number, name in in_turns(list(jobs), rounds):
+                timing = workers[name].call(_time, jobs[name], unit, texts[unit][number])
+                timings[unit][name].append(timing)
+    return timings
+
+
+def time_command(arguments: Sequence[object], package: Path, cores: int) -> dict[str, float]:
+    """Return the seconds and peak memory of `python -m`, run in the folder of a package."""
+    # A process's peak memory starts from its parent's, so a small worker starts the command.
+    with Worker(cores) as worker:
+        return worker.call(_run, [sys.executable, "-m", *map(str, arguments)], package)
+
+
+def _run(command: list[str], folder: Path) -> dict[str, float]:
     started = time.perf_counter()
     with subprocess.Popen(
-        pinned, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd=folder
+        command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
     ) as process:
-        peaks, has_ended = dict[int, int](), threading.Event()
-        threading.Thread(target=_watch_children, args=(process.pid, peaks, has_ended)).start()
+        assert process.stderr
+        messages = process.stderr.read()
         _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        has_ended.set()
+    seconds = time.perf_counter() - started
     if status:
-        raise subprocess.CalledProcessError(status, pinned)
-    return {"seconds": seconds, "megabytes": (usage.ru_maxrss + sum(peaks.values())) * 1024 / 1e6}
+        raise SystemExit(f"{' '.join(command)} failed:\n{messages[-2000:]}")
+    return {"seconds": round(seconds, 3), "megabytes": round(usage.ru_maxrss * 1024 / 1e6)}
 
 
-def _watch_children(parent: int, peaks: dict[int, int], has_ended: threading.Event) -> None:
-    """Note each one's peak in KiB. Pages that they share count for each of them."""
-    while not has_ended.wait(0.25):
-        with suppress(OSError, psutil.Error, IndexError):
-            for child in psutil.Process(parent).children():
-                status = Path(f"/proc/{child.pid}/status").read_text()
-                peaks[child.pid] = int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
+@contextmanager
+def empty_compile_cache() -> Iterator[None]:
+    """Give an empty compile cache to the processes that start meanwhile."""
+    with TemporaryDirectory() as folder, patch.dict(os.environ, XDG_CACHE_HOME=folder):
+        os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
+        yield

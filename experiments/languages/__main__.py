@@ -12,14 +12,14 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
 from queue import Queue
-from statistics import median
 from typing import Any
 
 from tabulate import tabulate
 
-from experiments.bench import peers
+from experiments.bench.texts import conllu_blocks, conllu_sentence
 from experiments.bench.timing import Worker
 from experiments.languages import udpipe
+from experiments.languages.speed import warm_seconds
 from experiments.languages.treebanks import LANGUAGES, Files, laid_out
 from experiments.raw_text import paragraphs
 from swiftjax.support.files import write_json
@@ -27,8 +27,6 @@ from swiftjax.support.machine import processor_name
 
 SYSTEMS = ("swiftjax", "udpipe")
 SCORES = ("Words", "Sentences", "Lemmas", "LAS")
-ROUNDS = 3
-"""The number of timed runs, after one to warm up."""
 _PROGRAMS = Path(sys.executable).parent
 
 
@@ -78,8 +76,8 @@ class Language:
         parsed = self.folder / f"{system}-{split}.conllu"
         text.write_text("\n\n".join(paragraphs(gold)), "utf-8")
         if system == "udpipe":
-            parse = peers.udpipe_from_text(str(self.model(system)))(gold)
-            parsed.write_text(parse(), "utf-8")
+            parse = udpipe.load(self.model(system))
+            parsed.write_text(parse(text.read_text("utf-8")), "utf-8")
         else:
             model = self.model(system)
             _run("swiftjax", "parse", text, "--model", model, "--tags", "all", "-o", parsed)
@@ -89,12 +87,10 @@ class Language:
 
     def speed(self, system: str) -> float:
         """Return the warm throughput on one core, in words per second, on the training file's text."""
-        words = sum(len(peers.words(one)) for one in peers.read(self.files.train))
-        model = self.model(system)
-        job = ("udpipe_from_text", str(model)) if system == "udpipe" else ("raw_text", model, "all")
+        words = sum(len(conllu_sentence(block).words) for block in conllu_blocks(self.files.train))
+        text = "\n\n".join(paragraphs(self.files.train))
         with Worker(1) as worker:
-            _, *seconds = (worker.seconds(self.files.train, *job) for _ in range(1 + ROUNDS))
-        return words / median(seconds)
+            return words / worker.call(warm_seconds, system, self.model(system), text)
 
 
 def _run(program: str, *arguments: Any) -> str:

@@ -1,9 +1,10 @@
-"""Train UDPipe 1 with its default settings, in a process that imports nothing of ours.
+"""Train and run UDPipe 1 with its default settings. Training imports nothing of ours.
 
 python -m experiments.languages.udpipe TRAIN DEV MODEL
 """
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from ufal import udpipe
@@ -26,6 +27,16 @@ def train(train_file: str, dev_file: str, model: str) -> None:
         "morphodita_parsito", _sentences(train_file), _sentences(dev_file), *defaults
     )
     Path(model).write_bytes(trained)
+
+
+def load(model: Path) -> Callable[[str], str]:
+    """Return a function from raw text to CoNLL-U, with the settings that a model was trained for."""
+    loaded = udpipe.Model.load(str(model))
+    default = udpipe.Pipeline.DEFAULT
+    # A pipeline does not keep its model alive, so it lasts only for the call.
+    return lambda text: udpipe.Pipeline(loaded, "tokenize", default, default, "conllu").process(
+        text
+    )
 
 
 if __name__ == "__main__":

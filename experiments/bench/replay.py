@@ -1,4 +1,4 @@
-"""Timed work that reaches inside the parser, and facts about a model."""
+"""Time the host's share of a parse, by replaying the device's results."""
 
 import io
 import os
@@ -12,18 +12,12 @@ from pathlib import Path
 from typing import Any, ClassVar
 from unittest.mock import patch
 
-import jax
 import numpy as np
 import psutil
 
-import swiftjax
-from experiments.bench.public_jobs import Rounds
 from experiments.gpu_program import H100_BYTES
-from experiments.stages import HostOnly, Job, file_to_file, stages
-from swiftjax.engine.dispatch import Engine
+from experiments.stages import HostOnly, Job, file_to_file
 from swiftjax.engine.tuning import for_accelerator
-from swiftjax.formats.treebank import read_trees
-from swiftjax.metrics.attachment import score
 from swiftjax.storage.models import BUNDLED, load_model
 
 
@@ -92,30 +86,3 @@ class _TimedProcess(subprocess.Popen[bytes]):
 
 def _seconds_of_children() -> float:
     return sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())
-
-
-def stage(model: Path, name: str) -> Rounds:
-    engine = Engine(load_model(model))
-    return lambda path: stages(engine, path.read_bytes())[0][name]
-
-
-def matrix_products(count: int, rows: int, inner: int, columns: int) -> Rounds:
-    a, b = jax.numpy.ones((rows, inner)), jax.numpy.ones((inner, columns))
-    product = jax.jit(jax.numpy.matmul)
-    return lambda _: lambda: [product(a, b).block_until_ready().shape for _ in range(count)]
-
-
-def las(path: Path, model: str, precision: str) -> float:
-    trees = list(read_trees(path))
-    parses = swiftjax.load(model, precision=precision).parse([tree.forms for tree in trees])
-    return round(score(zip(trees, parses, strict=True)).las, 2)
-
-
-def facts(model: Path) -> dict[str, Any]:
-    """Return a model's precision, and its multiply-adds per word outside the decode loop."""
-    matrices = [
-        array.size
-        for name, array in load_model(model).weights.items()
-        if name.endswith((".kernel", ".recurrent")) and not {"xpos", "feats"} & {*name.split(".")}
-    ]
-    return {"bfloat16": Engine(load_model(model)).bfloat16, "multiply_adds": sum(matrices)}
