@@ -15,7 +15,7 @@ import pytest
 from swiftjax.support import accelerators
 from swiftjax.support.accelerators import Accelerators
 from swiftjax.sweeps.launchers import SweepTask, run_locally
-from tests.helpers import SAMPLE, SIZES, run
+from tests.helpers import SAMPLE, run
 from tests.sweeps.tasks import hold_lock_once, say_where
 
 
@@ -57,7 +57,18 @@ def test_closing_the_launcher_ends_its_workers(tmp_path):
 def test_a_model_does_not_depend_on_what_ran_before_it(tmp_path, monkeypatch):
     def weights(name, *flags):
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / f"{name}-cache"))
-        run("sweep", "--train", SAMPLE, *SIZES, "--out", tmp_path / name, *flags)
+        sizes = "--hidden-size 16 --embedding-size 16 --dense-size 16 --batch-size 128 --epochs 2"
+        run(
+            "sweep",
+            "--train",
+            SAMPLE,
+            *sizes.split(),
+            "--average-decay",
+            0.9,
+            "--out",
+            tmp_path / name,
+            *flags,
+        )
         configs = {
             path.parent: json.loads(path.read_bytes())["config"]
             for path in (tmp_path / name).glob("work/*/seed*/run.json")
