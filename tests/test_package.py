@@ -37,10 +37,13 @@ def examples(language):
 
 
 @pytest.mark.parametrize("code", examples("python"))
-def test_the_examples_in_the_docs_run(code, monkeypatch, own_registries):
-    assert "assert " in code
+def test_the_examples_in_the_docs_run(code, monkeypatch, own_registries, capsys):
+    """An example either asserts its result, or is followed by what it prints."""
     monkeypatch.chdir(ROOT)
     exec(code, {"__name__": "__main__"})
+    if "assert " not in code:
+        shown = documented(re.escape(code) + r"```\n\n```text\n([^`]+)```")
+        assert capsys.readouterr().out == shown
 
 
 @pytest.mark.parametrize("session", examples("console"))
@@ -77,11 +80,34 @@ def test_the_sql_in_the_docs_gives_what_is_shown(parsed, tmp_path, monkeypatch):
         assert [" | ".join(map(str, row)) for row in rows] == shown.splitlines()
 
 
+def anchors(page):
+    """The names that GitHub gives a page's headings."""
+    text = re.sub(r"(?s)```.*?```", "", page.read_text())
+    headings = re.findall(r"(?m)^#+ (.*)", text)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    """Yield the file and the anchor of each link that stays in the repository."""
+    prose = re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text())
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        yield (page.parent / path).resolve() if path else page, anchor
+
+
 def test_links_in_the_docs_lead_somewhere():
-    for page in PAGES:
-        prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+    cards = ROOT.glob("swiftjax/data/*/README.md")
+    for page in [*PAGES, ROOT / "CHANGELOG.md", *ROOT.glob("experiments/*.md"), *cards]:
+        for target, anchor in links(page):
+            assert target.exists(), f"{page}: {target}"
+            assert not anchor or anchor in anchors(target), f"{page}: {target}#{anchor}"
+
+
+@pytest.mark.parametrize(
+    ("index", "pages"), [("README.md", "docs/*.md"), ("experiments/README.md", "experiments/*.md")]
+)
+def test_every_page_is_in_its_index(index, pages):
+    linked = {target for target, _ in links(ROOT / index)}
+    assert {*ROOT.glob(pages)} - {ROOT / index} <= linked
 
 
 @pytest.mark.slow

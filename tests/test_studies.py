@@ -89,7 +89,7 @@ def test_the_beam_study_shares_the_models_of_table_1():
 def quoted(page, header):
     """The numbers in each row of the table whose header holds these words, but for its name."""
     (table,) = re.findall(
-        rf"(?m)^\|.*{header}.*\n\|-.*\n((?:\|.*\n)+)", Path(ROOT, "docs", page).read_text()
+        rf"(?m)^\|.*{header}.*\n\|-.*\n((?:\|.*\n)+)", Path(ROOT, "experiments", page).read_text()
     )
     return [
         [*map(float, re.findall(r"[+-]?[\d.]+", row.split("|", 2)[2]))]
@@ -109,7 +109,7 @@ def test_the_docs_quote_the_replication():
     ]
     np.testing.assert_allclose(quoted("replication.md", "Test UAS"), found, atol=0.005)
 
-    page, table1 = (ROOT / "docs/replication.md").read_text(), cells("table1", "test")
+    page, table1 = (ROOT / "experiments/replication.md").read_text(), cells("table1", "test")
     (full,) = (cell for cell in cells("full-size", "test") if cell.beam == 1)
     assert f"scores {full.mean(WITHOUT, 'uas'):.1f} and {full.mean(WITHOUT, 'las'):.1f}" in page
     assert f"and {np.subtract(*las('vectors', 'test')):.1f} LAS (one" in page
