@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
+from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from swiftjax.decoding.agreement import Agreeing
@@ -25,7 +26,7 @@ from swiftjax.model.layers import WordVectors, first_best
 from swiftjax.model.matmul import precision
 from swiftjax.model.network import Network, build_network, fill
 from swiftjax.model.registry import own_parts
-from swiftjax.model.scorers import locator
+from swiftjax.model.scorers import Locate, locator
 from swiftjax.storage.models import Model
 from swiftjax.storage.vocabulary import Vocabulary
 from swiftjax.systems.base import MoveScores, System
@@ -143,11 +144,17 @@ def find_trees(
 
     def scorer(choices: Choices, columns: Int[Array, " states"]) -> MoveScores:
         locate = locator(choices.sentence * time + columns, time, rows)
-        scores = score(locate, choices.moves, choices.context)
+        moves = choices.moves
+        if search.unroll == 1:
+            # A CPU would work out each index again, in scalar code, inside the lookup that uses it.
+            # An accelerator, whose loops are unrolled, gains more from fusing the two.
+            moves = jax.tree.map(lax.optimization_barrier, moves)
+            locate = _materialised(locate)
+        scores = score(locate, moves, choices.context)
         words = choices.sentence[:, None], columns[:, None] + jnp.arange(choices.state.capacity)
         given = kept and Kept(*(column[words] for column in kept))
         if fits is not None and not labels_last:
-            moves, by_slot = choices.moves, fits.reshape(time * rows, -1)
+            by_slot = fits.reshape(time * rows, -1)
             of_dependents = by_slot.at[locate(moves.dependent)].get(mode="clip")
             scores += jnp.where(moves.is_arc[..., None], of_dependents, 0)
         if once_only and not labels_last:
@@ -177,6 +184,10 @@ def find_trees(
         )
         found |= {"labels": labels.T, "label_shares": _shares(vocabulary, scores, labels).T}
     return [found[name] for name in search.outputs]
+
+
+def _materialised(locate: Locate) -> Locate:
+    return lambda words: lax.optimization_barrier(locate(words))
 
 
 def _shares(

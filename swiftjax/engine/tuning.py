@@ -33,7 +33,15 @@ _FOR_SMALL_MODELS = {
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     # Sharing such small operations between cores costs more than it gains. Each takes its own batch.
     "xla_cpu_multi_thread_eigen": False,
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_disable_hlo_passes": ",".join(
+        [
+            "cpu-parallel-task-assigner",
+            # It cuts a reduction over more than 32 numbers into windows, which are not vectorised.
+            "tree_reduction_rewriter",
+            # It drops our barriers before the fusion that they are there to prevent.
+            "cse_barrier_expander",
+        ]
+    ),
 }
 
 
@@ -110,7 +118,7 @@ def for_cpu(model: Model, batch_words: int | None = None, is_exact: bool = False
             words, overhead_rows=0.25, smallest_words=512, single_rows=(16, 48, 128, 512)
         )
     else:
-        tuning = common(words, overhead_rows=12, smallest_words=6144, single_rows=(256,))
+        tuning = common(words, overhead_rows=3, smallest_words=512, shrink=12, single_rows=(64,))
     # A slow model takes small pieces, or its output would come only rarely.
     least = 2**13 if is_large(model) else tuning.piece_words
     return replace(tuning, piece_words=max(least, tuning.batch_words))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
@@ -50,8 +51,11 @@ def rows_at(
 
 
 def first_best(scores: Float[Array, "*shape"], axis: int = -1) -> Int[Array, "*others"]:
-    """Return the argmax along an axis, using two plain reductions that a CPU vectorises."""
-    is_best = scores == scores.max(axis, keepdims=True)
+    """Return the argmax along an axis, using two reductions of integers, which a CPU vectorises."""
+    bits = jax.lax.bitcast_convert_type(scores.astype(jnp.float32), jnp.int32)
+    # Read as integers, floats are in order once the negative ones are turned round.
+    ordered = jnp.where(bits < 0, np.iinfo(np.int32).min - bits, bits)
+    is_best = ordered == ordered.max(axis, keepdims=True)
     places = jax.lax.broadcasted_iota(jnp.int32, scores.shape, axis % scores.ndim)
     return jnp.where(is_best, places, scores.shape[axis] - 1).min(axis)
 

@@ -34,7 +34,7 @@ OneStep = Float[Array, "2 rows width"]
 """Both directions' values at one time step."""
 
 _NARROW = 64
-"""Up to this many units, all the weights of a layer stay in a core's cache."""
+"""Up to this many units, a step's product is small enough to take in the input's projection."""
 
 
 def _both_ways(forward: Array, backward: Array, filled: Filled) -> Array:
@@ -93,8 +93,10 @@ class Gated(nnx.Module):
             return layer(cls, filled, x, weights, resets)
         count, width = x.vectors.shape
         size = weights.recurrent.shape[1]
-        if count >= x.places.size and max(width // 2, size) <= _NARROW:
-            # One product over the input and the state spares writing all the projections to memory.
+        is_narrow = max(width // 2, size) <= _NARROW
+        if filled.unroll > 1 and is_narrow and count >= x.places.size:
+            # On an accelerator, whose loops are unrolled, one product over the input and the state
+            # spares writing all the projections to memory. A CPU is quicker with one large product.
             matrices = [
                 matrix[...] for cell in pair for matrix in (cell.project.kernel, cell.recurrent)
             ]

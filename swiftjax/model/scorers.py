@@ -6,7 +6,7 @@ and call `register` to add one. `layers.py` defines rows and slots.
 """
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -82,7 +82,9 @@ def register(name: str, scorer: type[MoveScorer]) -> None:
 
 def locator(first_slots: Int[Array, "*states"], time: int, rows: int) -> Locate:
     """Return a `Locate`, given the slot where each state's sentence starts: row * time + column."""
-    first_rows = (first_slots % time * rows + first_slots // time)[..., None]
+    # Slots are never negative, and `%` and `//` would spend a dozen operations on allowing for that.
+    first_slots = jnp.asarray(first_slots, jnp.int32)
+    first_rows = (lax.rem(first_slots, time) * rows + lax.div(first_slots, time))[..., None]
 
     def locate(words: Int[Array, "*states n"]) -> Int[Array, "*states n"]:
         special = jnp.where(words == NO_WORD, time * rows + 1, time * rows)
@@ -94,15 +96,6 @@ def locator(first_slots: Int[Array, "*states"], time: int, rows: int) -> Locate:
 def word_table(words: WordVectors, root: Float[Array, " width"]) -> Float[Array, "entries width"]:
     """Return the table that a `Locate` indexes: every slot's vector, `root`, and zeros for NO_WORD."""
     return jnp.concatenate([words.reshape(-1, len(root)), root[None], jnp.zeros_like(root)[None]])
-
-
-def _folded_sum(x: Float[Array, "*rows n"]) -> Float[Array, "*rows 1"]:
-    """Sum over the last axis, first adding its blocks of 16 together.
-
-    On a CPU, XLA vectorises a sum of 16 together with the lookups before it, but not a longer sum.
-    """
-    pieces = jnp.split(x, x.shape[-1] // 16, axis=-1) if x.shape[-1] % 16 == 0 else [x]
-    return reduce(jnp.add, pieces).sum(-1, keepdims=True)
 
 
 def _small(rngs: nnx.Rngs, *shape: int) -> nnx.Param[Array]:
@@ -134,31 +127,37 @@ class AdditiveScorer(MoveScorer):
         self.bias = nnx.Param(jnp.zeros(shape.labels))
         self.neighbours = nnx.List([projection(), projection()]) if shape.has_neighbours else None
 
+    def _projections(self) -> list[nnx.Linear]:
+        """Return the layers that project a word for each role that it can have in a move."""
+        return [self.head, self.dependent, *self.context, *(self.neighbours or ())]
+
     def prepare(self, words: WordVectors, noise: Noise | None) -> Tables:
-        table = word_table(words, self.root[...])
+        # A word's projections lie side by side, so that the search fetches them from memory together.
+        kernels = jnp.hstack([layer.kernel[...] for layer in self._projections()])
+        projected = matmul(word_table(words, self.root[...]), kernels)
         geometry = self.distance[...] + self.k[...]
+        size = geometry.shape[-1]
         return {
-            "head": self.head(table),
-            "dependent": self.dependent(table),
-            "context": [project(table) for project in self.context],
-            "neighbours": [project(table) for project in self.neighbours or ()],
-            "geometry": geometry.reshape(-1, geometry.shape[-1]),
+            "words": projected.reshape(-1, size),
+            "geometry": geometry.reshape(-1, size),
             "labels": self.each_label[...] + self.any_label[...],
         }
+
+    def _projected(self, tables: Tables, role: int, rows: Int[Array, "*words"]) -> Array:
+        """Look up some words' projections for a role, which is an index into `_projections`."""
+        return rows_at(tables["words"], rows * len(self._projections()) + role)
 
     def __call__(
         self, tables: Tables, locate: Locate, moves: Move, context: Context, noise: Noise | None
     ) -> MoveScores:
-        head = rows_at(tables["head"], locate(moves.head))
-        dependent = rows_at(tables["dependent"], locate(moves.dependent))
-        context = locate(context)
-        hidden = head + dependent + rows_at(tables["geometry"], self._geometry(moves))
-        hidden += sum(
-            rows_at(table, context[..., place, None])
-            for place, table in enumerate(tables["context"])
-        )
-        for table, words in zip(tables["neighbours"], (moves.before, moves.after), strict=False):
-            hidden += rows_at(table, locate(jnp.asarray(words)))
+        # Looking a context word up again for each move lets XLA do all of this in one pass.
+        rows = [locate(moves.head), locate(moves.dependent)]
+        for words in jnp.split(locate(context), context.shape[-1], axis=-1):
+            rows.append(jnp.broadcast_to(words, moves.head.shape))
+        if self.neighbours:
+            rows += locate(jnp.asarray(moves.before)), locate(jnp.asarray(moves.after))
+        head, dependent, *others = (self._projected(tables, *pair) for pair in enumerate(rows))
+        hidden = head + dependent + rows_at(tables["geometry"], self._geometry(moves)) + sum(others)
         return self._scores(tables, jax.nn.relu(hidden) + 0.5 * head * dependent)
 
     def _scores(self, tables: Tables, hidden: Float[Array, "*states moves size"]) -> MoveScores:
@@ -189,14 +188,16 @@ class FactoredScorer(AdditiveScorer):
         self.labelled = linear(shape.width, config.dense_size, use_bias=False, rngs=rngs)
         self.label_distance = _small(rngs, 2, self._DISTANCES, config.dense_size)
 
+    def _projections(self) -> list[nnx.Linear]:
+        return [*super()._projections(), self.labelled]
+
     def prepare(self, words: WordVectors, noise: Noise | None) -> Tables:
-        labelled = self.labelled(word_table(words, self.root[...]))
         # What all labels share cancels among them, so Adam would follow only its rounding errors.
         labels = self.each_label[...] + lax.stop_gradient(self.any_label[...])
-        return super().prepare(words, noise) | {"labelled": labelled, "labels": labels}
+        return super().prepare(words, noise) | {"labels": labels}
 
     def _scores(self, tables: Tables, hidden: Float[Array, "*states moves size"]) -> MoveScores:
-        return _folded_sum(hidden * self.move[...])
+        return (hidden * self.move[...]).sum(-1, keepdims=True)
 
     def labels(
         self,
@@ -206,8 +207,8 @@ class FactoredScorer(AdditiveScorer):
         dependents: Int[Array, "*states arcs"],
     ) -> Float[Array, "*states arcs labels"]:
         """Score each label of each arc. Having this method makes a network `labels_last`."""
-        head = rows_at(tables["head"], locate(heads))
-        dependent = rows_at(tables["labelled"], locate(dependents))
+        head = self._projected(tables, 0, locate(heads))
+        dependent = self._projected(tables, len(self._projections()) - 1, locate(dependents))
         geometry = rows_at(
             self.label_distance[...].reshape(2 * self._DISTANCES, -1),
             (heads < dependents) * self._DISTANCES + self._distance(heads, dependents),
