@@ -79,8 +79,11 @@ def _plan(
     """
     shapes = tuning.shapes(time, beam)
     full = shapes[0].rows * time
-    # A large input should not wait for a tiny shape to compile.
-    single_rows = tuning.single_rows if widths.sum() < full else ()
+    single_rows = tuning.single_rows
+    if widths.sum() >= full:
+        # The end of a large input is not worth the wait for a tiny shape to compile.
+        shapes = shapes[: tuning.shapes_for_large_input]
+        single_rows = ()
     left = np.arange(len(widths))
     while len(left):
         own = widths[left]

@@ -68,6 +68,8 @@ class Tuning:
     """The fewest slots in a shape that is smaller than the full one."""
     shrink: int = 4
     """The ratio of one shape's rows to those of the next smaller shape."""
+    shapes_for_large_input: int | None = None
+    """How many of the largest shapes an input that fills a batch may use, or None for all."""
     single_rows: tuple[int, ...] = ()
     """The lengths of the shapes that have one row."""
     unroll: int = 1
@@ -118,7 +120,16 @@ def for_cpu(model: Model, batch_words: int | None = None, is_exact: bool = False
             words, overhead_rows=0.25, smallest_words=512, single_rows=(16, 48, 128, 512)
         )
     else:
-        tuning = common(words, overhead_rows=3, smallest_words=512, shrink=12, single_rows=(64,))
+        tuning = common(
+            words,
+            overhead_rows=3,
+            # Real text has a few sentences just past the shortest row, and hardly any far past it.
+            row_lengths=(SHORTEST, 2 * SHORTEST, LONGEST),
+            smallest_words=512,
+            shrink=12,
+            shapes_for_large_input=1,
+            single_rows=(64,),
+        )
     # A slow model takes small pieces, or its output would come only rarely.
     least = 2**13 if is_large(model) else tuning.piece_words
     return replace(tuning, piece_words=max(least, tuning.batch_words))
