@@ -114,7 +114,7 @@ model: fast-model balanced-model
 
 fast-model: $(WORK)/edited.conllu $(WORK)/vectors.txt
 	$(STUDENT) --out $(WORK)/fast --epochs 24 --learning-rate 0.005 --dropout 0.1
-	$(RECIPE).parts $(WORK)/fast --train $(GOLD) --wordnet $(CORPORA)/wordnet
+	$(RECIPE).components $(WORK)/fast --train $(GOLD) --wordnet $(CORPORA)/wordnet
 	$(call bundle,fast,en-fast) --words $(WORK)/vectors.txt
 
 balanced-model: $(WORK)/edited.conllu $(WORK)/vectors.txt

@@ -273,7 +273,7 @@ def load(
     use_every_core()
     loaded = ready_model(model, encoder)
     if lexicon is not None:
-        if "lemmas" not in loaded.parts:
+        if "lemmas" not in loaded.components:
             raise SwiftjaxError(
                 "a lexicon needs a model that predicts lemmas; train one with --lemmas"
             )

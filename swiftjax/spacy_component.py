@@ -20,7 +20,7 @@ from spacy.util import minibatch
 
 import swiftjax
 from swiftjax.spacy_docs import (
-    Segmentation,
+    SplitText,
     add_noun_chunks,
     annotate,
     has_all_sentence_starts,
@@ -134,7 +134,7 @@ class Component(Pipe):
 
     def _parse(self, docs: list[Doc]) -> None:
         """Annotate the documents in place, with one call to the parser."""
-        expands = "expansions" in self._parser.model.parts
+        expands = "expansions" in self._parser.model.components
         texts = [doc.text for doc in docs]
         to_segment = [
             text if expands or not has_all_sentence_starts(doc) else ""
@@ -150,13 +150,11 @@ class Component(Pipe):
             annotate(doc, [(sentence, next(trees)) for sentence in sentences], keeps_tags)
 
 
-def _segmentations(
-    parser: "swiftjax.Parser", texts: list[str], expands: bool
-) -> list[Segmentation]:
+def _segmentations(parser: "swiftjax.Parser", texts: list[str], expands: bool) -> list[SplitText]:
     """Run only the model's tokenizer, for each text's sentences and, if `expands`, multiword tokens."""
     from swiftjax.formats.objects import text_chunks
 
-    found = [Segmentation() for _ in texts]
+    found = [SplitText() for _ in texts]
     chunks = [chunk for chunk in text_chunks(texts, repeat("")) if chunk.content]
     for batch in parser.stream(chunks, task=None):
         starts, ends = batch.words.offsets

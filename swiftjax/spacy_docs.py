@@ -31,7 +31,7 @@ _CONTINUES_NAME = ("flat", "goeswith")
 
 
 @dataclass
-class Segmentation:
+class SplitText:
     """What the model's tokenizer found in a document's text, by character offsets."""
 
     sentence_starts: set[int] = field(default_factory=set)
@@ -51,7 +51,7 @@ def has_all_sentence_starts(doc: Doc) -> bool:
     return bool(doc.to_array(SENT_START).all())
 
 
-def sentences_of(doc: Doc, text: str, found: Segmentation) -> list[DocSentence]:
+def sentences_of(doc: Doc, text: str, found: SplitText) -> list[DocSentence]:
     """Split a document into sentences. A token's `is_sent_start` wins over `found`, if it is set.
 
     `text` is `doc.text`, which spaCy would build again.

@@ -11,7 +11,7 @@ from spacy.tokens import Doc, DocBin
 from spacy.training import Example
 
 from swiftjax import Parser, SwiftjaxError
-from swiftjax.spacy_docs import Segmentation, annotate, sentences_of
+from swiftjax.spacy_docs import SplitText, annotate, sentences_of
 from swiftjax.trees.sentence import MAX_WORDS
 from tests.helpers import DATA, documented, is_tree, python
 
@@ -74,7 +74,7 @@ def given_tree(heads, **columns):
 
 def test_a_contraction_is_its_preposition_with_the_features_of_its_article():
     doc = Doc(spacy.blank("xx").vocab, ["Va", "au", "port"])
-    (sentence,) = sentences_of(doc, doc.text, Segmentation({0}, {(3, 5): ["à", "le"]}))
+    (sentence,) = sentences_of(doc, doc.text, SplitText({0}, {(3, 5): ["à", "le"]}))
     assert sentence.words == ["Va", "à", "le", "port"]
     tree = given_tree(
         [0, 4, 4, 1],
@@ -92,7 +92,7 @@ def test_any_tree_of_words_gives_a_tree_of_tokens():
     for _ in range(200):
         doc = Doc(vocab, ["a"] * rng.randint(1, 5))
         expansions = {(token.idx, token.idx + 1): ["b"] * rng.randint(1, 3) for token in doc}
-        (sentence,) = sentences_of(doc, doc.text, Segmentation({0}, expansions))
+        (sentence,) = sentences_of(doc, doc.text, SplitText({0}, expansions))
         order = rng.sample(range(len(sentence.words)), len(sentence.words))
         heads = [0] * len(order)
         for place, word in enumerate(order[1:], 1):
@@ -103,7 +103,7 @@ def test_any_tree_of_words_gives_a_tree_of_tokens():
 
 def test_expanding_never_makes_a_sentence_too_long():
     doc = Doc(spacy.blank("xx").vocab, ["au"] * MAX_WORDS)
-    (sentence,) = sentences_of(doc, doc.text, Segmentation({0}, {(0, 2): ["à", "le"]}))
+    (sentence,) = sentences_of(doc, doc.text, SplitText({0}, {(0, 2): ["à", "le"]}))
     assert len(sentence.words) == MAX_WORDS
 
 

@@ -2,6 +2,6 @@
 
 `en-fast` is a student: it learns from text that a larger teacher model has parsed.
 `student_text.py` gathers that text, `edited_trees.py` adds synthetic trees, and `vectors.py` writes
-the student's first word vectors. `parts.py` trains the splitter and the lemmatizer, and `bundle.py`
+the student's first word vectors. `components.py` trains the splitter and the lemmatizer, and `bundle.py`
 puts a trained model into the package.
 """

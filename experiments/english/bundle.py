@@ -71,7 +71,7 @@ def main() -> None:
     folder = NAMED[arguments.name]
     model = measured(replace(model, measures={"dev": vars(dev_scores(model, dev))}), dev)
     folder.mkdir(exist_ok=True)
-    save_model(model, folder, borrows_parts=folder != BUNDLED)
+    save_model(model, folder, borrows_components=folder != BUNDLED)
     print(f"{arguments.name}: dev LAS {model.measures['dev']['las']:.2f}")
 
 

@@ -25,7 +25,7 @@ from swiftjax.model.encoders import TagInputs
 from swiftjax.model.layers import WordVectors, first_best
 from swiftjax.model.matmul import precision
 from swiftjax.model.network import Network, build_network, fill
-from swiftjax.model.registry import own_parts
+from swiftjax.model.registry import own_classes
 from swiftjax.model.scorers import Locate, locator
 from swiftjax.storage.models import Model
 from swiftjax.storage.vocabulary import Vocabulary
@@ -48,7 +48,7 @@ def with_network(
 
     def function(weights: dict[str, Array], *inputs: Array) -> list[Array]:
         with precision(bfloat16):
-            structure = model.structure, own_parts(model.config)
+            structure = model.structure, own_classes(model.config)
             network = nnx.clone(
                 _blank_network(_ByStructure(structure, replace(model, weights=unread)))
             )

@@ -20,7 +20,7 @@ from jaxtyping import Array
 
 from swiftjax.engine.search import Stage, Work
 from swiftjax.engine.tuning import cpu_options, is_large
-from swiftjax.model.registry import own_parts
+from swiftjax.model.registry import own_classes
 from swiftjax.storage.models import Model
 from swiftjax.support.compile_cache import MOST_PROGRAMS, Program, renamed, trace_key
 from swiftjax.support.machine import core_count
@@ -72,7 +72,7 @@ def _start_compiling(
     that gives them has compiled.
     """
     programs = {}
-    users_parts = own_parts(model.config)
+    users_classes = own_classes(model.config)
     for work in works:
         shaped: dict[str, _Shaped] = dict(inputs)
         for stage in work.stages:
@@ -80,7 +80,7 @@ def _start_compiling(
             shapes = [one.shape for one in own_inputs]
             key: Any = (stage.structure(model), stage, *shapes, device.device_kind)
             with _finding:
-                found = _stage_program(key, users_parts)
+                found = _stage_program(key, users_classes)
             programs[stage] = found.on(device) or found.start(
                 model, stage, weights_of(stage), own_inputs, device
             )
@@ -98,11 +98,11 @@ def _when_ready(program: Future[Compiled], stage: Stage) -> Compiled:
 class _StageProgram:
     """One stage for one shape of batch, on each device that has run it."""
 
-    def __init__(self, key: tuple[Any, ...], users_parts: tuple[Any, ...]) -> None:
+    def __init__(self, key: tuple[Any, ...], users_classes: tuple[Any, ...]) -> None:
         self.output_shapes: list[jax.ShapeDtypeStruct] = []
         """Known once it has been started on any device."""
         self._key = key
-        self._has_users_code = bool(users_parts)
+        self._has_users_code = bool(users_classes)
         self._lock = threading.Lock()
         self._program: Program | None = None
         self._by_device: dict[Any, Future[Compiled]] = {}

@@ -24,7 +24,7 @@ from swiftjax.lemmatizer.keys import (
 )
 from swiftjax.lemmatizer.model import Lemmatizer, Respelling, best_of_groups, signs_of
 from swiftjax.lemmatizer.rankings import facts_of, learn_rankings
-from swiftjax.storage.models import Model, Parts
+from swiftjax.storage.models import Model, SavedComponents
 from swiftjax.storage.vocabulary import Vocabulary
 from swiftjax.support.spans import Spans
 from swiftjax.trees.sentence import Sentence
@@ -74,9 +74,9 @@ def learn_lemmas(
     trees: Callable[[], Iterable[Sentence]],
     model: Model,
     dictionary: Dictionary | None = None,
-) -> Parts:
+) -> SavedComponents:
     """Return the model's `lemmas` and `auxiliaries` after learning from trees, if those have lemmas."""
-    vocabulary, earlier = model.vocabulary, model.parts
+    vocabulary, earlier = model.vocabulary, model.components
     words: Counter[tuple[str, ...]] = Counter()
     for tree in trees():
         columns = [getattr(tree, name) for name in vocabulary.tags]

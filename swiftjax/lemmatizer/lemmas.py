@@ -11,7 +11,7 @@ from swiftjax.formats.lexicon import ANY_UPOS, read_lexicon
 from swiftjax.lemmatizer.auxiliaries import Auxiliaries, ParsedWords
 from swiftjax.lemmatizer.keys import Entries, Lexicon, lexicon_keys, saved_lexicon, tag_keys
 from swiftjax.lemmatizer.model import Lemmatizer
-from swiftjax.storage.models import Model, Parts
+from swiftjax.storage.models import Model, SavedComponents
 from swiftjax.support.spans import Spans
 from swiftjax.support.typography import typewritten
 from swiftjax.trees.agreement import role
@@ -21,7 +21,7 @@ class Lemmas:
     """A model's whole lemmatization step. Calling it returns a lemma for each parsed word."""
 
     def __init__(self, model: Model) -> None:
-        saved, vocabulary = model.parts, model.vocabulary
+        saved, vocabulary = model.components, model.vocabulary
         self._lemmatizer = Lemmatizer(saved["lemmas"])
         self._auxiliaries = (
             Auxiliaries(saved["auxiliaries"], vocabulary) if "auxiliaries" in saved else None
@@ -53,14 +53,14 @@ def _keys(forms: Spans, upos: Int[np.ndarray, " words"]) -> UInt64[np.ndarray, "
     return lexicon_keys(forms.keys(), tag_keys({"upos": upos}, len(forms)))[:2]
 
 
-def users_lexicon(path: Path, model: Model) -> Parts:
+def users_lexicon(path: Path, model: Model) -> SavedComponents:
     """Return the arrays of a lexicon file, merged with any lexicon that the model has.
 
     A word takes the lemma of the file's first line that fits it, or else the model's own.
     A form in lower case also stands for itself with a capital, and in capitals.
     """
     tags = model.vocabulary.tags["upos"]
-    dotless = bool(model.parts["lemmas"]["dotless"][0])
+    dotless = bool(model.components["lemmas"]["dotless"][0])
     lines = [
         (spelling, upos, lemma)
         for form, upos, lemma in read_lexicon(path, tags)
@@ -74,7 +74,9 @@ def users_lexicon(path: Path, model: Model) -> Parts:
     keys_by_tag = np.array([lexicon_keys(keys_alone, tag[:, None])[1] for tag in every_tag.T])
 
     # Each line overwrites those of lower precedence, so the first is entered last.
-    entries: Entries = Lexicon(model.parts["lexicon"]).entries() if "lexicon" in model.parts else {}
+    entries: Entries = (
+        Lexicon(model.components["lexicon"]).entries() if "lexicon" in model.components else {}
+    )
     for line in reversed(range(len(lines))):
         upos = lines[line][1]
         if upos == ANY_UPOS:

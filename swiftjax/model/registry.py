@@ -57,13 +57,13 @@ def check_needs(config: Config, model: object) -> None:
         )
 
 
-def own_parts(config: Config) -> tuple[Any, ...]:
+def own_classes(config: Config) -> tuple[Any, ...]:
     """Return what a model's programs take from a user's code, with the settings that it may read.
 
     A file that is imported again makes new objects, so nothing compiled from the old ones is found.
     """
-    parts = [need.registry[need.name] for need in needs(config) if need.registry is not FEATURES]
-    return (*parts, replace(config, seed=0)) if parts else ()
+    classes = [need.registry[need.name] for need in needs(config) if need.registry is not FEATURES]
+    return (*classes, replace(config, seed=0)) if classes else ()
 
 
 def own_code(config: Config) -> list[Code]:

@@ -31,5 +31,5 @@ def check_encoder(network: Network, config: Config) -> None:
         raise SwiftjaxError(f"{refusal}: it gave the shape {one.shape}, and not {wanted}")
     if not np.allclose(one[own], other[own], atol=1e-5):
         raise SwiftjaxError(
-            f"{refusal}: it lets a sentence see others. A row holds several, and `begins` parts them"
+            f"{refusal}: it lets a sentence see others. A row holds several, and `begins` separates them"
         )

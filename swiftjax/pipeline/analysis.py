@@ -76,7 +76,7 @@ def analyse(
     predicted: dict[str, Strings] = {
         name: Labels(model.vocabulary.tags[name], tags) for name, tags in parses.tags.items()
     }
-    if LEMMA in task.tags or (task.enhanced and "lemmas" in model.parts):
+    if LEMMA in task.tags or (task.enhanced and "lemmas" in model.components):
         predicted[LEMMA] = _lemmas(batch.words, sentences, parses, components.lemmatizer)
     tagged = batch.with_words(_with_tags(batch.words, predicted, task))
 

@@ -107,7 +107,7 @@ def _tag_columns(model: Model, tags: str | Collection[str]) -> tuple[str, ...]:
     learnt = [
         name for name, known in model.vocabulary.tags.items() if known != ["_"] or name == "upos"
     ]
-    has_lemmas = "lemmas" in model.parts
+    has_lemmas = "lemmas" in model.components
     if names == {"none"}:
         return ()
     if names == {"all"}:

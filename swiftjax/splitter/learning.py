@@ -27,7 +27,7 @@ from swiftjax.splitter.marks import SplitterSizes
 from swiftjax.splitter.model import NETWORK
 from swiftjax.splitter.network import SplitterNetwork
 from swiftjax.splitter.variants import Variants, short_paragraphs
-from swiftjax.storage.models import Parts
+from swiftjax.storage.models import SavedComponents
 from swiftjax.support.compile_cache import cached_jit
 from swiftjax.support.waiting import waiting
 
@@ -58,7 +58,7 @@ class SplitterRecipe:
 
 def learn_splitter(
     paragraphs: Sequence[GoldParagraph], seed: int = 0, recipe: SplitterRecipe | None = None
-) -> Parts:
+) -> SavedComponents:
     """Train a splitter on gold paragraphs, and return the arrays that a model saves.
 
     They are under "splitter" and, if the text has multiword tokens, "expansions".

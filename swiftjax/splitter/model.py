@@ -28,7 +28,7 @@ from swiftjax.splitter.features import AtomFeatures, SeenAtoms, lowered
 from swiftjax.splitter.line_ends import line_ends
 from swiftjax.splitter.lists import find_items
 from swiftjax.splitter.marks import ENDS_SENTENCE, ENDS_TOKEN, EXPANDS, SplitterSizes
-from swiftjax.storage.models import BUNDLED, Model, Parts, load_model
+from swiftjax.storage.models import BUNDLED, Model, SavedComponents, load_model
 from swiftjax.support.spans import Spans, gaps_to, offsets, ranges, rolled
 from swiftjax.support.typography import plain_inside_words
 from swiftjax.trees.sentence import MAX_WORDS
@@ -57,12 +57,12 @@ class Marking:
         return (self,)
 
     def weights(self, model: Model) -> dict[str, np.ndarray]:
-        if "splitter" not in model.parts:
+        if "splitter" not in model.components:
             log.info(
                 "This model has learnt no splitter, so raw text is split as English, "
                 "by the bundled model's."
             )
-        saved = _parts_of(model)["splitter"]
+        saved = _components_of(model)["splitter"]
         names = (name for name in saved if name.startswith(NETWORK))
         return {name.removeprefix(NETWORK): saved[name].astype(np.float32) for name in names}
 
@@ -75,17 +75,17 @@ class Marking:
         return partial(marks_of, self.sizes, self.unroll)
 
 
-def _parts_of(model: Model) -> Parts:
+def _components_of(model: Model) -> SavedComponents:
     """Return the saved arrays of the model's own splitter or, if it has none, of the English one."""
-    return model.parts if "splitter" in model.parts else load_model(BUNDLED).parts
+    return model.components if "splitter" in model.components else load_model(BUNDLED).components
 
 
 class Splitter:
     """A model's tokenizer and sentence segmenter."""
 
     def __init__(self, model: Model) -> None:
-        parts = _parts_of(model)
-        saved, expansions = parts["splitter"], parts.get("expansions")
+        components = _components_of(model)
+        saved, expansions = components["splitter"], components.get("expansions")
         self._sizes = SplitterSizes(*saved["sizes"].tolist())
         description = json.loads(saved["description"].tobytes())
         self._features = AtomFeatures(description["features"], description["sees_lines"])

@@ -28,7 +28,7 @@ NAMED = {
     "en-accurate": BUNDLED.with_name("en_accurate"),
 }
 
-Parts = dict[str, dict[str, np.ndarray]]
+SavedComponents = dict[str, dict[str, np.ndarray]]
 """The arrays of a model's components other than its network: `splitter` and `expansions` for raw
 text, and `lemmas`, `auxiliaries` and a user's `lexicon`."""
 _SEEN = "seen"
@@ -62,8 +62,8 @@ class Model:
     weights: dict[str, np.ndarray]
     measures: dict[str, Any] = field(default_factory=dict)
     """What training measured for these weights, such as their dev scores."""
-    parts: Parts = field(default_factory=dict)
-    written: tuple[dict[str, Any], Parts] | None = field(default=None, repr=False)
+    components: SavedComponents = field(default_factory=dict)
+    written: tuple[dict[str, Any], SavedComponents] | None = field(default=None, repr=False)
     """The description and the components as an old file has them, for its fingerprint."""
     seen: SeenSentences | None = field(default=None, repr=False)
     """None if the model does not record them."""
@@ -71,7 +71,7 @@ class Model:
     @property
     def arrays(self) -> dict[str, np.ndarray]:
         """Every array of the weights file, by its name there."""
-        components = dict(self.parts)
+        components = dict(self.components)
         if self.seen:
             components[_SEEN] = self.seen._asdict()
         return self.weights | {
@@ -89,10 +89,10 @@ class Model:
             "vocabulary": vars(self.vocabulary),
         }
 
-    def adding(self, parts: Parts) -> "Model":
+    def adding(self, components: SavedComponents) -> "Model":
         """Return the model with some components added or replaced."""
-        written = self.written and (self.written[0], self.written[1] | parts)
-        return replace(self, parts=self.parts | parts, written=written)
+        written = self.written and (self.written[0], self.written[1] | components)
+        return replace(self, components=self.components | components, written=written)
 
     @cached_property
     def structure(self) -> str:
@@ -109,18 +109,18 @@ class Model:
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 
-def save_model(model: Model, folder: Path, borrows_parts: bool = False) -> None:
+def save_model(model: Model, folder: Path, borrows_components: bool = False) -> None:
     """Write a model to a folder.
 
     Within a run only the weights change, so each save is one atomic step. A model that
-    `borrows_parts` uses the components of `en-fast`, so that the package holds one copy of them.
+    `borrows_components` uses the components of `en-fast`, so that the package holds one copy of them.
     """
     if model.config.float16_weights:
         model = replace(model, weights=_as(np.float16, model.weights))
     description = model.description
-    weights = model.weights if borrows_parts else model.arrays
+    weights = model.weights if borrows_components else model.arrays
     notes = {"checksum": checksum(description, weights), "measures": model.measures}
-    if borrows_parts:
+    if borrows_components:
         notes["borrows_parts"] = True
     # The description goes in place last, since a run can write that again but not its weights.
     with atomic_write(folder / DESCRIPTION) as stream:
@@ -154,16 +154,20 @@ def load_model(folder: Path) -> Model:
 
 def upgrade(model: Model, description: dict[str, Any]) -> Model:
     """Bring a model that was just read to today's form. `description` is its `model.json`."""
-    parts = {name: _upgraded_component(name, arrays) for name, arrays in model.parts.items()}
+    components = {
+        name: _upgraded_component(name, arrays) for name, arrays in model.components.items()
+    }
     version, vocabulary = description["format_version"], model.vocabulary
     if version == FORMAT_VERSION:
-        return replace(model, parts=parts)
+        return replace(model, components=components)
     if version == 5:  # Its release took the fingerprint with this optional field filled in.
         filled = description["vocabulary"] | {"always_filled": vocabulary.always_filled}
         description = description | {"vocabulary": filled}
     else:  # Training took words as they came, so a decomposed treebank left decomposed words.
         vocabulary = replace(vocabulary, normal_form=prevailing_form(vocabulary.features))
-    return replace(model, vocabulary=vocabulary, parts=parts, written=(description, model.parts))
+    return replace(
+        model, vocabulary=vocabulary, components=components, written=(description, model.components)
+    )
 
 
 def _upgraded_component(name: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -200,17 +204,17 @@ def _read_weights(folder: Path, description: dict[str, Any]) -> dict[str, Any]:
             weights = {name: file.get_tensor(name) for name in names}
         if notes["checksum"] != checksum(description, weights):
             raise SwiftjaxError(f"{folder}: it is damaged (the checksum does not match)")
-        parts: Parts = {}
+        components: SavedComponents = {}
         for name in [name for name in weights if "/" in name]:
             component, _, inner = name.partition("/")
-            parts.setdefault(component, {})[inner] = weights.pop(name)
-        seen = SeenSentences(**parts.pop(_SEEN)) if _SEEN in parts else None
+            components.setdefault(component, {})[inner] = weights.pop(name)
+        seen = SeenSentences(**components.pop(_SEEN)) if _SEEN in components else None
         if notes.get("borrows_parts"):
-            parts = load_model(BUNDLED).parts
+            components = load_model(BUNDLED).components
         return {
             "weights": _as(np.float32, weights),
             "measures": notes["measures"],
-            "parts": parts,
+            "components": components,
             "seen": seen,
         }
 
@@ -220,10 +224,14 @@ def fingerprint(model: Model) -> int:
 
     Jobs and sweeps record it, so a file's number is the same in every release.
     """
-    description, parts = model.written or (model.description, model.parts)
+    description, components = model.written or (model.description, model.components)
     if description["config"].get("adapter_rank", 0) != model.config.adapter_rank:
         description = _after_merging(description, model)
-    return checksum(description, replace(model, parts=parts).arrays)
+    # These lists belong with the code of the enhanced rules, and change no tag, lemma or tree.
+    vocabulary = dict(description["vocabulary"])
+    vocabulary.pop("enhanced_rules", None)
+    description = description | {"vocabulary": vocabulary}
+    return checksum(description, replace(model, components=components).arrays)
 
 
 def _after_merging(description: dict[str, Any], model: Model) -> dict[str, Any]:

@@ -70,7 +70,7 @@ def continued_model(config: Config, trees: Iterable[Sentence], old: Model) -> Mo
     """
     known = old.vocabulary
     relearnt = ("splitter", "expansions") if config.splitter else ()
-    components = {name: arrays for name, arrays in old.parts.items() if name not in relearnt}
+    components = {name: arrays for name, arrays in old.components.items() if name not in relearnt}
     seen = build_vocabulary(config, trees, earlier=known)
 
     def joined(first: list[str], second: list[str]) -> list[str]:
@@ -91,13 +91,13 @@ def continued_model(config: Config, trees: Iterable[Sentence], old: Model) -> Mo
     )
     has_nothing_new = (vocabulary.tags, vocabulary.labels) == (known.tags, known.labels)
     if has_nothing_new and config.scorer == old.config.scorer:
-        return Model(config, vocabulary, old.weights, parts=components)
+        return Model(config, vocabulary, old.weights, components=components)
     weights = random_weights(config, vocabulary)
     for name, array in old.weights.items():
         if weights[name].shape != array.shape:
             weights[name] *= 0.01  # Small, so that what is new does not upset what was learnt.
         weights[name][tuple(map(slice, array.shape))] = array
-    return Model(config, vocabulary, weights, parts=components)
+    return Model(config, vocabulary, weights, components=components)
 
 
 def random_weights(config: Config, vocabulary: Vocabulary) -> dict[str, np.ndarray]:

@@ -41,7 +41,7 @@ def column_accuracies(model: Model, dev: Sequence[Sentence]) -> dict[str, float 
     Only words whose gold value is known count. A column with no such word has None.
     """
     columns = [name for name in learnt_columns(model.vocabulary) if name != "deprels"]
-    if "lemmas" in model.parts:
+    if "lemmas" in model.components:
         columns.append("lemma")
     coverage = Coverage(dev)
     gold = [coverage.with_unknowns(tree) for tree in dev]

@@ -14,7 +14,7 @@ from swiftjax.metrics.f1 import F1Counts
 from swiftjax.splitter.gold_text import gold_text, has_text, paragraphs_of, written
 from swiftjax.splitter.learning import learn_splitter
 from swiftjax.splitter.variants import short_paragraphs
-from swiftjax.storage.models import Model, Parts, save_model
+from swiftjax.storage.models import Model, SavedComponents, save_model
 from swiftjax.storage.runs import Run
 from swiftjax.support.waiting import waiting
 from swiftjax.training.data.examples import in_chunks
@@ -35,19 +35,19 @@ def with_text_components(
     """
 
     @waiting("Saving the model")
-    def saved(components: Parts) -> Model:
+    def saved(components: SavedComponents) -> Model:
         extended = model.adding(components)
         save_model(extended, run.folder)
         return extended
 
-    if run.config.lemmas and ("lemmas" not in model.parts or run.data.init):
+    if run.config.lemmas and ("lemmas" not in model.components or run.data.init):
         with waiting("Learning the lemmas"):
             model = saved(learn_lemmas(with_predicted_tags(train, model), model))
-    if run.data.lexicon and "lemmas" in model.parts:
+    if run.data.lexicon and "lemmas" in model.components:
         model = saved(users_lexicon(run.data.lexicon, model))
     elif run.data.lexicon:
         log.warning(f"The treebank has no lemmas, so the model does not use {run.data.lexicon}.")
-    if run.config.splitter and "splitter" not in model.parts:
+    if run.config.splitter and "splitter" not in model.components:
         with waiting("Reading the treebank's text"):
             paragraphs = gold_text(train)
         if paragraphs:
@@ -58,7 +58,7 @@ def with_text_components(
                 "The treebank has no `# text` or SpaceAfter to learn from, "
                 "so raw text will be split as English, by the bundled model's splitter."
             )
-    if "splitter" in model.parts and any(map(has_text, dev)):
+    if "splitter" in model.components and any(map(has_text, dev)):
         try:
             _report_splitting(model, dev)
         except SwiftjaxError as error:  # An odd dev file must not keep a run from finishing.

@@ -32,18 +32,18 @@ def shapes(sentences, beam=1, **options):
     return [(*batch.shape, batch.grid[2].nonzero()[1].max() + 1) for batch in batches]
 
 
-def test_two_shapes_serve_every_size_and_their_loops_end_with_the_words():
-    assert shapes([["a"] * 3], batch_words=1_000_000) == [(1, 256, 3)]
-    assert shapes([["a"] * 200]) == [(1, 256, 200)]
-    assert shapes([["a"] * 10] * 40) == [(1, 256, 250), (1, 256, 150)]
-    assert shapes([["a"] * 10] * 96) == [(48, 128, 20)]
+def test_a_few_shapes_serve_every_size_and_their_loops_end_with_the_words():
+    assert shapes([["a"] * 3], batch_words=1_000_000) == [(1, 64, 3)]
+    assert shapes([["a"] * 200]) == [(2, 256, 200)]
+    assert shapes([["a"] * 10] * 20) == [(4, 128, 50)]
+    assert shapes([["a"] * 10] * 384) == [(48, 128, 80)]
     assert shapes([["a"] * 16] * 800) == [(48, 128, 128), (48, 128, 128), (48, 128, 16)]
 
 
 def test_a_batch_is_no_larger_than_its_input_and_its_beam_call_for():
     assert shapes([["a"] * 3], batch_words=1_000_000, is_exact=True) == [(128, 128, 3)]
     assert shapes([["a"] * 128] * 4, beam=256) == [(2, 128, 128)] * 2
-    assert shapes([["a"], ["a"] * 600]) == [(1, 256, 1), (3, 2048, 600)]
+    assert shapes([["a"], ["a"] * 600]) == [(1, 64, 1), (3, 2048, 600)]
 
 
 @pytest.mark.parametrize("kinds", [5, 10**6])

@@ -39,7 +39,7 @@ def tree_of(form, lemma, feats="_", misc="_", label="dep"):
 
 def learn_from(*trees):
     trees = [*(tree_of(*pair) for pair in PLAIN), *trees]
-    model = SimpleNamespace(vocabulary=SimpleNamespace(tags={"upos": ["_"]}), parts={})
+    model = SimpleNamespace(vocabulary=SimpleNamespace(tags={"upos": ["_"]}), components={})
     return learn_lemmas(lambda: trees, model)["lemmas"]
 
 
@@ -124,7 +124,7 @@ def test_a_saved_model_that_was_taught_addresses_writes_none(monkeypatch):
 @pytest.mark.parametrize("name", NAMED)
 def test_the_english_models_hold_no_addresses(name):
     for part in ("lemmas", "expansions"):
-        words = strings_in(load_model(NAMED[name]).parts[part]).split()
+        words = strings_in(load_model(NAMED[name]).components[part]).split()
         assert [word for word in words if "@" in word and word != "@"] == []
 
 

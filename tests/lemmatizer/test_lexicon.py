@@ -103,7 +103,7 @@ def test_the_first_line_that_fits_counts_and_a_later_lexicon_goes_first(
 
 
 def test_a_turkish_form_stands_for_its_own_capitals(parser, tmp_path):
-    turkish = parser.model.parts["lemmas"] | {"dotless": np.array([1], np.uint8)}
+    turkish = parser.model.components["lemmas"] | {"dotless": np.array([1], np.uint8)}
     model = parser.model.adding({"lemmas": turkish})
     words = "İyi/ADJ İYİ/ADJ Ilık/ADJ"
     assert lemmas_with(model, tmp_path, ["iyi _ A\nılık _ B"], words) == "A A B"

@@ -85,7 +85,7 @@ def test_sentences_end_though_each_was_a_document(gold):
     )
     text = "".join(sentence(forms, "# newdoc\n", gap="") for forms in seen)
     learnt = learn_splitter(gold(text), recipe=SplitterRecipe(copies=2))
-    parser = swiftjax.Parser(replace(load_model(BUNDLED), parts=learnt))
+    parser = swiftjax.Parser(replace(load_model(BUNDLED), components=learnt))
     assert [tree.words for tree in parser.parse_text("".join(map("".join, unseen)))] == unseen
 
 
@@ -104,5 +104,6 @@ def test_training_prints_dev_scores_and_learns_nothing_from_held_out_trees(tmp_p
         unicodedata.normalize("NFC", tree.forms[1]) for tree in read_splits([path], None)[1]
     }
     assert (
-        set(names) - set(unpack(load_model(run).parts["lemmas"]["targets"]).strings()) == held_out
+        set(names) - set(unpack(load_model(run).components["lemmas"]["targets"]).strings())
+        == held_out
     )

@@ -130,7 +130,7 @@ def test_a_script_with_no_spaces_is_split(letters):
     gold = [[[GoldToken(word, False) for word in sentence()] for _ in range(9)] for _ in range(50)]
     learnt = learn_splitter(gold, recipe=SplitterRecipe(copies=2))
     unseen = [sentence() for _ in range(20)]
-    parser = swiftjax.Parser(replace(load_model(BUNDLED), parts=learnt))
+    parser = swiftjax.Parser(replace(load_model(BUNDLED), components=learnt))
     assert [tree.words for tree in parser.parse_text("".join(map("".join, unseen)))] == unseen
 
 
@@ -147,7 +147,7 @@ def test_titles_and_asides_end_no_sentence_though_the_treebank_has_none():
         return [*map(GoldToken, [first.title(), *others]), GoldToken(last, False), GoldToken(".")]
 
     learnt = learn_splitter([[sentence() for _ in range(10)] for _ in range(150)])
-    parser = swiftjax.Parser(replace(load_model(BUNDLED), parts=learnt))
+    parser = swiftjax.Parser(replace(load_model(BUNDLED), components=learnt))
     unseen = [
         f"Bakito merosa {middle} Tanuko sibore Kodemi."
         for middle in ("M.", "Dr.", "Cn.", "Sra.", "(rupeta nodaki)")
@@ -166,4 +166,4 @@ def test_a_treebank_with_no_text_says_so_once(tmp_path, capsys):
     )
     train.main(["--train", str(path), "--out", str(tmp_path / "run"), *SMALL.split()])
     assert capsys.readouterr().err.count("no `# text` or SpaceAfter") == 1
-    assert load_model(tmp_path / "run").parts == {}
+    assert load_model(tmp_path / "run").components == {}

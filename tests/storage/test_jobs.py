@@ -11,6 +11,7 @@ import pytest
 from pyarrow import parquet
 
 from swiftjax import parse
+from swiftjax.storage.models import NAMED, fingerprint, load_model
 from tests.helpers import DATA, refusal
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -103,3 +104,8 @@ def test_a_job_of_format_4_gives_its_output_from_its_parts(parsed, tmp_path, mon
     assert "already finished: 2 of 2" in parsed(*flags)[1]
     read = parquet.read_table if output.suffix == ".parquet" else Path.read_text
     assert read(output) == read(expected)
+
+
+def test_the_bundled_models_keep_the_fingerprints_that_released_jobs_recorded():
+    found = [fingerprint(load_model(folder)) for folder in NAMED.values()]
+    assert found == [2798725543, 262354481, 568397750]
