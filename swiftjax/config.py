@@ -139,7 +139,7 @@ class Config:
         150, "updates that an epoch needs, for which a small treebank is read again"
     )
     patience: Count = _setting(
-        6, "stop after so many epochs with no better dev LAS, or 0 for never"
+        0, "stop after so many epochs with no better dev LAS, or 0 to finish the schedule"
     )
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = _setting(0, "seed for weights, order and dropout")
     batch_size: Size = _setting(1024, "size of a training batch")
@@ -245,7 +245,6 @@ _PAPER: dict[str, Any] = {
     "word_dropout": 0.1,
     "average_decay": 0.0,
     "epoch_updates": 0,
-    "patience": 0,
     "sparse_updates": False,
     "pseudo_projective": False,
     "once_only": False,
@@ -262,7 +261,6 @@ _ACCURATE: dict[str, Any] = {
     "scorer": "additive",
     "epochs": 4,
     "epoch_updates": 0,
-    "patience": 0,
     "sparse_updates": False,
     "learning_rate": 2e-3,
     "weight_decay": 0.01,

@@ -151,6 +151,19 @@ def test_the_command_that_began_a_run_still_finds_it():
         assert request.find_run(None, resume=False).config.scorer == "factored"
 
 
+@pytest.mark.parametrize("released", [NEWEST], indirect=True)
+def test_a_run_that_stops_early_by_default_is_found_by_its_command_and_still_does():
+    record = json.loads(Path("run/run.json").read_bytes())
+    record["config"] = vars(Config(patience=6))
+    Path("runs/asw-1").mkdir(parents=True)
+    Path("runs/asw-1/run.json").write_text(json.dumps(record))
+    for preset in (None, "fast"):
+        request = Request(Data([Path("trees.conllu")]), {}, preset)
+        run = request.find_run(None, resume=True)
+        assert (run.is_resumed, run.config.patience) == (True, 6)
+        assert request.find_run(None, resume=False).config.patience == 0
+
+
 def test_only_a_run_from_before_lifting_is_taken_for_a_fast_one_without_it():
     path = Path("run/run.json")
     record = json.loads(path.read_bytes())

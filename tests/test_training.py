@@ -4,6 +4,7 @@ import gzip
 import json
 import shutil
 from dataclasses import replace
+from itertools import count
 from unicodedata import normalize
 
 import jax
@@ -13,7 +14,7 @@ import safetensors.numpy
 
 import swiftjax
 from swiftjax import train
-from swiftjax.config import Config
+from swiftjax.config import PRESETS, Config
 from swiftjax.features.vectors import Vectors
 from swiftjax.storage.models import save_model
 from swiftjax.storage.runs import Data, Run
@@ -22,6 +23,7 @@ from swiftjax.training.data.splits import after_training, read_splits, seen_by_i
 from swiftjax.training.initial_model import new_model
 from swiftjax.training.runs.idle_settings import check_all_take_effect
 from swiftjax.training.runs.request import Request
+from swiftjax.training.trainer import _is_done
 from swiftjax.trees.sentence import Sentence
 from tests.helpers import (
     DATA,
@@ -218,6 +220,18 @@ def test_init_never_holds_out_what_any_earlier_model_was_trained_on(tmp_path, un
     assert last.isdisjoint(second | other)
     split("all", "first", range(200), has_dev=True)
     assert {int(n) // 100 for n in split("after", "all", range(300))[1]} == {2}
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_run_stops_before_its_schedule_ends_only_if_patience_is_given(preset):
+    def epochs_made(**settings):
+        config = Request(Data([SAMPLE]), settings, preset).config()
+        never_better = [{"las": 50.0}] * config.epochs
+        return next(n for n in count() if _is_done(config, never_better[:n])), config.epochs
+
+    made, scheduled = epochs_made()
+    assert made == scheduled
+    assert epochs_made(patience=2)[0] == 3
 
 
 def test_init_makes_the_least_number_of_updates_unless_the_epochs_are_given(tmp_path, untrained):

@@ -103,6 +103,7 @@ def presets_of_release(record: Mapping[str, Any]) -> Presets:
     lacking = record["unset"] if version >= 4 else _lacking_in(version)
     presets = current_presets()
     presets[FINE_TUNING]["epoch_updates"] = 0
+    presets["fast"]["patience"] = 6
     for preset, names in lacking.items():
         presets[preset] |= {name: BASELINE[name] for name in names}
     return presets
