@@ -6,8 +6,8 @@ Python: each column is one array, or a few, for all the sentences laid end to en
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -74,7 +74,7 @@ class Chunk(NamedTuple):
 
 @dataclass(frozen=True)
 class Labels:
-    """A column of strings from a short list, such as tags. String i is `names[numbers[i]]`."""
+    """A column of strings from a list, such as tags. String i is `names[numbers[i]]`."""
 
     names: Sequence[str]
     numbers: Int[np.ndarray, " strings"]
@@ -90,8 +90,14 @@ class Labels:
         """Return a column of `_`."""
         return cls(["_"], np.zeros(count, np.int32))
 
-    def take(self, places: Indices) -> Self:
+    def take(self, places: Indices | slice) -> Self:
         return type(self)(self.names, self.numbers[places])
+
+    def replaced(self, places: Indices, new: Sequence[str]) -> Self:
+        """Return the column with new strings at some places."""
+        numbers = self.numbers.copy()
+        numbers[places] = np.arange(len(self.names), len(self.names) + len(new))
+        return type(self)([*self.names, *new], numbers)
 
     def strings(self) -> list[str]:
         strings: list[str] = np.array(self.names, object)[self.numbers].tolist()
@@ -259,6 +265,13 @@ def map_columns(function: Any, columns: Any) -> Any:
     return None if columns is None else function(columns)
 
 
+def _cut(run: slice, column: Column) -> Column:
+    """Return a run of a column's entries."""
+    if isinstance(column, Arcs):
+        return column.take(np.arange(run.start, run.stop))
+    return column[run] if isinstance(column, np.ndarray) else column.take(run)
+
+
 class PlacedProblem(NamedTuple):
     """A problem, with the indices of the chunk and the sentence at which it lies in a batch."""
 
@@ -329,12 +342,30 @@ class Batch:
         )
 
     def take_chunks(self, start: int, stop: int) -> "Batch":
-        """Return a batch of the chunks from `start` up to `stop`, with their sentences."""
+        """Return a view of the chunks from `start` up to `stop`, with their sentences."""
         if stop - start == len(self.chunks):
             return self
-        some = self.take(np.arange(*self.chunk_bounds[[start, stop]]))
-        sentences = some.sentences._replace(chunk=some.sentences.chunk - start)
-        return replace(some, chunks=self.chunks[start:stop], sentences=sentences)
+        first, end = self.chunk_bounds[start].item(), self.chunk_bounds[stop].item()
+        words = slice(self._word_bounds[first], self._word_bounds[end])
+        sentences = map_columns(partial(_cut, slice(first, end)), self.sentences)
+        return Batch(
+            self.chunks[start:stop],
+            self.lengths[first:end],
+            map_columns(partial(_cut, words), self.words),
+            sentences._replace(chunk=sentences.chunk - start),
+            {at - first: problem for at, problem in self.problems.items() if first <= at < end},
+            self.is_foreign,
+        )
+
+    def by_output(self) -> list["Batch"]:
+        """Cut the batch wherever its chunks' output changes."""
+        outputs = [chunk.output for chunk in self.chunks]
+        cuts = [index for index, (a, b) in enumerate(pairwise(outputs), 1) if a != b]
+        return [self.take_chunks(*bounds) for bounds in pairwise([0, *cuts, len(outputs)])]
+
+    @cached_property
+    def _word_bounds(self) -> list[int]:
+        return [0, *self.lengths.cumsum().tolist()]
 
     def placed_problems(self) -> list[PlacedProblem]:
         """Return the problems of the chunks and of the sentences together, in the input's order."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence, Sized
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import count, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
@@ -58,6 +58,8 @@ class Parser:
     def task(self, beam: int | None = None, **options: Any) -> Task:
         """Return the task for some options, checked against the model. See `Task.checked`."""
         check_not_forked()
+        if all(type(value) in (bool, int, str, type(None)) for value in (beam, *options.values())):
+            return self._remembered_task(beam, **options)
         return Task.checked(self.engine, beam, **options)
 
     def stream(
@@ -213,6 +215,11 @@ class Parser:
         """The engine, made on first use. JAX starts only then, so a process may fork after `load`."""
         use_every_core()
         return Engine(self.model, *self._settings, self._devices)
+
+    @cached_property
+    def _remembered_task(self) -> Callable[..., Task]:
+        """Checking the options again would take a twentieth of a short sentence's time."""
+        return lru_cache(64, typed=True)(partial(Task.checked, self.engine))
 
     @cached_property
     def pool(self) -> Pool:

@@ -11,7 +11,7 @@ from jaxtyping import Int, Int32
 
 from swiftjax.engine.tuning import BatchShape, Tuning
 from swiftjax.features.lookup import Slots
-from swiftjax.features.packing import Packing, pack
+from swiftjax.features.packing import Packing, pack, spread
 from swiftjax.support.spans import offsets, ranges
 from swiftjax.trees.kept_arcs import Kept
 
@@ -63,8 +63,11 @@ def make_batches(
         if time >= len(slots.places):
             yield _placed(slots, kept, tuning, BatchShape(1, time), extents.first_slots, extents)
             return
+    longest = widths.max()
     for shorter, time in zip((0, *tuning.row_lengths), tuning.row_lengths, strict=False):
-        sentences = np.flatnonzero((widths > shorter) & (widths <= time))
+        if shorter >= longest:
+            break
+        sentences = ((widths > shorter) & (widths <= time)).nonzero()[0]
         for shape, members, starts in _plan(widths[sentences], time, tuning, beam):
             own = _Extents(*(column[sentences[members]] for column in extents))
             yield _placed(slots, kept, tuning, shape, starts, own)
@@ -93,22 +96,22 @@ def _plan(
         else:
             singles = [BatchShape(1, length) for length in single_rows if length >= longest]
             shape = min(shapes + singles, key=lambda shape: tuning.cost(shape, total))
-        packing = _packed(own, shape)
+        packing = _packed(own, total, shape)
         count = max(1, packing.row_count // shape.rows)
         batch_numbers, rows = np.divmod(packing.row, shape.rows)
         for number in range(count):
-            members = np.flatnonzero(batch_numbers == number)
+            members = (batch_numbers == number).nonzero()[0]
             yield shape, left[members], rows[members] * shape.time + packing.column[members]
         left = left[batch_numbers >= count]
 
 
-def _packed(widths: _BySentence, shape: BatchShape) -> Packing:
+def _packed(widths: _BySentence, total: int, shape: BatchShape) -> Packing:
     """Pack sentences into rows, and use only the start of each row if they all fit one batch so."""
-    length = max(int(widths.max()), int(widths.sum()) // min(shape.rows, _MOST_SPREAD) + 2)
-    while length < shape.time:
-        if (packing := pack(widths, length)).row_count <= shape.rows:
+    rows = min(shape.rows, _MOST_SPREAD)
+    if total <= rows * shape.time:
+        packing = spread(widths, rows)
+        if (packing.column + widths).max() <= shape.time:
             return packing
-        length += length // 8 + 1
     return pack(widths, shape.time)
 
 

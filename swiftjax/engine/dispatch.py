@@ -14,13 +14,14 @@ from jaxtyping import Array
 
 from swiftjax.engine.device import Arrays, Device
 from swiftjax.engine.device_batch import DeviceBatch, empty_batch, fitted_batches
-from swiftjax.engine.program_cache import run_stages
+from swiftjax.engine.program_cache import Launcher
 from swiftjax.engine.search import Search, Stage, Work, check_settings, widest_beam
 from swiftjax.engine.tuning import BatchShape, Tuning, prefers_bfloat16, tuning_for
 from swiftjax.errors import SwiftjaxError
 from swiftjax.model.adapters import merged
 from swiftjax.storage.models import Model
 from swiftjax.support.allocator import keep_some_freed_memory
+from swiftjax.support.compile_cache import MOST_PROGRAMS
 from swiftjax.support.machine import core_count, is_out_of_memory
 from swiftjax.support.ordered_map import ordered_map, stop_if_abandoned
 from swiftjax.support.waiting import waiting
@@ -59,6 +60,7 @@ class Engine:
             precision == "auto" and prefers_bfloat16(self.model, self.devices[0].platform)
         )
         self._weights: dict[tuple[str, bool], list[dict[str, Array]]] = {}
+        self._launchers: dict[object, Launcher] = {}
         self._placing = threading.Lock()
         # A thread borrows a device for a batch. Two may share an accelerator, so that it need not wait
         # for the host, but more would only fill its memory. Last in, first out, so small jobs use one.
@@ -119,8 +121,14 @@ class Engine:
         with _outside_any_trace():
             moved = _move_beside(self._anchors[device], *batch)
             inputs = dict(zip(batch._fields, moved, strict=True))
-            weights_of = partial(self._weights_on, device)
-            return run_stages(self.model, works, weights_of, inputs, self.devices[device])
+            key = tuple(works), batch.features.shape, batch.grid.shape, device
+            if (launcher := self._launchers.get(key)) is None:
+                weights_of = partial(self._weights_on, device)
+                launcher = Launcher(self.model, works, weights_of, inputs, self.devices[device])
+                if len(self._launchers) >= MOST_PROGRAMS * len(self.devices):
+                    self._launchers = {}
+                self._launchers[key] = launcher
+            return launcher(inputs)
 
     def _run_in_shapes(
         self, works: tuple[Work, ...], batches: Sequence[DeviceBatch], tuning: Tuning

@@ -8,7 +8,7 @@ import hashlib
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -31,32 +31,44 @@ _Shaped = Array | jax.ShapeDtypeStruct
 _finding = threading.Lock()
 
 
-def run_stages(
-    model: Model,
-    works: Sequence[Work],
-    weights_of: Callable[[Stage], dict[str, Array]],
-    inputs: Mapping[str, Array],
-    device: Any,
-) -> list[dict[str, np.ndarray]]:
-    """Run the stages of each work on one batch, and return each work's outputs by name.
+class Launcher:
+    """The programs of some works, for one shape of batch on one device, ready to be called.
 
-    The `inputs` are the batch's arrays by name. They and the weights must already be on the device.
-    A stage that two works share runs once. Programs are loaded or compiled as they are needed.
+    Making one loads or compiles them. `inputs` has the shapes of a batch's arrays,
+    by name. The weights must already be on the device. A stage that two works share runs once.
     """
-    programs = _start_compiling(model, works, weights_of, inputs, device)
-    outputs: dict[Stage, list[Array]] = {}
-    results = []
-    for work in works:
-        arrays = dict(inputs)
-        for stage in work.stages:
-            if stage not in outputs:
-                program = _when_ready(programs[stage], stage)
-                own_inputs = [arrays[name] for name in stage.inputs]
-                outputs[stage] = program(*weights_of(stage).values(), *own_inputs)
-            arrays.update(zip(stage.outputs, outputs[stage], strict=True))
-        results.append({name: arrays[name] for name in work.outputs})
-    # Copying to the host waits for the device, so it comes after every stage has been started.
-    return [{name: np.asarray(array) for name, array in result.items()} for result in results]
+
+    def __init__(
+        self,
+        model: Model,
+        works: Sequence[Work],
+        weights_of: Callable[[Stage], dict[str, Array]],
+        inputs: Mapping[str, Array],
+        device: Any,
+    ) -> None:
+        programs = _start_compiling(model, works, weights_of, inputs, device)
+        ready = {
+            stage: partial(_when_ready(program, stage), *weights_of(stage).values())
+            for stage, program in programs.items()
+        }
+        self._steps = [
+            ([(ready[stage], stage.inputs, stage.outputs) for stage in work.stages], work.outputs)
+            for work in works
+        ]
+
+    def __call__(self, inputs: Mapping[str, Array]) -> list[dict[str, np.ndarray]]:
+        """Run the works on a batch that is on the device, and return each one's outputs by name."""
+        outputs: dict[object, list[Array]] = {}
+        results = []
+        for stages, wanted in self._steps:
+            arrays = dict(inputs)
+            for program, input_names, output_names in stages:
+                if program not in outputs:
+                    outputs[program] = program(*[arrays[name] for name in input_names])
+                arrays.update(zip(output_names, outputs[program], strict=True))
+            results.append({name: arrays[name] for name in wanted})
+        # Copying to the host waits for the device, so it comes after every stage has been started.
+        return [{name: np.asarray(array) for name, array in result.items()} for result in results]
 
 
 def _start_compiling(

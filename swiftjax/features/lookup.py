@@ -6,7 +6,9 @@ batch are then looked up at once in a hash table made of NumPy arrays.
 
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
+from itertools import accumulate
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -25,6 +27,8 @@ UNKNOWN = 0
 
 _SCRAMBLE = np.uint64(0xD6E8FEB86659FD93)
 """An odd multiplier that mixes a key's bits."""
+
+_ANY_LENGTH = 2**30
 
 Given = Mapping[str, Spans]
 """Columns of the input that a model reads as features, such as UPOS, with a value for each word."""
@@ -72,49 +76,56 @@ def _spelled(spelling: str, words: Spans, given: Given) -> Spans:
     keep = np.ones(len(codes) + 1, bool)
     keep[1:-1] = classes[1:] != classes[:-1]
     keep[starts] = True
-    places = np.cumsum(keep) - keep
+    places = keep.cumsum() - keep
     return Spans(classes[keep[:-1]], places[starts], places[ends])
 
 
-def _called(name: str, words: Spans) -> Spans:
+def _called(name: str, feature: Callable[[str], str], words: Spans, _: Given) -> Spans:
     """Apply a user's feature function to each word."""
-    values = [*map(FEATURES[name], words.strings())]  # type: ignore[arg-type]
+    values = [*map(feature, words.strings())]
     if others := [value for value in values if not isinstance(value, str)]:
         raise SwiftjaxError(f"the feature {name} gave {others[0]!r}, which is not a string")
     return Spans.of(values)
 
 
-def _features(names: Sequence[str], words: Spans, given: Given = NOTHING_GIVEN) -> Spans:
-    """Return the first feature's value for every word, then the second's, and so on, as one
-    `Spans`.
-    """
-    codes: list[np.ndarray] = []
-    spellings: dict[object, tuple[np.ndarray, np.ndarray]] = {}
+class _FeatureValues:
+    """Computes some features of many words. Each is cut from a spelling, which several may share."""
 
-    def span(name: str) -> tuple[np.ndarray, np.ndarray]:
-        """Return the starts and ends of a feature's values, adding its spelling to `codes` once."""
-        feature = FEATURES[name]
-        if isinstance(feature, Cut):
-            key, size = feature.spelling, feature.size
-        else:
-            key, size = f"{name}()", 0
-        if key not in spellings:
-            new = _spelled(key, words, given) if isinstance(feature, Cut) else _called(name, words)
-            shift = sum(map(len, codes))
-            spellings[key] = new.starts + shift, new.ends + shift
-            codes.append(new.codes)
-        starts, ends = spellings[key]
-        if size < 0:
-            return np.maximum(starts, ends + size), ends
-        return starts, np.minimum(ends, starts + size) if size else ends
+    def __init__(self, names: Sequence[str]) -> None:
+        self._spellers: dict[str, Callable[[Spans, Given], Spans]] = {}
+        spellings, sizes = [], []
+        for name in names:
+            feature = FEATURES[name]
+            if isinstance(feature, Cut):
+                spelling, size = feature.spelling, feature.size
+                self._spellers[spelling] = partial(_spelled, spelling)
+            else:
+                spelling, size = f"{name}()", 0
+                self._spellers[spelling] = partial(_called, name, feature)
+            spellings.append(list(self._spellers).index(spelling))
+            sizes.append(size)
+        self._spellings = np.array(spellings)
+        cuts = np.array(sizes)[:, None]
+        self._most_from_start = np.where(cuts > 0, cuts, _ANY_LENGTH)
+        self._most_from_end = np.where(cuts < 0, -cuts, _ANY_LENGTH)
 
-    starts, ends = map(np.concatenate, zip(*map(span, names), strict=True))
-    return Spans(np.concatenate(codes), starts, ends)
+    def __call__(self, words: Spans, given: Given = NOTHING_GIVEN) -> Spans:
+        """Return the values, with starts and ends of shape [features, words]."""
+        spelt = [spell(words, given) for spell in self._spellers.values()]
+        shifts = accumulate((len(one.codes) for one in spelt), initial=0)
+        bounds = [(one.starts + at, one.ends + at) for one, at in zip(spelt, shifts, strict=False)]
+        starts, ends = np.array(bounds)[self._spellings].swapaxes(0, 1)
+        return Spans(
+            np.concatenate([one.codes for one in spelt]),
+            np.maximum(starts, ends - self._most_from_end),
+            np.minimum(ends, starts + self._most_from_start),
+        )
 
 
 def feature_values(name: str, words: Sequence[str]) -> list[str]:
     """Return one feature of each word as text."""
-    return _features([name], Spans.of(words)).strings()
+    values = _FeatureValues([name])(Spans.of(words))
+    return Spans(values.codes, values.starts[0], values.ends[0]).strings()
 
 
 def count_values(name: str, word_counts: Mapping[str, int]) -> Counter[str]:
@@ -155,7 +166,7 @@ class _HashTable:
         """Return each key's value, or UNKNOWN."""
         places = self._homes(keys)
         found = self._values[places]
-        waiting = np.flatnonzero((self._keys[places] != keys) & (found != UNKNOWN))
+        waiting = ((self._keys[places] != keys) & (found != UNKNOWN)).nonzero()[0]
         while len(waiting):
             places[waiting] = at = places[waiting] + 1
             found[waiting] = values = self._values[at]
@@ -193,13 +204,16 @@ class Featurizer:
         rows = [np.arange(len(known)) + UNKNOWN + 1 for known in lists]
         self._index = _HashTable(np.concatenate(keys), np.concatenate(rows))
 
+    @cached_property
+    def _values_of(self) -> _FeatureValues:
+        return _FeatureValues(self._names)
+
     def __call__(
         self, words: Spans, given: Given = NOTHING_GIVEN
     ) -> Int32[np.ndarray, "words features"]:
         """Return the number of each feature's value for each word, or UNKNOWN."""
         words = typewritten(words) if self._plain_quotes else words
-        keys = _features(self._names, words, given).keys()
-        keys = keys.reshape(len(self._names), -1) + self._salts
+        keys = self._values_of(words, given).keys() + self._salts
         found = self._index.find(keys.ravel()).reshape(keys.shape)
         if self._has_vectors:
             found, lower_case = found[:-1], found[-1]

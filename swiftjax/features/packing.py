@@ -6,6 +6,7 @@ padding.
 
 from bisect import bisect_right
 from dataclasses import dataclass
+from heapq import heapreplace
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +55,21 @@ def pack(lengths: Int[np.ndarray, " sentences"], row_length: int) -> Packing:
     row[order] = ranges(first_rows, counts)
     column_of[order] = np.repeat(columns, counts)
     return Packing(row, column_of)
+
+
+def spread(lengths: Int[np.ndarray, " sentences"], rows: int) -> Packing:
+    """Share sentences out among some rows, so that the fullest row is nearly as short as it can be.
+
+    The longest goes first, each to the row that is then shortest.
+    """
+    shortest = [(0, row) for row in range(rows)]  # A heap of each row's length and number.
+    sizes = lengths.tolist()
+    places: list[tuple[int, int]] = [(0, 0)] * len(sizes)
+    for sentence in sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True):
+        column, row = places[sentence] = shortest[0]
+        heapreplace(shortest, (column + sizes[sentence], row))
+    columns, row_numbers = np.array(places, np.intp).T
+    return Packing(row_numbers, columns)
 
 
 def _fill_row(unplaced: dict[int, int], room: int) -> dict[int, int]:

@@ -89,7 +89,7 @@ class CleanText:
 
     def piece_at(self, places: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
         """Return the index of the piece that holds each of some clean characters."""
-        return np.searchsorted(self.pieces.starts, places, "right") - 1
+        return self.pieces.starts.searchsorted(places, "right") - 1
 
 
 def clean(chunks: Sequence[Chunk], keeps_words: bool = False) -> CleanText:
@@ -111,7 +111,7 @@ def clean(chunks: Sequence[Chunk], keeps_words: bool = False) -> CleanText:
             kinds[joiners.start() : joiners.end()] = _DROPPED
 
     # Keep the visible characters, and the first space after each run of them.
-    firsts = np.flatnonzero(kinds != _DROPPED)
+    firsts = (kinds != _DROPPED).nonzero()[0]
     is_visible = (kinds if len(firsts) == len(kinds) else kinds[firsts]) == _VISIBLE
     stays = is_visible.copy()
     stays[1:] |= is_visible[:-1]
@@ -127,12 +127,12 @@ def clean(chunks: Sequence[Chunk], keeps_words: bool = False) -> CleanText:
     places = firsts[starts]
 
     bounds = offsets(np.fromiter((len(chunk.content) + 1 for chunk in chunks), np.intp))
-    owners = np.searchsorted(bounds, places, "right") - 1
+    owners = bounds.searchsorted(places, "right") - 1
     gaps = _gaps(kinds, places)
     opening = (owners != np.concatenate([[-1], owners[:-1]])).nonzero()[0]
     opens = np.array([chunk.opens_paragraph for chunk in chunks], bool)[owners[opening]]
     gaps[opening] = np.where(opens, Gap.PARAGRAPH, Gap.CUT)
-    breaks = firsts.searchsorted(np.flatnonzero(codes == 0x200B) if "\u200b" in text else [])
+    breaks = firsts.searchsorted((codes == 0x200B).nonzero()[0] if "\u200b" in text else [])
     breaks = breaks[breaks < len(firsts)]
     found = CleanText(Spans(cleaned, starts, ends), gaps, owners, firsts, lasts, bounds, breaks)
     return _with_code_and_entities(found, codes) if is_markdown else found
@@ -142,12 +142,12 @@ def _with_code_and_entities(text: CleanText, codes: UInt32[np.ndarray, " charact
     """Add what Markdown's marker characters say: where inline code lies, and where entities end."""
     marks = np.flatnonzero((codes == ord(masks.OPENS_CODE)) | (codes == ord(masks.CLOSES_CODE)))
     opens = codes[marks] == ord(masks.OPENS_CODE)
-    pairs = np.flatnonzero(opens[:-1] & ~opens[1:])  # A very long paragraph may be cut inside one.
+    pairs = (opens[:-1] & ~opens[1:]).nonzero()[0]  # A very long paragraph may be cut inside one.
     starts, ends = (text.firsts.searchsorted(marks[pairs + side]) for side in (0, 1))
-    code = Spans(text.pieces.codes, starts, ends).take(np.flatnonzero(starts < ends))
+    code = Spans(text.pieces.codes, starts, ends).take((starts < ends).nonzero()[0])
     lasts = text.lasts
     if (is_rest := codes == ord(masks.REST_OF_ENTITY)).any():
-        others = np.append(np.flatnonzero(~is_rest), len(codes))
+        others = np.append((~is_rest).nonzero()[0], len(codes))
         lasts = others[others.searchsorted(lasts, "right")] - 1
     breaks = np.concatenate([text.word_breaks, code.starts, code.ends])
     return replace(text, lasts=lasts, word_breaks=np.unique(breaks), code=code)
@@ -155,7 +155,7 @@ def _with_code_and_entities(text: CleanText, codes: UInt32[np.ndarray, " charact
 
 def with_code_as_names(words: Spans, is_code: Bool[np.ndarray, " words"]) -> Spans:
     """Return the words with a proper noun in place of inline code, which is how a model reads it."""
-    places = np.flatnonzero(is_code)
+    places = is_code.nonzero()[0]
     return words.replaced(places, Spans.of([_CODE_READS_AS]).take(np.zeros_like(places)))
 
 
@@ -165,7 +165,7 @@ def clean_words(words: Spans, normal_form: Any = "NFC") -> Spans:
     if codes.max(initial=0) < _SOFT_HYPHEN:
         return words
     unusual = np.concatenate([[0], np.cumsum(codes >= _SOFT_HYPHEN)])
-    places = np.flatnonzero(unusual[words.ends] > unusual[words.starts])
+    places = (unusual[words.ends] > unusual[words.starts]).nonzero()[0]
     distinct, which = words.take(places).packed().distinct()
     old = distinct.strings()
     new = [unicodedata.normalize(normal_form, _INVISIBLE.sub("", word) or word) for word in old]
@@ -181,8 +181,8 @@ def _gaps(
     kinds: Int[np.ndarray, " characters"], pieces: Int[np.ndarray, " pieces"]
 ) -> Int[np.ndarray, " pieces"]:
     """Return the strongest gap before each piece. Two line ends in one gap open a paragraph."""
-    gaps, unusual = np.full(len(pieces) + 1, Gap.SPACE, np.uint8), np.flatnonzero(kinds > Gap.SPACE)
-    before = np.searchsorted(pieces, unusual)
+    gaps, unusual = np.full(len(pieces) + 1, Gap.SPACE, np.uint8), (kinds > Gap.SPACE).nonzero()[0]
+    before = pieces.searchsorted(unusual)
     np.maximum.at(gaps, before, kinds[unusual])
     lines = before[kinds[unusual] == Gap.LINE]
     gaps[lines[1:][lines[1:] == lines[:-1]]] = Gap.PARAGRAPH

@@ -98,9 +98,9 @@ def refusing(chunks: Sequence[Chunk], causes: Mapping[int, str]) -> list[Chunk]:
             result.append(chunk)
         for offset, sentence in enumerate(chunk.content, chunk.offset):
             if cause := causes.get(next(indices)):
-                result.append(_refused(offset + 1, cause))
+                result.append(_refused(offset + 1, cause)._replace(output=chunk.output))
             else:
-                result.append(Chunk("words", [sentence], offset=offset))
+                result.append(chunk._replace(content=[sentence], offset=offset))
     return result
 
 

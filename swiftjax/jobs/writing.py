@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import chain, groupby, pairwise
+from itertools import chain, groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -40,18 +40,11 @@ class _UnreadError(SwiftjaxError):
     """None of an output's inputs could be read, so the output must not be replaced."""
 
 
-def split_by_output(batch: Batch) -> list[Batch]:
-    """Cut a batch wherever its chunks' output changes."""
-    outputs = [chunk.output for chunk in batch.chunks]
-    cuts = [index for index, (a, b) in enumerate(pairwise(outputs), 1) if a != b]
-    return [batch.take_chunks(*bounds) for bounds in pairwise([0, *cuts, len(outputs)])]
-
-
 def packed_by_output(batch: Batch) -> list[tuple[int, bytes]]:
     """Return a batch as a restartable job saves it, for which each part counts as an output."""
     from swiftjax.storage.parts import packed
 
-    return [(some.chunks[0].output, packed(some)) for some in split_by_output(batch)]
+    return [(some.chunks[0].output, packed(some)) for some in batch.by_output()]
 
 
 @dataclass(frozen=True)
@@ -72,7 +65,7 @@ class BatchWriter:
         return table_schema(DICTIONARY, self.task.confidence, self.task.enhanced, DICTIONARY)
 
     def __call__(self, batch: Batch) -> list[_Written]:
-        return [self._written(some) for some in split_by_output(batch)]
+        return [self._written(some) for some in batch.by_output()]
 
     def _written(self, batch: Batch) -> _Written:
         copied = self._copied_columns(batch.words)

@@ -13,11 +13,20 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int, UInt64
 
+from swiftjax.batch import Labels
 from swiftjax.features.lookup import lower_codes
 from swiftjax.features.vocabulary import as_looked_up, numbered
 from swiftjax.formats.cleaning import clean_strings, clean_words
 from swiftjax.lemmatizer.evidence import lemmas_to_learn
-from swiftjax.lemmatizer.keys import MIX, SALTS, Entries, Lexicon, find, pack, saved_lexicon, unpack
+from swiftjax.lemmatizer.keys import (
+    MIX,
+    SALTS,
+    Entries,
+    Lexicon,
+    pack,
+    saved_lexicon,
+    unpack_strings,
+)
 from swiftjax.storage.vocabulary import Vocabulary
 from swiftjax.support.spans import Spans, offsets
 from swiftjax.support.typography import typewritten
@@ -54,25 +63,28 @@ class Auxiliaries:
         self._label_keys = _label_keys(vocabulary.labels)
         self._upos = numbered(["AUX"], vocabulary.tags["upos"])
         self._spellings = _spellings(saved)
-        self._known = np.unique(Spans.of([*self._spellings.values()]).keys())
+        self._known_lemmas = set(self._spellings.values())
         self._nearest = lru_cache(2**12)(self._lemma_of_nearest_form)
 
-    def __call__(self, words: ParsedWords, lemmas: Spans) -> Spans:
-        places, _, keys = _contexts(words, self._label_keys)
-        found, listed = self._lexicon(keys)
-        lemmas = lemmas.replaced(places[listed], found.take(listed.nonzero()[0]))
+    def __call__(self, words: ParsedWords, lemmas: Labels) -> Labels:
+        if np.count_nonzero(self._label_keys[words.labels]):
+            places, _, keys = _contexts(words, self._label_keys)
+            found, listed = self._lexicon(keys)
+            if np.count_nonzero(listed):
+                lemmas = lemmas.replaced(places[listed], found[listed].tolist())
         if not self._spellings:
             return lemmas
         places = (words.tags["upos"] == self._upos).nonzero()[0]
-        unknown = places[~find(self._known, lemmas.take(places).packed().keys())[1]]
-        if not len(unknown):
+        guesses = [lemmas.names[number] for number in lemmas.numbers[places].tolist()]
+        unknown = [index for index, guess in enumerate(guesses) if guess not in self._known_lemmas]
+        if not unknown:
             return lemmas
-        forms = typewritten(words.forms.take(unknown).packed()).strings()
-        guesses = lemmas.take(unknown).packed().strings()
+        forms = typewritten(words.forms.take(places[unknown]).packed()).strings()
         corrected = [
-            self._nearest(form) or guess for form, guess in zip(forms, guesses, strict=True)
+            self._nearest(form) or guesses[index]
+            for form, index in zip(forms, unknown, strict=True)
         ]
-        return lemmas.replaced(unknown, Spans.of(corrected))
+        return lemmas.replaced(places[unknown], corrected)
 
     def _lemma_of_nearest_form(self, form: str) -> str | None:
         alike = get_close_matches(form.lower(), self._spellings, 1, _LEAST_SIMILARITY)
@@ -81,15 +93,18 @@ class Auxiliaries:
 
 def _spellings(saved: Mapping[str, np.ndarray]) -> dict[str, str]:
     """Return the lemma of each known form. There are none unless the class is closed."""
-    strings = unpack(saved["spellings"]).strings()
+    strings = unpack_strings(saved["spellings"])
     return dict(zip(strings[::2], strings[1::2], strict=True))
 
 
 def _label_keys(labels: Sequence[str]) -> UInt64[np.ndarray, " labels"]:
-    """Return a key for each `aux` or `cop` label, and 0 for any other."""
+    """Return a key for each `aux` or `cop` label, and 0 for any other.
+
+    One more 0 ends them, for the label -1, which was given and not predicted.
+    """
     names = [*map(plain, labels)]
     is_wanted = np.array([base_label(name) in ("aux", "cop") for name in names])
-    return Spans.of(names).keys() * is_wanted
+    return np.append(Spans.of(names).keys() * is_wanted, np.uint64(0))
 
 
 def _contexts(
@@ -100,11 +115,12 @@ def _contexts(
     A context is the form and label, with the partner's last two letters, its tag or its whole form.
     A partner is the next auxiliary of the same head, or else that head.
     """
-    # A label that was given, and not predicted, is -1.
-    labels = np.append(label_keys, np.uint64(0))[words.labels]
+    labels = label_keys[words.labels]
     places = labels.nonzero()[0]
     firsts = offsets(words.lengths)
-    partners = firsts[firsts.searchsorted(places, "right") - 1] + words.heads[places].clip(1) - 1
+    partners = (
+        firsts[firsts.searchsorted(places, "right") - 1] + np.maximum(words.heads[places], 1) - 1
+    )
     partners[:-1] = np.where(partners[1:] == partners[:-1], places[1:], partners[:-1])
     both = typewritten(words.forms.take(np.concatenate([places, partners])).packed())
     starts = np.array([both.starts, np.maximum(both.starts, both.ends - 2)])

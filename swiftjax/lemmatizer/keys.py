@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Bool, Int, Integer, UInt8, UInt32, UInt64
+from jaxtyping import Bool, Int, Integer, Shaped, UInt8, UInt32, UInt64
 
 from swiftjax.support.spans import Spans, code_points
 
@@ -94,10 +94,32 @@ def pack(strings: list[str]) -> UInt8[np.ndarray, " bytes"]:
     return np.frombuffer(b"".join(ended), np.uint8)
 
 
-def unpack(packed: UInt8[np.ndarray, " bytes"]) -> Spans:
+def unpack_strings(packed: UInt8[np.ndarray, " bytes"]) -> list[str]:
     """Return the strings that `pack` was given."""
     pieces = packed.tobytes().split(b"\xff")[:-1]
-    return Spans.of([piece.decode("utf-8", "surrogatepass") for piece in pieces])
+    return [piece.decode("utf-8", "surrogatepass") for piece in pieces]
+
+
+def unpack(packed: UInt8[np.ndarray, " bytes"]) -> Spans:
+    """Return the strings that `pack` was given, as spans."""
+    return Spans.of(unpack_strings(packed))
+
+
+class KeySet:
+    """A large sorted set of 32-bit hashes, for queries most of which are not in it."""
+
+    _BITS = 22
+
+    def __init__(self, ordered: UInt32[np.ndarray, " n"]) -> None:
+        self._ordered = ordered
+        # A binary search misses the cache a dozen times. This table rules most keys out with one miss.
+        self._has_prefix = np.zeros(2**self._BITS, bool)
+        self._has_prefix[ordered >> (32 - self._BITS)] = True
+
+    def contains(self, keys: UInt32[np.ndarray, "*keys"]) -> Bool[np.ndarray, "*keys"]:
+        found = self._has_prefix.take(keys >> (32 - self._BITS))
+        found[found] = find(self._ordered, keys[found])[1]
+        return found
 
 
 Entries = dict[int, str]
@@ -120,20 +142,20 @@ class Lexicon:
     """A sorted table from keys to targets, in which many words are looked up at once."""
 
     def __init__(self, saved: Mapping[str, np.ndarray]) -> None:
-        self._targets = unpack(saved["targets"])
+        self._targets = np.array(unpack_strings(saved["targets"]), object)
         self._keys = saved["lexicon_keys"]
         self._numbers = saved["lexicon_targets"]
 
     def __call__(
         self, keys: UInt64[np.ndarray, "levels words"]
-    ) -> tuple[Spans, Bool[np.ndarray, " words"]]:
+    ) -> tuple[Shaped[np.ndarray, " words"], Bool[np.ndarray, " words"]]:
         """Return the target of each word's last key that is listed, and whether any is."""
         places, listed = find(self._keys, keys)
-        place = places[0]
+        place, is_listed = places[0], listed[0]
         for level in range(1, len(keys)):
             place = np.where(listed[level], places[level], place)
-        return self._targets.take(self._numbers[place]), np.any(listed, axis=0)
+            is_listed = is_listed | listed[level]
+        return self._targets[self._numbers[place]], is_listed
 
     def entries(self) -> Entries:
-        targets = self._targets.take(self._numbers).strings()
-        return dict(zip(self._keys.tolist(), targets, strict=True))
+        return dict(zip(self._keys.tolist(), self._targets[self._numbers].tolist(), strict=True))

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Int, UInt64
 
+from swiftjax.batch import Labels
 from swiftjax.features.vocabulary import as_looked_up
 from swiftjax.formats.cleaning import clean_strings
 from swiftjax.formats.lexicon import ANY_UPOS, read_lexicon
@@ -34,17 +35,16 @@ class Lemmas:
         # The last entry is for -1, a label that was given and not predicted.
         self._is_piece = np.array([*is_piece, False])
 
-    def __call__(self, words: ParsedWords) -> Spans:
+    def __call__(self, words: ParsedWords) -> Labels:
         lemmas = self._lemmatizer(words.forms, words.tags)
         if self._auxiliaries:
             lemmas = self._auxiliaries(words, lemmas)
         pieces = self._is_piece[words.labels].nonzero()[0]
         if len(pieces):
-            lemmas = lemmas.replaced(pieces, Spans.of(["_"] * len(pieces)))
+            lemmas = lemmas.replaced(pieces, ["_"] * len(pieces))
         if self._users_lexicon:
             found, listed = self._users_lexicon(_keys(typewritten(words.forms), words.tags["upos"]))
-            places = listed.nonzero()[0]
-            lemmas = lemmas.replaced(places, found.take(places).packed())
+            lemmas = lemmas.replaced(listed.nonzero()[0], found[listed].tolist())
         return lemmas
 
 

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from jaxtyping import Bool, Int, UInt32, UInt64
 
+from swiftjax.batch import Labels
 from swiftjax.lemmatizer.edits import AS_IT_STANDS, Edits
 from swiftjax.lemmatizer.features import casing_features, edit_features, lemma_facts
 from swiftjax.lemmatizer.keys import (
+    KeySet,
     Lexicon,
     TaggedForms,
-    find,
     in_both_cases,
     lexicon_keys,
     tag_keys,
@@ -19,6 +20,7 @@ from swiftjax.lemmatizer.keys import (
 from swiftjax.support.characters import CharacterTable
 from swiftjax.support.spans import Spans, distinct_keys, rolled
 from swiftjax.support.typography import INSIDE_WORDS, PLAIN
+from swiftjax.support.word_cache import WordCache
 
 _FEW_WORDS = 64
 """Up to this many words are looked up as they come, since removing repeats would cost more."""
@@ -64,15 +66,10 @@ def is_never_added(character: str) -> bool:
     return character.isdigit() or character == "@"
 
 
-_ORDINARY, _NEVER_ADDED = 1, 2  # A `CharacterTable` keeps 0 for characters that it has not met.
-_kind_of = CharacterTable(
-    lambda character: _NEVER_ADDED if is_never_added(character) else _ORDINARY
-)
-
-
-def _never_added_counts(spans: Spans) -> Int[np.ndarray, " strings"]:
-    totals = np.append(0, np.cumsum(_kind_of(spans.codes) == _NEVER_ADDED))
-    return totals[spans.ends] - totals[spans.starts]
+def _adds_what_it_must_not(form: str, target: str) -> bool:
+    if target == form or target.isalpha():
+        return False
+    return sum(map(is_never_added, target)) > sum(map(is_never_added, form))
 
 
 def _has_mixed_case(
@@ -85,8 +82,8 @@ def _has_mixed_case(
     No sentence's start or heading explains such capitals, so the lemma keeps them.
     """
     after_letter = is_upper & rolled(is_upper | is_lower, 1)
-    inner = np.append(0, after_letter.cumsum())
-    small = np.append(0, is_lower.cumsum())
+    inner, small = totals = np.zeros((2, len(is_lower) + 1), np.intp)
+    np.array([after_letter, is_lower]).cumsum(axis=1, out=totals[:, 1:])
     seconds = np.minimum(forms.starts + 1, forms.ends)
     return (inner[forms.ends] > inner[seconds]) & (small[forms.ends] > small[forms.starts])
 
@@ -105,47 +102,54 @@ def best_of_groups(
 class Lemmatizer:
     """Maps forms to targets, by the arrays that `learn_lemmatizer` returned.
 
-    A call changes nothing, so threads can share one.
+    It remembers the targets of recent words. Threads can share one.
     """
 
     def __init__(self, saved: Mapping[str, np.ndarray]) -> None:
         self._dotless = bool(saved["dotless"][0])
         self._lexicon = Lexicon(saved)
         self._respelt = Respelling(saved["signs"])
-        self._facts = saved["lemma_facts"]
+        self._facts = KeySet(saved["lemma_facts"])
         self._edits = Edits(saved["rules"], self._dotless)
         self._edit_weights = saved["edit_weights"].astype(np.float32)
         self._casing_weights = saved["casing_weights"].astype(np.float32)
+        self._cache = WordCache[str](len)
 
-    def __call__(self, forms: Spans, tags: Mapping[str, Int[np.ndarray, " words"]]) -> Spans:
+    def __call__(self, forms: Spans, tags: Mapping[str, Int[np.ndarray, " words"]]) -> Labels:
         """Return each form's target. `tags` holds the numbers of the words' tags, by column."""
         forms = self._respelt(forms)
         keys = forms.keys()
         tagged = tag_keys(tags, len(forms))
+        with_tags = keys + tagged[1]
         if len(forms) <= _FEW_WORDS:
-            return self._look_up(forms, keys, tagged)
-        examples, places = distinct_keys(keys + tagged[1])
-        return self._look_up(forms.take(examples), keys[examples], tagged[:, examples]).take(places)
+            examples = places = np.arange(len(forms))
+        else:
+            examples, places = distinct_keys(with_tags)
+
+        def look_up(missing: list[int]) -> list[str]:
+            some = examples[missing]
+            return self._look_up(forms.take(some).packed(), keys[some], tagged[:, some])
+
+        return Labels(self._cache(with_tags[examples].tolist(), look_up), places)
 
     def _look_up(
         self, forms: Spans, keys: UInt64[np.ndarray, " words"], tags: UInt64[np.ndarray, "2 words"]
-    ) -> Spans:
+    ) -> list[str]:
         """Return each form's target from the lexicon, or else a guess."""
-        results, listed = self._lexicon(lexicon_keys(keys, tags))
-        results = results.packed()
-        unknown = np.flatnonzero(~listed)
+        targets, listed = self._lexicon(lexicon_keys(keys, tags))
+        unknown = (~listed).nonzero()[0]
         if len(unknown):
             guesses = self._guess(forms.take(unknown).packed(), tags[:, unknown])
-            results = results.replaced(unknown, guesses.packed())
+            targets[unknown] = guesses.strings()
         # Learning leaves such targets out, but a saved model may have been taught them.
-        foreign = np.flatnonzero(_never_added_counts(results) > _never_added_counts(forms.packed()))
-        return results.replaced(foreign, forms.take(foreign).packed()) if len(foreign) else results
+        pairs = zip(forms.strings(), targets.tolist(), strict=True)
+        return [form if _adds_what_it_must_not(form, target) else target for form, target in pairs]
 
     def _guess(self, forms: Spans, tags: UInt64[np.ndarray, "2 words"]) -> Spans:
         """Return each form after its best edit, in its best casing."""
         words = TaggedForms.of(forms, tags, self._dotless)
         found = self._edits.candidates(words)
-        _, known = find(self._facts, lemma_facts(found.keys, tags[0][found.words], cased=False))
+        known = self._facts.contains(lemma_facts(found.keys, tags[0][found.words], cased=False))
         scores = self._edit_weights.take(edit_features(self._edits, words, found, known)).sum(0)
         lower, upper = in_both_cases(forms.codes, self._dotless)
         is_upper, is_lower = forms.codes != lower, forms.codes != upper
@@ -156,7 +160,7 @@ class Lemmatizer:
         results = self._edits.apply(forms, found.take(best_of_groups(found.words, scores)))
 
         keys = results.keys()
-        _, known = find(self._facts, lemma_facts(keys, tags[0], cased=True))
+        known = self._facts.contains(lemma_facts(keys, tags[0], cased=True))
         scores = self._casing_weights.take(casing_features(words, keys, known)).sum(0)
         casings = np.where(
             _has_mixed_case(forms, is_upper, is_lower), AS_IT_STANDS, scores.argmax(0)

@@ -73,7 +73,7 @@ def analyse(
         batch = replace(batch, is_foreign=True)
     parses, rivals = _search(sentences, task, components, device)
 
-    predicted: dict[str, Strings] = {
+    predicted = {
         name: Labels(model.vocabulary.tags[name], tags) for name, tags in parses.tags.items()
     }
     if LEMMA in task.tags or (task.enhanced and "lemmas" in model.components):
@@ -129,23 +129,23 @@ def _search(
     return found[0], found[1] if task.confidence else None
 
 
-def _lemmas(words: Words, sentences: ModelInput, parses: Parses, lemmatizer: Lemmas) -> Spans:
+def _lemmas(words: Words, sentences: ModelInput, parses: Parses, lemmatizer: Lemmas) -> Labels:
     """Return the lemmas that go with the best trees. Inline code is its own lemma."""
     heads, labels = parses.heads[0], parses.labels[0]
     lemmas = lemmatizer(ParsedWords(sentences.forms, parses.tags, heads, labels, sentences.lengths))
     if words.is_code is None:
         return lemmas
     code = np.flatnonzero(words.is_code)
-    return lemmas.replaced(code, as_spans(words.form).take(code).packed())
+    return lemmas.replaced(code, as_spans(words.form).take(code).packed().strings())
 
 
-def _with_tags(words: Words, predicted: Mapping[str, Strings], task: Task) -> Words:
+def _with_tags(words: Words, predicted: Mapping[str, Labels], task: Task) -> Words:
     """Add the predicted columns that the task asks for, and UPOS if the input has none of its own."""
     shown: dict[str, Any] = {}
     for name, column in predicted.items():
         is_wanted = name in task.tags or (name == "upos" and words.upos is None)
         # A column that the treebank lacked has only `_`, which must not replace the input's.
-        is_learnt = not (isinstance(column, Labels) and column.names == ["_"])
+        is_learnt = name == LEMMA or column.names != ["_"]
         if is_wanted and is_learnt:
             shown[name] = column
     return words._replace(**shown)
@@ -182,7 +182,7 @@ def _with_trees(
 
 
 def _evidence_for_graph(
-    batch: Batch, forms: Spans, predicted: Mapping[str, Strings], task: Task
+    batch: Batch, forms: Spans, predicted: Mapping[str, Labels], task: Task
 ) -> list[Strings]:
     """Return the forms, lemmas, UPOS and features that the rules of enhanced dependencies read.
 
@@ -194,7 +194,7 @@ def _evidence_for_graph(
         if name not in task.tags or name not in predicted:
             given = getattr(batch.words, name) or token_list_column(batch, name)
             if given:
-                column = _filled_in(batch, as_labels(given), as_labels(column))
+                column = _filled_in(batch, as_labels(given), column)
         columns.append(column)
     return columns
 

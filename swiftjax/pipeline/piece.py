@@ -17,7 +17,7 @@ from swiftjax.pipeline.numbering import ChunkStarts, Tally, number_sentences
 from swiftjax.pipeline.task import Task
 
 Piece = Sequence[Chunk] | Batch
-"""Chunks to read and analyse, or a batch that a restartable job has already analysed and saved."""
+"""Chunks to read and analyse, or a batch that was already analysed, as a restartable job's are."""
 
 
 class Plan(NamedTuple):
@@ -52,11 +52,7 @@ def process(
 ) -> Processed:
     """Read, analyse, number and write a piece. `advance` is as for `number_sentences`."""
     task = plan.task
-    if isinstance(piece, Batch):
-        batch = piece
-    else:
-        source = read(piece, _read_options(task, components))
-        batch = analyse(source, task, components, device)
+    batch = piece if isinstance(piece, Batch) else read_and_analyse(components, device, piece, task)
 
     foreign_source = max(batch.chunks, key=estimated_words).source if batch.is_foreign else None
     skipped, error = [], None
@@ -69,6 +65,12 @@ def process(
     if not plan.is_part:
         batch = number_sentences(batch, advance)
     return Processed(plan.write(batch) if plan.write else batch, skipped, error, foreign_source)
+
+
+def read_and_analyse(
+    components: Components, device: Device, chunks: Sequence[Chunk], task: Task | None
+) -> Batch:
+    return analyse(read(chunks, _read_options(task, components)), task, components, device)
 
 
 def _read_options(task: Task | None, components: Components) -> ReadOptions:

@@ -7,7 +7,7 @@ there a window of several pieces shares each batch. On a CPU, a window is one pi
 import contextvars
 import logging
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -20,8 +20,10 @@ from swiftjax.engine.merging import RequestGroup
 from swiftjax.formats.readers import estimated_words, is_cheap_to_send, reader_of
 from swiftjax.model.registry import has_own_features
 from swiftjax.pipeline.analysis import Components
+from swiftjax.pipeline.merged_calls import MergedCalls
 from swiftjax.pipeline.numbering import ChunkStarts, SentenceCounter, Tally
-from swiftjax.pipeline.piece import Piece, Plan, Processed, process
+from swiftjax.pipeline.piece import Piece, Plan, Processed, process, read_and_analyse
+from swiftjax.pipeline.task import Task
 from swiftjax.pipeline.workers import ParseWorkers
 from swiftjax.support.machine import core_count
 from swiftjax.support.ordered_map import gathered, ordered_map
@@ -69,6 +71,9 @@ class Pool:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.components = Components(engine.model)
+        self._small_calls = MergedCalls(
+            self._analyse, len(engine.devices), engine.tuning.batch_words
+        )
         self._workers: ParseWorkers | None = None
         self._starting = threading.Lock()
         self._earlier_words = 0
@@ -96,12 +101,18 @@ class Pool:
         weighed = ((batch, int(batch.lengths.sum())) for batch in batches)
         return self._side_by_side(weighed, plan, window_pieces=1, expected_words=0)
 
-    def _in_this_thread(self, pieces: Iterable[Piece], plan: Plan) -> Generator[Any, None, None]:
+    def _in_this_thread(
+        self, pieces: Iterable[list[Chunk]], plan: Plan
+    ) -> Generator[Any, None, None]:
         """Process a small input, for which starting a thread would take too long."""
         counter = SentenceCounter()
         for piece in pieces:
-            processed = process(self.components, piece, plan, self.engine.device, counter.advance)
+            batch = self._small_calls.analyse(piece, plan.task)
+            processed = process(self.components, batch, plan, self.engine.device, counter.advance)
             yield from self._reported(processed)
+
+    def _analyse(self, chunks: Sequence[Chunk], task: Task | None) -> Batch:
+        return read_and_analyse(self.components, self.engine.device, chunks, task)
 
     def _side_by_side(
         self,

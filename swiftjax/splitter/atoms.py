@@ -139,7 +139,7 @@ def find_atoms(text: CleanText, cuts_letters: bool = False, plain_quotes: bool =
         opens[text.word_breaks] = kinds[text.word_breaks] != Kind.SPACE
         opens[ranges(text.code.starts + 1, text.code.ends - text.code.starts - 1)] = False
         kinds[text.code.starts[kinds[text.code.starts] != Kind.SPACE]] = Kind.ADDRESS
-    starts = np.flatnonzero(opens)
+    starts = opens.nonzero()[0]
     ends = np.append(starts, len(codes))[1:]
     space_after = codes[ends - 1] == ord(" ")
     return Atoms(Spans(codes, starts, ends - space_after), kinds[starts], space_after)
@@ -164,9 +164,9 @@ def _join_emoji(codes: np.ndarray, kinds: np.ndarray, opens: np.ndarray) -> None
 
     A zero-width joiner binds two emoji into one, and a flag is a pair of regional indicators.
     """
-    emoji = np.flatnonzero(kinds == Kind.EMOJI)
+    emoji = (kinds == Kind.EMOJI).nonzero()[0]
     opens[emoji[codes[emoji - 1] == _JOINER]] = False
-    letters = np.flatnonzero(kinds == Kind.FLAG)
+    letters = (kinds == Kind.FLAG).nonzero()[0]
     if not len(letters):
         return
     run_starts = np.maximum.accumulate(np.where(np.diff(letters, prepend=-2) > 1, letters, 0))
@@ -188,7 +188,7 @@ def _addresses(text: CleanText, kinds: np.ndarray, cuts_letters: bool) -> list[t
         return []
     hinting = np.unique(text.piece_at(signs))
     found = []
-    long = np.flatnonzero(sizes > _LONGEST_PIECE)
+    long = (sizes > _LONGEST_PIECE).nonzero()[0]
     for piece in np.setdiff1d(long, text.piece_at(text.word_breaks)).tolist():
         inside = kinds[pieces.starts[piece] : pieces.ends[piece]]
         if not (cuts_letters or is_unspaced(inside).any()):

@@ -36,13 +36,13 @@ def line_ends(
     """
     found = np.zeros(len(atoms.kinds), np.uint8)
     pieces = text.pieces
-    firsts = np.flatnonzero(text.gaps >= Gap.LINE)
-    broken = np.flatnonzero(~opens[firsts[1:]])
+    firsts = (text.gaps >= Gap.LINE).nonzero()[0]
+    broken = (~opens[firsts[1:]]).nonzero()[0]
     if not len(broken):
         return found
     starts = pieces.starts[firsts]
     lengths = np.diff(starts, append=len(pieces.codes)) - 1
-    atom_firsts = np.searchsorted(atoms.spans.starts, starts)
+    atom_firsts = atoms.spans.starts.searchsorted(starts)
     following = atom_firsts[broken + 1]
     word = (pieces.ends[firsts] - starts)[broken + 1]
     # How long each line would be with the next line's first word on it.

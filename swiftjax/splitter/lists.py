@@ -21,7 +21,7 @@ def find_items(text: CleanText) -> Int[np.ndarray, " items"]:
     open a paragraph, follow the end of a clause, or share its paragraph with another of its style.
     """
     pieces = text.pieces
-    lines = np.flatnonzero(text.gaps >= Gap.LINE)
+    lines = (text.gaps >= Gap.LINE).nonzero()[0]
     starts, ends, codes = pieces.starts[lines], pieces.ends[lines], pieces.codes
     is_bullet = _is_bullet(codes[starts])
     may_be = is_bullet | (ends - starts < 7) & _ends_marker(codes[ends - 1])
@@ -34,7 +34,7 @@ def find_items(text: CleanText) -> Int[np.ndarray, " items"]:
     # Each marker's paragraph and style, in which `2.` and `13.` are both `1.`.
     kinds = {
         line: (paragraphs[line], re.sub(r"[a-z]+", "a", re.sub(r"\d+", "1", marker)))
-        for line, marker in zip(np.flatnonzero(may_be).tolist(), markers, strict=True)
+        for line, marker in zip(may_be.nonzero()[0].tolist(), markers, strict=True)
         if _MARKER.fullmatch(marker)
     }
     counts = Counter(kinds.values())

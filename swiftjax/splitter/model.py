@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Int
 
-from swiftjax.batch import Batch
+from swiftjax.batch import Batch, Labels
 from swiftjax.engine.device import Device
 from swiftjax.engine.tuning import SHORTEST, Tuning
 from swiftjax.features.lookup import Slots
@@ -31,6 +31,7 @@ from swiftjax.splitter.marks import ENDS_SENTENCE, ENDS_TOKEN, EXPANDS, Splitter
 from swiftjax.storage.models import BUNDLED, Model, SavedComponents, load_model
 from swiftjax.support.spans import Spans, gaps_to, offsets, ranges, rolled
 from swiftjax.support.typography import plain_inside_words
+from swiftjax.support.word_cache import WordCache
 from swiftjax.trees.sentence import MAX_WORDS
 
 NETWORK = "network."
@@ -39,6 +40,9 @@ _WINDOW, _MARGIN = SHORTEST, 12
 """The atoms that the network reads at a time, and those at each end that are only context."""
 _SHORTEST_PIECE = 20
 """The fewest words in a piece of a sentence that is cut for its length."""
+
+_Reading = tuple[list[str], bool]
+"""The words of a token, and whether it is their concatenation."""
 
 log = logging.getLogger(__name__)
 
@@ -94,6 +98,7 @@ class Splitter:
         self._joins_spaces = description["joins_spaces"]
         self._pairs, self._habits = saved["pairs"], saved["habits"]
         self._expand = Lemmatizer(expansions) if expansions else None
+        self._readings = WordCache[_Reading](lambda reading: 2 * sum(map(len, reading[0])))
 
     @property
     def feature_count(self) -> int:
@@ -118,14 +123,14 @@ class Splitter:
         opens_passage = text.gaps >= (Gap.LINE if by_line else Gap.CUT)
         list_markers = np.empty(0, np.intp) if by_line else find_items(text)
         opens_passage[list_markers] = True
-        first_atoms = np.searchsorted(starts, text.pieces.starts[opens_passage])
+        first_atoms = starts.searchsorted(text.pieces.starts[opens_passage])
         last_atoms = first_atoms - 1  # The first of these, -1, is the last of all.
         seen = SeenAtoms(_as_seen(text, atoms), last_atoms, line_ends(text, atoms, opens_passage))
         marks = self._marks(seen, first_atoms, device)
 
         ends_sentence = np.zeros(len(marks), bool) if by_line else marks & ENDS_SENTENCE > 0
         if len(list_markers):  # The full stop after an item's number ends nothing.
-            ends_sentence[np.searchsorted(ends, text.pieces.ends[list_markers])] = False
+            ends_sentence[ends.searchsorted(text.pieces.ends[list_markers])] = False
         ends_sentence[last_atoms] = True
 
         is_emoji = (atoms.kinds == Kind.EMOJI) | (atoms.kinds == Kind.FLAG)
@@ -165,13 +170,19 @@ class Splitter:
 
     def _expansions(self, tokens: Spans, expands: Bool[np.ndarray, " tokens"]) -> Expansions | None:
         """Return the words of the tokens that the network marked as multiword, if there are any."""
-        if self._expand is None or not expands.any():
+        which = expands.nonzero()[0]
+        if self._expand is None or not len(which):
             return None
-        which = np.flatnonzero(expands)
-        distinct, readings = tokens.take(which).packed().distinct()
-        plain = plainly(distinct)
-        read = map(_reading, distinct.strings(), plain.strings(), self._expand(plain, {}).strings())
-        return Expansions(which, readings, *zip(*read, strict=True))
+        distinct = Labels.of(tokens.take(which).packed().strings())
+        expand = self._expand
+
+        def read(missing: list[int]) -> list[_Reading]:
+            written = [distinct.names[index] for index in missing]
+            plain = plainly(Spans.of(written))
+            return list(map(_reading, written, plain.strings(), expand(plain, {}).strings()))
+
+        readings = self._readings(distinct.names, read)
+        return Expansions(which, distinct.numbers, *zip(*readings, strict=True))
 
 
 def _as_seen(text: CleanText, atoms: Atoms) -> Atoms:
@@ -220,7 +231,7 @@ def plainly(spans: Spans) -> Spans:
     return lowered(Spans(plain_inside_words(spans.codes), spans.starts, spans.ends))
 
 
-def _reading(token: str, plain: str, expansion: str) -> tuple[list[str], bool]:
+def _reading(token: str, plain: str, expansion: str) -> _Reading:
     """Return a token's words, spelt and capitalised as it is, and whether it is their concatenation."""
     words = [word for word in map(str.strip, expansion.split("\t")) if word]
     if len(words) < 2 or " " in token:

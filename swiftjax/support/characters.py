@@ -20,7 +20,7 @@ class CharacterTable:
 
     def __call__(self, codes: UInt32[np.ndarray, " characters"]) -> Int[np.ndarray, " characters"]:
         found = self._answers.take(codes)
-        if found.all():
+        if np.count_nonzero(found) == found.size:  # Several times as quick as `all` on a sentence.
             return found
         for code in np.unique(codes[found == 0]).tolist():
             self._answers[code] = self._rule(chr(code))

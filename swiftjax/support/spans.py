@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -14,6 +13,7 @@ _BASE = 0x9E3779B97F4A7C15  # Odd, so it has an inverse modulo 2**64.
 _INVERSE = pow(_BASE, -1, 2**64)
 _FEW_STRINGS = 128
 """Up to this many strings, finding the distinct ones takes longer than it saves."""
+_MOST_KEPT_POWERS = 2**21
 _LONGEST_POLYNOMIAL = 128
 """The longest string that gets the polynomial hash. Longer ones get BLAKE2.
 
@@ -27,6 +27,9 @@ def ranges(
     """Concatenate one range for each start and length: `ranges([5, 0], [2, 3])` is [5, 6, 0, 1, 2]."""
     if len(starts) == 1:  # A single sentence's latency depends on the number of NumPy calls.
         return np.arange(starts[0], starts[0] + lengths[0] * step, step, dtype=np.intp)
+    if len(starts) <= _FEW_STRINGS and step == 1:  # Fewer calls, but more work for each number.
+        shifts = (starts - offsets(lengths)).repeat(lengths)
+        return np.arange(len(shifts)) + shifts
     if not lengths.all():
         used = lengths.nonzero()
         starts, lengths = starts[used], lengths[used]
@@ -144,12 +147,14 @@ class Spans:
         It is a polynomial hash, so one running sum over `codes` serves all the strings.
         """
         size = len(self.codes) + 1
-        powers, inverses = _powers(1 << max(size, 2**12).bit_length())
+        powers, inverses = _powers(size)
         sums = np.zeros(size, np.uint64)
-        np.cumsum((self.codes + 1) * powers[1:size], out=sums[1:])
+        ((self.codes + 1) * powers[1:size]).cumsum(out=sums[1:])
         keys = (sums[self.ends] - sums[self.starts]) * inverses[self.starts]
         if size > _LONGEST_POLYNOMIAL:
-            for long in np.flatnonzero(self.ends - self.starts > _LONGEST_POLYNOMIAL).tolist():
+            for long in (
+                (self.ends - self.starts > _LONGEST_POLYNOMIAL).ravel().nonzero()[0].tolist()
+            ):
                 codes = self.codes[self.starts.flat[long] : self.ends.flat[long]].astype("<u4")
                 keys.flat[long] = int.from_bytes(
                     hashlib.blake2b(codes.data, digest_size=8).digest()
@@ -166,8 +171,16 @@ class Spans:
         return self.distinct() if len(self) > _FEW_STRINGS else (self, np.arange(len(self)))
 
 
-@lru_cache(4)
-def _powers(count: int) -> UInt64[np.ndarray, "2 count"]:
-    """Return the powers 1 to `count` of the hash's base and of its inverse, modulo 2**64."""
-    bases = np.array([[_BASE], [_INVERSE]], np.uint64)
-    return np.cumprod(np.broadcast_to(bases, (2, count)), axis=1)
+_known_powers: tuple[np.ndarray, ...] = (np.empty(0, np.uint64),) * 2
+
+
+def _powers(count: int) -> tuple[UInt64[np.ndarray, " powers"], ...]:
+    """Return at least the powers 1 to `count` of the hash's base and of its inverse, modulo 2**64."""
+    global _known_powers
+    powers = _known_powers
+    if len(powers[0]) < count:
+        size = 1 << count.bit_length()
+        powers = tuple(np.full(size, base, np.uint64).cumprod() for base in (_BASE, _INVERSE))
+        if size <= _MOST_KEPT_POWERS:
+            _known_powers = powers
+    return powers
