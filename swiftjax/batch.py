@@ -37,7 +37,10 @@ class Chunk(NamedTuple):
     """A document, or a stretch of a long one that can be parsed apart from the rest."""
 
     format: str
-    """The name of the reader that understands `content`. Only `formats/` looks at either."""
+    """The name of the reader that understands `content`. Only `formats/` looks at either.
+
+    It need not be its file's format: the records of JSON Lines or Parquet hold `text` or `markdown`.
+    """
     content: Any
     source: str = ""
     """What a message calls the file, or the item of a Python program."""
@@ -53,7 +56,7 @@ class Chunk(NamedTuple):
     closes_document: bool = True
     opens_paragraph: bool = True
     output: int = 0
-    """The index of the job's output that it goes to."""
+    """The index of what its result goes to: an output file, a job's part, or one of merged calls."""
     problem: Problem | None = None
     """Why it has no content, if it could not be read."""
 
@@ -173,7 +176,7 @@ class Tokens(NamedTuple):
 
 
 class ConlluCells(NamedTuple):
-    """What else CoNLL-U input has for each word, exactly as it was written."""
+    """For CoNLL-U input: each word's ID, HEAD, DEPREL and MISC as written, and the lines before it."""
 
     id: Utf8
     head: Utf8

@@ -94,6 +94,8 @@ def main(arguments: Namespace) -> None:
         "text" if arguments.text_field is None else arguments.text_field, arguments.id_field
     )
     paths = arguments.inputs or [STANDARD_STREAM]
+    if paths.count(STANDARD_STREAM) > 1:
+        raise UsageError("standard input can be read only once")
     sources = [
         Source.of(path, arguments.input_format, fields, arguments.markdown) for path in paths
     ]

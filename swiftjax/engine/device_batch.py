@@ -116,7 +116,7 @@ def _packed(widths: _BySentence, total: int, shape: BatchShape) -> Packing:
 
 
 def _placed(
-    source: Slots,
+    inputs: Slots,
     kept: Kept | None,
     tuning: Tuning,
     shape: BatchShape,
@@ -127,10 +127,10 @@ def _placed(
     lengths, widths = extents.lengths, extents.widths
     words, word_slots = ranges(extents.first_words, lengths), ranges(starts, lengths)
     if len(words) == widths.sum():
-        source_slots, slots = words, word_slots
+        input_slots, slots = words, word_slots
     else:
-        source_slots, slots = ranges(extents.first_slots, widths), ranges(starts, widths)
-    features, places = _used_features(source.features, source.places[source_slots])
+        input_slots, slots = ranges(extents.first_slots, widths), ranges(starts, widths)
+    features, places = _used_features(inputs.features, inputs.places[input_slots])
     if tuning.merges_requests:
         shape = BatchShape(int(starts.max()) // shape.time + 1, shape.time)
         table_size = len(features)

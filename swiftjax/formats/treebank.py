@@ -1,4 +1,4 @@
-"""Read the annotated sentences of a treebank, for training and scoring, and find its files."""
+"""Find a treebank's files, read its annotated sentences, and turn sentences back into CoNLL-U."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -19,7 +19,7 @@ from swiftjax.formats.conllu_writer import Extras
 from swiftjax.formats.parts import Part, parts_of
 from swiftjax.formats.sources import Source
 from swiftjax.jobs.job import ParseJob
-from swiftjax.jobs.writing import BatchWriter, packed_by_output, write_outputs
+from swiftjax.jobs.writing import BatchEncoder, packed_by_output, write_outputs
 from swiftjax.model.registry import code_checksums
 from swiftjax.pipeline.piece import Plan
 from swiftjax.pipeline.task import Task
@@ -158,9 +158,9 @@ class JobInParts:
             for source in output.sources
             for batch in _saved_batches(parts[source], index)
         )
-        writer = BatchWriter(task, extras, outputs[0].is_table)
-        with closing(self.job.parser.pool.join(batches, Plan(task, writer))) as results:
-            write_outputs(results, outputs, writer.schema)
+        encoder = BatchEncoder(task, extras, outputs[0].is_table)
+        with closing(self.job.parser.pool.join(batches, Plan(task, encoder))) as results:
+            write_outputs(results, outputs, encoder.schema)
 
 
 def _saved_batches(parts: Sequence[SavedPart], output: int) -> Iterator[Batch]:

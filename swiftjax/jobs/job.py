@@ -13,7 +13,7 @@ from swiftjax.formats.conllu_writer import Extras
 from swiftjax.formats.parts import Part
 from swiftjax.formats.sources import Source
 from swiftjax.jobs.outputs import Output
-from swiftjax.jobs.writing import BatchWriter, write_outputs
+from swiftjax.jobs.writing import BatchEncoder, write_outputs
 from swiftjax.parser import Parser
 from swiftjax.pipeline.task import Task
 
@@ -51,11 +51,11 @@ class ParseJob:
             for index, output in enumerate(self.outputs)
             for source in output.sources
         )
-        writer = BatchWriter(task, extras, self.outputs[0].is_table)
+        encoder = BatchEncoder(task, extras, self.outputs[0].is_table)
         with closing(
-            self.parser.stream(chunks, task, writer, words=self.estimated_words)
+            self.parser.stream(chunks, task, encoder, words=self.estimated_words)
         ) as results:
-            write_outputs(results, self.outputs, writer.schema)
+            write_outputs(results, self.outputs, encoder.schema)
 
     def chunks(self, parts: Iterable[tuple[int, Part]]) -> Iterator[Chunk]:
         """Yield the chunks of some parts, each of which comes with the index of its output.

@@ -23,7 +23,7 @@ _SCORED_COLUMNS = ("lemma", "upos", "xpos", "feats", "deps")
 log = logging.getLogger(__name__)
 
 
-class _Written(NamedTuple):
+class _Encoded(NamedTuple):
     """Some of a batch in its output's format, with what the closing notices need to know of it."""
 
     output: int
@@ -31,13 +31,14 @@ class _Written(NamedTuple):
     """An array of bytes, or an Arrow table."""
     words: int
     problems: int
-    lost_files: int
+    lost_files: set[str]
+    """A name or a message for each input that could not be read to its end."""
     copied: list[str]
     """The columns that a scorer looks at, and whose values were copied from the input."""
 
 
 class _UnreadError(SwiftjaxError):
-    """None of an output's inputs could be read, so the output must not be replaced."""
+    """Every input of an output failed before its end, so an earlier output must not be replaced."""
 
 
 def packed_by_output(batch: Batch) -> list[tuple[int, bytes]]:
@@ -48,7 +49,7 @@ def packed_by_output(batch: Batch) -> list[tuple[int, bytes]]:
 
 
 @dataclass(frozen=True)
-class BatchWriter:
+class BatchEncoder:
     """Turns a batch into CoNLL-U or a table for each of its outputs. It can run on any core."""
 
     task: Task
@@ -64,10 +65,10 @@ class BatchWriter:
 
         return table_schema(DICTIONARY, self.task.confidence, self.task.enhanced, DICTIONARY)
 
-    def __call__(self, batch: Batch) -> list[_Written]:
-        return [self._written(some) for some in batch.by_output()]
+    def __call__(self, batch: Batch) -> list[_Encoded]:
+        return [self._encoded(some) for some in batch.by_output()]
 
-    def _written(self, batch: Batch) -> _Written:
+    def _encoded(self, batch: Batch) -> _Encoded:
         copied = self._copied_columns(batch.words)
         data: Any
         if self.is_table:
@@ -80,13 +81,14 @@ class BatchWriter:
         else:
             data = np.asarray(write_conllu(batch, self.extras))
             copied = [name for name in copied if not getattr(batch.words, name).is_blank().all()]
-        is_of_file = [placed.problem.is_of_file for placed in batch.placed_problems()]
-        return _Written(
+        problems = batch.placed_problems()
+        of_files = [(chunk, problem) for chunk, _, problem in problems if problem.is_of_file]
+        return _Encoded(
             output=batch.chunks[0].output,
             data=data,
             words=int(batch.lengths.sum()),
-            problems=is_of_file.count(False),
-            lost_files=is_of_file.count(True),
+            problems=len(problems) - len(of_files),
+            lost_files={batch.chunks[chunk].source or problem.cause for chunk, problem in of_files},
             copied=copied,
         )
 
@@ -102,26 +104,27 @@ class BatchWriter:
 
 
 def write_outputs(
-    results: Iterable[list[_Written]], outputs: Sequence[Output], schema: Any
+    results: Iterable[list[_Encoded]], outputs: Sequence[Output], schema: Any
 ) -> None:
-    """Write what a `BatchWriter` gave to the output files, and end with notices of what was left out."""
+    """Write what a `BatchEncoder` gave to the output files, and end with notices of what was left out."""
     skipped = lost = finished = 0
     copied: set[str] = set()
     with _progress(outputs[0]) as advance:
-        for index, pieces in groupby(chain.from_iterable(results), attrgetter("output")):
-            lost_before = lost
+        for index, encoded in groupby(chain.from_iterable(results), attrgetter("output")):
+            lost_files: set[str] = set()  # Several parts of one file may each report it.
             with suppress(_UnreadError), _opened(outputs[index], schema) as write:
-                for piece in pieces:
-                    write(piece.data)
-                    advance(piece.words)
-                    skipped += piece.problems
-                    lost += piece.lost_files
-                    copied.update(piece.copied)
-                if lost - lost_before >= len(outputs[index].sources):
+                for some in encoded:
+                    write(some.data)
+                    advance(some.words)
+                    skipped += some.problems
+                    lost_files |= some.lost_files
+                    copied.update(some.copied)
+                lost += len(lost_files)
+                if len(lost_files) >= len({source.path for source in outputs[index].sources}):
                     raise _UnreadError
                 finished += 1
     if not finished:
-        raise SwiftjaxError("none of the inputs could be read")
+        raise SwiftjaxError("none of the inputs could be read to its end")
     if names := [name.upper() for name in _SCORED_COLUMNS if name in copied]:
         log.info(
             f"Copied from the input, and not predicted: {', '.join(names)}. "
@@ -157,7 +160,7 @@ def _progress(output: Output) -> Iterator[Callable[[int], Any]]:
 
 @contextmanager
 def _opened(output: Output, schema: Any) -> Iterator[Callable[[Any], Any]]:
-    """Open an output, and give the function that appends a piece's data to it."""
+    """Open an output, and give the function that appends encoded data to it."""
     with open_output(output.path) as stream:
         if schema is None:
             yield stream.write

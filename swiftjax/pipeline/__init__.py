@@ -1,6 +1,6 @@
 """The one trip that data makes:  a reader -> `analyse` -> numbering -> a writer.
 
-Start at `analysis.py`. `piece.py` takes one piece of the input through the whole trip, and `pool.py`
-spreads the pieces over threads and worker processes. Only `pool.py` imports JAX, which would more than
-double a worker's memory and its time to start.
+`process` in `piece.py` is that trip for one piece of the input, and `analysis.py` is its middle.
+`pool.py` spreads the pieces over threads and worker processes. Only that file imports JAX, which would
+more than double a worker's memory and its time to start.
 """

@@ -54,14 +54,14 @@ class Components:
 
 
 def analyse(
-    source: RawText | Batch, task: Task | None, components: Components, device: Device
+    given: RawText | Batch, task: Task | None, components: Components, device: Device
 ) -> Batch:
     """Return what a reader gave, with all the columns that the task asks for.
 
     With no task, only the sentences and the words are found. For a k-best list, the result repeats a
     sentence for each of its trees.
     """
-    batch = components.splitter.split(source, device) if isinstance(source, RawText) else source
+    batch = components.splitter.split(given, device) if isinstance(given, RawText) else given
     if task is None:
         return batch
     if not task.skips:

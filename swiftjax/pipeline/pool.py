@@ -57,7 +57,7 @@ class _Turn:
             self.after.set_exception(CancelledError())
 
 
-class _Job(NamedTuple):
+class _Ticket(NamedTuple):
     """A piece, with the function that will process it here or in a worker, and its turn."""
 
     piece: Piece
@@ -128,13 +128,15 @@ class Pool:
             window_pieces = 1
         elif window_pieces > 1:
             threads = 2 * len(self.engine.devices) + 1
-        windows = gathered(self._jobs(pieces, expected_words), window_pieces, lambda _: 1)
+        windows = gathered(self._tickets(pieces, expected_words), window_pieces, lambda _: 1)
         with closing(ordered_map(partial(self._run_window, plan), windows, threads)) as results:
             for window in results:
                 for outcome in window:
                     yield from self._reported(outcome.result())
 
-    def _jobs(self, pieces: Iterable[tuple[Piece, int]], expected_words: int) -> Iterator[_Job]:
+    def _tickets(
+        self, pieces: Iterable[tuple[Piece, int]], expected_words: int
+    ) -> Iterator[_Ticket]:
         """Give each piece its turn, and choose whether it goes to a worker process."""
         counter: Future[SentenceCounter] = Future()
         counter.set_result(SentenceCounter())
@@ -148,36 +150,42 @@ class Pool:
             if is_cheap_to_send(piece.chunks[0] if isinstance(piece, Batch) else piece[0]):
                 workers = self._live_workers(max(words, expected_words) >= WORDS_FOR_WORKERS)
             turn = _Turn(counter)
-            yield _Job(
+            yield _Ticket(
                 piece, workers.process if workers else partial(process, self.components), turn
             )
             counter = turn.after
 
-    def _run_window(self, plan: Plan, jobs: list[_Job]) -> list[Future[Processed]]:
+    def _run_window(self, plan: Plan, tickets: list[_Ticket]) -> list[Future[Processed]]:
         """Process the pieces of a window, each in a thread of its own, and return their outcomes."""
-        group = RequestGroup(self.engine.run_batches, len(jobs))
+        group = RequestGroup(self.engine.run_batches, len(tickets))
 
-        def run(member: int, job: _Job) -> Processed:
+        def run(member: int, ticket: _Ticket) -> Processed:
             def advance(tally: Tally) -> ChunkStarts:
                 group.leave(member)  # The pieces that it is about to wait for may need the device.
-                return job.turn.advance(tally)
+                return ticket.turn.advance(tally)
 
             device = Device(self.engine.tuning, partial(group.run_batches, member))
             try:
-                return job.process(job.piece, plan, device, advance)
+                return ticket.process(ticket.piece, plan, device, advance)
             finally:
-                job.turn.end()
+                ticket.turn.end()
                 group.leave(member)
 
-        if len(jobs) == 1:
+        if len(tickets) == 1:
             outcome: Future[Processed] = Future()
-            outcome.set_result(run(0, jobs[0]))
+            outcome.set_result(run(0, tickets[0]))
             return [outcome]
-        with ThreadPoolExecutor(len(jobs), "swiftjax") as threads:
-            return [
-                threads.submit(contextvars.copy_context().run, run, member, job)
-                for member, job in enumerate(jobs)
-            ]
+        outcomes: list[Future[Processed]] = []
+        with ThreadPoolExecutor(len(tickets), "swiftjax") as threads:
+            try:
+                for member, ticket in enumerate(tickets):
+                    context = contextvars.copy_context()
+                    outcomes.append(threads.submit(context.run, run, member, ticket))
+            finally:  # If a thread could not be started, no other may wait for it.
+                for member in range(len(outcomes), len(tickets)):
+                    tickets[member].turn.end()
+                    group.leave(member)
+        return outcomes
 
     def _reported(self, processed: Processed) -> Iterator[Any]:
         """Log a piece's notices, yield its result, and then raise its error if it has one."""

@@ -77,7 +77,7 @@ class SavedPart:
             problems = [
                 one for batch in map(_as_batch, messages) for one in batch.placed_problems()
             ]
-        except SwiftjaxError:
+        except (SwiftjaxError, msgspec.DecodeError):
             log.warning(f"{self.path}: it is damaged, and will be parsed again")
             self.path.unlink()
             return False

@@ -1,4 +1,4 @@
-"""Settings in saved files: the values of those that a file lacks, and the presets of its day."""
+"""Read the settings of older files: fill in missing ones, and give the presets as they then were."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,5 +1,6 @@
 """The words, tags and labels that a model knows."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
@@ -59,5 +60,5 @@ class Vocabulary:
 def prevailing_form(features: Mapping[str, Iterable[str]]) -> str:
     """Return the normal form that finds the most of a vocabulary whose words were not cleaned."""
     words = next(iter(features.values()), ())
-    lead = sum(is_normalized("NFD", word) - is_normalized("NFC", word) for word in words)
-    return "NFD" if lead > 0 else "NFC"
+    found = Counter(form for word in words for form in ("NFC", "NFD") if is_normalized(form, word))
+    return "NFD" if found["NFD"] > found["NFC"] else "NFC"

@@ -32,6 +32,8 @@ _PROGRAM = (
     f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(sys.argv[1])"
 )
 _PIPE_BYTES = 2**20
+_READY = b"swiftjax worker ready\n"
+"""Ends whatever Python printed as it started, as a site's own hooks may. Messages come after it."""
 
 
 class Callback(Generic[Arguments, Result]):
@@ -107,6 +109,7 @@ class Worker:
         self._end = weakref.finalize(self, _end_process, self._process, os.getpid())
         self._numbers = itertools.count()
         self._exchanging = threading.Lock()
+        self._is_ready = False
         self._death: str | None = None
         for pipe in (self._process.stdin, self._process.stdout):
             _enlarge(pipe)
@@ -157,6 +160,10 @@ class Worker:
         encoded = _encode(message)
         with self._exchanging:
             try:
+                while not self._is_ready:
+                    if not (line := self._process.stdout.readline()):
+                        raise EOFError
+                    self._is_ready = line.endswith(_READY)
                 _write(self._process.stdin, (number, encoded))
                 reply = pickle.load(self._process.stdout)
             except (OSError, ValueError, EOFError, pickle.UnpicklingError):
@@ -277,6 +284,8 @@ def serve(output: str) -> None:
     if output == "quiet":  # The parent reads this pipe only to learn why a start failed.
         os.dup2(nothing, 2)
     os.dup2(2, 1)  # A stray print must not pass for a message.
+    replies.write(_READY)
+    replies.flush()
 
     calls: dict[int, _CallThread] = {}
 

@@ -110,6 +110,7 @@ def test_parquet_is_read_a_few_rows_at_a_time(monkeypatch):
         ("a.txt", ["--text-field", "body"], "--text-field needs records"),
         ("a.txt", ["--text-field", "text"], "--text-field needs records"),
         ("a.tok", ["--id-field", "url"], "--id-field needs records"),
+        ("a.txt", ["-", "-"], "standard input can be read only once"),
         ("a.txt", ["--part-bytes", 9], "--part-bytes needs --work-dir"),
         ("a.txt", ["--length-normalize"], "needs --beam 2 or more"),
         ("a.tok", ["--no-ranges"], "--no-ranges needs raw text"),

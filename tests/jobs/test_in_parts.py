@@ -165,3 +165,11 @@ def test_an_input_replaced_with_the_same_size_and_time_is_parsed_again(parsed, t
     output, notices = parsed(*flags)
     assert ("Terns" in output, "Gulls" in output) == (True, False)
     assert ("already finished: 1 of 2" in notices) == (name != "a.txt.gz")
+
+
+def test_one_unreadable_file_of_many_parts_does_not_cost_the_other_inputs(parsed, tmp_path):
+    (tmp_path / "good.txt").write_text("Gulls cry.")
+    parquet.write_table(pa.table({"body": ["a", "b", "c"]}), tmp_path / "bad.parquet", 1)
+    inputs = tmp_path / "good.txt", tmp_path / "bad.parquet", "--on-error", "skip"
+    output, notices = parsed(*inputs, "--work-dir", tmp_path / "work", "--part-bytes", 1)
+    assert ("Gulls" in output, notices.endswith("to their end: 1\n")) == (True, True)

@@ -76,6 +76,11 @@ def test_a_worker_prints_to_its_log_and_its_death_is_one_line(tmp_path):
     assert ((tmp_path / "log").read_text(), worker.is_alive) == ("Hello\n", False)
 
 
+def test_what_python_prints_as_it_starts_is_no_message(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("print('Welcome', end='', flush=True)")
+    assert Worker({"PYTHONPATH": str(tmp_path)}).call(abs, -1) == 1
+
+
 def test_a_worker_ends_with_its_owner():
     worker = Worker()
     process = psutil.Process(worker.call(os.getpid))
