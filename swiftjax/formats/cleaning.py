@@ -181,7 +181,10 @@ def _gaps(
     kinds: Int[np.ndarray, " characters"], pieces: Int[np.ndarray, " pieces"]
 ) -> Int[np.ndarray, " pieces"]:
     """Return the strongest gap before each piece. Two line ends in one gap open a paragraph."""
-    gaps, unusual = np.full(len(pieces) + 1, Gap.SPACE, np.uint8), (kinds > Gap.SPACE).nonzero()[0]
+    gaps = np.full(len(pieces) + 1, Gap.SPACE, np.uint8)
+    unusual = (kinds > Gap.SPACE).nonzero()[0]
+    if not len(unusual):
+        return gaps[:-1]
     before = pieces.searchsorted(unusual)
     np.maximum.at(gaps, before, kinds[unusual])
     lines = before[kinds[unusual] == Gap.LINE]

@@ -122,7 +122,7 @@ def find_atoms(text: CleanText, cuts_letters: bool = False, plain_quotes: bool =
     _orient_quotes(text.pieces.codes, codes, kinds)
     is_mark = kinds == Kind.MARK
     is_mark[text.pieces.starts] = False
-    if is_mark.any():  # A combining mark takes the kind of the character that it is on.
+    if np.count_nonzero(is_mark):  # A combining mark takes the kind of the character that it is on.
         bases = kinds[np.maximum.accumulate(np.where(is_mark, 0, np.arange(len(kinds))))]
     opens = (bases != rolled(bases, 1)) | (bases >= Kind.HIRAGANA)
     if cuts_letters:
@@ -140,7 +140,7 @@ def find_atoms(text: CleanText, cuts_letters: bool = False, plain_quotes: bool =
         opens[ranges(text.code.starts + 1, text.code.ends - text.code.starts - 1)] = False
         kinds[text.code.starts[kinds[text.code.starts] != Kind.SPACE]] = Kind.ADDRESS
     starts = opens.nonzero()[0]
-    ends = np.append(starts, len(codes))[1:]
+    ends = np.concatenate([starts, [len(codes)]])[1:]
     space_after = codes[ends - 1] == ord(" ")
     return Atoms(Spans(codes, starts, ends - space_after), kinds[starts], space_after)
 
@@ -150,7 +150,7 @@ def _orient_quotes(original_codes: np.ndarray, codes: np.ndarray, kinds: np.ndar
 
     Examples are `« oui »` and `。”他`. It changes `kinds` in place.
     """
-    quotes = np.flatnonzero(codes == ord('"'))
+    quotes = (codes == ord('"')).nonzero()[0]
     if not len(quotes):
         return
     before, after = kinds[quotes - 1], kinds[quotes + 1]
@@ -182,14 +182,15 @@ def _addresses(text: CleanText, kinds: np.ndarray, cuts_letters: bool) -> list[t
     pieces = text.pieces
     codes = pieces.codes
     sizes = pieces.ends - pieces.starts
-    signs = np.flatnonzero((kinds == Kind.STOP) | (kinds == Kind.PUNCTUATION))
+    signs = ((kinds == Kind.STOP) | (kinds == Kind.PUNCTUATION)).nonzero()[0]
     signs = signs[_hints_at_address(codes[signs]) & (codes[signs + 1] != ord(" "))]
     if not len(signs) and len(codes) <= _LONGEST_PIECE:
         return []
-    hinting = np.unique(text.piece_at(signs))
+    hinting = np.bincount(text.piece_at(signs)).nonzero()[0]
     found = []
-    long = (sizes > _LONGEST_PIECE).nonzero()[0]
-    for piece in np.setdiff1d(long, text.piece_at(text.word_breaks)).tolist():
+    is_long = sizes > _LONGEST_PIECE
+    is_long[text.piece_at(text.word_breaks)] = False
+    for piece in is_long.nonzero()[0].tolist():
         inside = kinds[pieces.starts[piece] : pieces.ends[piece]]
         if not (cuts_letters or is_unspaced(inside).any()):
             found.append((pieces.starts[piece], pieces.ends[piece]))
