@@ -6,7 +6,7 @@ spaCy imports this file whenever it starts, so JAX is imported only once a compo
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
-from itertools import repeat
+from itertools import groupby, repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -17,14 +17,16 @@ from spacy.pipeline import Pipe, dep_parser, lemmatizer, morphologizer, tagger
 from spacy.tokens import Doc
 from spacy.training import Example
 from spacy.util import minibatch
+from spacy.vocab import Vocab
 
 import swiftjax
 from swiftjax.spacy_docs import (
+    DocTokens,
     SplitText,
     add_noun_chunks,
     annotate,
-    has_all_sentence_starts,
     sentences_of,
+    split_text,
 )
 
 _TOKEN_FIELDS = ("head", "dep", "pos", "tag", "morph", "lemma", "is_sent_start")
@@ -85,9 +87,15 @@ class Component(Pipe):
         A bad document goes to the error handler without its batch, and is left out if that returns.
         """
         # What is wrong with the model or the settings is no document's fault.
-        self._parser.parse([], **self._options)
+        self._parser.task(**self._options)
         for batch in minibatch(docs, batch_size):
-            yield from self._parsed(batch)
+            for _, with_one_vocab in groupby(batch, lambda doc: id(doc.vocab)):
+                yield from self._parsed(list(with_one_vocab))
+
+    def warm_up(self, *, longest: int = 128) -> None:
+        """Load the model, and compile now all that sentences of up to `longest` words need."""
+        self._parser.warm_up(longest=longest, **self._options)
+        self(Doc(Vocab(), ["a"]))  # The lemmatizer is built on first use.
 
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
         """Save the model, as an ordinary model folder."""
@@ -133,45 +141,28 @@ class Component(Pipe):
         yield from self._parsed(docs[len(docs) // 2 :])
 
     def _parse(self, docs: list[Doc]) -> None:
-        """Annotate the documents in place, with one call to the parser."""
-        expands = "expansions" in self._parser.model.components
-        texts = [doc.text for doc in docs]
-        to_segment = [
-            text if expands or not has_all_sentence_starts(doc) else ""
-            for doc, text in zip(docs, texts, strict=True)
-        ]
-        found = _segmentations(self._parser, to_segment, expands)
-        by_doc = list(map(sentences_of, docs, texts, found))
-        words = [sentence.words for sentences in by_doc for sentence in sentences]
-        trees = iter(self._parser.parse(words, **self._options))
+        """Annotate documents that share a vocabulary in place, with one call to the parser."""
+        from swiftjax.formats.objects import word_chunks
+
+        parser = self._parser
+        task = parser.task(**self._options)
+        tokens = DocTokens(docs)
+        sentences = sentences_of(tokens, _split(parser, tokens))
+        parses = parser.stream(list(word_chunks(sentences.words)), task)
         # Whoever asks for only some tags has the others from elsewhere.
         keeps_tags = self._options["tags"] not in (None, "all")
-        for doc, sentences in zip(docs, by_doc, strict=True):
-            annotate(doc, [(sentence, next(trees)) for sentence in sentences], keeps_tags)
+        annotate(tokens, sentences, parses, keeps_tags)
 
 
-def _segmentations(parser: "swiftjax.Parser", texts: list[str], expands: bool) -> list[SplitText]:
-    """Run only the model's tokenizer, for each text's sentences and, if `expands`, multiword tokens."""
+def _split(parser: "swiftjax.Parser", tokens: DocTokens) -> SplitText:
+    """Run only the model's tokenizer, for the documents' sentences and multiword tokens."""
     from swiftjax.formats.objects import text_chunks
 
-    found = [SplitText() for _ in texts]
-    chunks = [chunk for chunk in text_chunks(texts, repeat("")) if chunk.content]
-    for batch in parser.stream(chunks, task=None):
-        starts, ends = batch.words.offsets
-        sizes = batch.words.tokens.multiword_size
-        chunk_of_sentence = batch.sentences.chunk
-        of_chunk = [found[int(chunk.document_id)] for chunk in batch.chunks]
-        for chunk, word in zip(chunk_of_sentence, batch.first_words, strict=True):
-            of_chunk[chunk].sentence_starts.add(int(starts[word]))
-        if not expands:
-            continue
-        firsts = sizes.nonzero()[0]
-        chunk_of_word = chunk_of_sentence.repeat(batch.lengths)
-        words = batch.words.form.strings() if len(firsts) else []
-        for first, end in zip(firsts, firsts + sizes[firsts], strict=True):
-            span = int(starts[first]), int(ends[end - 1])
-            of_chunk[chunk_of_word[first]].multiword_tokens[span] = words[first:end]
-    return found
+    expands = "expansions" in parser.model.components
+    is_needed = (tokens.lack_sentence_starts() | expands).tolist()
+    chunks = text_chunks(tokens.texts(), repeat(""))
+    needed = [chunk for chunk in chunks if chunk.content and is_needed[int(chunk.document_id)]]
+    return split_text(tokens, parser.stream(needed, task=None), expands)
 
 
 @Language.factory(

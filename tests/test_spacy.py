@@ -2,8 +2,9 @@
 
 import random
 import shutil
-from types import SimpleNamespace
+from functools import lru_cache
 
+import numpy as np
 import pytest
 import spacy
 from spacy.lang.en import English
@@ -11,8 +12,11 @@ from spacy.tokens import Doc, DocBin
 from spacy.training import Example
 
 from swiftjax import Parser, SwiftjaxError
-from swiftjax.spacy_docs import SplitText, annotate, sentences_of
+from swiftjax.batch import Batch, Labels, Sentences, Words
+from swiftjax.engine import program_cache
+from swiftjax.spacy_docs import DocTokens, SplitText, annotate, sentences_of
 from swiftjax.trees.sentence import MAX_WORDS
+from swiftjax.trees.tree import trees_of
 from tests.helpers import DATA, documented, is_tree, python
 
 TOO_LONG = "a " * 2001
@@ -46,17 +50,26 @@ def test_documents_get_the_parser_s_trees(parser):
     assert [token.dep_ for token in nlp(given)] == ["ROOT", "ROOT"]
 
 
+@pytest.fixture
+def calls(monkeypatch):
+    """A list that gets the parser and the sentences of each call that parses words."""
+    noted = []
+
+    def stream(parser, chunks, task, real=Parser.stream):
+        batches = list(real(parser, chunks, task))
+        if task:
+            noted.append((parser, [tree.words for batch in batches for tree in trees_of(batch)]))
+        return batches
+
+    monkeypatch.setattr(Parser, "stream", stream)
+    return noted
+
+
 @pytest.mark.parametrize("sent_starts", [None, [True, False, False, False]])
-def test_the_model_reads_the_words_of_a_multiword_token(sent_starts, monkeypatch):
-    nlp, read = pipeline(), []
-
-    def parse(parser, sentences, real=Parser.parse, **options):
-        read.extend(sentences)
-        return real(parser, sentences, **options)
-
-    monkeypatch.setattr(Parser, "parse", parse)
+def test_the_model_reads_the_words_of_a_multiword_token(sent_starts, calls):
+    nlp = pipeline()
     doc = nlp(Doc(nlp.vocab, ["Mary's", "dog", "didn't", "bark"], sent_starts=sent_starts))
-    assert read == [["Mary", "'s", "dog", "did", "n't", "bark"]]
+    assert [read for _, read in calls] == [[["Mary", "'s", "dog", "did", "n't", "bark"]]]
     assert [(token.lemma_, token.pos_, token.dep_, token.head.i) for token in doc] == [
         ("Mary", "PROPN", "nmod:poss", 1),
         ("dog", "NOUN", "nsubj", 3),
@@ -65,24 +78,28 @@ def test_the_model_reads_the_words_of_a_multiword_token(sent_starts, monkeypatch
     ]
 
 
+def expanded(doc, multiword_tokens):
+    tokens = DocTokens([doc])
+    return tokens, sentences_of(tokens, SplitText(np.array([0]), multiword_tokens))
+
+
 def given_tree(heads, **columns):
-    blank = {"upos": ["_"] * len(heads), "deprels": ["dep"] * len(heads)}
-    return SimpleNamespace(
-        heads=heads, **dict.fromkeys(("lemmas", "xpos", "feats")) | blank | columns
-    )
+    columns = {"form": ["_"] * len(heads), "deprel": ["dep"] * len(heads)} | columns
+    words = Words(head=np.array(heads), **{name: Labels.of(own) for name, own in columns.items()})
+    return Batch([], np.array([len(heads)]), words, Sentences(np.array([0])))
 
 
 def test_a_contraction_is_its_preposition_with_the_features_of_its_article():
     doc = Doc(spacy.blank("xx").vocab, ["Va", "au", "port"])
-    (sentence,) = sentences_of(doc, doc.text, SplitText({0}, {(3, 5): ["à", "le"]}))
-    assert sentence.words == ["Va", "à", "le", "port"]
+    tokens, sentences = expanded(doc, {1: ["à", "le"]})
+    assert sentences.words == [["Va", "à", "le", "port"]]
     tree = given_tree(
         [0, 4, 4, 1],
         upos=["VERB", "ADP", "DET", "NOUN"],
-        deprels=["root", "case", "det", "obl"],
+        deprel=["root", "case", "det", "obl"],
         feats=["_", "_", "Definite=Def|Number=Sing", "_"],
     )
-    annotate(doc, [(sentence, tree)], keeps_tags=False)
+    annotate(tokens, sentences, [tree], keeps_tags=False)
     assert (doc[1].pos_, doc[1].dep_, doc[1].head.text) == ("ADP", "case", "port")
     assert str(doc[1].morph) == "Definite=Def|Number=Sing"
 
@@ -91,20 +108,50 @@ def test_any_tree_of_words_gives_a_tree_of_tokens():
     rng, vocab = random.Random(0), spacy.blank("xx").vocab
     for _ in range(200):
         doc = Doc(vocab, ["a"] * rng.randint(1, 5))
-        expansions = {(token.idx, token.idx + 1): ["b"] * rng.randint(1, 3) for token in doc}
-        (sentence,) = sentences_of(doc, doc.text, SplitText({0}, expansions))
-        order = rng.sample(range(len(sentence.words)), len(sentence.words))
+        tokens, sentences = expanded(
+            doc, {token.i: ["b"] * rng.randint(2, 3) for token in doc if rng.random() < 0.7}
+        )
+        (words,) = sentences.words
+        order = rng.sample(range(len(words)), len(words))
         heads = [0] * len(order)
         for place, word in enumerate(order[1:], 1):
             heads[word] = rng.choice(order[:place]) + 1
-        annotate(doc, [(sentence, given_tree(heads))], keeps_tags=False)
+        annotate(tokens, sentences, [given_tree(heads)], keeps_tags=False)
         assert is_tree([0 if token.dep_ == "ROOT" else token.head.i + 1 for token in doc])
 
 
 def test_expanding_never_makes_a_sentence_too_long():
     doc = Doc(spacy.blank("xx").vocab, ["au"] * MAX_WORDS)
-    (sentence,) = sentences_of(doc, doc.text, SplitText({0}, {(0, 2): ["à", "le"]}))
-    assert len(sentence.words) == MAX_WORDS
+    _, sentences = expanded(doc, {0: ["à", "le"]})
+    assert sentences.words == [["au"] * MAX_WORDS]
+
+
+def test_a_long_sentence_is_cut_at_the_limit_unless_a_flag_forbids_it():
+    doc = Doc(spacy.blank("xx").vocab, ["a", " "] * (2 * MAX_WORDS + 1))
+    assert [*map(len, expanded(doc, {})[1].words)] == [MAX_WORDS, MAX_WORDS, 1]
+    doc[-3].is_sent_start = doc[-2].is_sent_start = False
+    assert [*map(len, expanded(doc, {})[1].words)] == [MAX_WORDS, MAX_WORDS + 1]
+
+
+def test_a_document_is_annotated_in_a_batch_as_it_is_alone():
+    nlp, other = pipeline(), spacy.blank("en")
+    texts = ["\n Gulls cry. We left ", "", " ", "Mary's dog barked", "\n", "It rained.  Go!\n"]
+
+    def docs():
+        made = [*map(nlp.make_doc, texts), *map(other, ["Terns dive.", "Skuas don't."])]
+        return [*made, Doc(nlp.vocab, ["I", "didn't", "go"]), Doc(nlp.vocab, ["We", "can't"])]
+
+    assert [doc.to_json() for doc in nlp.pipe(docs())] == [nlp(doc).to_json() for doc in docs()]
+
+
+def test_nothing_is_compiled_after_a_warm_up(monkeypatch):
+    kind = program_cache._StageProgram
+    monkeypatch.setattr(program_cache, "_stage_program", lru_cache(128)(kind))
+    nlp = pipeline(model=str(DATA / "format-1"), beam=2, batch_words=128)
+    nlp.get_pipe("swiftjax").warm_up()
+    monkeypatch.setattr(kind, "_load_or_compile", lambda *_: pytest.fail("compiled"))
+    for count in (1, 100):
+        assert nlp("The gulls ate the fish. " * count).has_annotation("DEP")
 
 
 def test_whitespace_is_tagged_as_in_spacy():
@@ -224,16 +271,11 @@ def test_a_saved_pipeline_does_not_fetch_the_model_that_it_began_with(tmp_path, 
     assert (arcs(saved), saved.pipe_labels) == (arcs(nlp), nlp.pipe_labels)
 
 
-def test_documents_share_a_call_with_the_given_batch_words(monkeypatch):
-    nlp, calls = pipeline(batch_words=300), []
-
-    def parse(parser, sentences, *arguments, real=Parser.parse, **options):
-        calls.append((len(sentences), parser.engine.tuning.batch_words))
-        return real(parser, sentences, *arguments, **options)
-
-    monkeypatch.setattr(Parser, "parse", parse)
+def test_documents_share_a_call_with_the_given_batch_words(calls):
+    nlp = pipeline(batch_words=300)
     assert len(list(nlp.pipe(["I ate. We left."] * 30, batch_size=20))) == 30
-    assert [call for call in calls if call[0]] == [(40, 300), (20, 300)]
+    sizes = [(len(read), parser.engine.tuning.batch_words) for parser, read in calls]
+    assert sizes == [(40, 300), (20, 300)]
 
 
 def test_a_saved_pipeline_carries_its_model(tmp_path):
