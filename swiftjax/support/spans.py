@@ -12,7 +12,7 @@ _BASE = 0x9E3779B97F4A7C15  # Odd, so it has an inverse modulo 2**64.
 """The base of the polynomial hash in `Spans.keys`."""
 _INVERSE = pow(_BASE, -1, 2**64)
 _FEW_STRINGS = 128
-"""Up to this many strings, finding the distinct ones takes longer than it saves."""
+"""Up to this many strings, finding the distinct ones or joining them takes longer than it saves."""
 _MOST_KEPT_POWERS = 2**21
 _LONGEST_POLYNOMIAL = 128
 """The longest string that gets the polynomial hash. Longer ones get BLAKE2.
@@ -118,10 +118,15 @@ class Spans:
 
     def strings(self) -> list[str]:
         """Return the slices as Python strings."""
+        if len(self) > _FEW_STRINGS and len(self.codes):
+            # Joining them with tabs and splitting that is several times as fast as slicing.
+            sizes = self.ends - self.starts + 1
+            joined = self.codes.take(ranges(self.starts, sizes), mode="clip")
+            joined[sizes.cumsum() - 1] = ord("\t")
+            strings = as_text(joined[:-1]).split("\t")
+            if len(strings) == len(self):  # Otherwise one of them holds a tab.
+                return strings
         text = self.text()
-        tabs = np.flatnonzero(self.codes == ord("\t"))
-        if np.array_equal([self.starts, self.ends], [np.append(0, tabs + 1)[:-1], tabs]):
-            return text.split("\t")[:-1]  # Several times as fast as slicing.
         return [text[a:b] for a, b in zip(self.starts.tolist(), self.ends.tolist(), strict=True)]
 
     def take(self, places: Int[np.ndarray, " taken"] | slice) -> Self:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 if TYPE_CHECKING:
-    from conllu import TokenList
+    from conllu import Token, TokenList
 
 CONFIDENCE = "Confidence"
 """The key in MISC for an arc's confidence."""
@@ -64,25 +65,17 @@ def word_tokens(tokens: Iterable[Any]) -> list[Any]:
 
 def as_token_list(tree: ParsedSentence, origin: Origin) -> "TokenList":
     """Return a parse as a new TokenList. If the input was one, its other annotations are kept."""
-    from conllu.parser import parse_dict_value, parse_nullable_value
-
     if origin.token_list is None:
-        tokens = _unannotated(tree, origin)
+        tokens, words = _unannotated(tree, origin)
     else:
         tokens = _without_old_tree(origin.token_list, origin.keeps_whole_tree and not tree.deps)
-    for word, token in zip(range(len(tree.words)), word_tokens(tokens), strict=True):
-        token.update(upos=tree.upos[word], head=tree.heads[word], deprel=tree.deprels[word])
-        if tree.lemmas:
-            token["lemma"] = tree.lemmas[word]
-        if tree.xpos:
-            token["xpos"] = parse_nullable_value(tree.xpos[word])
-        if tree.feats:
-            token["feats"] = parse_dict_value(tree.feats[word])
-        if tree.deps:
-            token["deps"] = [(label, head) for head, label in tree.deps[word]]
-        if tree.confidence:
-            misc = token.get("misc") or {}
-            token["misc"] = misc | {CONFIDENCE: as_probability(tree.confidence[word])}
+        words = word_tokens(tokens)
+    for field, values in _fields(tree).items():
+        for word, value in zip(words, values, strict=True):
+            word[field] = value
+    if tree.confidence:
+        for word, confidence in zip(words, tree.confidence, strict=True):
+            word["misc"] = (word.get("misc") or {}) | {CONFIDENCE: as_probability(confidence)}
     if tree.score is not None:
         tokens.metadata["score"] = f"{tree.score:.4f}"
     if origin.rank > 1:
@@ -93,28 +86,60 @@ def as_token_list(tree: ParsedSentence, origin: Origin) -> "TokenList":
     return tokens
 
 
-def _unannotated(tree: ParsedSentence, origin: Origin) -> "TokenList":
-    """Return a TokenList of the words. Raw text also gets its ranges, spacing and comments."""
+def _fields(tree: ParsedSentence) -> dict[str, list[Any]]:
+    """Return the columns that a tree has, with the names and the values that `conllu` gives them."""
+    fields: dict[str, list[Any]] = {"upos": tree.upos, "head": tree.heads, "deprel": tree.deprels}
+    if tree.lemmas:
+        fields["lemma"] = tree.lemmas
+    if tree.xpos:
+        fields["xpos"] = [None if tag in ("_", "") else tag for tag in tree.xpos]
+    if tree.feats:
+        fields["feats"] = [
+            None if feats is None else feats.copy() for feats in map(_features, tree.feats)
+        ]
+    if tree.deps:
+        fields["deps"] = [[(label, head) for head, label in arcs] for arcs in tree.deps]
+    return fields
+
+
+@lru_cache(4096)
+def _features(feats: str) -> dict[str, str | None] | None:
+    """Return a FEATS value as a dictionary, which is shared and so must be copied."""
+    from conllu.parser import parse_dict_value
+
+    return parse_dict_value(feats)
+
+
+def _unannotated(tree: ParsedSentence, origin: Origin) -> "tuple[TokenList, list[Token]]":
+    """Return a new TokenList, and its words. Raw text also gets its ranges, spacing and comments."""
     from conllu import Metadata, Token, TokenList
     from conllu.parser import DEFAULT_FIELDS
 
     blank = dict.fromkeys(DEFAULT_FIELDS)
-    words = [Token(blank, id=number, form=form) for number, form in enumerate(tree.words, 1)]
+    words = []
+    for number, form in enumerate(tree.words, 1):
+        word = Token(blank)
+        word["id"] = number
+        word["form"] = form
+        words.append(word)
     if origin.tokens is None:
-        return TokenList(words)
+        return TokenList(words), words
     spaces, forms, sizes = origin.tokens
     lines = []
     first = 0
     while first < len(words):
-        end = first + max(1, sizes[first])
-        token = words[first:end]
-        if sizes[first]:  # A multiword token has a line of its own before its words.
-            token.insert(0, Token(blank, id=(first + 1, "-", end), form=forms[first]))
-        token[0]["misc"] = None if spaces[end - 1] else {"SpaceAfter": "No"}
-        lines += token
-        first = end
+        if size := sizes[first]:  # A multiword token has a line of its own before its words.
+            token = Token(blank, id=(first + 1, "-", first + size), form=forms[first])
+            lines += [token, *words[first : first + size]]
+            first += size
+        else:
+            token = words[first]
+            lines.append(token)
+            first += 1
+        if not spaces[first - 1]:
+            token["misc"] = {"SpaceAfter": "No"}
     opening = {"newpar": None} if origin.opens_paragraph else {}
-    return TokenList(lines, Metadata(opening, sent_id=str(origin.number), text=tree.text))
+    return TokenList(lines, Metadata(opening, sent_id=str(origin.number), text=tree.text)), words
 
 
 def _without_old_tree(given: "TokenList", keeps_graph: bool) -> "TokenList":

@@ -1,6 +1,6 @@
 """`Tree` and `Word`: a parsed sentence and its words, as views of a batch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import pairwise, repeat
@@ -16,10 +16,28 @@ if TYPE_CHECKING:
     from conllu import TokenList
 
 
-def _as_list(column: Column) -> list[Any]:
-    values: list[Any]
-    values = column.tolist() if isinstance(column, np.ndarray | Arcs) else column.strings()
-    return values
+class _ArcLists:
+    """Each word's heads and labels in the enhanced graph, as lists that are made when it is sliced.
+
+    A list for every word of a batch at once would set off the garbage collector's full passes.
+    """
+
+    def __init__(self, arcs: Arcs) -> None:
+        self._heads = arcs.heads.tolist()
+        self._labels = arcs.labels.strings()
+        self._bounds = [0, *arcs.counts.cumsum().tolist()]
+
+    def __getitem__(self, words: slice) -> list[list[tuple[int, str]]]:
+        bounds = self._bounds[words.start : words.stop + 1]
+        first, last = bounds[0], bounds[-1]
+        arcs = list(zip(self._heads[first:last], self._labels[first:last], strict=True))
+        return [arcs[start - first : end - first] for start, end in pairwise(bounds)]
+
+
+def _as_list(column: Column) -> Any:
+    if isinstance(column, Arcs):
+        return _ArcLists(column)
+    return column.tolist() if isinstance(column, np.ndarray) else column.strings()
 
 
 class _Lists:
@@ -56,7 +74,7 @@ class _Slice:
             return self
         values = getattr(tree._lists, self._column)
         found = None if values is None else values[tree._start : tree._end]
-        tree.__dict__[self._name] = found
+        setattr(tree, self._name, found)
         return found
 
 
@@ -110,7 +128,7 @@ class Tree:
     @property
     def root(self) -> "Word | None":
         """The word whose head is ROOT. It is None only if the sentence has no words."""
-        return Word(self, self.heads.index(0)) if self.heads else None
+        return self[self.heads.index(0)] if self.heads else None
 
     def to_tokenlist(self) -> "TokenList":
         """Return the tree for the `conllu` library, with the rest of a TokenList that was given."""
@@ -145,10 +163,10 @@ class Tree:
 
     def __getitem__(self, index: Any) -> Any:
         found = range(len(self))[index]
-        return [Word(self, one) for one in found] if isinstance(found, range) else Word(self, found)
+        return _words(self, found) if isinstance(found, range) else _words(self, [found])[0]
 
     def __iter__(self) -> Iterator["Word"]:
-        return map(Word, repeat(self), range(self._end - self._start))
+        return iter(_words(self, range(self._end - self._start)))
 
     def __repr__(self) -> str:
         shown = (f"{name}={value!r}" for name, value in asdict(self).items() if value is not None)
@@ -181,12 +199,12 @@ class Tree:
         return self.deps
 
     @cached_property
-    def _children(self) -> list[list[int]]:
-        """The indices of each word's dependents."""
-        children: list[list[int]] = [[] for _ in self.heads]
+    def _children(self) -> list[tuple[int, ...]]:
+        """The indices of each word's dependents, in tuples, which the garbage collector does not track."""
+        children: list[tuple[int, ...]] = [()] * len(self.heads)
         for word, head in enumerate(self.heads):
             if head:
-                children[head - 1].append(word)
+                children[head - 1] += (word,)
         return children
 
     @cached_property
@@ -203,11 +221,10 @@ class Tree:
 class Word:
     """A word of a `Tree`. Its `index` counts from 0. A column that was not predicted gives None."""
 
+    # It has no `__init__`, since calling one would take most of the time of a loop over words.
     __slots__ = ("index", "tree")
-
-    def __init__(self, tree: Tree, index: int) -> None:
-        self.tree = tree
-        self.index = index
+    tree: Tree
+    index: int
 
     @property
     def form(self) -> str:
@@ -251,24 +268,36 @@ class Word:
     def head(self) -> "Word | None":
         """The word that it depends on, or None for the root."""
         head = self.tree.heads[self.index]
-        return Word(self.tree, head - 1) if head else None
+        if not head:
+            return None
+        word = Word()
+        word.tree = self.tree
+        word.index = head - 1
+        return word
 
     @property
     def children(self) -> "list[Word]":
         """The words that depend on it, in the sentence's order."""
-        return [Word(self.tree, child) for child in self.tree._children[self.index]]
+        children = self.tree._children[self.index]
+        return _words(self.tree, children) if children else []
 
     @property
     def enhanced_heads(self) -> "list[tuple[Word | None, str]]":
         """Each of its heads in the enhanced graph, or None for ROOT, with the arc's label."""
         arcs = self.tree._graph[self.index]
-        return [(Word(self.tree, head - 1) if head else None, label) for head, label in arcs]
+        return [(self.tree[head - 1] if head else None, label) for head, label in arcs]
 
     @property
     def enhanced_children(self) -> "list[tuple[Word, str]]":
         """Each of its dependents in the enhanced graph, with the arc's label."""
-        arcs = self.tree._enhanced_children[self.index]
-        return [(Word(self.tree, child), label) for child, label in arcs] if arcs else []
+        tree = self.tree
+        children = []
+        for child, label in tree._enhanced_children[self.index]:
+            word = Word()
+            word.tree = tree
+            word.index = child
+            children.append((word, label))
+        return children
 
     @property
     def subtree(self) -> "list[Word]":
@@ -276,7 +305,7 @@ class Word:
         found = [self.index]
         for word in found:
             found += self.tree._children[word]
-        return [Word(self.tree, word) for word in sorted(found)]
+        return _words(self.tree, sorted(found))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Word) and other.tree is self.tree and other.index == self.index
@@ -288,12 +317,46 @@ class Word:
         return f"Word({self.form!r})"
 
 
-def trees_of(batch: Batch) -> list[Tree]:
+def _words(tree: Tree, indices: Iterable[int]) -> list[Word]:
+    """Return some of a tree's words. The tree keeps none, since a cycle would delay freeing it."""
+    words = []
+    for index in indices:
+        word = Word()
+        word.tree = tree
+        word.index = index
+        words.append(word)
+    return words
+
+
+class BatchTrees:
+    """The trees of a batch's sentences. Each slice or loop makes new ones, and none is kept here.
+
+    So a tree and its lists are freed as soon as a stream's reader drops them. If they lasted as long as
+    the batch, they would set off the garbage collector's full passes.
+    """
+
+    def __init__(self, batch: Batch) -> None:
+        self._lists = _Lists(batch)
+        self._ends = batch.lengths.cumsum().tolist()
+        self._starts = [0, *self._ends[:-1]]
+
+    def __len__(self) -> int:
+        return len(self._ends)
+
+    def __getitem__(self, sentences: slice) -> list[Tree]:
+        numbers = range(len(self))[sentences]
+        starts, ends = self._starts[sentences], self._ends[sentences]
+        return list(map(Tree, repeat(self._lists), numbers, starts, ends))
+
+    def __iter__(self) -> Iterator[Tree]:
+        return iter(self[:])
+
+
+def trees_of(batch: Batch) -> BatchTrees:
     """Return a tree for each sentence of a batch."""
     if batch.words.upos is None:
         batch = batch.with_words(batch.words._replace(upos=_given_upos(batch)))
-    ends = batch.lengths.cumsum().tolist()
-    return list(map(Tree, repeat(_Lists(batch)), range(len(ends)), [0, *ends], ends))
+    return BatchTrees(batch)
 
 
 def ranked_trees_of(batch: Batch) -> list[list[Tree]]:
@@ -323,4 +386,5 @@ def _detached(column: Column) -> Column:
 
 
 def _only_tree(batch: Batch) -> Tree:
-    return trees_of(batch)[0]
+    (tree,) = trees_of(batch)
+    return tree

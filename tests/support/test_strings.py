@@ -35,6 +35,15 @@ def test_long_words_that_defeat_a_polynomial_hash_stay_apart(size, letters):
     assert (len(distinct), distinct.take(places).strings()) == (2, words)
 
 
+@pytest.mark.parametrize("letters", ["", "aé😀\udc80 ", "a\t"])
+def test_many_spans_give_the_slices_of_their_text(letters):
+    rng = random.Random(0)
+    whole = "".join(rng.choices(letters, k=20)) if letters else ""
+    bounds = [sorted(rng.choices(range(len(whole) + 1), k=2)) for _ in range(500)]
+    spans = Spans(Spans.of([whole]).codes, *np.array(bounds).T)
+    assert spans.strings() == [whole[start:end] for start, end in bounds]
+
+
 def test_spans_between_tabs_give_their_own_strings():
     spans = Spans.ended_by_tabs("a\t\tbc\tleft over")
     assert spans.strings() == ["a", "", "bc"]

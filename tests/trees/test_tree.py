@@ -1,4 +1,5 @@
 import pickle
+import weakref
 
 import pytest
 
@@ -39,3 +40,27 @@ def test_a_copy_takes_its_own_sentence_and_not_its_batch(parser):
     copy = pickle.loads(data := pickle.dumps(last))
     assert (copy, copy.spans, copy.to_tokenlist()) == (last, last.spans, last.to_tokenlist())
     assert len(data) < 3000
+
+
+def test_a_word_reads_its_trees_lists_and_cannot_be_changed(tree):
+    word = tree[2]
+    tree.lemmas[2] = "boat"
+    assert word.lemma == "boat"
+    with pytest.raises(AttributeError):
+        word.lemma = "ship"
+
+
+def test_a_stream_keeps_no_tree_that_its_reader_has_dropped(parser):
+    documents = parser.pipe_text([TEXT] * 3)
+    tree = next(documents)[1]
+    assert tree.root.children
+    dropped = weakref.ref(tree)
+    del tree
+    next(documents)
+    assert dropped() is None
+
+
+def test_the_tokens_of_a_token_list_share_no_features(tree):
+    features = dict(tree.to_tokenlist()[0]["feats"])
+    tree.to_tokenlist()[0]["feats"].clear()
+    assert tree.to_tokenlist()[0]["feats"] == features != {}
