@@ -89,7 +89,8 @@ def table_and_last_id(batch: Batch, schema: Any) -> tuple[Any, Any]:
 def _array(column: Column, kind: Any) -> Any:
     """Return a column as an Arrow array of the given type."""
     if isinstance(column, np.ndarray):
-        return pa.array(column, kind)
+        # NumPy narrows numbers far more quickly than Arrow does.
+        return pa.array(column.astype(kind.to_pandas_dtype(), copy=False))
     if isinstance(column, Labels):
         return pa.array(column.names, kind).take(column.numbers)
     if isinstance(column, Arcs):
