@@ -25,6 +25,8 @@ _FEWEST_WORDS, _MOST_WORDS = 2**10, 2**20
 """The range of a batch's size on an accelerator, before any retry for lack of memory."""
 _MOST_EXACT_WORDS = 2**14
 """The largest batch in exact mode. There even one word takes a whole batch, and more is no faster."""
+_FEW_ROWS = 4
+"""The most rows in a shape that only small calls and the odd long sentence take."""
 _HOST_BYTES = 2**10
 """About how much of the host's memory a word takes while it is under way."""
 
@@ -202,7 +204,7 @@ def cpu_options(model: Model, rows: int) -> dict[str, Any]:
     options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
     if is_large(model):
         return options
-    if rows == 1:  # It has so little to compute that quick compiling counts for more.
+    if rows <= _FEW_ROWS:  # It has so little to compute that quick compiling counts for more.
         options["xla_backend_optimization_level"] = 1
         # Later releases lack the older, quicker emitters.
         if version("jaxlib").startswith("0.10."):
