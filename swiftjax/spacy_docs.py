@@ -62,7 +62,8 @@ class DocTokens:
         """Like `starts` and `ends`, these are offsets in all the documents' texts, joined."""
 
         examples, self._places = distinct_keys(self.orths)
-        self._distinct = list(map(self.vocab.strings.__getitem__, self.orths[examples].tolist()))
+        keys: list[int] = self.orths[examples].tolist()
+        self._distinct = [self.vocab.strings[key] for key in keys]
         self._space_after = space_after
 
     def texts(self) -> list[str]:
@@ -98,7 +99,7 @@ def split_text(tokens: DocTokens, batches: Iterable[Batch], expands: bool) -> Sp
     Each chunk's id is the index of its document. What does not fit a token's bounds is dropped.
     """
     sentence_starts = [np.empty(0, np.intp)]
-    multiword_tokens = {}
+    multiword_tokens: dict[int, list[str]] = {}
     for batch in batches:
         assert batch.words.offsets
         assert batch.words.tokens
