@@ -103,9 +103,16 @@ def stages(engine: Engine, conllu: bytes, beam: int = 1) -> tuple[dict[str, Job]
     return jobs, int(sentences.lengths.sum())
 
 
-def file_to_file(engine: Engine, sources: Sequence[Path], output: Path, **options: Any) -> Job:
+def file_to_file(
+    engine: Engine,
+    sources: Sequence[Path],
+    output: Path,
+    words_per_file: int | None = None,
+    **options: Any,
+) -> Job:
     """Return the job that the `parse` command would run on an engine."""
-    return ParseJob(parser_on(engine), options, [Output(output, [*map(Source.of, sources)])]).run
+    outputs = [Output(output, [*map(Source.of, sources)], words_per_file)]
+    return ParseJob(parser_on(engine), options, outputs).run
 
 
 class HostOnly(Engine):

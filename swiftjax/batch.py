@@ -119,11 +119,6 @@ class Arcs:
         arcs = ranges(offsets(self.counts)[places], self.counts[places])
         return Arcs(self.counts[places], self.heads[arcs], self.labels.take(arcs))
 
-    def tolist(self) -> list[list[tuple[int, str]]]:
-        """Return a list of heads and labels for each word."""
-        arcs = list(zip(self.heads.tolist(), self.labels.strings(), strict=True))
-        return [arcs[start:end] for start, end in pairwise([0, *self.counts.cumsum().tolist()])]
-
 
 Strings = Labels | Spans | Utf8
 """A column of strings. Each step gives the kind that is cheapest for it to make."""

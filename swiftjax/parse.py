@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from swiftjax.storage.models import Model
 
 _PART_BYTES = 64 * 2**20
+_MOST_WORDS_PER_FILE = 10**7
+"""A file's words wait in memory until its turn comes."""
 _FILES = {
     "INPUTS": Setting(
         Path, "in order; may end in .gz, .xz, .bz2 or .zst (default or -: stdin)", nargs="*"
@@ -31,6 +33,7 @@ _FILES = {
     "id_field": Setting(str, "of a record (default: id, where there is one)"),
     "output": Setting(Path, "written only on success; a table if .parquet (default: stdout)"),
     "output_dir": Setting(Path, "write a file for each input", metavar="DIR"),
+    "words_per_file": Setting(positive, "make -o NAME.parquet a folder, for hosts with many cores"),
     "work_dir": Setting(Path, "keep finished parts here, so that a killed job can restart"),
     "part_bytes": Setting(positive, "with --work-dir: input per part (default: 64 MiB)"),
 }
@@ -77,7 +80,9 @@ _GROUPS = {
 def main(arguments: Namespace) -> None:
     if arguments.output and arguments.output_dir:
         raise UsageError("give either -o or --output-dir")
-    if arguments.output and arguments.output.is_dir():
+    if arguments.words_per_file:
+        _check_words_per_file(arguments)
+    elif arguments.output and arguments.output.is_dir():
         raise UsageError(f"{arguments.output} is a folder; to write into it, use --output-dir")
     if arguments.part_bytes and not arguments.work_dir:
         raise UsageError("--part-bytes needs --work-dir")
@@ -87,7 +92,7 @@ def main(arguments: Namespace) -> None:
         from swiftjax.formats.streams import STANDARD_STREAM
         from swiftjax.jobs.in_parts import JobInParts
         from swiftjax.jobs.job import ParseJob
-        from swiftjax.jobs.outputs import one_output, outputs_in
+        from swiftjax.jobs.outputs import one_output, outputs_in, table_in_files
         from swiftjax.parser import load
 
     fields = Fields(
@@ -102,6 +107,8 @@ def main(arguments: Namespace) -> None:
     _refuse_unused_input_flags(arguments, sources)
     if arguments.output_dir:
         outputs = outputs_in(arguments.output_dir, sources)
+    elif arguments.words_per_file:
+        outputs = table_in_files(arguments.output, sources, arguments.words_per_file)
     else:
         outputs = one_output(arguments.output, sources)
     if outputs[0].is_table and (arguments.k_best or arguments.keep_heads):
@@ -119,6 +126,13 @@ def main(arguments: Namespace) -> None:
         JobInParts(job, arguments.work_dir, part_bytes, model, arguments.lexicon).run()
     else:
         job.run()
+
+
+def _check_words_per_file(arguments: Namespace) -> None:
+    if not (arguments.output and arguments.output.suffix.lower() == ".parquet"):
+        raise UsageError("--words-per-file needs -o NAME.parquet")
+    if arguments.words_per_file > _MOST_WORDS_PER_FILE:
+        raise UsageError(f"--words-per-file can be at most {_MOST_WORDS_PER_FILE:,}")
 
 
 def _refuse_unused_input_flags(arguments: Namespace, sources: Sequence["Source"]) -> None:

@@ -29,6 +29,7 @@ from swiftjax.storage.models import BUNDLED, load_model
 
 _WORDS = 2 * 10**6
 _PROJECTED_CORES = 16
+_TO_FOLDER, _WORDS_PER_FILE = "records, to a folder", 500_000
 _PARAGRAPH = 5
 """Sentences in a paragraph or a record."""
 
@@ -69,6 +70,7 @@ def _inputs(train: Path) -> dict[str, tuple[str, str, list[tuple[str, int]]]]:
         "conllu": ("in.conllu", "out.conllu", sentences),
         "text": ("in.txt", "out.parquet", [(f"{text}\n\n", size) for text, size in texts]),
         "records": ("in.jsonl", "out.parquet", records),
+        _TO_FOLDER: ("in.jsonl", "out.parquet", records),
     }
 
 
@@ -90,7 +92,7 @@ def _summary(words: int, rounds: list[list[dict[str, float]]]) -> dict[str, Any]
 
 
 def host(setting: Setting, rounds: int) -> dict[str, Any]:
-    """Time three parses from file to file, on one core and on two."""
+    """Time some parses from file to file, on one core and on two."""
     (train, *_), _ = find_splits(setting.treebank)
     results = {}
     with TemporaryDirectory() as folder, Worker(1) as one, Worker(2) as two:
@@ -98,8 +100,10 @@ def host(setting: Setting, rounds: int) -> dict[str, Any]:
             words = _one_piece(Path(folder, source), units)
             copies = math.ceil(_WORDS * setting.scale / words)
             target = Path(folder, f"{name}-{output}")
-            target.symlink_to(os.devnull)  # The disk's speed is no part of the host's work.
-            job = host_only, Path(folder, source), copies, target
+            words_per_file = _WORDS_PER_FILE if name == _TO_FOLDER else None
+            if not words_per_file:
+                target.symlink_to(os.devnull)  # The disk's speed is no part of the host's work.
+            job = host_only, Path(folder, source), copies, target, words_per_file
             timings = [[two.call(*job), one.call(*job)] for _ in range(rounds)]
             results[name] = _summary(copies * words, timings)
     return results

@@ -1,5 +1,6 @@
 """Decide which inputs go to which output file, and refuse an output that would do harm."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -28,6 +29,8 @@ class Output(NamedTuple):
     path: Path | None
     """None for standard output."""
     sources: Sequence[Source]
+    words_per_file: int | None = None
+    """If given, `path` is a folder, and the table is divided between files of about this size."""
 
     @property
     def is_table(self) -> bool:
@@ -49,6 +52,14 @@ def one_output(path: Path | None, sources: Sequence[Source]) -> list[Output]:
                 "with .gz, .xz, .bz2 or .zst after it if you like"
             )
     return [Output(path, sources)]
+
+
+def table_in_files(path: Path, sources: Sequence[Source], words_per_file: int) -> list[Output]:
+    """Return a single output for all the inputs, which is a new folder of Parquet files."""
+    if os.path.lexists(path):  # A folder may hold anything, so it is never replaced.
+        raise SwiftjaxError(f"{path}: it exists; remove it, or name another folder")
+    check_writable(path)
+    return [Output(path, sources, words_per_file)]
 
 
 def outputs_in(folder: Path, sources: Sequence[Source]) -> list[Output]:

@@ -161,6 +161,12 @@ def _progress(output: Output) -> Iterator[Callable[[int], Any]]:
 @contextmanager
 def _opened(output: Output, schema: Any) -> Iterator[Callable[[Any], Any]]:
     """Open an output, and give the function that appends encoded data to it."""
+    if output.path and output.words_per_file:
+        from swiftjax.formats.parquet_folder import parquet_folder
+
+        with parquet_folder(output.path, schema, output.words_per_file) as write:
+            yield write
+        return
     with open_output(output.path) as stream:
         if schema is None:
             yield stream.write
