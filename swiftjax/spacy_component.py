@@ -23,11 +23,11 @@ import swiftjax
 from swiftjax.spacy_docs import (
     DocTokens,
     SplitText,
-    add_noun_chunks,
     annotate,
     sentences_of,
     split_text,
 )
+from swiftjax.spacy_noun_chunks import add_noun_chunks
 
 _TOKEN_FIELDS = ("head", "dep", "pos", "tag", "morph", "lemma", "is_sent_start")
 

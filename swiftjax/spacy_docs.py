@@ -3,34 +3,25 @@
 Both work on columns for many documents at once, and take no Python step for each token.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache, partial, reduce
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache, reduce
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int, UInt64
 from spacy.attrs import DEP, HEAD, IS_SPACE, LEMMA, LENGTH, MORPH, ORTH, POS, SENT_START, SPACY, TAG
 from spacy.morphology import Morphology
 from spacy.parts_of_speech import IDS
-from spacy.tokens import Doc, Span, Token
+from spacy.tokens import Doc
 from spacy.vocab import Vocab
 
 from swiftjax.batch import Batch, Labels, Strings, as_spans
+from swiftjax.spacy_noun_chunks import add_noun_chunks
 from swiftjax.support.spans import distinct_keys, gaps_to, offsets, ranges
 from swiftjax.trees.sentence import MAX_WORDS
 
 _TAG_ATTRIBUTES = [POS, TAG, MORPH, LEMMA]
-_LANGUAGES_WITH_OTHER_LABELS = ("en", "de")
-"""For these, spaCy's noun chunks expect its own models' labels, such as `dobj` and `pobj`."""
-_UD_RELATIONS = frozenset(
-    "ROOT acl advcl advmod amod appos aux case cc ccomp clf compound conj cop csubj dep det "
-    "discourse dislocated expl fixed flat goeswith iobj list mark nmod nsubj nummod obj obl orphan "
-    "parataxis punct reparandum root vocative xcomp".split()
-)
-_NOUNS = ("NOUN", "PROPN", "PRON")
-_MODIFIERS = ("det", "amod", "nummod", "compound")
-_CONTINUES_NAME = ("flat", "goeswith")
 _NO_UPOS = 2**64 - 1
 """Stands for the UPOS `_`, which leaves a token's own as it is."""
 
@@ -314,55 +305,3 @@ def _set_spaces(columns: _Columns, tokens: DocTokens, predicted: Sequence[int]) 
         columns[TAG][among_words] = key("_SP")
     if LEMMA in predicted:
         columns[LEMMA][among_words] = tokens.orths[among_words]
-
-
-def add_noun_chunks(vocab: Vocab) -> None:
-    """Make `doc.noun_chunks` work with UD's labels, where the language's own rules would not.
-
-    The rules go on the vocabulary, since a document takes them from there however it is made or read.
-    """
-    is_added = getattr(vocab.get_noun_chunks, "func", None) is _noun_chunks_by_labels
-    if vocab.lang in _LANGUAGES_WITH_OTHER_LABELS and not is_added:
-        vocab.get_noun_chunks = partial(_noun_chunks_by_labels, vocab.get_noun_chunks)
-
-
-def _noun_chunks_by_labels(spacy_rules: Any, tokens: Any) -> Iterator[Any]:
-    """Yield noun chunks by our rules in sentences with UD's labels, and by spaCy's in the others.
-
-    The labels decide because no other mark of who parsed a sentence survives every way of saving it.
-    """
-    for sentence in tokens.sents if tokens.doc.has_annotation("DEP") else [tokens]:
-        if all(_relation(token) in _UD_RELATIONS for token in sentence):
-            yield from _ud_noun_chunks(sentence)
-        else:
-            yield from spacy_rules(sentence)
-
-
-def _ud_noun_chunks(sentence: Doc | Span) -> Iterator[tuple[int, int, int]]:
-    """Yield the start, end and label of each base noun phrase: a noun and the modifiers before it."""
-    label = sentence.doc.vocab.strings.add("NP")
-    last_end = 0
-    for word in sentence:
-        if word.pos_ not in _NOUNS or _is_inside_chunk(word):
-            continue
-        starts = [left.left_edge.i for left in word.lefts if _is_premodifier(left)]
-        rest_of_name = [right.i for right in word.rights if _relation(right) in _CONTINUES_NAME]
-        start = min(starts, default=word.i)
-        if start >= last_end:
-            last_end = max(rest_of_name, default=word.i) + 1
-            yield start, last_end, label
-
-
-def _relation(token: Token) -> str:
-    """Return a token's label without its subtype."""
-    return token.dep_.partition(":")[0]
-
-
-def _is_premodifier(token: Token) -> bool:
-    is_modifier = _relation(token) in _MODIFIERS or token.dep_ in ("nmod:poss", "nmod:desc")
-    return is_modifier and token.i < token.head.i and token.head.pos_ in _NOUNS
-
-
-def _is_inside_chunk(word: Token) -> bool:
-    """Tell whether a word belongs to the chunk of another noun."""
-    return _relation(word) in _CONTINUES_NAME or any(map(_is_premodifier, (word, *word.ancestors)))

@@ -17,7 +17,8 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from swiftjax.decoding.loop import Turn, decode_sentences
 from swiftjax.decoding.scoring import ILLEGAL, Scorer, score_moves, take, where
-from swiftjax.systems.base import MoveScores, State, System
+from swiftjax.model.layers import best_score
+from swiftjax.systems.base import State, System
 
 
 @jax.tree_util.register_dataclass
@@ -179,7 +180,7 @@ class BeamSearch:
         size = self.chunk(now.states.capacity)
         indices = old.scored[:, None] + jnp.arange(size, dtype=jnp.int32)
         scores = score_moves(self.system, scorer, now.states, indices, self.width)
-        by_move = _best_label_scores(scores)
+        by_move = best_score(scores)
         peak = by_move.max(-1)
         log_sum = peak + jnp.log(jnp.exp(scores - peak[:, None, None]).sum((1, 2)))
         if not self._is_one_chunk(now.states):
@@ -237,20 +238,6 @@ class BeamSearch:
         parent = rows - rows % width + chosen // count
         place = chosen % count
         return parent, place, totals[parent, place], steps[parent]
-
-
-def _best_label_scores(scores: MoveScores) -> Float[Array, "states moves"]:
-    """Return each move's highest score, never as -0.0, by a reduction of integers.
-
-    A CPU vectorises that, and not a maximum of floats.
-    """
-
-    def turned(bits: Array) -> Array:
-        """Reverse the negative floats' order as integers. Doing this twice restores them."""
-        return jnp.where(bits < 0, jnp.iinfo(jnp.int32).min - bits, bits)
-
-    best = turned(lax.bitcast_convert_type(scores, jnp.int32)).max(-1)
-    return lax.bitcast_convert_type(turned(best), jnp.float32)
 
 
 def _without_negative_zero(scores: Array) -> Array:

@@ -50,11 +50,25 @@ def rows_at(
     return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def _in_order(bits: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
+    """Turn floats' bits into integers that sort as the floats do. Doing it twice restores them."""
+    return jnp.where(bits < 0, np.iinfo(np.int32).min - bits, bits)
+
+
+def _as_ordered_integers(scores: Float[Array, "*shape"]) -> Int[Array, "*shape"]:
+    """Return integers in the scores' order. A CPU vectorises their maximum, and not that of floats."""
+    return _in_order(jax.lax.bitcast_convert_type(scores.astype(jnp.float32), jnp.int32))
+
+
+def best_score(scores: Float[Array, "*others choices"]) -> Float[Array, "*others"]:
+    """Return the maximum along the last axis. It is never -0.0, and has no gradient."""
+    best = _in_order(_as_ordered_integers(scores).max(-1))
+    return jax.lax.bitcast_convert_type(best, jnp.float32)
+
+
 def first_best(scores: Float[Array, "*shape"], axis: int = -1) -> Int[Array, "*others"]:
-    """Return the argmax along an axis, using two reductions of integers, which a CPU vectorises."""
-    bits = jax.lax.bitcast_convert_type(scores.astype(jnp.float32), jnp.int32)
-    # Read as integers, floats are in order once the negative ones are turned round.
-    ordered = jnp.where(bits < 0, np.iinfo(np.int32).min - bits, bits)
+    """Return the argmax along an axis. Its two reductions are quicker on a CPU than `jnp.argmax`."""
+    ordered = _as_ordered_integers(scores)
     is_best = ordered == ordered.max(axis, keepdims=True)
     places = jax.lax.broadcasted_iota(jnp.int32, scores.shape, axis % scores.ndim)
     return jnp.where(is_best, places, scores.shape[axis] - 1).min(axis)

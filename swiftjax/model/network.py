@@ -21,7 +21,7 @@ from swiftjax.model.columns import WHOLE, Filled
 from swiftjax.model.dropout import Noise
 from swiftjax.model.embedding import Embedding
 from swiftjax.model.encoders import Encoded, WordShape
-from swiftjax.model.layers import Distinct, WordVectors
+from swiftjax.model.layers import Distinct, WordVectors, best_score
 from swiftjax.model.registry import ENCODERS, SCORERS
 from swiftjax.model.scorers import Context, Locate, MoveShape, Tables, locator
 from swiftjax.model.transformer import Transformer
@@ -75,7 +75,10 @@ class BatchScorer:
         scores = self(locate, moves, context)
         if not self.labels_last:
             return scores
-        labels = jax.nn.log_softmax(self._label_arcs(locate, moves.head, moves.dependent))
+        # This is `log_softmax`, with a quicker maximum.
+        labels = self._label_arcs(locate, moves.head, moves.dependent)
+        labels -= best_score(labels)[..., None]
+        labels -= jnp.log(jnp.exp(labels).sum(-1, keepdims=True))
         return scores + self._on_arcs(moves, labels)
 
     def label_words(
