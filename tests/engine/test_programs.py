@@ -33,11 +33,14 @@ def loaded(monkeypatch):
 
 def test_sizes_share_a_program_and_an_option_compiles_only_its_stage(loaded):
     parser = Parser(MODEL)
-    parser.parse([["a"]])
-    assert loaded() == ["the encoder", "the search", "the tagger"]
-    for sentences in ([["a"] * 30], [["a"] * 10] * 40, [["a"] * 200]):
-        parser.parse(sentences)
-    assert loaded() == []
+    sentences = [[["a"]], [["a"] * 30], [["a"] * 64]]
+    documents = [[["a"] * 65], [["a"] * 10] * 40, [["a"] * 128] * 4]
+    for first, *others in (sentences, documents):
+        parser.parse(first)
+        assert loaded() == ["the encoder", "the search", "the tagger"]
+        for call in others:
+            parser.parse(call)
+        assert loaded() == []
     parser.parse([["a"]], tags="upos")
     assert loaded() == ["the tagger"]
     parser.parse([["a"]], beam=2)
