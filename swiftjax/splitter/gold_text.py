@@ -105,15 +105,20 @@ def written(sentence: Sequence[GoldToken]) -> str:
 def _text(tree: Sentence) -> str:
     """Return a sentence's `# text`, cleaned, or an empty string if it has none."""
     text = next((match[1] for match in map(_TEXT.match, tree.comments) if match), "")
-    return clean_strings([text])[0]
+    return _cleaned([text])[0]
+
+
+def _cleaned(strings: Sequence[str]) -> Sequence[str]:
+    """Return `clean_strings`, which is slow on so few, and leaves ASCII as it is."""
+    return strings if "".join(strings).isascii() else clean_strings(strings)
 
 
 def _tokens(tree: Sentence) -> list[GoldToken]:
     """Return a sentence's tokens, spaced as `SpaceAfter` says."""
-    forms = clean_strings(tree.forms)
+    forms = _cleaned(tree.forms)
     tokens = [GoldToken(a, "SpaceAfter=No" not in b) for a, b in zip(forms, tree.misc, strict=True)]
     for first, last, form, misc in reversed(tree.multiword_tokens):
-        (form,) = clean_strings([form])
+        (form,) = _cleaned([form])
         places = range(first - 1, min(last, len(tree)))
         # An expansion into a name or a correction that the token does not contain is not learnt.
         unwritten = {place for place in places if forms[place].lower() not in form.lower()}
@@ -136,5 +141,6 @@ def _spaced_as(text: str, tokens: Sequence[GoldToken]) -> list[GoldToken]:
         space_after = text[at] == " " if at < len(text) else token.space_after
         if space_after:
             at += 1
-        spaced.append(GoldToken(form, space_after, token.words))
+        is_same = form == token.form and space_after == token.space_after
+        spaced.append(token if is_same else GoldToken(form, space_after, token.words))
     return spaced if at >= len(text) else []
