@@ -1,14 +1,18 @@
 """Train a tagger and parser on a treebank."""
 
+import gc
 from argparse import ArgumentTypeError, Namespace
 from contextlib import suppress
 from pathlib import Path
 
 from swiftjax import cli
 from swiftjax.config import PRESETS, Setting
-from swiftjax.support.process import is_program, run_as_program
+from swiftjax.support.process import importing, is_program, run_as_program
 from swiftjax.support.waiting import waiting
 from swiftjax.training.runs import CHECKPOINT_SECONDS
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+"""At Python's default, the garbage collector spends seconds going over the trees and the text."""
 
 
 def _seconds(text: str) -> int:
@@ -53,7 +57,7 @@ def main(arguments: Namespace) -> None:
         raise cli.UsageError("give either --treebank, or --train and --dev")
     if arguments.dev and not arguments.train:
         raise cli.UsageError("--dev needs --train")
-    with waiting("Importing JAX"):
+    with importing(), waiting("Importing JAX"):
         from swiftjax.formats.downloads import find_treebank
         from swiftjax.formats.treebank import find_splits
         from swiftjax.storage.hub import local_model
@@ -82,6 +86,8 @@ def main(arguments: Namespace) -> None:
     # Training a whole encoder has no memory to spare.
     if is_program() and (run.config.adapter_rank or not run.config.encoder):
         keep_all_freed_memory()
+    if is_program() and not run.config.encoder:
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     cli.join_cluster(arguments)
     seconds = arguments.checkpoint_seconds
     print(train(run, tensorboard=arguments.tensorboard, checkpoint_seconds=seconds))

@@ -205,11 +205,31 @@ def cpu_options(model: Model, rows: int) -> dict[str, Any]:
     if is_large(model):
         return options
     if rows <= _FEW_ROWS:  # It has so little to compute that quick compiling counts for more.
-        options["xla_backend_optimization_level"] = 1
-        # Later releases lack the older, quicker emitters.
-        if version("jaxlib").startswith("0.10."):
-            options["xla_cpu_use_fusion_emitters"] = False
+        options |= _quick_options()
     return options | _FOR_SMALL_MODELS
+
+
+def training_options(platform: str, is_quick: bool = False) -> dict[str, Any]:
+    """Return the compiler's options for a small network's training step.
+
+    `is_quick` is for a program that runs so seldom that the time to compile it counts for more.
+    """
+    if platform != "cpu":
+        return {}
+    options = _FOR_SMALL_MODELS | {
+        "xla_cpu_prefer_vector_width": 512,
+        # An order that needs less memory keeps more of a step in the cache.
+        "xla_cpu_enable_concurrency_optimized_scheduler": False,
+    }
+    return options | _quick_options() if is_quick else options
+
+
+def _quick_options() -> dict[str, Any]:
+    options: dict[str, Any] = {"xla_backend_optimization_level": 1}
+    # Later releases lack the older, quicker emitters.
+    if version("jaxlib").startswith("0.10."):
+        options["xla_cpu_use_fusion_emitters"] = False
+    return options
 
 
 def _bytes_per_word(model: Model) -> int:

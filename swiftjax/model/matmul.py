@@ -24,12 +24,46 @@ def is_bfloat16() -> bool:
     return bool(jax.config.values["jax_default_matmul_precision"] == "bfloat16")
 
 
+def unfused_on_cpu(*arrays: Array) -> tuple[Array, ...]:
+    """Return arrays that a CPU must compute before it uses them. An accelerator gains by fusing."""
+    unfused: tuple[Array, ...] = lax.platform_dependent(
+        arrays, cpu=lax.optimization_barrier, default=lambda same: same
+    )
+    return unfused
+
+
 def dot_general(a: Array, b: Array, dimensions: Any, *more: Any, **options: Any) -> Array:
     """Compute `lax.dot_general`, and its gradients, in the precision that is selected."""
     if is_bfloat16():
         return _bfloat16_product(a, b, dimensions)
+    is_layer = b.ndim == 2 and dimensions == (((a.ndim - 1,), (0,)), ((), ()))
+    if is_layer and a.dtype == b.dtype == jnp.float32:
+        return _layer_product(a, b)
     options["preferred_element_type"] = jnp.float32
     return lax.dot_general(a, b, dimensions, *more, **options)
+
+
+@jax.custom_vjp
+def _layer_product(
+    x: Float[Array, "*rows inner"], weights: Float[Array, "inner outer"]
+) -> Float[Array, "*rows outer"]:
+    """Compute `x @ weights`, with the weights' gradient in the layout that a CPU multiplies fastest."""
+    return x @ weights
+
+
+def _layer_backward(inputs: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+    x, weights = inputs
+    flat_x, flat_gradient = (array.reshape(-1, array.shape[-1]) for array in (x, gradient))
+    # A transpose that XLA folds into the product halves its speed, so the narrower operand is
+    # transposed first.
+    if x.shape[-1] <= gradient.shape[-1]:
+        of_weights = unfused_on_cpu(flat_x.T)[0] @ flat_gradient
+    else:
+        of_weights = (unfused_on_cpu(flat_gradient.T)[0] @ flat_x).T
+    return gradient @ weights.T, of_weights
+
+
+_layer_product.defvjp(lambda x, weights: (x @ weights, (x, weights)), _layer_backward)
 
 
 def _rounded(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:

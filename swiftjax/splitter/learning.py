@@ -4,6 +4,7 @@ import json
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,8 +15,10 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 from tqdm import trange
 
+from swiftjax.engine.tuning import training_options
 from swiftjax.lemmatizer.learning import FormsAndTargets, learn_lemmatizer
 from swiftjax.model.dropout import Noise, Rates, dropout
+from swiftjax.model.initializing import initialized
 from swiftjax.model.matmul import precision
 from swiftjax.model.network import weights_of
 from swiftjax.model.schedule import rise_and_fall
@@ -106,8 +109,9 @@ def _fit(
     schedule = rise_and_fall(_LEARNING_RATE, 0.03, updates)
     optimizer = optax.adamw(schedule, b2=0.98, weight_decay=_WEIGHT_DECAY)
     with waiting("Building the splitter"):
-        graph, weights = nnx.split(SplitterNetwork(sizes, nnx.Rngs(seed)))
-        state = optimizer.init(weights)
+        graph, weights = nnx.split(initialized(partial(SplitterNetwork, sizes), seed))
+        shapes = jax.eval_shape(optimizer.init, weights)
+        state = jax.tree.map(lambda array: np.zeros(array.shape, array.dtype), shapes)
     unknown = np.array(features.first_rows, np.int32)
     rates = np.full(len(unknown), _UNKNOWN_RATE / 2)
     rates[0] = _UNKNOWN_RATE
@@ -122,7 +126,9 @@ def _fit(
         # A row's last atom cannot see what follows it.
         return optax.sigmoid_binary_cross_entropy(odds, batch.targets)[:-1].mean()
 
-    @cached_jit
+    options = training_options(jax.default_backend())
+
+    @partial(cached_jit, donate_argnums=(0, 1), compiler_options=options)
     def learn(weights: Any, state: Any, batch: AtomStream, step: Int[Array, ""]) -> tuple[Any, Any]:
         with precision(bfloat16=False):
             gradients = jax.grad(loss)(weights, batch, step)

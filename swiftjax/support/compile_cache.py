@@ -80,41 +80,47 @@ class Program:
         return compiled
 
 
-def cached_jit(
-    function: Callable[..., Any], devices: Sequence[Any] = (), **options: Any
-) -> Callable[..., Any]:
-    """Return `jax.jit(function, **options)` with a disk cache. It takes only positional arguments.
+class cached_jit:  # noqa: N801
+    """`jax.jit(function, **options)` with a disk cache. It takes only positional arguments.
 
     `devices` are those that it runs on, if not just the first.
     """
-    static = options.get("static_argnums", ())
-    jitted = jax.jit(renamed(function), **options)
-    uncached = jax.jit(function, **options)
 
-    @lru_cache(MOST_PROGRAMS)
-    def slot_for(_signature: object) -> list[Compiled]:
-        return []
+    def __init__(
+        self, function: Callable[..., Any], devices: Sequence[Any] = (), **options: Any
+    ) -> None:
+        self._devices = devices
+        self._options = options
+        self._static = options.get("static_argnums", ())
+        self._jitted = jax.jit(renamed(function), **options)
+        self._uncached = jax.jit(function, **options)
+        self._slot_for = lru_cache(MOST_PROGRAMS)(lambda _signature: list[Compiled]())
 
-    def load_or_compile(traced: Traced) -> Compiled:
+    def __call__(self, *arguments: Any) -> Any:
+        program = self.compile_for(*arguments)
+        return program(*self._arrays(arguments)) if program else self._uncached(*arguments)
+
+    def compile_for(self, *arguments: Any) -> Compiled | None:
+        """Return the program for such arguments without running it, or None if JAX must find it."""
+        leaves, tree = jax.tree.flatten(self._arrays(arguments))
+        if jax.process_count() > 1 or any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+            return None  # Processes that sum together must agree on its name.
+        shapes = ((np.shape(leaf), getattr(leaf, "dtype", type(leaf))) for leaf in leaves)
+        slot = self._slot_for((tree, *shapes, *(arguments[place] for place in self._static)))
+        if not slot:
+            slot.append(self._load_or_compile(self._jitted.trace(*arguments)))
+        return slot[0]
+
+    def _arrays(self, arguments: Sequence[Any]) -> list[Any]:
+        return [one for place, one in enumerate(arguments) if place not in self._static]
+
+    def _load_or_compile(self, traced: Traced) -> Compiled:
         lowered = traced.lower()
-        places = devices or jax.local_devices()[:1]
-        key = trace_key(traced, lowered), options, [place.id for place in places], core_count()
-        program = Program(key, places[0])
+        places = self._devices or jax.local_devices()[:1]
+        ids = [place.id for place in places]
+        program = Program((trace_key(traced, lowered), self._options, ids, core_count()), places[0])
         loaded = program.load(places, lowered.in_tree, lowered.out_tree)
         return loaded or program.compile(lowered, places)
-
-    def call(*arguments: Any) -> Any:
-        arrays = [one for place, one in enumerate(arguments) if place not in static]
-        leaves, tree = jax.tree.flatten(arrays)
-        if jax.process_count() > 1 or any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
-            return uncached(*arguments)  # Processes that sum together must agree on its name.
-        shapes = ((np.shape(leaf), getattr(leaf, "dtype", type(leaf))) for leaf in leaves)
-        slot = slot_for((tree, *shapes, *(arguments[place] for place in static)))
-        if not slot:
-            slot.append(load_or_compile(jitted.trace(*arguments)))
-        return slot[0](*arrays)
-
-    return call
 
 
 def renamed(function: Callable[..., Any]) -> Callable[..., Any]:

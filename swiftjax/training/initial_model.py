@@ -5,9 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
-import jax
 import numpy as np
-from flax import nnx
 
 from swiftjax.config import ARCHITECTURES, Config
 from swiftjax.errors import SwiftjaxError
@@ -15,12 +13,12 @@ from swiftjax.features.language import both
 from swiftjax.features.lookup import UNKNOWN, feature_values
 from swiftjax.features.vectors import Vectors
 from swiftjax.features.vocabulary import as_looked_up, build_vocabulary
+from swiftjax.model.initializing import initialized
 from swiftjax.model.network import Network, build_network, weights_of
 from swiftjax.model.pretrained import read_pretrained
 from swiftjax.model.soundness import check_encoder
 from swiftjax.storage.models import Model
 from swiftjax.storage.vocabulary import Vocabulary
-from swiftjax.support.compile_cache import cached_jit
 from swiftjax.support.files import sha256
 from swiftjax.trees.sentence import Sentence, plain
 
@@ -102,12 +100,7 @@ def continued_model(config: Config, trees: Iterable[Sentence], old: Model) -> Mo
 
 def random_weights(config: Config, vocabulary: Vocabulary) -> dict[str, np.ndarray]:
     """Return the initial weights of a network, from the config's seed."""
-    # One compile is quicker than one for each initializer, and code that runs once needs no tuning.
-    initialize = cached_jit(
-        lambda key: Network(config, vocabulary, nnx.Rngs(key)),
-        compiler_options={"xla_backend_optimization_level": 0},
-    )
-    weights = weights_of(initialize(jax.random.key(config.seed)))
+    weights = weights_of(initialized(partial(Network, config, vocabulary), config.seed))
     if config.architecture not in ARCHITECTURES:
         check_encoder(build_network(config, vocabulary, weights), config)
     return weights

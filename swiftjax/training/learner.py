@@ -1,8 +1,9 @@
 """The weights under training, on their devices, and the batches that go to them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import jax
@@ -12,11 +13,12 @@ from flax import nnx
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float
 
-from swiftjax.engine.tuning import ACCELERATOR_UNROLL
+from swiftjax.engine.tuning import ACCELERATOR_UNROLL, is_large
 from swiftjax.model.embedding import Embedding
 from swiftjax.model.network import Graph, build_network, weights_of
 from swiftjax.storage.models import Model
 from swiftjax.support.allocator import release_freed_memory
+from swiftjax.support.compile_cache import cached_jit
 from swiftjax.support.waiting import waiting
 from swiftjax.training.data.batches import Batches, Layout
 from swiftjax.training.losses.objective import Objective
@@ -54,30 +56,54 @@ class Learner:
         self.step = TrainingStep(
             Graph(nnx.graphdef(network)), objective, self._row_updates, config.bfloat16, mesh
         )
-        self._compiled_step = compiled(self.step)
         self._compiled_shapes = set[Any]()
         numbers = Numbers.of(config, batches.steps)
-        self._progress: Progress = self._replicate(self.step.start(weights, numbers))
+        self.restore(self.step.start(weights, numbers))
         self._frozen, self._numbers = self._replicate((frozen, numbers))
+        self._compiled_steps = {
+            is_rare: compiled(self.step, self._structure, is_large(model), is_rare)
+            for is_rare in (False, True)
+        }
 
     def learn(self, layout: Layout) -> Float[Array, ""]:
         """Start one step, and return the batch's summed loss."""
-        arguments = self.arguments(layout)
-        *_, rows, _ = arguments
+        batch, rows, divisor = self._inputs(layout)
         shapes = layout.shape, 0 if rows is None else len(rows)
         is_new = shapes not in self._compiled_shapes
         if is_new:
             self._compiled_shapes.add(shapes)
             release_freed_memory()  # Compiling is when a small model needs the most.
         with waiting("Compiling the training step") if is_new else nullcontext():
-            self._progress, loss = self._compiled_step(*arguments)
+            self._arrays, loss = self._compiled_step(layout)(
+                self._arrays, self._frozen, self._numbers, batch, rows, divisor
+            )
         return loss
 
-    def arguments(self, layout: Layout) -> tuple[Any, ...]:
-        """Return the arguments of the compiled step for a batch.
+    def compiling_jobs(self, plan: Sequence[Layout]) -> list[Callable[[], object]]:
+        """Return a job for each shape in a plan, which compiles its step. They can run side by side."""
+        by_shape = {layout.shape: layout for layout in plan}
+        state = self._arrays, self._frozen, self._numbers
+        return [
+            partial(self._compiled_step(layout).compile_for, *state, *self._inputs(layout))
+            for _, layout in sorted(by_shape.items())
+        ]
 
-        They hold this process's shards and, for sparse updates, the embedding rows that any shard
-        uses.
+    def _compiled_step(self, layout: Layout) -> cached_jit:
+        return self._compiled_steps[self._batches.is_rare(layout.shape)]
+
+    @property
+    def _progress(self) -> Progress:
+        progress: Progress = self._structure.unflatten(self._arrays)
+        return progress
+
+    def arguments(self, layout: Layout) -> tuple[Any, ...]:
+        """Return the arguments of `step` for a batch."""
+        return self._progress, self._frozen, self._numbers, *self._inputs(layout)
+
+    def _inputs(self, layout: Layout) -> tuple[Any, np.ndarray | None, np.float32]:
+        """Return this process's shards of a batch, the embedding rows, and the divisor of the loss.
+
+        The rows are those that any shard uses, or None without sparse updates.
         """
         shards = self._batches.build(layout, self._shards)
         rows = None
@@ -88,8 +114,8 @@ class Learner:
         # A batch of words holds a varying number of sentences, and each should count the same.
         by_words = self._config.batch_unit == "words"
         divisor = np.float32(self._config.batch_size if by_words else len(layout.sentences))
-        batch = self._placed(shards, AXIS)
-        return self._progress, self._frozen, self._numbers, batch, rows, divisor
+        # A lone process leaves the placing to the call, which does it faster.
+        return self._placed(shards, AXIS) if jax.process_count() > 1 else shards, rows, divisor
 
     def weights(self) -> dict[str, np.ndarray]:
         """Return a copy of the weights as they would be saved now."""
@@ -110,7 +136,7 @@ class Learner:
 
     def restore(self, progress: Progress) -> None:
         """Go on from a `snapshot`."""
-        self._progress = self._replicate(progress)
+        self._arrays, self._structure = jax.tree.flatten(self._replicate(progress))
 
     def _replicate(self, tree: Any) -> Any:
         return self._placed(jax.tree.map(np.array, tree))

@@ -13,6 +13,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from swiftjax.features.lookup import UNKNOWN
 from swiftjax.model.embedding import Embedding
+from swiftjax.model.matmul import unfused_on_cpu
 from swiftjax.training.numbers import Numbers
 
 _EPSILON = 1e-8
@@ -81,7 +82,9 @@ class RowUpdates:
     ) -> Float[Array, "room size"]:
         """Return some rows as they stand before a step."""
         left = jnp.asarray(numbers.decayed)
-        return jnp.asarray(table)[rows] * jnp.exp(left[step] - left[state.steps[rows]])[:, None]
+        share_left = jnp.exp(left[step] - left[state.steps[rows]])
+        values, share_left = unfused_on_cpu(jnp.asarray(table)[rows], share_left)
+        return values * share_left[:, None]
 
     def updated(
         self,
@@ -97,10 +100,15 @@ class RowUpdates:
         beta2 = numbers.beta2
         left = jnp.asarray(numbers.decayed)
         decay = beta2 ** (step + 1 - state.steps[rows]).astype(jnp.float32)
-        squares = decay[:, None] * state.squares[rows] + (1 - beta2) * gradient**2
-        scale = jnp.sqrt(squares / (1 - beta2 ** (step + 1.0))) + _EPSILON
-        values *= jnp.exp(left[step + 1] - left[step])
-        values -= jnp.asarray(numbers.learning_rates)[step] * gradient / scale
+        squares, decay, correction, share_left, rate = unfused_on_cpu(
+            state.squares[rows],
+            decay,
+            1 / (1 - beta2 ** (step + 1.0)),
+            jnp.exp(left[step + 1] - left[step]),
+            jnp.asarray(numbers.learning_rates)[step],
+        )
+        squares = decay[:, None] * squares + (1 - beta2) * gradient**2
+        values = values * share_left - rate * gradient / (jnp.sqrt(squares * correction) + _EPSILON)
 
         def put(array: Array, new: Array) -> Array:
             return array.at[rows].set(

@@ -1,6 +1,5 @@
 """One data-parallel step of training, as a pure function."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Float, Int
 
+from swiftjax.engine.tuning import training_options
 from swiftjax.model.matmul import precision
 from swiftjax.model.network import Graph
 from swiftjax.support.compile_cache import cached_jit
@@ -128,17 +128,28 @@ class TrainingStep:
 
 
 @lru_cache(_KEPT_STEPS)
-def compiled(step: TrainingStep) -> Callable[..., tuple[Progress, Float[Array, ""]]]:
-    """Return a step as a jitted function over all its devices."""
+def compiled(step: TrainingStep, structure: Any, is_large: bool, is_rare: bool) -> cached_jit:
+    """Return a step as a jitted function over all its devices.
+
+    It takes and returns a `Progress` of this `structure` as a list of its arrays, since a tree of NNX
+    variables is slow to take apart and put together. A step that `is_rare` is compiled in haste.
+    """
+
+    def flat_step(arrays: list[Array], *others: Any) -> tuple[list[Array], Float[Array, ""]]:
+        progress, loss = step(structure.unflatten(arrays), *others)
+        return jax.tree.leaves(progress), loss
+
     whole, split = PartitionSpec(), PartitionSpec(AXIS)
     sharded = jax.shard_map(
-        step,
+        flat_step,
         mesh=step.mesh,
         in_specs=(whole, whole, whole, split, whole, whole),
         out_specs=whole,
         check_vma=False,
     )
-    return cached_jit(sharded, list(step.mesh.devices), donate_argnums=0)
+    devices = list(step.mesh.devices)
+    options = {} if is_large else training_options(devices[0].platform, is_quick=is_rare)
+    return cached_jit(sharded, devices, donate_argnums=0, compiler_options=options)
 
 
 def table_of(weights: Any) -> Any:

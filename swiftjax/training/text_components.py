@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -26,12 +27,34 @@ from swiftjax.trees.tree import Tree
 log = logging.getLogger(__name__)
 
 
-def with_text_components(
-    model: Model, run: Run, train: Callable[[], Iterable[Sentence]], dev: Sequence[Sentence]
-) -> Model:
-    """Return the model with the lemmatizer, lexicon and splitter that the run asks for.
+def new_splitter(
+    model: Model, run: Run, train: Callable[[], Iterable[Sentence]]
+) -> SavedComponents:
+    """Learn and return the splitter, if the run asks for one that the model lacks."""
+    if not run.config.splitter or "splitter" in model.components:
+        return {}
+    with waiting("Reading the treebank's text"):
+        paragraphs = gold_text(train)
+    if not paragraphs:
+        log.info(
+            "The treebank has no `# text` or SpaceAfter to learn from, "
+            "so raw text will be split as English, by the bundled model's splitter."
+        )
+        return {}
+    log.info("Learning to split raw text.")
+    return learn_splitter(paragraphs, run.config.seed)
 
-    Each is saved as soon as it is learnt, so that a kill costs at most one.
+
+def with_text_components(
+    model: Model,
+    run: Run,
+    train: Callable[[], Iterable[Sentence]],
+    dev: Sequence[Sentence],
+    splitter: Future[SavedComponents],
+) -> Model:
+    """Return the model with the lemmatizer and lexicon that the run asks for, and the `new_splitter`.
+
+    Each is saved as soon as it is learnt, so that a kill does not cost it.
     """
 
     @waiting("Saving the model")
@@ -47,17 +70,8 @@ def with_text_components(
         model = saved(users_lexicon(run.data.lexicon, model))
     elif run.data.lexicon:
         log.warning(f"The treebank has no lemmas, so the model does not use {run.data.lexicon}.")
-    if run.config.splitter and "splitter" not in model.components:
-        with waiting("Reading the treebank's text"):
-            paragraphs = gold_text(train)
-        if paragraphs:
-            log.info("Learning to split raw text.")
-            model = saved(learn_splitter(paragraphs, run.config.seed))
-        else:
-            log.info(
-                "The treebank has no `# text` or SpaceAfter to learn from, "
-                "so raw text will be split as English, by the bundled model's splitter."
-            )
+    if components := splitter.result():
+        model = saved(components)
     if "splitter" in model.components and any(map(has_text, dev)):
         try:
             _report_splitting(model, dev)

@@ -5,6 +5,7 @@ import math
 import shlex
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
@@ -18,6 +19,7 @@ from tqdm import tqdm
 from swiftjax.config import Config
 from swiftjax.engine.confidence import CALIBRATION, calibrate
 from swiftjax.engine.dispatch import Engine
+from swiftjax.engine.tuning import is_large
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.vectors import read_vectors
 from swiftjax.features.vocabulary import learnt_columns
@@ -31,8 +33,10 @@ from swiftjax.storage.models import WEIGHTS, Model, SeenSentences, as_saved, loa
 from swiftjax.storage.runs import CHECKPOINTS, TENSORBOARD, Run
 from swiftjax.support.allocator import release_freed_memory
 from swiftjax.support.cluster import check_devices_can_meet, from_first, together
+from swiftjax.support.machine import core_count
+from swiftjax.support.ordered_map import ordered_map
 from swiftjax.support.waiting import waiting
-from swiftjax.training.data.batches import Batches
+from swiftjax.training.data.batches import Batches, Layout
 from swiftjax.training.data.examples import make_examples
 from swiftjax.training.data.selection import require_columns, usable_trees
 from swiftjax.training.data.splits import (
@@ -49,12 +53,14 @@ from swiftjax.training.runs.curves import Curves
 from swiftjax.training.runs.request import SAMPLE
 from swiftjax.training.runs.save_timer import SaveTimer
 from swiftjax.training.runs.starting_model import keep_copy, starting_model
-from swiftjax.training.scoring import column_accuracies, dev_scores
-from swiftjax.training.text_components import with_text_components
+from swiftjax.training.scoring import column_accuracies, dev_scores, parse_gold_words
+from swiftjax.training.text_components import new_splitter, with_text_components
 from swiftjax.trees.sentence import Sentence
 
 _SWEEP_SECONDS = 20
 """The least time between the checkpoints that a sweep writes after epochs."""
+_MOST_COMPILES_AT_ONCE = 2
+"""Each takes some hundreds of megabytes."""
 
 log = logging.getLogger(__name__)
 
@@ -92,6 +98,8 @@ def train(
         if is_first:
             with waiting("Saving the starting model"):
                 keep_copy(run, model)
+        if not _is_done(run.config, position.history):
+            _compile_ahead(model, learner, batches.plan(len(position.history)), dev)
         model = replace(model, weights={})  # The learner has them.
         if curves:
             curves.extend(position.history)
@@ -137,7 +145,7 @@ def train(
             if is_first:
                 with waiting("Loading the best model"):
                     model = load_model(run.folder)
-                _finish(run, with_text_components(model, run, trees, dev), dev, for_sweep)
+                _finish(run, model, trees, dev, for_sweep)
     return run.folder
 
 
@@ -237,6 +245,19 @@ def _resume(run: Run, model: Model, learner: Learner, best: BestModel) -> Positi
     return position
 
 
+@waiting("Compiling the training step")
+def _compile_ahead(
+    model: Model, learner: Learner, plan: Sequence[Layout], dev: Sequence[Sentence]
+) -> None:
+    """Compile a small model's steps, and the programs that score it, on several cores at once."""
+    threads = min(core_count(), _MOST_COMPILES_AT_ONCE)
+    if threads == 1 or is_large(model):
+        return
+    jobs = [*learner.compiling_jobs(plan), partial(parse_gold_words, model, dev, tags="upos")]
+    release_freed_memory()
+    list(ordered_map(lambda job: job(), jobs, threads))
+
+
 def _train_epoch(
     learner: Learner,
     batches: Batches,
@@ -318,13 +339,17 @@ def _report_columns(model: Model, dev: Sequence[Sentence]) -> None:
         log.info(f"Dev accuracy: {', '.join(scores)}.")
 
 
-def _finish(run: Run, model: Model, dev: Sequence[Sentence], for_sweep: bool) -> None:
-    """Take the last measurements of the best model, save it, and say how to use it."""
-    if for_sweep:
-        best = replace(model, measures=model.measures | {"is_finished": True})
-    else:
+def _finish(run: Run, model: Model, trees: Trees, dev: Sequence[Sentence], for_sweep: bool) -> None:
+    """Measure the best model, add its text components, save it, and say how to use it."""
+    # None of these steps fills two cores. The splitter begins in Python while the measures compile,
+    # and is in XLA while the lemmas are learnt in Python.
+    with ThreadPoolExecutor(1, "swiftjax-splitter") as beside:
+        splitter = beside.submit(new_splitter, model, run, trees)
+        measures = {"is_finished": True} if for_sweep else measured(model, dev).measures
+        model = with_text_components(model, run, trees, dev, splitter)
+    if not for_sweep:
         _report_columns(model, dev)
-        best = measured(model, dev)
+    best = replace(model, measures=model.measures | measures)
     with waiting("Saving the model"):
         save_model(best, run.folder)
     las = best.measures["dev"]["las"]

@@ -19,6 +19,8 @@ _ROW_LENGTHS = np.array([64, 256, 2048])
 """Sentences are batched with others that are under the same one of these lengths."""
 _SLOTS_PER_COMPILE = 50_000
 """About how much padding takes as long to train on as one more shape takes to compile."""
+_RARE_SLOTS = 500_000
+"""A shape with fewer slots in a whole run gains less from an optimised program than that costs."""
 _SPARE_ROOM = 1.08
 
 Shape = tuple[int, int]
@@ -84,6 +86,7 @@ class Batches:
                 counts[layout.shape] += 1
                 needed[layout.shape] = max(needed[layout.shape], self._load(layout))
         self._shapes = _fewer_shapes(counts)
+        self._counts = Counter(self._shapes[shape] for shape in counts.elements())
         # The room is part of a program's shape, so it starts from a size that no seed changes.
         self._candidate_room: dict[Shape, int] = defaultdict(int)
         for shape, padded in self._shapes.items():
@@ -99,6 +102,10 @@ class Batches:
         if not (paths := self.examples.candidates):
             return 0
         return int(np.bincount(layout.row % self._shards, paths.counts[layout.sentences]).max())
+
+    def is_rare(self, shape: Shape) -> bool:
+        """Tell whether the run spends only a few seconds on the batches of a padded shape."""
+        return self._counts[shape] * math.prod(shape) < _RARE_SLOTS
 
     def plan(self, epoch: int) -> list[Layout]:
         """Return the layouts of an epoch's batches, with their padded shapes."""

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from swiftjax.model.dropout import Dice
@@ -70,5 +69,7 @@ def _losses(
 ) -> Float[Array, "*words"]:
     """Return each word's cross-entropy, or 0 where its gold value is unknown."""
     is_known = jnp.asarray(gold) < scores.shape[-1]
-    losses = optax.softmax_cross_entropy_with_integer_labels(scores, jnp.where(is_known, gold, 0))
+    # A mask picks the gold score, since the gradient of a lookup would be a scatter.
+    is_gold = jnp.asarray(gold)[..., None] == jnp.arange(scores.shape[-1])
+    losses = jax.nn.logsumexp(scores, axis=-1) - jnp.where(is_gold, scores, 0).sum(axis=-1)
     return jnp.where(is_known, losses, 0)
