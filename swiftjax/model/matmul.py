@@ -34,36 +34,22 @@ def unfused_on_cpu(*arrays: Array) -> tuple[Array, ...]:
 
 def dot_general(a: Array, b: Array, dimensions: Any, *more: Any, **options: Any) -> Array:
     """Compute `lax.dot_general`, and its gradients, in the precision that is selected."""
+    is_layer = b.ndim == 2 and dimensions == _last_with_first(a)
+    if is_layer and a.dtype == b.dtype == jnp.float32:
+        return large_matmul(a, b)
+    return _product(a, b, dimensions, *more, **options)
+
+
+def _last_with_first(a: Array) -> Any:
+    """Return the dimensions that contract the last axis of `a` with the first of another array."""
+    return ((a.ndim - 1,), (0,)), ((), ())
+
+
+def _product(a: Array, b: Array, dimensions: Any, *more: Any, **options: Any) -> Array:
     if is_bfloat16():
         return _bfloat16_product(a, b, dimensions)
-    is_layer = b.ndim == 2 and dimensions == (((a.ndim - 1,), (0,)), ((), ()))
-    if is_layer and a.dtype == b.dtype == jnp.float32:
-        return _layer_product(a, b)
     options["preferred_element_type"] = jnp.float32
     return lax.dot_general(a, b, dimensions, *more, **options)
-
-
-@jax.custom_vjp
-def _layer_product(
-    x: Float[Array, "*rows inner"], weights: Float[Array, "inner outer"]
-) -> Float[Array, "*rows outer"]:
-    """Compute `x @ weights`, with the weights' gradient in the layout that a CPU multiplies fastest."""
-    return x @ weights
-
-
-def _layer_backward(inputs: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
-    x, weights = inputs
-    flat_x, flat_gradient = (array.reshape(-1, array.shape[-1]) for array in (x, gradient))
-    # A transpose that XLA folds into the product halves its speed, so the narrower operand is
-    # transposed first.
-    if x.shape[-1] <= gradient.shape[-1]:
-        of_weights = unfused_on_cpu(flat_x.T)[0] @ flat_gradient
-    else:
-        of_weights = (unfused_on_cpu(flat_gradient.T)[0] @ flat_x).T
-    return gradient @ weights.T, of_weights
-
-
-_layer_product.defvjp(lambda x, weights: (x @ weights, (x, weights)), _layer_backward)
 
 
 def _rounded(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
@@ -101,7 +87,7 @@ _bfloat16_product.defvjp(_bfloat16_forward, _bfloat16_backward)
 
 def matmul(a: Float[Array, "*rows inner"], b: Float[Array, "inner ..."]) -> Array:
     """Contract the last axis of `a` with the first of `b`, in the precision that is selected."""
-    return dot_general(a, b, (((a.ndim - 1,), (0,)), ((), ())))
+    return dot_general(a, b, _last_with_first(a))
 
 
 def einsum(subscripts: str, a: Array, b: Array) -> Array:
@@ -132,23 +118,24 @@ linear = partial(nnx.Linear, dot_general=dot_general)
 
 @jax.custom_vjp
 def large_matmul(
-    x: Float[Array, "rows inner"], weights: Float[Array, "inner outer"]
-) -> Float[Array, "rows outer"]:
+    x: Float[Array, "*rows inner"], weights: Float[Array, "inner outer"]
+) -> Float[Array, "*rows outer"]:
     """Compute `matmul`, with a custom gradient in the layout that a CPU multiplies fastest."""
-    return matmul(x, weights)
+    return _product(x, weights, _last_with_first(x))
 
 
 def _gradients(inputs: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
     """Return the gradients of `large_matmul` for its input and its weights."""
     x, weights = inputs
+    flat_x, flat_gradient = (array.reshape(-1, array.shape[-1]) for array in (x, gradient))
     # A transpose that XLA folds into the product halves its speed. So the narrower operand is
-    # transposed first, behind a barrier.
-    if x.shape[1] <= gradient.shape[1]:
-        of_weights = matmul(lax.optimization_barrier(x.T), gradient)
+    # transposed first.
+    if x.shape[-1] <= gradient.shape[-1]:
+        of_weights = matmul(unfused_on_cpu(flat_x.T)[0], flat_gradient)
     else:
-        of_weights = matmul(lax.optimization_barrier(gradient.T), x).T
-    of_x = dot_general(gradient, weights, (((1,), (1,)), ((), ())))
+        of_weights = matmul(unfused_on_cpu(flat_gradient.T)[0], flat_x).T
+    of_x = _product(gradient, weights, (((gradient.ndim - 1,), (1,)), ((), ())))
     return of_x, of_weights.astype(weights.dtype)
 
 
-large_matmul.defvjp(lambda x, weights: (matmul(x, weights), (x, weights)), _gradients)
+large_matmul.defvjp(lambda x, weights: (large_matmul(x, weights), (x, weights)), _gradients)

@@ -3,6 +3,9 @@
 import json
 import re
 import shutil
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -38,8 +41,34 @@ class Position:
         return f"batch {self.batches} of epoch {epochs + 1}" if self.batches else f"epoch {epochs}"
 
 
+@contextmanager
+def saving(folder: Path) -> Iterator[Callable[[Any, Position], None]]:
+    """Yield a function that saves a checkpoint in a folder. Every process must call it.
+
+    The older checkpoints are then removed in the background, since their hundreds of files can keep
+    a disk busy for a second. They are gone before the next is saved, and when the block ends.
+    """
+    removals: list[Future[None]] = []
+
+    def finish_removals() -> None:
+        while removals:
+            removals.pop().result()
+
+    def save_and_remove(progress: Any, position: Position) -> None:
+        with together(f"removals before {position}"):
+            finish_removals()
+        save(folder, progress, position)
+        if jax.process_index() == 0:
+            older = set(folder.glob("epoch-*")) - {latest(folder)}
+            removals.extend(remover.submit(shutil.rmtree, old) for old in older)
+
+    with ThreadPoolExecutor(1, "swiftjax-remover") as remover:
+        yield save_and_remove
+        finish_removals()
+
+
 def save(folder: Path, progress: Any, position: Position) -> None:
-    """Write a new checkpoint, and only then remove the others. Every process must call this."""
+    """Write a new checkpoint beside any others. Every process must call this."""
     name = f"epoch-{len(position.history)}"
     if position.batches:
         name += f"-plus-{position.batches}"
@@ -65,8 +94,6 @@ def save(folder: Path, progress: Any, position: Position) -> None:
     with together(f"after {name}"):
         if is_first:
             unfinished.rename(finished)
-            for old in set(folder.glob("epoch-*")) - {finished}:
-                shutil.rmtree(old)
 
 
 def latest(folder: Path) -> Path | None:

@@ -80,7 +80,7 @@ class Program:
         return compiled
 
 
-class cached_jit:  # noqa: N801
+class cached_jit:
     """`jax.jit(function, **options)` with a disk cache. It takes only positional arguments.
 
     `devices` are those that it runs on, if not just the first.

@@ -92,7 +92,10 @@ def train(
         # All have now inspected the folder. This also connects them, before compiles set them apart.
         with waiting("Waiting for the other processes"):
             multihost_utils.sync_global_devices("ready")
-    with run.claimed(local_count) if is_first else nullcontext():
+    with (
+        run.claimed(local_count) if is_first else nullcontext(),
+        checkpoints.saving(run.folder / CHECKPOINTS) as write,
+    ):
         best = BestModel(run.folder)
         position = _resume(run, model, learner, best)
         if is_first:
@@ -104,7 +107,7 @@ def train(
         if curves:
             curves.extend(position.history)
         timer = SaveTimer(checkpoint_seconds)
-        save = partial(_save_checkpoint, run, learner, timer)
+        save = partial(_save_checkpoint, write, learner, timer)
         saved_at = time.perf_counter()
         while not _is_done(run.config, position.history):
             started = time.perf_counter() - position.seconds
@@ -193,9 +196,11 @@ def _agreed(scores: Scores) -> Scores:
 
 
 @waiting("Saving a checkpoint")
-def _save_checkpoint(run: Run, learner: Learner, timer: SaveTimer, position: Position) -> None:
+def _save_checkpoint(
+    write: Callable[[Any, Position], None], learner: Learner, timer: SaveTimer, position: Position
+) -> None:
     release_freed_memory()
-    checkpoints.save(run.folder / CHECKPOINTS, learner.snapshot(), position)
+    write(learner.snapshot(), position)
     timer.restart()
 
 

@@ -3,8 +3,10 @@
 import json
 import shutil
 import tarfile
+import threading
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -276,3 +278,25 @@ def test_a_diverged_run_writes_no_checkpoint(tmp_path, monkeypatch):
     monkeypatch.setattr(Learner, "learn", lambda *_: np.nan)
     with pytest.raises(SystemExit, match="diverged in epoch 1"):
         start(tmp_path / "run", killed_after=(0, 1))
+
+
+def test_old_checkpoints_go_in_the_background_but_never_pile_up(tmp_path, monkeypatch):
+    may_remove, remove = threading.Event(), shutil.rmtree
+
+    def slow_remove(path, **options):
+        if Path(path).name.startswith("epoch-"):
+            assert may_remove.wait(10)
+        remove(path, **options)
+
+    def names():
+        return sorted(path.name for path in tmp_path.iterdir())
+
+    monkeypatch.setattr(shutil, "rmtree", slow_remove)
+    with checkpoints.saving(tmp_path) as save:
+        for batches in (1, 2):
+            save({"weights": np.ones(3)}, Position(batches=batches))
+        assert names() == ["epoch-0-plus-1", "epoch-0-plus-2"]
+        may_remove.set()
+        save({"weights": np.ones(3)}, Position(batches=3))
+        assert "epoch-0-plus-1" not in names()
+    assert names() == ["epoch-0-plus-3"]
