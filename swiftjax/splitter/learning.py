@@ -15,10 +15,10 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 from tqdm import trange
 
+from swiftjax.engine.initializing import initialized
 from swiftjax.engine.tuning import training_options
 from swiftjax.lemmatizer.learning import FormsAndTargets, learn_lemmatizer
 from swiftjax.model.dropout import Noise, Rates, dropout
-from swiftjax.model.initializing import initialized
 from swiftjax.model.matmul import precision
 from swiftjax.model.network import weights_of
 from swiftjax.model.schedule import rise_and_fall

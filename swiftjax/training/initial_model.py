@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 
 from swiftjax.config import ARCHITECTURES, Config
+from swiftjax.engine.initializing import initialized
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.language import both
 from swiftjax.features.lookup import UNKNOWN, feature_values
 from swiftjax.features.vectors import Vectors
 from swiftjax.features.vocabulary import as_looked_up, build_vocabulary
-from swiftjax.model.initializing import initialized
 from swiftjax.model.network import Network, build_network, weights_of
 from swiftjax.model.pretrained import read_pretrained
 from swiftjax.model.soundness import check_encoder
