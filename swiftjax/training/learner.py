@@ -33,6 +33,10 @@ class Learner:
     Each device takes some rows of each batch.
     """
 
+    _arrays: list[Array]
+    """The arrays of the `Progress`, which has the `_structure`."""
+    _structure: Any
+
     def __init__(self, model: Model, batches: Batches, devices: Sequence[Any]) -> None:
         config = model.config
         network = build_network(config, model.vocabulary, model.weights)

@@ -258,7 +258,8 @@ def _compile_ahead(
     threads = min(core_count(), _MOST_COMPILES_AT_ONCE)
     if threads == 1 or is_large(model):
         return
-    jobs = [*learner.compiling_jobs(plan), partial(parse_gold_words, model, dev, tags="upos")]
+    jobs = learner.compiling_jobs(plan)
+    jobs.append(partial(parse_gold_words, model, dev, tags="upos"))
     release_freed_memory()
     list(ordered_map(lambda job: job(), jobs, threads))
 
