@@ -27,6 +27,7 @@ def ordered_map(
     item that was taken is given to the function, so one call may wait for an earlier one.
     """
     abandoned, owner = threading.Event(), os.getpid()
+    is_finalizing = sys.is_finalizing  # By the time that it is true, the name `sys` may be gone.
     pool = ThreadPoolExecutor(threads, "swiftjax", _abandoned.set, (abandoned,))
 
     def submitted() -> Iterator[Future[Result]]:
@@ -57,12 +58,9 @@ def ordered_map(
             yield from next_result()
     finally:
         # A fork has no threads to wait for. Nor has Python as it exits, when it closes generators.
-        if os.getpid() == owner and not _is_finalizing():
+        if not is_finalizing() and os.getpid() == owner:
             abandoned.set()
             pool.shutdown()
-
-
-_is_finalizing = sys.is_finalizing
 
 
 def gathered(

@@ -198,7 +198,7 @@ class Forest:
 
     @cached_property
     def _feature_numbers(self) -> Int[np.ndarray, " words+1"]:
-        return np.append(self._feats.numbers, len(self._feats.names))
+        return np.concatenate([self._feats.numbers, [len(self._feats.names)]])
 
     def forms(self, words: Words) -> Labels:
         """Return the words' forms in lower case."""

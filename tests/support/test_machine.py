@@ -137,6 +137,7 @@ for name in "sysconf register_at_fork fork pread pwrite memfd_create killpg getu
     delattr(os, name)
 for name in [name for name in dir(os) if name.startswith("sched_")]:
     delattr(os, name)
+os.process_cpu_count = os.cpu_count  # As Python does where there is no `sched_getaffinity`.
 for name in "SIGHUP SIGPIPE SIGUSR1 SIGUSR2 SIGALRM".split():  # `Popen.kill` needs SIGKILL here.
     delattr(signal, name)
 """
