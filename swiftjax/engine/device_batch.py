@@ -59,9 +59,9 @@ def make_batches(
     """Pack sentences into batches. If the tuning merges requests, the batches are not padded yet."""
     widths = slots.widths
     extents = _Extents(lengths, widths, offsets(lengths), offsets(widths))
-    for time in tuning.single_rows:
-        if time >= len(slots.places):
-            yield _placed(slots, kept, tuning, BatchShape(1, time), extents.first_slots, extents)
+    for shape in tuning.small_shapes:
+        if shape.rows == 1 and shape.time >= len(slots.places):  # There is nothing to plan.
+            yield _placed(slots, kept, tuning, shape, extents.first_slots, extents)
             return
     longest = widths.max()
     for shorter, time in zip((0, *tuning.row_lengths), tuning.row_lengths, strict=False):
@@ -82,11 +82,11 @@ def _plan(
     """
     shapes = tuning.shapes(time, beam)
     full = shapes[0].rows * time
-    single_rows = tuning.single_rows
+    small_shapes = tuning.small_shapes
     if widths.sum() >= full:
         # The end of a large input is not worth the wait for a tiny shape to compile.
         shapes = shapes[: tuning.shapes_for_large_input]
-        single_rows = ()
+        small_shapes = ()
     left = np.arange(len(widths))
     while len(left):
         own = widths[left]
@@ -94,8 +94,8 @@ def _plan(
         if total >= full or tuning.merges_requests:
             shape = shapes[0]
         else:
-            singles = [BatchShape(1, length) for length in single_rows if length >= longest]
-            shape = min(shapes + singles, key=lambda shape: tuning.cost(shape, total))
+            fitting = [shape for shape in small_shapes if shape.time >= longest]
+            shape = min(shapes + fitting, key=lambda shape: tuning.cost(shape, total))
         packing = _packed(own, total, shape)
         count = max(1, packing.row_count // shape.rows)
         batch_numbers, rows = np.divmod(packing.row, shape.rows)

@@ -16,7 +16,7 @@ from swiftjax.engine.device import Arrays, Device
 from swiftjax.engine.device_batch import DeviceBatch, empty_batch, fitted_batches
 from swiftjax.engine.program_cache import Launcher
 from swiftjax.engine.search import Search, Stage, Work, check_settings, widest_beam
-from swiftjax.engine.tuning import BatchShape, Tuning, prefers_bfloat16, tuning_for
+from swiftjax.engine.tuning import Tuning, prefers_bfloat16, tuning_for
 from swiftjax.errors import SwiftjaxError
 from swiftjax.model.adapters import merged
 from swiftjax.storage.models import Model
@@ -106,7 +106,7 @@ class Engine:
         keeps_arcs = any("kept" in stage.inputs for stage in works[0].stages)
         times = tuning.row_lengths[: np.searchsorted(tuning.row_lengths, longest) + 1]
         shapes = [shape for time in times for shape in tuning.shapes(time, widest_beam(works))]
-        shapes += [BatchShape(1, time) for time in tuning.single_rows]
+        shapes += tuning.small_shapes
 
         def run_all(device: int) -> None:
             for shape in shapes:

@@ -25,7 +25,7 @@ _FEWEST_WORDS, _MOST_WORDS = 2**10, 2**20
 """The range of a batch's size on an accelerator, before any retry for lack of memory."""
 _MOST_EXACT_WORDS = 2**14
 """The largest batch in exact mode. There even one word takes a whole batch, and more is no faster."""
-_FEW_ROWS = 4
+_FEW_ROWS = 3
 """The most rows in a shape that only small calls and the odd long sentence take."""
 _HOST_BYTES = 2**10
 """About how much of the host's memory a word takes while it is under way."""
@@ -63,7 +63,7 @@ class Tuning:
     free_width: int
     """The widest beam that gets a full batch. A wider one gets a smaller batch, in proportion."""
     overhead_rows: float
-    """The fixed cost of a batch, as a number of rows that would take as long."""
+    """The fixed cost of a step along the rows, as a number of rows that would take as long."""
     row_lengths: tuple[int, ...]
     """The lengths that a row can have. A sentence goes in the shortest that holds it."""
     smallest_words: int
@@ -72,8 +72,8 @@ class Tuning:
     """The ratio of one shape's rows to those of the next smaller shape."""
     shapes_for_large_input: int | None = None
     """How many of the largest shapes an input that fills a batch may use, or None for all."""
-    single_rows: tuple[int, ...] = ()
-    """The lengths of the shapes that have one row."""
+    small_shapes: tuple[BatchShape, ...] = ()
+    """More shapes for inputs that fill no batch, from the smallest up."""
     unroll: int = 1
     """The steps in one turn of each loop."""
     piece_words: int = 2**15
@@ -97,7 +97,8 @@ class Tuning:
     def cost(self, shape: BatchShape, slots: int) -> float:
         """Return about how long so many slots take in batches of one shape, in units of one slot."""
         batches = ceil(slots / (shape.rows * shape.time))
-        return batches * (shape.rows + self.overhead_rows) * shape.time
+        steps = slots / shape.rows  # The loops end with the words.
+        return batches * shape.rows * shape.time + self.overhead_rows * steps
 
     def table_sizes(self, shape: BatchShape) -> tuple[int, ...]:
         """Return the sizes that a table of distinct words can have. The first holds most texts."""
@@ -118,19 +119,18 @@ def for_cpu(model: Model, batch_words: int | None = None, is_exact: bool = False
         tuning = common(words, overhead_rows=0, smallest_words=2 * MOST_SLOTS, is_exact=True)
     elif is_large(model):
         # Even an empty slot is dear, and so more shapes are worth their compiles.
-        tuning = common(
-            words, overhead_rows=0.25, smallest_words=512, single_rows=(16, 48, 128, 512)
-        )
+        single_rows = tuple(BatchShape(1, time) for time in (16, 48, 128, 512))
+        tuning = common(words, overhead_rows=0.25, smallest_words=512, small_shapes=single_rows)
     else:
         tuning = common(
             words,
             overhead_rows=3,
             # Real text has a few sentences just past the shortest row, and hardly any far past it.
             row_lengths=(SHORTEST, 2 * SHORTEST, LONGEST),
-            smallest_words=512,
-            shrink=12,
+            smallest_words=2048,
             shapes_for_large_input=1,
-            single_rows=(64,),
+            # One for a sentence, and one that serves both a document and a long sentence.
+            small_shapes=(BatchShape(1, 64), BatchShape(2, 2 * SHORTEST)),
         )
     # A slow model takes small pieces, or its output would come only rarely.
     least = 2**13 if is_large(model) else tuning.piece_words

@@ -34,7 +34,7 @@ def loaded(monkeypatch):
 def test_sizes_share_a_program_and_an_option_compiles_only_its_stage(loaded):
     parser = Parser(MODEL)
     sentences = [[["a"]], [["a"] * 30], [["a"] * 64]]
-    documents = [[["a"] * 65], [["a"] * 10] * 40, [["a"] * 128] * 4]
+    documents = [[["a"] * 65], [["a"] * 10] * 40, [["a"] * 128] * 4, [["a"] * 200]]
     for first, *others in (sentences, documents):
         parser.parse(first)
         assert loaded() == ["the encoder", "the search", "the tagger"]
