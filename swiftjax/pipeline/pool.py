@@ -65,15 +65,21 @@ class _Ticket(NamedTuple):
     turn: _Turn
 
 
+def _analyse_on(
+    engine: Engine, components: Components, chunks: Sequence[Chunk], task: Task | None
+) -> Batch:
+    return read_and_analyse(components, engine.device, chunks, task)
+
+
 class Pool:
     """Runs streams for one engine. It starts worker processes once a stream is long enough."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.components = Components(engine.model)
-        self._small_calls = MergedCalls(
-            self._analyse, len(engine.devices), engine.tuning.batch_words
-        )
+        # A bound method would make a cycle, which would keep the weights until a garbage collection.
+        analyse = partial(_analyse_on, engine, self.components)
+        self._small_calls = MergedCalls(analyse, len(engine.devices), engine.tuning.batch_words)
         self._workers: ParseWorkers | None = None
         self._starting = threading.Lock()
         self._earlier_words = 0
@@ -110,9 +116,6 @@ class Pool:
             batch = self._small_calls.analyse(piece, plan.task)
             processed = process(self.components, batch, plan, self.engine.device, counter.advance)
             yield from self._reported(processed)
-
-    def _analyse(self, chunks: Sequence[Chunk], task: Task | None) -> Batch:
-        return read_and_analyse(self.components, self.engine.device, chunks, task)
 
     def _side_by_side(
         self,

@@ -17,6 +17,7 @@ from swiftjax.splitter.learning import learn_splitter
 from swiftjax.splitter.variants import short_paragraphs
 from swiftjax.storage.models import Model, SavedComponents, save_model
 from swiftjax.storage.runs import Run
+from swiftjax.support.allocator import release_freed_memory
 from swiftjax.support.waiting import waiting
 from swiftjax.training.data.examples import in_chunks
 from swiftjax.training.scoring import local_parser, parse_gold_words
@@ -66,6 +67,7 @@ def with_text_components(
     if run.config.lemmas and ("lemmas" not in model.components or run.data.init):
         with waiting("Learning the lemmas"):
             model = saved(learn_lemmas(with_predicted_tags(train, model), model))
+        release_freed_memory()  # The splitter's thread cannot reuse what this one has freed.
     if run.data.lexicon and "lemmas" in model.components:
         model = saved(users_lexicon(run.data.lexicon, model))
     elif run.data.lexicon:

@@ -1,12 +1,15 @@
 """Small calls from several threads that share a batch."""
 
+import gc
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import pytest
 
+import swiftjax
 from swiftjax import Parser, SwiftjaxError
 from swiftjax.formats.treebank import read_trees
 from swiftjax.pipeline import pool
@@ -88,3 +91,18 @@ def test_the_cache_by_word_is_bounded_and_computes_only_what_is_missing(monkeypa
     assert asked == ["a", "", "b"]
     assert (upper(["c" * 1000]), upper(["a"])) == (["C" * 1000], ["A"])
     assert asked[-1] == "a"
+
+
+def test_a_parser_frees_its_weights_without_the_garbage_collector():
+    """Training makes a parser for each epoch, and seldom collects."""
+    parser = swiftjax.load()
+    parser.parse_text("Gulls cry.")  # Tracing leaves garbage of its own, so it comes first.
+    parser = swiftjax.load()
+    gc.disable()
+    try:
+        parser.parse_text("Gulls cry.")
+        engine = weakref.ref(parser.engine)
+        del parser
+        assert engine() is None
+    finally:
+        gc.enable()
