@@ -23,7 +23,7 @@ _INTERFACES: dict[str, Callable[[], Call]] = {
     "`pipe_text`": pipe_text,
     "`pipe_text`, five attributes of every word": partial(pipe_text, interfaces.attributes),
     "`pipe_text`, children of every word": partial(pipe_text, interfaces.children),
-    "`pipe_text`, the README's triples": partial(pipe_text, interfaces.triples, enhanced=True),
+    "`pipe_text`, subject-verb-objects": partial(pipe_text, interfaces.triples, enhanced=True),
     "`pipe_text`, `to_tokenlist`": partial(pipe_text, interfaces.tokenlist),
     "`parse_text`": interfaces.parse_text,
     "`parse`, from words": interfaces.parse,
