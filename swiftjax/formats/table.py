@@ -90,7 +90,7 @@ def _array(column: Column, kind: Any) -> Any:
     """Return a column as an Arrow array of the given type."""
     if isinstance(column, np.ndarray):
         # NumPy narrows numbers far more quickly than Arrow does.
-        return pa.array(column.astype(kind.to_pandas_dtype(), copy=False))
+        return pa.array(column.astype(np.int32) if kind == pa.int32() else column, kind)
     if isinstance(column, Labels):
         return pa.array(column.names, kind).take(column.numbers)
     if isinstance(column, Arcs):
