@@ -18,7 +18,7 @@ import numpy as np
 from experiments.gpu_program import H100_BYTES, exported
 from experiments.h100 import Count, compiled_for_h100
 from experiments.stages import parser_on
-from swiftjax import systems
+from swiftjax import functional, systems
 from swiftjax.config import PRESETS, Config
 from swiftjax.engine.device import Arrays
 from swiftjax.engine.device_batch import DeviceBatch, empty_batch
@@ -43,6 +43,7 @@ _MOVES_A_WORD = 2
 
 It takes about 1.5, and a few turns more for its wide states.
 """
+_FUNCTIONAL_LENGTH = 32
 _TEXT = "Raw text with long sentences"
 _LONG_SENTENCES = (600, *[200] * 10)
 """The lengths of the long sentences in that text."""
@@ -59,6 +60,13 @@ def training_step() -> tuple[jax.export.Exported, int]:
     objective = learner.step.objective._replace(unroll=ACCELERATOR_UNROLL)
     program = exported(replace(learner.step, objective=objective), *learner.arguments(layout))
     return program, layout.shape[0] * layout.shape[1]
+
+
+def functional_decode() -> tuple[jax.export.Exported, int]:
+    """Return the program for `functional`'s greedy decode of `en-fast`, and the words in its batch."""
+    model = functional.load("en-fast", precision="bfloat16", unroll=ACCELERATOR_UNROLL)
+    batch = model.featurize([["word"] * _FUNCTIONAL_LENGTH] * 4096)
+    return exported(model.decode, model.params, batch), batch["mask"].size
 
 
 def oracle_paths() -> tuple[jax.export.Exported, int]:
@@ -190,6 +198,10 @@ def budgets() -> Iterator[Budget]:
         batch.grid[1, :, 0] = shape.time
         engine.launch(batch, [parser.task(beam).search])
         yield Budget(f"{name}, a full batch", engine.runs, shape.rows * shape.time, *limits)
+    program, words = functional_decode()
+    turns = _MOVES_A_WORD * _FUNCTIONAL_LENGTH // ACCELERATOR_UNROLL
+    name = "`functional.decode`, greedy"
+    yield Budget(name, [Run(name, *compiled_for_h100(program), turns)], words, 12, 1)
     for name, (program, words), most in (
         ("A training step of `fast`", training_step(), 1700),
         ("The oracle's paths", oracle_paths(), 180),

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from swiftjax.errors import SwiftjaxError
 
 if TYPE_CHECKING:
-    from swiftjax import decoding, features, systems
+    from swiftjax import decoding, features, functional, systems
     from swiftjax.model import encoders, scorers
     from swiftjax.parser import Parser, load
     from swiftjax.trees.tree import Tree
@@ -30,6 +30,7 @@ __all__ = [
     "decoding",
     "encoders",
     "features",
+    "functional",
     "load",
     "scorers",
     "systems",
@@ -38,7 +39,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Import JAX only on first use, so that `--help` and `evaluate` start at once."""
-    if name in ("decoding", "features", "systems"):
+    if name in ("decoding", "features", "functional", "systems"):
         return import_module(f"swiftjax.{name}")
     if name in ("encoders", "scorers"):
         return import_module(f"swiftjax.model.{name}")

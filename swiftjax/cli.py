@@ -4,14 +4,14 @@ import argparse
 import os
 import sys
 from argparse import BooleanOptionalAction, Namespace
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import Any, NoReturn
 
 from swiftjax.config import FLAGS, SYSTEM_SETTINGS, Config, Setting, flag
-from swiftjax.errors import SwiftjaxError
+from swiftjax.errors import SwiftjaxError, UsageError
 from swiftjax.support.reporting import reporting
 from swiftjax.support.user_code import import_files
 
@@ -19,10 +19,6 @@ Flags = dict[str, Setting]
 """A command's flags, by name. A name in capitals is a positional argument."""
 _NAMING_DATA = ("model", "init", "encoder", "text_field", "id_field")
 """The flags that name a model or data with a string that is not always a path."""
-
-
-class UsageError(Exception):
-    """An error for flags that do not go together."""
 
 
 class ArgumentParser(argparse.ArgumentParser):
@@ -47,12 +43,18 @@ class ArgumentParser(argparse.ArgumentParser):
 
 
 def command(
-    name: str, about: str | None, flags: Flags, groups: dict[str, Flags] | None = None
+    name: str,
+    about: str | None,
+    flags: Flags,
+    groups: dict[str, Flags] | None = None,
+    own_flags: Callable[[Namespace], Flags] | None = None,
 ) -> Callable[[Callable[[Namespace], None]], Callable[..., None]]:
     """Return a decorator that turns a function of the parsed flags into a `main(argv)`.
 
-    `groups` has further flags, under their titles in the help.
+    `groups` has further flags, under their titles in the help. `own_flags` imports the user's code,
+    and returns the flags that it declares. Those that are given go in the dict `own_settings`.
     """
+    every = flags | {key: one for group in (groups or {}).values() for key, one in group.items()}
 
     def main(run: Callable[[Namespace], None], argv: Iterable[Any] | None = None) -> None:
         # A script that abbreviated a flag would break when a later release added a similar one.
@@ -62,14 +64,53 @@ def command(
             add_flags(parser.add_argument_group(title), group)
         has_many_files = any(key.isupper() and flags[key].nargs in ("*", "+") for key in flags)
         parse = parser.parse_intermixed_args if has_many_files else parser.parse_args
-        arguments = parse(_with_one_file_a_flag(parser.as_strings(argv)))
-        try:
-            with reporting(parser.prog):
+        words = _with_one_file_a_flag(parser.as_strings(argv))
+        own: Flags = {}
+        with reporting(parser.prog):
+            if own_flags and (known := _only_known_flags(words, every)) != words:
+                own = beside(every, own_flags(parse(known)))
+                add_flags(parser.add_argument_group("the settings of your own code"), own)
+            arguments = parse(words)
+            arguments.own_settings = given(arguments, own)
+            try:
                 run(arguments)
-        except UsageError as error:
-            parser.error(str(error))
+            except UsageError as error:
+                parser.error(str(error))
 
     return lambda run: partial(main, run)
+
+
+def _only_known_flags(words: list[str], flags: Flags) -> list[str]:
+    """Leave out each flag that only a user's code could declare, with its values.
+
+    With `--code`, also leave out `--help`, so that the help can list such flags.
+    """
+    known = {spelled for name in flags for spelled in (flag(name), flag(f"no_{name}"))}
+    if "--code" not in words:
+        known.add("--help")
+    kept = []
+    is_known = True
+    for word in words:
+        if word.startswith("--"):
+            is_known = word.partition("=")[0] in known
+        if is_known:
+            kept.append(word)
+    return kept
+
+
+def beside(flags: Mapping[str, Setting], own: Flags) -> Flags:
+    """Return the flags of a user's `own` code, unless one has the name of one of the command's."""
+    for name in own.keys() & {*map(str.lower, flags), "help"}:
+        raise SwiftjaxError(f"your code's setting {name} has the name of a flag; rename it")
+    return own
+
+
+def flags_of_own_code(arguments: Namespace) -> Flags:
+    """Import the files of `--code`, and return a flag for each setting that they or a package declares."""
+    import_code(arguments)
+    from swiftjax.model.registry import settings_of_own_code
+
+    return {name: _as_flag(one, one.default) for name, one in settings_of_own_code().items()}
 
 
 def _with_one_file_a_flag(words: list[str]) -> list[str]:
@@ -88,15 +129,12 @@ def _with_one_file_a_flag(words: list[str]) -> list[str]:
 class _StoreOnce(argparse.Action):
     """Stores a flag's value, and refuses a second one that differs."""
 
-    is_given = False
-
     def __call__(
         self, parser: argparse.ArgumentParser, found: Namespace, value: Any, name: str | None = None
     ) -> None:
         earlier = getattr(found, self.dest)
-        if self.is_given and value != earlier:
+        if earlier not in (None, value):
             parser.error(f"{name} takes one value, and was given both {earlier} and {value}")
-        self.is_given = True
         setattr(found, self.dest, value)
 
 
@@ -156,20 +194,20 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def _of_config(name: str) -> Setting:
-    """Return the flag for one of `Config`'s settings.
+def _as_flag(setting: Setting, shown: Any) -> Setting:
+    """Return the flag for one of a model's settings, whose default is `shown`.
 
     The help shows the default, but the flag has none, since only a given one overrides a preset.
     """
-    setting, shown = FLAGS[name], getattr(Config, name)
     if setting.kind is bool:
         setting, shown = setting._replace(kind=BooleanOptionalAction), "on" if shown else "off"
     elif setting.kind is tuple:
         setting, shown = setting._replace(kind=str, nargs="+"), " ".join(shown)
-    return setting._replace(about=f"{setting.about} (default: {str(shown) or 'none'})")
+    about = f"{setting.about} (default: {str(shown) or 'none'})".replace("%", "%%")
+    return setting._replace(about=about, default=None)
 
 
-CONFIG_FLAGS = {name: _of_config(name) for name in FLAGS}
+CONFIG_FLAGS = {name: _as_flag(setting, getattr(Config, name)) for name, setting in FLAGS.items()}
 SYSTEM_FLAGS = {name: CONFIG_FLAGS[name] for name in SYSTEM_SETTINGS if name in FLAGS}
 CODE = Setting(
     Path, "your own .py files, with systems, features, encoders or scorers", metavar="FILE"

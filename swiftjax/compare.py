@@ -5,10 +5,9 @@ from argparse import Namespace
 from itertools import chain, combinations
 from pathlib import Path
 
-from swiftjax.cli import UsageError, command, positive
+from swiftjax.cli import command, positive
 from swiftjax.config import Setting
-from swiftjax.errors import SwiftjaxError
-from swiftjax.evaluate import NO_TAGS, has_tags
+from swiftjax.errors import SwiftjaxError, UsageError
 from swiftjax.support.process import run_as_program
 
 _MAX_SAMPLES = 1_000_000
@@ -44,6 +43,7 @@ def main(arguments: Namespace) -> None:
     from swiftjax.formats.treebank import read_trees
     from swiftjax.metrics.attachment import aligned, outcomes_of, summarize
     from swiftjax.metrics.comparison import compare, differences_table, mean_and_spread
+    from swiftjax.metrics.evaluation import NO_TAGS, has_tags
     from swiftjax.support.tables import Table, fixed
 
     files = {name: _files(name, arguments.gold) for name in names}

@@ -3,7 +3,8 @@
 import sys
 from collections.abc import Collection
 from dataclasses import dataclass, field, fields
-from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 import msgspec
 from msgspec import Meta
@@ -57,6 +58,12 @@ def converted(name: str, value: Any, kind: Any) -> Any:
         if limits.lt:
             wanted += f" and below {limits.lt}"
     raise SwiftjaxError(f"{name} must be {wanted}, not {value!r}")
+
+
+def unknown_setting(name: str, known: Collection[str]) -> SwiftjaxError:
+    """Return the error for a keyword or a key that is not a setting."""
+    hints = "".join(f"; did you mean {near}?" for near in get_close_matches(name, known, 1))
+    return SwiftjaxError(f"{name!r} is not a setting{hints}")
 
 
 def in_order(columns: Collection[str]) -> tuple[str, ...]:
@@ -162,6 +169,9 @@ class Config:
     encoder_learning_rate: Amount = _setting(1e-4, "the pretrained encoder's peak rate")
     encoder_warm_up: Share = _setting(0.1, "share of the steps in which that rate rises")
     encoder_dropout: Share = _setting(0.1, "share of the pretrained encoder's units dropped")
+    own_settings: tuple[tuple[str, bool | int | float | str], ...] = _setting(
+        (), "the name and value of each setting that a user's own code declares"
+    )
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -181,6 +191,21 @@ class Config:
                 raise SwiftjaxError(f"{flag(name)} needs --encoder")
         if self.explore and self.objective != "local":
             raise SwiftjaxError("--explore goes only with --objective local")
+
+    if not TYPE_CHECKING:  # Or the type checker would accept any misspelt setting.
+
+        def __getattr__(self, name: str) -> Any:
+            """Return one of the `own_settings`."""
+            try:
+                return dict(self.own_settings)[name]
+            except KeyError:
+                raise AttributeError(f"there is no setting called {name!r}") from None
+
+    def by_name(self) -> dict[str, Any]:
+        """Return the value of every setting, with a user's own beside the built-in ones."""
+        values = vars(self) | dict(self.own_settings)
+        del values["own_settings"]
+        return values
 
     @property
     def given_columns(self) -> tuple[str, ...]:
@@ -205,15 +230,15 @@ FLAGS = {
         get_args(setting.type) if get_origin(setting.type) is Literal else None,
     )
     for setting in fields(Config)
-    if setting.name != "moves"
+    if setting.name not in ("moves", "own_settings")
 }
 """The settings that a user can give, by name."""
 SYSTEM_SETTINGS = ("system", "capacity", "distance", "moves")
 NETWORK_SETTINGS = (
     *SYSTEM_SETTINGS,
-    *("features", "min_count", "embedding_size", "architecture", "hidden_size", "tagger_layers"),
+    *("features", "embedding_size", "architecture", "hidden_size", "tagger_layers"),
     *("parser_layers", "tag_columns", "scorer", "dense_size", "pair_size", "encoder"),
-    *("adapter_rank", "encoder_layers"),
+    *("adapter_rank", "encoder_layers", "own_settings"),
 )
 """The settings that trained weights depend on."""
 
@@ -298,6 +323,7 @@ FINE_TUNING = "init"
 _FINE_TUNING: dict[str, Any] = {
     "splitter": False,  # The model keeps its own, which a little new data could not replace.
     "lemmas": True,
+    "min_count": Config.min_count,
     "epochs": 5,
     "epoch_updates": Config.epoch_updates,
     "patience": 0,
@@ -308,10 +334,17 @@ _FINE_TUNING: dict[str, Any] = {
 }
 
 
+FINE_TUNING_FEW = "init-few"
+"""The name of the settings that go over those, for a model that was trained on `FEW_TREES` or fewer."""
+FEW_TREES = 1000
+# Such a model knows its trees by heart. It learns more from them only if more of each is hidden.
+_FINE_TUNING_FEW: dict[str, Any] = {"learning_rate": 4e-3, "dropout": 0.45, "word_dropout": 0.35}
+
+
 def current_presets() -> Presets:
     """Return every preset spelled out in full, and the settings for fine-tuning.
 
     A run or a sweep records these, so that its command means the same after an upgrade.
     """
     presets = {name: vars(Config(**settings)) for name, settings in PRESETS.items()}
-    return presets | {FINE_TUNING: dict(_FINE_TUNING)}
+    return presets | {FINE_TUNING: dict(_FINE_TUNING), FINE_TUNING_FEW: dict(_FINE_TUNING_FEW)}

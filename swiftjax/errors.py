@@ -1,11 +1,17 @@
 """Errors that a user can fix. The commands print them as one line, without a traceback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
 
 class SwiftjaxError(ValueError):
     """A bad setting, input or model."""
+
+
+class UsageError(SwiftjaxError):
+    """Flags or keywords that do not go together."""
 
 
 class InputError(SwiftjaxError):
@@ -23,6 +29,18 @@ class InputError(SwiftjaxError):
     def hinting(self, hint: str) -> "InputError":
         """Return the same error with a hint added in brackets."""
         return InputError(self.source, self.line, f"{self.cause} ({hint})")
+
+
+@contextmanager
+def os_errors_as_ours() -> Iterator[None]:
+    """Turn an error such as a missing file into a `SwiftjaxError` of one line."""
+    try:
+        yield
+    except BrokenPipeError:  # A command ends quietly on this one.
+        raise
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        raise SwiftjaxError(f"{place}{error.strerror or error}") from error
 
 
 def import_extra(module: str, feature: str, extra: str) -> Any:

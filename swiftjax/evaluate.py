@@ -2,13 +2,12 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from swiftjax.cli import UsageError, command
+from swiftjax.cli import command
 from swiftjax.config import Setting
-from swiftjax.errors import SwiftjaxError
+from swiftjax.errors import UsageError
 from swiftjax.support.process import run_as_program
 
 _FLAGS = {
@@ -34,58 +33,25 @@ _LAST_ROWS = {
     **{name: name.upper() for name in ("clas", "mlas", "blex", "elas", "eulas")},
 }
 """The name of each later row of the text output, by its JSON key."""
-NO_TAGS = "it has no tags, so --no-punct cannot tell which words are punctuation"
 
 
 @command("evaluate", __doc__, _FLAGS)
 def main(arguments: Namespace) -> None:
     from swiftjax.formats.streams import STANDARD_STREAM, name_of
     from swiftjax.formats.treebank import read_trees
-    from swiftjax.metrics.characters import have_same_words
-    from swiftjax.metrics.f1 import F1Counts
-    from swiftjax.metrics.non_projective import non_projective_scores
-    from swiftjax.metrics.stretches import stretches
+    from swiftjax.metrics.evaluation import score_trees
 
     if arguments.gold == arguments.predicted == STANDARD_STREAM:
         raise UsageError("GOLD and PREDICTED cannot both be standard input")
-    punctuation = not arguments.no_punct
-    counts = F1Counts(punctuation, (name_of(arguments.gold), name_of(arguments.predicted)))
-    wants_non_projective = arguments.non_projective or arguments.all
-    same_words = True
-    gold_has_tags = False
-
-    def count_and_pair() -> Iterator[Any]:
-        """Add all sentences to `counts`, and yield the pairs that the non-projective scores need.
-
-        Either file may be a pipe, so everything is counted in one pass.
-        """
-        nonlocal same_words, gold_has_tags
-        for gold, predicted in stretches(*map(read_trees, (arguments.gold, arguments.predicted))):
-            counts.add(gold, predicted)
-            gold_has_tags = gold_has_tags or has_tags(gold)
-            same_words = same_words and have_same_words(gold, predicted)
-            if arguments.non_projective and not same_words:
-                raise SwiftjaxError(
-                    "--non-projective needs the same words and sentences in both files"
-                )
-            if wants_non_projective and same_words:
-                yield from zip(gold, predicted, strict=True)
-
-    non_projective = non_projective_scores(count_and_pair(), punctuation)
-    scores = counts.scores()
-    if arguments.no_punct and not gold_has_tags:
-        raise SwiftjaxError(f"{name_of(arguments.gold)}: {NO_TAGS}")
-    if wants_non_projective and same_words:
-        scores["non_projective"] = non_projective
-    if arguments.by_relation:
-        scores["relations"] = counts.relations.scores()
-        scores["confusions"] = counts.relations.confusions()
+    scores = score_trees(
+        read_trees(arguments.gold),
+        read_trees(arguments.predicted),
+        (name_of(arguments.gold), name_of(arguments.predicted)),
+        no_punct=arguments.no_punct,
+        non_projective=arguments.non_projective or (None if arguments.all else False),
+        by_relation=arguments.by_relation,
+    )
     print(json.dumps(scores) if arguments.json else _as_text(scores) + _relation_tables(scores))
-
-
-def has_tags(trees: Iterable[Any]) -> bool:
-    """Tell whether any word has a UPOS or an XPOS tag, by which punctuation could be known."""
-    return any(tag != "_" for tree in trees for tag in (*tree.upos, *tree.xpos))
 
 
 def _relation_tables(scores: dict[str, Any]) -> str:

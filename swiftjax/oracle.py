@@ -6,14 +6,20 @@ from argparse import Namespace
 from itertools import islice
 from pathlib import Path
 
-from swiftjax.cli import CODE, SYSTEM_FLAGS, UsageError, command, import_code
+from swiftjax.cli import CODE, SYSTEM_FLAGS, command, flags_of_own_code, import_code
 from swiftjax.config import Setting
+from swiftjax.errors import UsageError
 from swiftjax.support.process import run_as_program
 
 _TREES_AT_ONCE = 10_000
 
 
-@command("oracle", __doc__, {"FILE": Setting(Path, "gold trees"), **SYSTEM_FLAGS, "code": CODE})
+@command(
+    "oracle",
+    __doc__,
+    {"FILE": Setting(Path, "gold trees"), **SYSTEM_FLAGS, "code": CODE},
+    own_flags=flags_of_own_code,
+)
 def main(arguments: Namespace) -> None:
     if arguments.code and not arguments.system:
         raise UsageError("--code goes with --system, which names the system in it")
@@ -24,7 +30,9 @@ def main(arguments: Namespace) -> None:
 
     import_code(arguments)
     name = arguments.system or "asw"
-    system = systems.get(name, capacity=arguments.capacity, distance=arguments.distance)
+    system = systems.get(
+        name, capacity=arguments.capacity, distance=arguments.distance, **arguments.own_settings
+    )
     trees = read_trees(arguments.file, MAX_WORDS)
     left_out = 0
     while group := list(islice(trees, _TREES_AT_ONCE)):

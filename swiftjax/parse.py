@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from swiftjax import cli
-from swiftjax.cli import UsageError, given, positive
+from swiftjax.cli import given, positive
 from swiftjax.config import Setting, flag
+from swiftjax.errors import UsageError
 from swiftjax.support.process import importing, run_as_program
 from swiftjax.support.waiting import waiting
 
@@ -60,6 +61,9 @@ _OPTIONS = {
     "confidence": Setting(bool, "put each arc's probability in MISC"),
     "enhanced": Setting(bool, "fill DEPS with enhanced dependencies, without empty nodes"),
     "keep_heads": Setting(bool, "keep the input's arcs, and add the missing ones"),
+    "keep_tags": Setting(
+        bool, "keep the input's lemmas, tags and features, and fill in the blanks"
+    ),
     "beam": Setting(positive, "beam width (default: the one that the model was trained for)"),
     "length_normalize": Setting(bool, "rank the beam by score per move"),
     "on_error": Setting(
@@ -148,6 +152,8 @@ def _refuse_unused_input_flags(arguments: Namespace, sources: Sequence["Source"]
         raise UsageError("--offsets needs text as input, and CoNLL-U has none to count in")
     if arguments.keep_heads and not any(source.has_trees for source in sources):
         raise UsageError("--keep-heads needs CoNLL-U input, which has heads to keep")
+    if arguments.keep_tags and not any(source.has_trees for source in sources):
+        raise UsageError("--keep-tags needs CoNLL-U input, which has tags to keep")
     if arguments.markdown and any(one.has_trees or one.has_sentence_per_line for one in sources):
         raise UsageError("--markdown is for records and raw text, not for lines, tokens or CoNLL-U")
     if arguments.ranges is False and not any(one.may_have_multiword_tokens for one in sources):

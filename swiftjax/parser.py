@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence, Sized
+from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from itertools import count, pairwise
 from pathlib import Path
@@ -10,11 +11,19 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 import numpy as np
 
 from swiftjax.batch import Batch, Chunk
+from swiftjax.config import GIVEN_COLUMNS
 from swiftjax.engine.dispatch import Engine
 from swiftjax.engine.search import MAX_BEAM, check_count, check_settings
 from swiftjax.engine.tuning import MOST_SLOTS, SHORTEST
-from swiftjax.errors import SwiftjaxError
-from swiftjax.formats.objects import KeepHeads, is_iterable, refuse_tables, text_chunks, word_chunks
+from swiftjax.errors import SwiftjaxError, os_errors_as_ours
+from swiftjax.formats.objects import (
+    KeepHeads,
+    as_input,
+    is_iterable,
+    refuse_tables,
+    text_chunks,
+    word_chunks,
+)
 from swiftjax.lemmatizer.lemmas import users_lexicon
 from swiftjax.model.adapters import ready_model
 from swiftjax.pipeline.piece import Plan
@@ -23,6 +32,7 @@ from swiftjax.pipeline.task import Task
 from swiftjax.storage.models import Model
 from swiftjax.support.runtime import check_not_forked, use_every_core
 from swiftjax.support.spans import Spans
+from swiftjax.trees.sentence import MAX_WORDS, Sentence
 from swiftjax.trees.tree import Tree, ranked_trees_of, trees_of
 
 if TYPE_CHECKING:
@@ -40,6 +50,12 @@ class ParseKeywords(TypedDict, total=False):
     enhanced: bool
 
 
+class WordsKeywords(ParseKeywords, total=False):
+    """The options of the methods that take words, which may come with annotation."""
+
+    keep_tags: bool
+
+
 class Parser:
     """A trained tagger and parser. `load` makes one. Threads may share it, and it can be pickled."""
 
@@ -49,9 +65,12 @@ class Parser:
         batch_words: int | None = None,
         precision: str = "auto",
         devices: Sequence[Any] = (),
+        folder: Path | None = None,
     ) -> None:
         check_settings(precision=precision, batch_words=batch_words)
         self.model = model
+        self.folder = folder
+        """The folder of its run, if `train` made it."""
         self._settings = batch_words, precision
         self._devices = devices
 
@@ -84,7 +103,7 @@ class Parser:
         beam: int | None = None,
         *,
         keep_heads: KeepHeads = False,
-        **options: Unpack[ParseKeywords],
+        **options: Unpack[WordsKeywords],
     ) -> list[Tree]:
         """Return a tree for each list of words or TokenList. One large call is faster than many."""
         task = self.task(beam, keep_heads=keep_heads is not False, **options)
@@ -98,7 +117,7 @@ class Parser:
         beam: int | None = None,
         *,
         keep_heads: KeepHeads = False,
-        **options: Unpack[ParseKeywords],
+        **options: Unpack[WordsKeywords],
     ) -> list[list[Tree]]:
         """Return up to `k` distinct trees for each sentence, best first, with their scores."""
         check_count(k, "the number of best trees", MAX_BEAM)
@@ -113,7 +132,7 @@ class Parser:
         *,
         keep_heads: KeepHeads = False,
         on_error: str = "stop",
-        **options: Unpack[ParseKeywords],
+        **options: Unpack[WordsKeywords],
     ) -> Iterator[Any]:
         """Lazily yield a tree for each sentence. An error comes after all the trees before it.
 
@@ -186,6 +205,40 @@ class Parser:
         _check_ids(len(names), documents)
         return table.set_column(0, "doc_id", names.take(table["doc_id"]))
 
+    def evaluate(
+        self,
+        gold: "str | os.PathLike[str] | Iterable[TokenList]",
+        beam: int | None = None,
+        *,
+        no_punct: bool = False,
+        non_projective: bool = False,
+        by_relation: bool = False,
+        length_normalize: bool = False,
+        enhanced: bool = False,
+    ) -> dict[str, Any]:
+        """Parse the words of a gold file or of some TokenLists, and return the scores.
+
+        The keys are those of `swiftjax evaluate --json`, and the options are its flags and `parse`'s.
+        """
+        from swiftjax.formats.given_trees import as_files
+        from swiftjax.formats.treebank import read_trees
+        from swiftjax.metrics.evaluation import score_trees
+
+        columns = self.model.config.given_columns
+        with os_errors_as_ours(), as_files({"gold": () if gold is None else gold}) as files:
+            path = Path(files["gold"])
+            trees = list(read_trees(path, MAX_WORDS))
+            words = (as_input(tree, columns) for tree in trees)
+            parses = self.pipe(words, beam, length_normalize=length_normalize, enhanced=enhanced)
+            return score_trees(
+                iter(trees),
+                map(partial(_as_predicted, given=columns), trees, parses),
+                (str(path) if gold is files["gold"] else "gold", "its parse"),
+                no_punct=no_punct,
+                non_projective=bool(non_projective),
+                by_relation=by_relation,
+            )
+
     def warm_up(
         self,
         beam: int | None = None,
@@ -193,7 +246,7 @@ class Parser:
         longest: int = 128,
         k: int | None = None,
         keep_heads: bool = False,
-        **options: Unpack[ParseKeywords],
+        **options: Unpack[WordsKeywords],
     ) -> None:
         """Compile now all that calls with these options need, for sentences of up to `longest` words."""
         check_count(longest, "the longest sentence", MOST_SLOTS)
@@ -208,7 +261,7 @@ class Parser:
         list(self.stream(list(text_chunks(["a"], [""])), None))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Parser, (self.model, *self._settings)
+        return Parser, (self.model, *self._settings, (), self.folder)
 
     @cached_property
     def engine(self) -> Engine:
@@ -225,6 +278,17 @@ class Parser:
     def pool(self) -> Pool:
         """The threads and worker processes that feed the engine."""
         return Pool(self.engine)
+
+
+def _as_predicted(gold: Sentence, parse: Tree, given: Collection[str]) -> Sentence:
+    """Return a gold tree's words with a parse's annotation. Only the `given` columns stay gold."""
+    columns: dict[str, Any] = {
+        field: getattr(parse, field) or ["_"] * len(gold)
+        for name, field in zip(GIVEN_COLUMNS, ("upos", "xpos", "feats", "lemmas"), strict=True)
+        if name not in given
+    }
+    deps = ["|".join(f"{head}:{label}" for head, label in arcs) for arcs in parse.deps or ()]
+    return replace(gold, heads=parse.heads, deprels=parse.deprels, deps=deps, **columns)
 
 
 def _documents(texts: Any, markdown: bool, ids: Sequence[Any] = ()) -> Iterable[Chunk]:

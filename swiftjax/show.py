@@ -8,9 +8,17 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from swiftjax.cli import CODE, SYSTEM_FLAGS, UsageError, command, given, import_code, positive
+from swiftjax.cli import (
+    CODE,
+    SYSTEM_FLAGS,
+    command,
+    flags_of_own_code,
+    given,
+    import_code,
+    positive,
+)
 from swiftjax.config import Setting
-from swiftjax.errors import SwiftjaxError
+from swiftjax.errors import SwiftjaxError, UsageError
 from swiftjax.support.process import run_as_program
 
 if TYPE_CHECKING:
@@ -29,7 +37,7 @@ _FLAGS = {
 }
 
 
-@command("show", __doc__, _FLAGS | SYSTEM_FLAGS)
+@command("show", __doc__, _FLAGS | SYSTEM_FLAGS, own_flags=flags_of_own_code)
 def main(arguments: Namespace) -> None:
     if not arguments.derivation and (unused := given(arguments, [*SYSTEM_FLAGS, "code"])):
         raise UsageError(f"--{next(iter(unused))} goes with --derivation")
@@ -91,7 +99,9 @@ def _with_steps(pictures: "list[Picture]", name: str, arguments: Namespace) -> "
     from swiftjax.pictures.steps import steps_of
 
     import_code(arguments)
-    system = systems.get(name, capacity=arguments.capacity, distance=arguments.distance)
+    system = systems.get(
+        name, capacity=arguments.capacity, distance=arguments.distance, **arguments.own_settings
+    )
     derived = steps_of(system, [picture.tree for picture in pictures])
     return [picture._replace(steps=steps) for picture, steps in zip(pictures, derived, strict=True)]
 

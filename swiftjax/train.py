@@ -4,12 +4,19 @@ import gc
 from argparse import ArgumentTypeError, Namespace
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from swiftjax import cli
 from swiftjax.config import PRESETS, Setting
+from swiftjax.errors import UsageError
+from swiftjax.keywords import as_arguments
 from swiftjax.support.process import importing, is_program, run_as_program
+from swiftjax.support.reporting import library_call
 from swiftjax.support.waiting import waiting
 from swiftjax.training.runs import CHECKPOINT_SECONDS
+
+if TYPE_CHECKING:
+    from swiftjax.parser import Parser
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 """At Python's default, the garbage collector spends seconds going over the trees and the text."""
@@ -48,15 +55,39 @@ _GROUPS = {
     "settings, which override the preset; defaults are those of fast": cli.CONFIG_FLAGS,
     "several processes or hosts": cli.CLUSTER_FLAGS,
 }
+_ALL_FLAGS = _RUN_FLAGS | cli.CONFIG_FLAGS | cli.CLUSTER_FLAGS
 
 
-@cli.command("train", __doc__, _RUN_FLAGS, _GROUPS)
+def train(**settings: Any) -> "Parser":
+    """Train a model, or resume a run, and return the best model's parser.
+
+    The keywords are the flags of `swiftjax train`. `train` and `dev` may be TokenLists in place of
+    files. Progress goes to standard error, and the parser's `folder` says where the run is.
+    """
+    from swiftjax.formats.given_trees import as_files
+    from swiftjax.model.adapters import ready_model
+    from swiftjax.parser import Parser
+
+    with library_call(), as_files(settings) as keywords:
+        code = as_arguments({"code": keywords.get("code")}, _RUN_FLAGS)
+        own = cli.beside(_ALL_FLAGS, cli.flags_of_own_code(code))
+        arguments = as_arguments(keywords, _ALL_FLAGS | own)
+        arguments.own_settings = cli.given(arguments, own)
+        folder = _run(arguments)
+        return Parser(ready_model(folder.absolute(), None), folder=folder)
+
+
+@cli.command("train", __doc__, _RUN_FLAGS, _GROUPS, cli.flags_of_own_code)
 def main(arguments: Namespace) -> None:
-    """Start or resume the run that the flags describe, and print its folder."""
+    print(_run(arguments))
+
+
+def _run(arguments: Namespace) -> Path:
+    """Start or resume the run that the flags describe, and return its folder."""
     if arguments.treebank and (arguments.train or arguments.dev):
-        raise cli.UsageError("give either --treebank, or --train and --dev")
+        raise UsageError("give either --treebank, or --train and --dev")
     if arguments.dev and not arguments.train:
-        raise cli.UsageError("--dev needs --train")
+        raise UsageError("--dev needs --train")
     with importing(), waiting("Importing JAX"):
         from swiftjax.formats.downloads import find_treebank
         from swiftjax.formats.treebank import find_splits
@@ -64,9 +95,10 @@ def main(arguments: Namespace) -> None:
         from swiftjax.storage.runs import Data
         from swiftjax.support import runtime
         from swiftjax.support.allocator import keep_all_freed_memory
+        from swiftjax.support.machine import core_count
+        from swiftjax.training import trainer
         from swiftjax.training.runs.idle_settings import check_all_take_effect
         from swiftjax.training.runs.request import Request
-        from swiftjax.training.trainer import train
 
     cli.import_code(arguments)
     if arguments.treebank:
@@ -74,15 +106,16 @@ def main(arguments: Namespace) -> None:
             arguments.train, arguments.dev = find_splits(find_treebank(arguments.treebank))
     init = arguments.init and local_model(arguments.init)
     data = Data(arguments.train or [], arguments.dev, arguments.vectors, init, arguments.lexicon)
-    settings = cli.given(arguments, cli.CONFIG_FLAGS)
+    settings = cli.given(arguments, cli.CONFIG_FLAGS) | arguments.own_settings
     request = Request(data, settings, arguments.preset, arguments.devices)
     with waiting("Checking the data"):
         run = request.find_run(arguments.out, arguments.resume)
     if not run.is_resumed:
         check_all_take_effect(settings, run.config)
-    # A Python program that calls this may have started JAX, which fixes the devices.
+    devices = run.devices or runtime.default_cpu_devices(bool(run.config.encoder))
+    # A Python program may have started JAX, which fixes the devices. It may also parse afterwards.
     with suppress(RuntimeError):
-        runtime.split_cpu(run.devices or runtime.default_cpu_devices(bool(run.config.encoder)))
+        runtime.split_cpu(devices if is_program() else max(devices, core_count()))
     # Training a whole encoder has no memory to spare.
     if is_program() and (run.config.adapter_rank or not run.config.encoder):
         keep_all_freed_memory()
@@ -90,7 +123,7 @@ def main(arguments: Namespace) -> None:
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     cli.join_cluster(arguments)
     seconds = arguments.checkpoint_seconds
-    print(train(run, tensorboard=arguments.tensorboard, checkpoint_seconds=seconds))
+    return trainer.train(run, tensorboard=arguments.tensorboard, checkpoint_seconds=seconds)
 
 
 if __name__ == "__main__":

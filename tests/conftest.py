@@ -89,6 +89,16 @@ def parser():
     return swiftjax.load()
 
 
+@pytest.fixture(scope="module")
+def accurate():
+    try:
+        return swiftjax.load("en-accurate")
+    except swiftjax.SwiftjaxError as error:
+        if "Hugging Face Hub" not in str(error):
+            raise
+        pytest.skip("needs the Hugging Face Hub")
+
+
 @pytest.fixture
 def parsed(capsysbinary):
     """Call `parse` in this process, and return its output and its notices."""

@@ -117,7 +117,7 @@ def test_a_repeated_list_flag_adds_to_its_list():
     [
         *((train, flag) for flag in ("--dev", "--treebank", "--vectors", "--init", "--out")),
         *((parse, flag) for flag in ("-o", "--model", "--lexicon", "--text-field")),
-        (sweep, "--treebank"),
+        (sweep, "--dev"),
     ],
 )
 def test_a_flag_that_names_one_file_refuses_another(module, flag, capsys):

@@ -14,7 +14,7 @@ PACKAGE = ROOT / "swiftjax"
 LAYERS = [
     {"jobs", "sweeps", "pictures"},
     {"training"},
-    {"parser"},
+    {"parser", "functional"},
     {"pipeline"},
     {"splitter", "lemmatizer"},
     {"engine"},

@@ -35,9 +35,9 @@ def planned(name, **flags):
             for key in files.keys() & grid.keys()
         }
 
-    settings, trees = read_settings(STUDIES / f"{name}.toml"), DATA / "penn-style.conllx"
+    settings, trees = read_settings(STUDIES / f"{name}.toml", {}), DATA / "penn-style.conllx"
     settings.setdefault("splits", ["dev", "test"] if "test" in settings else ["dev"])
-    settings |= {"treebank": None, "train": [trees], "dev": trees, "test": trees} | flags
+    settings |= {"treebank": [], "train": [trees], "dev": trees, "test": trees} | flags
     settings["grid"] = [*map(with_stand_ins, settings.get("grid", []))]
     return plan(with_stand_ins(settings))
 
@@ -66,7 +66,7 @@ def test_a_study_asks_for_just_what_its_saved_results_hold(name):
     assert {(way.split, way.options.beam) for way in jobs[0].decodings} == {
         (cell.split, cell.beam) for cell in study.cells
     }
-    assert read_settings(STUDIES / f"{name}.toml").get("published", {}) == study.published
+    assert read_settings(STUDIES / f"{name}.toml", {}).get("published", {}) == study.published
 
 
 def test_the_ptb_study_is_the_full_size_one_with_its_own_schedule():
@@ -77,7 +77,7 @@ def test_the_ptb_study_is_the_full_size_one_with_its_own_schedule():
         for job in planned("full-size")
         for seed in range(3)
     }
-    assert read_settings(STUDIES / "ptb.toml")["published"]["test"].keys() == {
+    assert read_settings(STUDIES / "ptb.toml", {})["published"]["test"].keys() == {
         job.variant for job in jobs
     }
 

@@ -19,6 +19,7 @@ from swiftjax.storage.models import load_model
 from swiftjax.storage.settings import presets_of_release
 from swiftjax.sweeps.grid import DecodingOptions, plan
 from swiftjax.sweeps.measures import Split
+from swiftjax.sweeps.settings import SETTINGS, overridden, read_settings
 from swiftjax.systems.derivation import derive
 from swiftjax.training.data.splits import read_splits
 from swiftjax.training.losses.likelihood import gold_scores
@@ -29,8 +30,15 @@ pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 
 def settings_of(*flags):
-    found, command = [], cli.command("sweep", "", sweep._OF_THE_SWEEP, sweep._GROUPS)
-    command(lambda arguments: found.append(sweep._settings(arguments)))(flags)
+    """Return the settings that the command would plan its jobs from."""
+    found = []
+
+    def note(arguments):
+        own = sweep._own_settings(arguments)
+        saved = read_settings(arguments.config, own) if arguments.config else {}
+        found.append(overridden(saved, cli.given(arguments, SETTINGS) | arguments.own_settings))
+
+    sweep.main.func(note, flags)
     return found[0]
 
 
@@ -220,7 +228,7 @@ def test_flags_replace_only_the_data_that_they_clash_with(tmp_path):
         "test": tmp_path / "c",
         "seed": [3],
     }
-    assert settings("--treebank", "x") == {"treebank": Path("x"), "seed": [1, 2]}
+    assert settings("--treebank", "x") == {"treebank": [Path("x")], "seed": [1, 2]}
 
 
 def test_a_training_file_is_never_taken_for_the_test_set(tmp_path):

@@ -77,7 +77,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("experiments/results/beam-check.json"))
     arguments = parser.parse_args()
     sweep.main([GRID, "--treebank", arguments.treebank, "--out", arguments.work])
-    jobs = plan(read_settings(GRID) | {"treebank": arguments.treebank})
+    jobs = plan(read_settings(GRID, {}) | {"treebank": [arguments.treebank]})
     dev = list(read_trees(find_splits(arguments.treebank)[1] or Path()))
     short = [tree.forms[:WORDS] for tree in dev if len(tree) >= WORDS][:SENTENCES]
     repeated = {job.group for job in jobs if job.config.seed}

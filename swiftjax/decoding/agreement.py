@@ -15,7 +15,7 @@ from swiftjax.trees.agreement import ANY, JOINING, Agreement, role
 
 _LEAST_SHARE = 1e-9
 """Keeps a label possible, since a kept arc or a once-only relation may leave no other."""
-_UNSEEN, _NEVER = -1e4, -1e3
+UNSEEN, NEVER = -1e4, -1e3
 """Penalties for tags that were not seen together, and for FEATS that a role rules out.
 
 Where every tag gets one of them, it matters more that the tags fit each other.
@@ -62,14 +62,14 @@ class Agreeing:
         self, scores: Mapping[str, Float[Array, "*words tags"]], roles: Int[Array, "*words"]
     ) -> dict[str, Int[Array, "*words"]]:
         """Choose each column's tag among those that fit the role and the columns before it."""
-        upos = first_best(scores["upos"] + rows_at(_penalties(self._upos_of_role, _UNSEEN), roles))
+        upos = first_best(scores["upos"] + rows_at(_penalties(self._upos_of_role, UNSEEN), roles))
         best = {"upos": upos}
         # A prefix is the tags of the columns so far. Each word has the number of its own.
         prefixes: list[tuple[str, ...]] = [(tag,) for tag in self._tags["upos"]]
         prefix = upos
         for column in list(scores)[1:]:
             allowed = self._allowed_after(prefixes, column)
-            penalties = rows_at(_penalties(allowed, _UNSEEN), prefix)
+            penalties = rows_at(_penalties(allowed, UNSEEN), prefix)
             if column == "feats":
                 penalties += self._role_penalties(roles, upos)
             best[column] = first_best(scores[column] + penalties)
@@ -110,7 +110,7 @@ class Agreeing:
             if feats in column_of:
                 allowed[row_of[name, tag], column_of[feats]] = False
         rows = [[row_of.get((name, tag), 0) for tag in self._tags["upos"]] for name in self._roles]
-        return rows_at(_penalties(allowed, _NEVER), jnp.array(rows, jnp.int32)[roles, upos])
+        return rows_at(_penalties(allowed, NEVER), jnp.array(rows, jnp.int32)[roles, upos])
 
 
 def _penalties(allowed: Bool[np.ndarray, "rows tags"], penalty: float) -> Float[Array, "rows tags"]:

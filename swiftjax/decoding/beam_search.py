@@ -15,13 +15,14 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from swiftjax.decoding.exporting import exportable
 from swiftjax.decoding.loop import Turn, decode_sentences
 from swiftjax.decoding.scoring import ILLEGAL, Scorer, score_moves, take, where
 from swiftjax.model.layers import best_score
 from swiftjax.systems.base import State, System
 
 
-@jax.tree_util.register_dataclass
+@exportable
 @dataclass(frozen=True)
 class Beam:
     """The trees in each sentence's final beam, best first, with their scores.
@@ -109,14 +110,14 @@ class BeamSearch:
     def start(self, lengths: Int[Array, " lanes"], capacity: int) -> _Carry:
         lengths = jnp.repeat(lengths, self.width)
         states = jax.vmap(lambda length: self.system.init(length, capacity))(lengths)
-        rows = jnp.arange(len(lengths), dtype=jnp.int32)
+        rows = jnp.arange(lengths.shape[0], dtype=jnp.int32)
         totals = jnp.where(rows % self.width == 0, jnp.float32(0), -jnp.inf)
         return Hypotheses(states, totals, jnp.zeros_like(rows)), self._no_candidates(states)
 
     def turn(self, scorer: Scorer, carry: _Carry) -> tuple[_Carry, Turn]:
         """Score one more chunk of moves, and step in the lanes that have then scored them all."""
         old, candidates = carry
-        rows = jnp.arange(len(old.totals))
+        rows = jnp.arange(old.totals.shape[0])
         candidates, has_labels = self._score_chunk(scorer, old, candidates)
         is_ready = self._is_ready(old, candidates)
         # In a lane that is not ready, each hypothesis is its own parent and makes no move.
@@ -159,7 +160,7 @@ class BeamSearch:
         return self.chunk(states.capacity) == self.system.move_count(states.capacity)
 
     def _no_candidates(self, states: State) -> _Candidates:
-        count = len(states.length)
+        count = states.length.shape[0]
         moves = self.system.move_count(states.capacity)
         kept = moves if self._is_one_chunk(states) else min(self.width, moves)
         shape = count, kept
@@ -218,7 +219,7 @@ class BeamSearch:
 
         Return their parents, their columns in `raw`, their totals and their numbers of steps.
         """
-        width, rows = self.width, jnp.arange(len(raw))
+        width, rows = self.width, jnp.arange(raw.shape[0])
         count = raw.shape[1]
         # A finished hypothesis stays in the beam through one move that does nothing and scores 0.
         is_final = jax.vmap(self.system.is_final)(old.states)

@@ -7,12 +7,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from swiftjax.decoding.exporting import exportable
 from swiftjax.decoding.loop import Turn, decode_sentences
 from swiftjax.decoding.scoring import Scorer, score_moves, where
 from swiftjax.systems.base import State, System
 
 
-@jax.tree_util.register_dataclass
+@exportable
 @dataclass(frozen=True)
 class Trees:
     """The head and the label number of each word of each sentence.
@@ -64,7 +65,7 @@ class GreedySearch:
 
     def start(self, lengths: Int[Array, " lanes"], capacity: int) -> tuple[State, _Best]:
         states = jax.vmap(lambda length: self.system.init(length, capacity))(lengths)
-        return states, _unscored(len(lengths))
+        return states, _unscored(lengths.shape[0])
 
     def turn(self, scorer: Scorer, carry: tuple[State, _Best]) -> tuple[tuple[State, _Best], Turn]:
         """Score one more chunk of moves, and move in the lanes that have then scored them all."""
@@ -87,7 +88,7 @@ class GreedySearch:
         move = jax.vmap(system.checked_move)(states, index)
         states = jax.vmap(system.step)(states, index, best.label)
         ends = jax.vmap(system.is_final)(states) | (is_settled & ~move.legal)
-        carry = states, where(is_settled, _unscored(len(index)), best)
+        carry = states, where(is_settled, _unscored(index.shape[0]), best)
         return carry, Turn(None, move, best.label, ends, best.score)
 
 

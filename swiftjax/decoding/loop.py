@@ -25,6 +25,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from swiftjax.decoding.scoring import Choices, Scorer, take, where
 from swiftjax.errors import SwiftjaxError
+from swiftjax.model.varying import as_carry
 from swiftjax.systems.base import NO_WORD, Move, MoveScores, System
 
 RowScorer = Callable[[Choices, Int[Array, " states"]], MoveScores]
@@ -157,7 +158,8 @@ def decode_rows(
     blank = jnp.zeros((rows * width, len(places)), jnp.int32)
     found = Decoded(blank + NO_WORD, blank, jnp.zeros((rows * width, time), jnp.float32))
     first = jnp.zeros(rows, jnp.int32), searcher.start(lengths[:, 0], capacity), found
-    _, (_, _, found) = lax.while_loop(is_unfinished, iterate, (jnp.asarray(0), first))
+    loop = as_carry((jnp.asarray(0), first), iterate)
+    _, (_, _, found) = lax.while_loop(is_unfinished, iterate, loop)
     return Decoded(*(array.reshape(rows, width, array.shape[-1]) for array in found))
 
 

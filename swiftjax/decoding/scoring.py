@@ -51,7 +51,7 @@ def score_moves(
     """
     moves = jax.vmap(system.moves)(states, indices)
     context = jax.vmap(system.context)(states)
-    scores = scorer(Choices(jnp.arange(len(indices)) // width, states, context, moves))
+    scores = scorer(Choices(jnp.arange(indices.shape[0]) // width, states, context, moves))
     if scores.shape[:-1] != indices.shape:
         raise ValueError(
             f"the scorer gave the shape {scores.shape}, not {indices.shape} + (labels,)"
@@ -78,8 +78,10 @@ def where(condition: Bool[Array, " lanes"], if_true: Pytree, if_false: Pytree) -
     An array's first axis may have several consecutive entries for each lane, as a beam's does.
     """
 
+    (lanes,) = condition.shape  # Not `len`, which fails on a size that `jax.export` leaves open.
+
     def choose(a: Array, b: Array) -> Array:
-        rows = jnp.repeat(condition, len(b) // max(len(condition), 1))
+        rows = jnp.repeat(condition, b.shape[0] // lanes if lanes != 0 else 0)
         return jnp.where(jnp.expand_dims(rows, range(1, b.ndim)), a, b)
 
     return jax.tree.map(choose, if_true, if_false)

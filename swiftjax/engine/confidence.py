@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from swiftjax.engine.device import Device
 from swiftjax.engine.predictor import GIVEN_LABEL, ModelInput, Parses, Predictor
@@ -28,6 +28,10 @@ _WIDEST_MARGIN = 10
 """The most by which one tree counts as better than another, in log-probability."""
 _PENALTY = 1.0
 """The L2 penalty on the weights. It keeps them finite for a label that was always right."""
+_DOUBTED_WORDS = 50
+"""On a dev set of this many words, the fitted log-odds are halved. A larger set shrinks them less."""
+_CAUTION = 2
+"""By about how many standard errors a small dev set lowers the confidence."""
 
 _ByWord = Int[np.ndarray, " words"]
 _BySentence = Int[np.ndarray, " sentences"]
@@ -107,9 +111,31 @@ def confidence_of(
             return rivals.share(heads, labels)
         by_label = np.array([fitted["labels"].get(name, 0) for name in rivals.label_names.tolist()])
         logits = (rivals.evidence(heads, labels) * fitted["weights"]).sum(1)
-        return np.where(labels == GIVEN_LABEL, 1, _sigmoid(logits + by_label[rivals.bases[labels]]))
+        shares = _sigmoid(logits + by_label[rivals.bases[labels]])
+        return np.where(labels == GIVEN_LABEL, 1, _held_below(shares, fitted.get("ceiling", 1)))
 
     return np.stack([*map(confidence, parses.heads, parses.labels)])
+
+
+def _held_below(shares: Float[np.ndarray, " words"], ceiling: float) -> Float[np.ndarray, " words"]:
+    """Squeeze the highest probabilities so that 1 becomes the `ceiling`. Their order is kept."""
+    knee = ceiling**2
+    return (
+        np.minimum(shares, knee + (shares - knee) * ceiling / (1 + ceiling)) if knee < 1 else shares
+    )
+
+
+def _ceiling(logits: Float[np.ndarray, " words"], is_right: Bool[np.ndarray, " words"]) -> float:
+    """Return the highest confidence that a dev set can vouch for.
+
+    That is the lower end of Wilson's interval for the accuracy of its surest words, with the number
+    of them that makes it highest.
+    """
+    counts = np.arange(1, len(logits) + 1)
+    accuracy = is_right[np.argsort(-logits, kind="stable")].cumsum() / counts
+    pull = _CAUTION**2 / counts
+    margin = np.sqrt(pull * accuracy * (1 - accuracy) + pull**2 / 4)
+    return float(((accuracy + pull / 2 - margin) / (1 + pull)).max(initial=0))
 
 
 def calibrate(
@@ -145,11 +171,19 @@ def calibrate(
         return value, inputs.T @ (_sigmoid(logits) - is_right) + _PENALTY * weights
 
     solution = minimize(loss, np.zeros(inputs.shape[1]), jac=True, method="L-BFGS-B")
-    fitted = solution.x.round(4).tolist()
+    # A few trees make the regression too sure, and in ways that those trees cannot show.
+    words = max(1, len(is_right))
+    weights = solution.x * words / (words + _DOUBTED_WORDS)
+    weights[0] -= _CAUTION / np.sqrt(words)  # The first input is the constant.
+    fitted = weights.round(4).tolist()
     kinds = evidence.shape[1]
     by_label = zip(rivals.label_names.tolist(), fitted[kinds:], strict=True)
-    labels_last = beam.label_shares is not None
-    return {"weights": fitted[:kinds], "labels": dict(by_label), "labels_last": labels_last}
+    return {
+        "weights": fitted[:kinds],
+        "labels": dict(by_label),
+        "labels_last": beam.label_shares is not None,
+        "ceiling": round(_ceiling(inputs @ weights, is_right), 4),
+    }
 
 
 def _log_odds(shares: Float[np.ndarray, " words"]) -> Float[np.ndarray, " words"]:

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from swiftjax.engine.device_batch import DeviceBatch, make_batches
+from swiftjax.engine.device_batch import DeviceBatch, KeptColumns, make_batches
 from swiftjax.engine.search import Work, widest_beam
 from swiftjax.engine.tuning import Tuning
 from swiftjax.features.lookup import Slots
-from swiftjax.trees.kept_arcs import Kept
 
 Arrays = dict[str, np.ndarray]
 """The outputs of one work, by name."""
@@ -30,7 +29,7 @@ class Device(NamedTuple):
         works: tuple[Work, ...],
         slots: Slots,
         lengths: Int[np.ndarray, " sentences"],
-        kept: Kept | None = None,
+        kept: KeptColumns | None = None,
     ) -> list[Arrays]:
         """Return each work's outputs, as [trees, words]. Most outputs have one tree.
 

@@ -13,12 +13,13 @@ from swiftjax.engine.tuning import BatchShape, Tuning
 from swiftjax.features.lookup import Slots
 from swiftjax.features.packing import Packing, pack, spread
 from swiftjax.support.spans import offsets, ranges
-from swiftjax.trees.kept_arcs import Kept
 
 _MOST_SPREAD = 48
 """A batch that is not full spreads its words over so many rows, since its loops end with its words."""
 
 _BySentence = Int[np.ndarray, " sentences"]
+KeptColumns = Int[np.ndarray, "columns words"]
+"""What the user gave and the parse must keep. `SearchSettings.kept_columns` says which they are."""
 
 
 class DeviceBatch(NamedTuple):
@@ -28,8 +29,8 @@ class DeviceBatch(NamedTuple):
     """A table with the features of each distinct word."""
     grid: Int32[np.ndarray, "3 rows time"]
     """Each slot's row of `features`; each sentence's length, at its first slot; and 1 for a word."""
-    kept: Int32[np.ndarray, "3 rows time"] | None = None
-    """The columns of `Kept`, if there are arcs to keep."""
+    kept: Int32[np.ndarray, "columns rows time"] | None = None
+    """The `KeptColumns`, if there are any."""
 
     @property
     def shape(self) -> BatchShape:
@@ -54,7 +55,7 @@ class _Extents(NamedTuple):
 
 
 def make_batches(
-    slots: Slots, lengths: _BySentence, kept: Kept | None, tuning: Tuning, beam: int
+    slots: Slots, lengths: _BySentence, kept: KeptColumns | None, tuning: Tuning, beam: int
 ) -> Iterator[Placed]:
     """Pack sentences into batches. If the tuning merges requests, the batches are not padded yet."""
     widths = slots.widths
@@ -117,7 +118,7 @@ def _packed(widths: _BySentence, total: int, shape: BatchShape) -> Packing:
 
 def _placed(
     inputs: Slots,
-    kept: Kept | None,
+    kept: KeptColumns | None,
     tuning: Tuning,
     shape: BatchShape,
     starts: _BySentence,
@@ -137,15 +138,19 @@ def _placed(
     else:
         table_size = tuning.table_size(shape, len(features))
 
-    batch = empty_batch(shape, table_size, features.shape[1], kept is not None)
+    batch = empty_batch(shape, table_size, features.shape[1], _column_count(kept))
     batch.features[: len(features)] = features
     grid_places, grid_lengths, is_word = batch.grid.reshape(3, -1)
     grid_places[slots] = places
     grid_lengths[starts] = lengths
     is_word[word_slots] = 1
-    if kept and batch.kept is not None:
-        batch.kept.reshape(3, -1)[:, word_slots] = kept.take(words)
+    if kept is not None and batch.kept is not None:
+        batch.kept.reshape(len(kept), -1)[:, word_slots] = kept[:, words]
     return Placed(batch, words, word_slots)
+
+
+def _column_count(kept: np.ndarray | None) -> int:
+    return 0 if kept is None else len(kept)
 
 
 def _used_features(
@@ -161,13 +166,13 @@ def _used_features(
 
 
 def empty_batch(
-    shape: BatchShape, table_size: int, feature_count: int, keeps_arcs: bool = False
+    shape: BatchShape, table_size: int, feature_count: int, kept_columns: int = 0
 ) -> DeviceBatch:
     """Return a batch that is all padding."""
     return DeviceBatch(
         features=np.zeros((table_size, feature_count), np.int32),
         grid=np.zeros((3, *shape), np.int32),
-        kept=np.zeros((3, *shape), np.int32) if keeps_arcs else None,
+        kept=np.zeros((kept_columns, *shape), np.int32) if kept_columns else None,
     )
 
 
@@ -233,7 +238,7 @@ def _stacked(
     """Return one padded batch with the rows of several numbered ones, and where those lie."""
     first = runs[0][1]
     table_size = tuning.table_size(shape, sum(len(run.features) for _, run in runs))
-    batch = empty_batch(shape, table_size, first.features.shape[1], first.kept is not None)
+    batch = empty_batch(shape, table_size, first.features.shape[1], _column_count(first.kept))
     origins = []
     first_row = first_feature = 0
     for origin, run in runs:

@@ -103,7 +103,7 @@ class Engine:
     def warm_up(self, works: Sequence[Work], longest: int, feature_count: int) -> None:
         """Run an empty batch of every shape that sentences of up to `longest` slots can take."""
         tuning = self.tuning
-        keeps_arcs = any("kept" in stage.inputs for stage in works[0].stages)
+        kept = works[0].kept_columns if isinstance(works[0], Search) else 0
         times = tuning.row_lengths[: np.searchsorted(tuning.row_lengths, longest) + 1]
         shapes = [shape for time in times for shape in tuning.shapes(time, widest_beam(works))]
         shapes += tuning.small_shapes
@@ -112,7 +112,7 @@ class Engine:
             for shape in shapes:
                 for size in tuning.table_sizes(shape):
                     stop_if_abandoned()
-                    self.launch(empty_batch(shape, size, feature_count, keeps_arcs), works, device)
+                    self.launch(empty_batch(shape, size, feature_count, kept), works, device)
 
         list(ordered_map(run_all, range(len(self.devices)), self.streams))
 

@@ -31,6 +31,8 @@ class ModelInput(NamedTuple):
     given: Mapping[str, Spans] = {}
     """The columns of the input that the model takes as features."""
     kept: KeptArcs | None = None
+    kept_tags: Int[np.ndarray, "3 words"] | None = None
+    """The UPOS, XPOS and FEATS to keep, as `decoding.kept_tags` numbers them."""
 
     def take(self, sentences: Indices) -> "ModelInput":
         words = ranges(offsets(self.lengths)[sentences], self.lengths[sentences])
@@ -39,6 +41,7 @@ class ModelInput(NamedTuple):
             self.forms.take(words),
             {name: column.take(words) for name, column in self.given.items()},
             map_columns(lambda column: column.take(words), self.kept),
+            None if self.kept_tags is None else self.kept_tags[:, words],
         )
 
 
@@ -68,7 +71,8 @@ class Predictor:
         lengths = sentences.lengths[sentences.lengths > 0]
         if len(lengths):
             slots = self.featurizer.slots(sentences.forms, lengths, sentences.given)
-            found = device.run(searches, slots, lengths, kept)
+            columns = [*(kept or ()), *(() if sentences.kept_tags is None else sentences.kept_tags)]
+            found = device.run(searches, slots, lengths, np.array(columns) if columns else None)
         else:
             found = [_without_words(search) for search in searches]
         return [

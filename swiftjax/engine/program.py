@@ -12,9 +12,11 @@ from flax import nnx
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from swiftjax.config import TAG_COLUMNS
 from swiftjax.decoding.agreement import Agreeing
 from swiftjax.decoding.beam_search import BeamSearch
 from swiftjax.decoding.greedy_search import GreedySearch
+from swiftjax.decoding.kept_tags import favouring_kept
 from swiftjax.decoding.loop import Searcher, decode_rows
 from swiftjax.decoding.once_only import OnceOnly
 from swiftjax.decoding.scoring import WORST, Choices
@@ -95,6 +97,7 @@ def tag(
     x: TagInputs,
     grid: Grid,
     labels: Int[Array, "trees rows time"],
+    kept_columns: Int[Array, "columns rows time"] | None = None,
 ) -> list[Int[Array, "rows time"]]:
     """Return the best tag in each wanted column, among those that agree with the best tree's labels.
 
@@ -104,16 +107,25 @@ def tag(
     columns = list(vocabulary.tags)
     needed = columns[: columns.index(wanted[-1]) + 1] if agreeing else wanted
 
-    def best(x: TagInputs, roles: Int[Array, "time rows"]) -> list[Int[Array, "time rows"]]:
+    def best(
+        x: TagInputs, roles: Int[Array, "time rows"], *kept: Int[Array, "time rows"]
+    ) -> list[Int[Array, "time rows"]]:
         scores = {column: network.encoder.taggers[column](x) for column in needed}
+        if kept:
+            scores = favouring_kept(vocabulary, scores, kept)
         tags = agreeing.best_tags(scores, roles) if agreeing else jax.tree.map(first_best, scores)
         return [tags[column] for column in wanted]
 
     _, begins, filled = unpacked(grid)
     roles = agreeing.roles(labels[0].T.clip(0), begins) if agreeing else labels[0].T
+    kept = () if kept_columns is None else _kept_tags(kept_columns)
     # A whole batch's scores would be its largest array, and mapping that memory afresh for each
     # batch costs a CPU more than the product does.
-    return [tags.T for tags in filled.in_blocks(best, x, roles)]
+    return [tags.T for tags in filled.in_blocks(best, x, roles, *kept)]
+
+
+def _kept_tags(kept_columns: Int[Array, "columns rows time"]) -> list[Int[Array, "time rows"]]:
+    return [column.T for column in kept_columns[-len(TAG_COLUMNS) :]]
 
 
 def _agreeing(vocabulary: Vocabulary) -> Agreeing | None:
@@ -127,20 +139,24 @@ def find_trees(
     vectors: WordVectors,
     tag_inputs: TagInputs,
     grid: Grid,
-    arcs: Grid | None = None,
+    kept_columns: Int[Array, "columns rows time"] | None = None,
 ) -> list[Array]:
     """Decode every sentence, and return the arrays of `search.outputs`, as [trees, rows, time]."""
     system, lengths = network.system, grid[1]
     rows, time = lengths.shape
     _, begins, _ = unpacked(grid)
-    kept: Any = None if arcs is None else Kept(arcs[0], arcs[1] > 0, arcs[2])  # type: ignore[arg-type]
+    columns: Any = kept_columns
+    kept: Any = Kept(columns[0], columns[1] > 0, columns[2]) if search.keeps_arcs else None
     batch_scorer = network.batch_scorer(vectors)
     once_only = OnceOnly(vocabulary) if vocabulary.once_only else None
     score = batch_scorer.with_labels if search.ranks_labels else batch_scorer
     labels_last = network.labels_last and not search.ranks_labels
-    agreeing = _agreeing(vocabulary)
-    # How well each label fits the tagger's view of each word.
-    fits = agreeing.label_scores(network.encoder.taggers["upos"](tag_inputs)) if agreeing else None
+    fits = None  # How well each label fits the tagger's view of each word.
+    if agreeing := _agreeing(vocabulary):
+        tags = {"upos": network.encoder.taggers["upos"](tag_inputs)}
+        if search.keeps_tags:
+            tags = favouring_kept(vocabulary, tags, _kept_tags(columns))
+        fits = agreeing.label_scores(tags["upos"])
 
     def scorer(choices: Choices, columns: Int[Array, " states"]) -> MoveScores:
         locate = locator(choices.sentence * time + columns, time, rows)

@@ -107,9 +107,14 @@ class Tagging(_NetworkStage):
 
     outputs: tuple[str, ...]
     bfloat16: bool
+    keeps_tags: bool = False
     name = "the tagger"
     layers = ("encoder.taggers.",)
-    inputs = ("tag_inputs", "grid", "labels")
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        usual = "tag_inputs", "grid", "labels"
+        return (*usual, "kept") if self.keeps_tags else usual
 
     def function(self, model: Model) -> Callable[..., list[Any]]:
         from swiftjax.engine import program
@@ -127,11 +132,11 @@ class Search(SearchSettings, _NetworkStage):
     @property
     def inputs(self) -> tuple[str, ...]:
         usual = "words", "tag_inputs", "grid"
-        return (*usual, "kept") if self.keeps_arcs else usual
+        return (*usual, "kept") if self.kept_columns else usual
 
     @cached_property
     def stages(self) -> tuple[Stage, ...]:
-        tagging = [Tagging(self.tags, self.bfloat16)] if self.tags else []
+        tagging = [Tagging(self.tags, self.bfloat16, self.keeps_tags)] if self.tags else []
         return Encoding(self.unroll, self.bfloat16), replace(self, tags=()), *tagging
 
     def function(self, model: Model) -> Callable[..., list[Any]]:

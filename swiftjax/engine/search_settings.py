@@ -22,6 +22,13 @@ class SearchSettings:
     """Whether a model that labels last also gives each label's probability, whatever its subtype."""
     keeps_arcs: bool = False
     """Whether the batch brings arcs that every tree must have."""
+    keeps_tags: bool = False
+    """Whether the batch brings tags that the labels and the other tags must agree with."""
+
+    @property
+    def kept_columns(self) -> int:
+        """How many columns of kept values the batch brings: three for arcs, then three for tags."""
+        return 3 * (self.keeps_arcs + self.keeps_tags)
 
     @property
     def outputs(self) -> tuple[str, ...]:

@@ -68,6 +68,8 @@ class Subwords:
 
     def slots(self, words: Spans, lengths: Int[np.ndarray, " sentences"], _: object = ()) -> Slots:
         """Return the network's input for sentences with these numbers of words."""
+        if not len(lengths):
+            return Slots(np.zeros((0, 3), np.int32), lengths, lengths)
         pieces, counts = self._cut(words, lengths)
         word_of_piece = np.repeat(ranges(0 * lengths, lengths), counts)
         sizes = np.add.reduceat(counts, offsets(lengths))

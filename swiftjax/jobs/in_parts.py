@@ -89,6 +89,8 @@ class JobInParts:
             # These are absent unless they are used, since the names of the parts hash the keys.
             **code_checksums(model.config),
         }
+        if search.keeps_tags:
+            settings["keep-tags"] = True
         if task.enhanced:
             settings["enhanced"] = True
         if self.job.sources[0].has_markdown:

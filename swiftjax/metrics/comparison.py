@@ -57,7 +57,7 @@ class Difference:
 def differences_table(names: Iterable[tuple[str, str]], found: Iterable[Difference]) -> Table:
     """Return a table with a row for each pair of systems, given their names and differences."""
     rows = [[*pair, *test.texts] for pair, test in zip(names, found, strict=True)]
-    return Table(["A", "B", "UAS of A - B", "p", "LAS of A - B", "p"], rows, name_columns=2)
+    return Table(["A", "B", "UAS of A - B", "UAS p", "LAS of A - B", "LAS p"], rows, name_columns=2)
 
 
 def mean_and_spread(values: Iterable[float]) -> tuple[float, float | None]:

@@ -15,6 +15,7 @@ from jax import lax
 from jaxtyping import Array, Int, Shaped
 
 from swiftjax.model.layers import rows_at
+from swiftjax.model.varying import as_carry, varying_like
 
 _MOST_ROWS_TO_STOP_EARLY = 1024
 """A batch with more rows is full, so its loops run over every column.
@@ -39,7 +40,8 @@ class Filled(NamedTuple):
     def of(cls, lengths: Int[Array, "rows time"], unroll: int) -> "Filled":
         """Measure a batch whose `lengths` has each sentence's length at its first column."""
         rows, time = lengths.shape
-        if rows > _MOST_ROWS_TO_STOP_EARLY:
+        # A number of rows that `jax.export` leaves open is not an int.
+        if not isinstance(rows, int) or rows > _MOST_ROWS_TO_STOP_EARLY:
             return cls(None, unroll)
         return cls(jnp.where(lengths > 0, lengths + jnp.arange(time), 0).max(), unroll)
 
@@ -55,6 +57,7 @@ class Filled(NamedTuple):
 
         The outputs past the filled columns mean nothing.
         """
+        carry = as_carry(carry, lambda now: step(now, jax.tree.map(itemgetter(0), inputs))[0])
         if self.columns is None:
             return lax.scan(step, carry, inputs, unroll=self.unroll)[1]
         time = len(jax.tree.leaves(inputs)[0])
@@ -81,7 +84,8 @@ class Filled(NamedTuple):
         step = jax.jit(step)  # Traced only once.
         _, one_output = jax.eval_shape(step, carry, jax.tree.map(itemgetter(0), inputs))
         blank = jax.tree.map(lambda x: jnp.zeros((time, *x.shape), x.dtype), one_output)
-        return lax.fori_loop(0, -(-self.columns // size), iteration, (carry, blank))[1]
+        first = varying_like((carry, blank), (carry, one_output, self.columns))
+        return lax.fori_loop(0, -(-self.columns // size), iteration, first)[1]
 
     def in_blocks(self, function: Callable[..., Any], *arrays: Shaped[Array, "time ..."]) -> Any:
         """Apply a function to a few columns at a time, and join its results along `time`.

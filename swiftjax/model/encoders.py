@@ -19,6 +19,7 @@ from swiftjax.model.layers import Boundaries, Convolution, Distinct, WordVectors
 from swiftjax.model.matmul import linear
 from swiftjax.model.recurrent import LSTM, SRU, Bidirectional, Clipped
 from swiftjax.model.registry import ENCODERS
+from swiftjax.support.own_settings import declared_by
 
 __all__ = ["Encoder", "WordShape", "dropout", "register"]
 
@@ -73,6 +74,7 @@ def register(name: str, encoder: type[Encoder]) -> None:
     """Add an encoder class under a name that `--architecture` accepts."""
     if not (isinstance(encoder, type) and issubclass(encoder, Encoder)):
         raise SwiftjaxError(f"only a subclass of Encoder can be registered, not {encoder!r}")
+    declared_by(encoder)
     ENCODERS.register(name, encoder)
 
 

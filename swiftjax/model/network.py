@@ -22,7 +22,7 @@ from swiftjax.model.dropout import Noise
 from swiftjax.model.embedding import Embedding
 from swiftjax.model.encoders import Encoded, WordShape
 from swiftjax.model.layers import Distinct, WordVectors, best_score
-from swiftjax.model.registry import ENCODERS, SCORERS
+from swiftjax.model.registry import ENCODERS, SCORERS, with_own_settings
 from swiftjax.model.scorers import Context, Locate, MoveShape, Tables, locator
 from swiftjax.model.transformer import Transformer
 from swiftjax.storage.vocabulary import NO_LABEL, Vocabulary
@@ -109,6 +109,7 @@ class Network(nnx.Module):
     """The embedding, the encoder with its taggers, and the move scorer that a `Config` describes."""
 
     def __init__(self, config: Config, vocabulary: Vocabulary, rngs: nnx.Rngs) -> None:
+        config = with_own_settings(config, {})  # A package may have gained some since training.
         self.system = system = configured(config)
         self.is_local = config.objective == "local"
         (context_size,) = jax.eval_shape(lambda: system.context(system.init(1, 1))).shape

@@ -7,9 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from swiftjax.config import ARCHITECTURES, SCORER_NAMES, Config
+from swiftjax.config import ARCHITECTURES, SCORER_NAMES, Config, Setting, converted, flag
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.registry import FEATURES
+from swiftjax.support.own_settings import declared_by
 from swiftjax.support.registry import Registry
 from swiftjax.support.user_code import Code
 from swiftjax.systems.registry import SYSTEMS
@@ -46,6 +47,40 @@ def needs(config: Config) -> list[Need]:
 def has_own_features(config: Config) -> bool:
     """Tell whether a model reads a word feature that a user has defined."""
     return any(need.registry is FEATURES for need in needs(config))
+
+
+def settings_of_own_code() -> dict[str, Setting]:
+    """Return every setting that a registered encoder, scorer or system declares."""
+    found: dict[str, Setting] = {}
+    for registry in (ENCODERS, SCORERS, SYSTEMS):
+        for name in registry.names()[len(registry.built_in) :]:
+            for key, setting in declared_by(registry[name]).items():
+                about = setting.about or f"a setting of {Need(registry, name)}"
+                if found.setdefault(key, setting._replace(about=about)).kind is not setting.kind:
+                    raise SwiftjaxError(f"the setting {key} is declared with two different types")
+    return found
+
+
+def own_settings_of(config: Config) -> dict[str, Setting]:
+    """Return the settings that a model's own encoder, scorer and system declare."""
+    components = (
+        need.registry[need.name] for need in needs(config) if need.registry is not FEATURES
+    )
+    return {name: one for component in components for name, one in declared_by(component).items()}
+
+
+def with_own_settings(config: Config, given: Mapping[str, Any]) -> Config:
+    """Return the config with a value for each declared setting: the given, the saved or the default."""
+    declared = own_settings_of(config)
+    for name in given.keys() - declared.keys():
+        raise SwiftjaxError(
+            f"{flag(name)} has no effect, since this model's encoder, scorer and system do not declare it"
+        )
+    values = {name: setting.default for name, setting in declared.items()} | dict(
+        config.own_settings
+    )
+    values |= {name: converted(flag(name), given[name], declared[name].kind) for name in given}
+    return replace(config, own_settings=tuple(sorted(values.items())))
 
 
 def check_needs(config: Config, model: object) -> None:

@@ -22,6 +22,7 @@ from swiftjax.model.encoders import Bottleneck
 from swiftjax.model.layers import WordVectors, rows_at
 from swiftjax.model.matmul import dot_general, linear, matmul
 from swiftjax.model.registry import SCORERS
+from swiftjax.support.own_settings import declared_by
 from swiftjax.systems.base import (
     LEFT_ARC,
     NO_WORD,
@@ -77,6 +78,7 @@ def register(name: str, scorer: type[MoveScorer]) -> None:
     """Add a scorer class under a name that `--scorer` accepts."""
     if not (isinstance(scorer, type) and issubclass(scorer, MoveScorer)):
         raise SwiftjaxError(f"only a subclass of MoveScorer can be registered, not {scorer!r}")
+    declared_by(scorer)
     SCORERS.register(name, scorer)
 
 

@@ -18,6 +18,7 @@ from swiftjax.formats.objects import token_list_column
 from swiftjax.formats.segmentation import RawText
 from swiftjax.lemmatizer.auxiliaries import ParsedWords
 from swiftjax.lemmatizer.lemmas import Lemmas
+from swiftjax.pipeline.kept_tags import numbered_tags, tags_to_keep, with_kept
 from swiftjax.pipeline.task import LEMMA, Task
 from swiftjax.splitter.model import Splitter
 from swiftjax.storage.models import Model
@@ -71,6 +72,9 @@ def analyse(
     sentences = model_input(batch, model)
     if components.foreign_text and components.foreign_text(sentences.forms):
         batch = replace(batch, is_foreign=True)
+    kept = tags_to_keep(batch, model.vocabulary) if task.search.keeps_tags else {}
+    if kept:
+        sentences = sentences._replace(kept_tags=numbered_tags(kept, model.vocabulary))
     parses, rivals = _search(sentences, task, components, device)
 
     predicted = {
@@ -78,6 +82,8 @@ def analyse(
     }
     if LEMMA in task.tags or (task.enhanced and "lemmas" in model.components):
         predicted[LEMMA] = _lemmas(batch.words, sentences, parses, components.lemmatizer)
+    if kept:
+        predicted = with_kept(predicted, kept)
     tagged = batch.with_words(_with_tags(batch.words, predicted, task))
 
     confidence = confidence_of(parses, rivals, model, batch.lengths) if rivals else None
@@ -121,6 +127,8 @@ def _search(
     searches = task.searches(components.model)
     if sentences.kept is None and task.search.keeps_arcs:  # Only some inputs may have arcs.
         searches = [replace(search, keeps_arcs=False) for search in searches]
+    if sentences.kept_tags is None and task.search.keeps_tags:
+        searches = [replace(search, keeps_tags=False) for search in searches]
     if task.k_best is None:
         found = predictor.predict(sentences, device, *searches)
     else:

@@ -46,6 +46,7 @@ class Task:
         confidence: bool = False,
         enhanced: bool = False,
         keep_heads: bool = False,
+        keep_tags: bool = False,
         on_error: str = "stop",
     ) -> Self:
         """Return the task for a user's options, or refuse one that the model cannot meet.
@@ -80,7 +81,9 @@ class Task:
             for name, known in model.vocabulary.tags.items()
             if LEMMA in asked or enhanced or (name in asked and known != ["_"])
         )
-        search = replace(search, tags=in_order(needed), keeps_arcs=keep_heads)
+        search = replace(
+            search, tags=in_order(needed), keeps_arcs=keep_heads, keeps_tags=bool(keep_tags)
+        )
         return cls(
             search,
             tags=asked,

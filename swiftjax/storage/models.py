@@ -98,7 +98,7 @@ class Model:
     def structure(self) -> str:
         """A hash of everything that a compiled parse depends on, apart from the weights' values."""
         config, words = self.config, self.vocabulary
-        unseen = ("min_count", "encoder", "features")  # They show only in the arrays' shapes.
+        unseen = ("encoder", "features")  # They show only in the arrays' shapes.
         settings = [getattr(config, name) for name in NETWORK_SETTINGS if name not in unseen]
         shapes = sorted((name, array.shape) for name, array in self.weights.items())
         sizes = [len(words.features.get(name, ())) for name in config.features]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from swiftjax.config import FINE_TUNING, Config, Presets, current_presets
+from swiftjax.config import FINE_TUNING, FINE_TUNING_FEW, Config, Presets, current_presets
 
 BASELINE: dict[str, Any] = {
     "system": "asw",
@@ -65,6 +65,7 @@ BASELINE: dict[str, Any] = {
     "encoder_learning_rate": 1e-4,
     "encoder_warm_up": 0.1,
     "encoder_dropout": 0.1,
+    "own_settings": (),
 }
 """What each setting is in a file that does not mention it.
 
@@ -89,7 +90,7 @@ def beyond_baseline(config: Config) -> dict[str, Any]:
 def read_presets(written: Presets) -> Presets:
     """Return the presets that a run or a sweep recorded, with today's for any that came later."""
     return current_presets() | {
-        name: settings if name == FINE_TUNING else vars(read_config(settings))
+        name: settings if name in (FINE_TUNING, FINE_TUNING_FEW) else vars(read_config(settings))
         for name, settings in written.items()
     }
 
@@ -102,7 +103,9 @@ def presets_of_release(record: Mapping[str, Any]) -> Presets:
     version = record["format_version"]
     lacking = record["unset"] if version >= 4 else _lacking_in(version)
     presets = current_presets()
+    presets[FINE_TUNING_FEW] = {}
     presets[FINE_TUNING]["epoch_updates"] = 0
+    del presets[FINE_TUNING]["min_count"]
     presets["fast"]["patience"] = 6
     for preset, names in lacking.items():
         presets[preset] |= {name: BASELINE[name] for name in names}

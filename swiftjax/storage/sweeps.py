@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import zlib
 from pathlib import Path
 from typing import Any
@@ -40,11 +41,25 @@ def upgrade(record: Json) -> Json:
         for result in record["decodings"].values():
             result.setdefault("non_projective", {})
             result.setdefault("confusions", None)
-    if is_result and version < 3:
+    if is_result and version < 6:
         record["config"] = BASELINE | record["config"]
     if not is_result and version < 6:
         record["presets"] = presets_of_release(record)
+        record["decodings"] = {"": record["decodings"]}  # They are listed by treebank.
+        _fill_in_from_variants(record)
     return {key: value for key, value in record.items() if key not in ("format_version", "unset")}
+
+
+def _fill_in_from_variants(manifest: Json) -> None:
+    """Add what an old manifest said only in its variants' names, such as `asw preset=paper`."""
+    axes: set[str] = set()
+    for model in manifest["models"]:
+        shown = dict(re.findall(r" (\w+)=(.*?)(?= \w+=|$)", model["variant"]))
+        axes.update(shown)
+        given = {name: shown[name] for name in ("preset", "vectors", "init") if name in shown}
+        given |= {name: None for name in given if given[name] == "none"}
+        model |= {"treebank": "", "given": given, "code": ""}
+    manifest["axes"] = sorted(axes)
 
 
 def presets_of(folder: Path) -> Presets:

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 
-from swiftjax.errors import SwiftjaxError
+from swiftjax.errors import SwiftjaxError, os_errors_as_ours
 from swiftjax.support.files import OutputFile
 from swiftjax.support.machine import is_out_of_memory
 from swiftjax.support.user_code import fault_in_user_code
@@ -26,7 +26,7 @@ _undo = ExitStack()
 def reporting(command: str) -> Iterator[None]:
     """Send notices to standard error, and turn a user's mistake into one line and exit status 1."""
     try:
-        with _streams():
+        with library_call():
             yield
     except BrokenPipeError:
         sys.exit(128 + _SIGPIPE)
@@ -34,9 +34,6 @@ def reporting(command: str) -> Iterator[None]:
         sys.exit(128 + signal.SIGINT)
     except SwiftjaxError as error:
         sys.exit(f"{command}: {error}")
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"{command}: {place}{error.strerror or error}")
     except Exception as error:
         if fault := fault_in_user_code(error):
             sys.exit(f"{command}: {fault}")
@@ -44,6 +41,13 @@ def reporting(command: str) -> Iterator[None]:
             raise
         cause = str(error).strip().partition("\n")[0][:200]
         sys.exit(f"{command}: out of memory" + (f" ({cause})" if cause else ""))
+
+
+@contextmanager
+def library_call() -> Iterator[None]:
+    """Send notices to standard error, and raise a user's mistake as a `SwiftjaxError`."""
+    with os_errors_as_ours(), _streams():
+        yield
 
 
 def fill_closed_streams() -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from tabulate import tabulate
 
-_NUMBER = re.compile(r"[+-][\d.]+")
+_NUMBER = re.compile(r"[+-][\d.]+(e[+-]\d+)?")
 
 
 @dataclass(frozen=True)

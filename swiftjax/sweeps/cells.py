@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from itertools import zip_longest
 from operator import getitem
 from pathlib import Path
 
@@ -25,7 +26,8 @@ class Cell:
     variant: str
     beam: int
     seeds: Sequence[Json]
-    """The result of each seed's model."""
+    """The result of each seed's model, with the model's `record` and its entry in the manifest."""
+    treebank: str = ""
 
     def mean(self, *keys: str) -> float:
         """Return the mean over seeds of `result[keys[0]][keys[1]]...`."""
@@ -43,6 +45,12 @@ class Cell:
     @property
     def words_per_second(self) -> float:
         return self.mean(WITH, "words") / self.mean("warm_seconds")
+
+    @property
+    def dev_las_by_epoch(self) -> list[list[float]]:
+        """For each epoch, the dev LAS of every seed that trained for so long."""
+        curves = (seed["record"]["model"]["dev_las_by_epoch"] for seed in self.seeds)
+        return [[las for las in epoch if las is not None] for epoch in zip_longest(*curves)]
 
     def with_seeds_of(self, other: "Cell") -> "Cell":
         """Return this cell with only the seeds that the other has too."""
@@ -68,6 +76,8 @@ class Study:
     """How many models lack some of their results."""
     published: Json
     """Scores from the literature to show beside ours, by split and variant."""
+    axes: list[str]
+    """The training settings that the variants' names show."""
 
 
 def gather(folder: Path) -> Study:
@@ -75,24 +85,30 @@ def gather(folder: Path) -> Study:
     manifest = read_record(folder / MANIFEST)
     if manifest is None:
         raise SwiftjaxError(f"{folder}: not a sweep's folder: {MANIFEST} is missing")
-    seeds: dict[tuple[str, str, int], list[Json]] = defaultdict(list)
+    seeds: dict[tuple[str, str, int, str], list[Json]] = defaultdict(list)
     models = []
     unfinished = 0
     for model in manifest["models"]:
         record = read_record(result_path(folder, model["name"]))
         saved = record["decodings"] if record else {}
-        done = [decoding for decoding in manifest["decodings"] if decoding["name"] in saved]
-        if len(done) < len(manifest["decodings"]):
+        wanted = manifest["decodings"][model["treebank"]]
+        done = [decoding for decoding in wanted if decoding["name"] in saved]
+        if len(done) < len(wanted):
             unfinished += 1
         if not (record and done):
             continue
         models.append(record)
         of_model = {"seed": record["seed"], "training_seconds": record["model"]["training_seconds"]}
+        of_model |= model | {"record": record}
         for decoding in done:
             result = saved[decoding["name"]] | of_model
             variant = f"{model['variant']} {decoding['variant']}".strip()
-            seeds[decoding["split"], variant, result["options"]["beam"]].append(result)
+            beam = result["options"]["beam"]
+            seeds[decoding["split"], variant, beam, model["treebank"]].append(result)
     if not seeds:
         raise SwiftjaxError(f"{folder}: it holds no results yet")
-    cells = [Cell(*key, records) for key, records in seeds.items()]
-    return Study(cells, models, unfinished, manifest["published"])
+    cells = [
+        Cell(split, variant, beam, results, treebank)
+        for (split, variant, beam, treebank), results in seeds.items()
+    ]
+    return Study(cells, models, unfinished, manifest["published"], manifest["axes"])

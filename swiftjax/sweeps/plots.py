@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
+import numpy as np
+from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from swiftjax.metrics.error_kinds import LENGTHS
 from swiftjax.sweeps.cells import WITHOUT, Cell
@@ -31,15 +33,24 @@ def errors_by_length(cells: Sequence[Cell]) -> bytes:
 
 
 def beams(cells: Sequence[Cell]) -> bytes:
-    """Draw LAS against beam width and against speed. `cells` are by variant, and then by width."""
+    """Draw LAS against beam width and against speed, with bars from the worst seed to the best.
+
+    `cells` are by variant, and then by width.
+    """
     figure = Figure(figsize=(9, 4), layout="constrained")
+    variant_count = len({cell.variant for cell in cells})
     by_width, by_speed = figure.subplots(1, 2, sharey=True)
     for number, (variant, group) in enumerate(groupby(cells, lambda cell: cell.variant)):
         row = list(group)
-        las = [cell.mean(WITHOUT, "las") for cell in row]
+        seeds = [[seed[WITHOUT]["las"] for seed in cell.seeds] for cell in row]
+        las, lowest, highest = _mean_and_range(seeds)
+        bars = (las - lowest).clip(0), (highest - las).clip(0)
         style: dict[str, Any] = {"marker": _MARKERS[number % len(_MARKERS)], "label": variant}
-        by_width.plot([cell.beam for cell in row], las, **style)
-        by_speed.plot([cell.words_per_second / 1000 for cell in row], las, **style)
+        style |= {"capsize": 3, "elinewidth": 1}
+        # Side by side, the variants' bars do not hide each other.
+        shift = 1.015 ** (number - (variant_count - 1) / 2)
+        by_width.errorbar([cell.beam * shift for cell in row], las, bars, **style)
+        by_speed.errorbar([cell.words_per_second / 1000 for cell in row], las, bars, **style)
     widths = sorted({cell.beam for cell in cells})
     by_width.set(xscale="log", xlabel="Beam width", ylabel="LAS without punctuation")
     by_width.set_xticks(widths, map(str, widths))
@@ -51,6 +62,27 @@ def beams(cells: Sequence[Cell]) -> bytes:
     for axes in (by_width, by_speed):
         axes.grid(alpha=0.3)
     return _finished(figure, by_width)
+
+
+def learning_curves(cells: Sequence[Cell]) -> bytes:
+    """Draw each variant's dev LAS after each epoch, with a band from the worst seed to the best."""
+    figure = Figure(figsize=(9, 4), layout="constrained")
+    axes = figure.subplots()
+    for number, cell in enumerate(cells):
+        las, lowest, highest = _mean_and_range(cell.dev_las_by_epoch)
+        epochs = np.arange(1, len(las) + 1)
+        marker = _MARKERS[number % len(_MARKERS)]
+        (line,) = axes.plot(epochs, las, marker=marker, markersize=4, label=cell.variant)
+        axes.fill_between(epochs, lowest, highest, color=line.get_color(), alpha=0.2, linewidth=0)
+    axes.set(xlabel="Epoch", ylabel="Dev LAS with punctuation")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.grid(alpha=0.3)
+    return _finished(figure, axes)
+
+
+def _mean_and_range(groups: Sequence[Sequence[float]]) -> Float[np.ndarray, "3 groups"]:
+    """Return the mean, the least and the greatest value of each group."""
+    return np.array([(np.mean(group), min(group), max(group)) for group in groups]).T
 
 
 def _finished(figure: Figure, labelled: Axes) -> bytes:

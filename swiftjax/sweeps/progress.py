@@ -26,6 +26,7 @@ class SweepProgress:
 
     def __init__(self, jobs: Sequence[Job], out: Path, work: Path) -> None:
         self._jobs = jobs
+        self._has_many_treebanks = len({job.treebank for job in jobs}) > 1
         self._out = out
         self._work = work
         self._ended: set[int] = set()
@@ -56,8 +57,9 @@ class SweepProgress:
         # What a failed job left undone is no longer to come.
         self._planned[number] = self._done[number]
         count = f"{len(self._ended)}/{len(self._jobs)}"
+        place = f"{job.treebank}: " if self._has_many_treebanks else ""
         with tqdm.external_write_mode(sys.stderr):
-            log.info(f"[{count}] {job.variant}, seed {job.config.seed}: {state}")
+            log.info(f"[{count}] {place}{job.variant}, seed {job.config.seed}: {state}")
 
     def refresh(self) -> None:
         """Read the jobs' files and show their progress, unless that was done very recently."""

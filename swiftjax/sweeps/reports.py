@@ -1,5 +1,6 @@
 """A sweep's report: a Markdown page with its plots, and each table as CSV and LaTeX."""
 
+import re
 import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -8,10 +9,11 @@ from pathlib import Path
 from swiftjax.storage.sweeps import Json
 from swiftjax.support.files import reading, write_bytes
 from swiftjax.support.tables import Table, markdown_text
-from swiftjax.sweeps import plots, summaries
+from swiftjax.sweeps import overview, plots, rows, summaries
 from swiftjax.sweeps.cells import WITHOUT, Cell, Study, gather
 
 PAGE = "README.md"
+TIDY_TABLE = "results.csv"
 _MOST_VARIANTS = 10
 """Pairs grow with the square of the variants, and a plot has only so many colours."""
 
@@ -42,11 +44,10 @@ def write_report(folder: Path) -> Path:
     with reading(folder, zlib.error):
         study = gather(folder)
         _introduce(page, study)
-        for split in ("dev", "test"):
-            if cells := [cell for cell in study.cells if cell.split == split]:
-                _add_split(page, split, cells, study.published.get(split, {}))
+        _add_differences(page, study)
+        _add_treebanks(page, study)
         page.add("## Settings that all cells share")
-        page.table("shared-settings", summaries.shared_settings(study))
+        page.table("shared-settings", overview.shared_settings(study))
     report.mkdir(exist_ok=True)
     old_page = ""
     with suppress(FileNotFoundError):
@@ -55,8 +56,9 @@ def write_report(folder: Path) -> Path:
         write_bytes(report / name, data)
     write_bytes(report / PAGE, ("\n\n".join(page.blocks) + "\n").encode())
     # A table of an earlier grid would pass for one of this grid's.
-    for path in [*report.glob("dev-*"), *report.glob("test-*")]:
-        if path.name not in page.files and f"]({path.name})" in old_page:
+    for path in report.iterdir():
+        is_ours = re.fullmatch(r"(.*-)?(dev|test|other)-.*\.(csv|tex|png)", path.name)
+        if is_ours and path.name not in page.files and f"]({path.name})" in old_page:
             path.unlink()
     return report / PAGE
 
@@ -88,6 +90,10 @@ def _introduce(page: _Page, study: Study) -> None:
         "from a paired bootstrap of 10,000 samples of sentences, with errors averaged over seeds. It "
         "is corrected by Bonferroni-Holm within its column, so with n rows it cannot fall below n in 10,000.",
     )
+    page.files[TIDY_TABLE] = rows.as_table(rows.tidy_rows(study)).csv().encode()
+    page.add(
+        f"[{TIDY_TABLE}]({TIDY_TABLE}) has a row for each model and decoding, with every setting."
+    )
     if min(len(cell.seeds) for cell in study.cells) < summaries.ENOUGH_SEEDS:
         page.add(
             "**With fewer than three seeds, stars, p and intervals test these models, and not the "
@@ -96,19 +102,81 @@ def _introduce(page: _Page, study: Study) -> None:
         )
 
 
-def _add_split(page: _Page, split: str, cells: Sequence[Cell], published: Json) -> None:
-    """Add every section for the dev or the test set."""
-    variants = list(dict.fromkeys(cell.variant for cell in cells))
-    cells = sorted(cells, key=lambda cell: (variants.index(cell.variant), cell.beam))
+def _add_differences(page: _Page, study: Study) -> None:
+    """Add what differs between the models besides the axes, and between them and `train`'s."""
+    page.add("## What else differs")
+    differences = overview.other_differences(study)
+    if differences.rows:
+        page.add("These differ between the variants too, although their names do not say so.")
+        if any(row[0] == "pseudo_projective" for row in differences.rows):
+            page.add(
+                "`pseudo_projective` is lifting, by which a projective system learns crossing arcs. "
+                "A system that builds them itself never uses it."
+            )
+        page.table("other-differences", differences)
+    else:
+        page.add("The models differ only in their seeds, their data, and what their names say.")
+    if names := overview.turned_off(study):
+        listed = ", ".join(f"`{name}`" for name in names)
+        page.add(
+            f"Sweeps turn off {listed} unless you set them, so `train` may give other scores with "
+            "the same flags."
+        )
+
+
+def _add_treebanks(page: _Page, study: Study) -> None:
+    """Add a summary if there are several treebanks, and then the sections of each."""
+    treebanks = list(dict.fromkeys(cell.treebank for cell in study.cells))
+    variants = list(dict.fromkeys(cell.variant for cell in study.cells))
+    ordered = sorted(
+        study.cells,
+        key=lambda cell: (treebanks.index(cell.treebank), variants.index(cell.variant), cell.beam),
+    )
+    by_split = {
+        split: cells
+        for split in ("dev", "test")
+        if (cells := [cell for cell in ordered if cell.split == split])
+    }
+    if len(treebanks) == 1:
+        for split, cells in by_split.items():
+            _add_split(page, split, f"The {split} set", cells, study.published.get(split, {}))
+        return
+    for split, cells in by_split.items():
+        page.add(f"## The {split} sets of all treebanks")
+        page.table(f"{split}-treebanks", overview.across_treebanks(cells))
+    for treebank, prefix in zip(treebanks, _file_names(treebanks), strict=True):
+        for split, cells in by_split.items():
+            published = {
+                name.removeprefix(f"{treebank} "): scores
+                for name, scores in study.published.get(split, {}).items()
+                if name.startswith(f"{treebank} ")
+            }
+            if own := [cell for cell in cells if cell.treebank == treebank]:
+                title = f"The {split} set of {markdown_text(treebank)}"
+                _add_split(page, f"{prefix}-{split}", title, own, published)
+
+
+def _file_names(names: Sequence[str]) -> list[str]:
+    """Return a distinct name for each, which is safe in a path and in a link."""
+    safe = [re.sub(r"\W+", "_", name).strip("_")[-60:] for name in names]
+    is_distinct = len({name.lower() for name in safe}) == len(safe)
+    return safe if is_distinct else [f"{number}_{name}" for number, name in enumerate(safe, 1)]
+
+
+def _add_split(
+    page: _Page, prefix: str, title: str, cells: Sequence[Cell], published: Json
+) -> None:
+    """Add every section for one dev or test set. The names of its files start with `prefix`."""
+    variants = {cell.variant for cell in cells}
     width = min(cell.beam for cell in cells)
     narrowest = [cell for cell in cells if cell.beam == width]
     best = sorted(narrowest, key=lambda cell: -cell.mean(WITHOUT, "las"))[:_MOST_VARIANTS]
     shown = {cell.variant for cell in best}
 
-    page.add(f"## The {split} set, " + ("greedy" if width == 1 else f"beam {width}"))
-    if split == "dev":
+    page.add(f"## {title}, " + ("greedy" if width == 1 else f"beam {width}"))
+    if cells[0].split == "dev":
         page.add("This set also chose each model's best epoch.")
-    page.table(f"{split}-scores", summaries.scores(narrowest, published))
+    page.table(f"{prefix}-scores", summaries.scores(narrowest, published))
     if unmatched := [name for name in published if name not in variants]:
         page.add(f"Published figures match no variant here: {markdown_text(', '.join(unmatched))}.")
     if len(shown) < len(narrowest):
@@ -116,13 +184,14 @@ def _add_split(page: _Page, split: str, cells: Sequence[Cell], published: Json) 
             f"Plots and tests between variants cover the {_MOST_VARIANTS} variants with the best LAS."
         )
     if len(shown) > 1:
-        _add_significance(page, split, best)
-    _add_analysis(page, split, narrowest, shown)
+        _add_significance(page, prefix, best)
+    _add_analysis(page, prefix, narrowest, shown)
     if len(narrowest) < len(cells):
-        _add_beams(page, split, cells, shown)
+        page.add(f"## {title}, by beam width")
+        _add_beams(page, prefix, cells, shown)
 
 
-def _add_significance(page: _Page, split: str, cells: Sequence[Cell]) -> None:
+def _add_significance(page: _Page, prefix: str, cells: Sequence[Cell]) -> None:
     """Add the tests between pairs of variants."""
     for punctuation, words in ((False, "without"), (True, "with")):
         stars, numbers = summaries.significance(cells, punctuation)
@@ -131,49 +200,60 @@ def _add_significance(page: _Page, split: str, cells: Sequence[Cell]) -> None:
             r"Whether the row beats the column in UAS/LAS: \* is p < 0.05, \*\* p < 0.01, "
             r"\*\*\* p < 0.001, and ns is none of these.",
         )
-        page.table(f"{split}-significance-{words}-punctuation", stars)
-        page.table(f"{split}-differences-{words}-punctuation", numbers)
+        page.table(f"{prefix}-significance-{words}-punctuation", stars)
+        page.table(f"{prefix}-differences-{words}-punctuation", numbers)
     if (leads := summaries.leads_over_seeds(cells)).rows:
         page.add(
             "### Differences over seeds",
             "The tests above are of these models. This 95% interval resamples the seeds as well as "
             "the sentences, so it speaks of the systems. It is not corrected for the number of rows.",
         )
-        page.table(f"{split}-differences-over-seeds", leads)
+        page.table(f"{prefix}-differences-over-seeds", leads)
 
 
-def _add_analysis(page: _Page, split: str, cells: Sequence[Cell], shown: set[str]) -> None:
+def _add_analysis(page: _Page, prefix: str, cells: Sequence[Cell], shown: set[str]) -> None:
     """Add the errors, speeds and oracle statistics. Plots have only the `shown` variants."""
     page.add(
         "### Errors by dependency length", "Wrong heads, in per cent, by the gold arc's length."
     )
     image = plots.errors_by_length([cell for cell in cells if cell.variant in shown])
-    page.plot(f"{split}-lengths", "Wrong heads by the length of the gold arc", image)
-    page.table(f"{split}-lengths", summaries.lengths(cells))
+    page.plot(f"{prefix}-lengths", "Wrong heads by the length of the gold arc", image)
+    page.table(f"{prefix}-lengths", summaries.lengths(cells))
     page.add("### Errors by construction", "Words with a wrong head or label, each counted once.")
-    page.table(f"{split}-constructions", summaries.by_variant(cells, summaries.constructions))
+    page.table(f"{prefix}-constructions", summaries.by_variant(cells, summaries.constructions))
     if (confused := summaries.confusions([c for c in cells if c.variant in shown])).rows:
         page.add("### Confusions of relations", "The commonest wrong labels, whatever the head.")
-        page.table(f"{split}-confusions", confused)
+        page.table(f"{prefix}-confusions", confused)
     counted = [cell for cell in cells if all(s["non_projective"].get("gold") for s in cell.seeds)]
     if counted:
         page.add("### Non-projective arcs", "Right heads, in per cent, with punctuation.")
         table = summaries.by_variant(counted, summaries.non_projective)
-        page.table(f"{split}-non-projective", table)
+        page.table(f"{prefix}-non-projective", table)
+    if cells[0].split == "dev":
+        _add_learning_curves(page, prefix, cells, shown)
     page.add("### Speed", "Warm decoding, and all the epochs with their compiles and dev scores.")
-    page.table(f"{split}-speeds", summaries.by_variant(cells, summaries.speeds))
+    page.table(f"{prefix}-speeds", summaries.by_variant(cells, summaries.speeds))
     page.add(
         "### Sequences and candidates",
         "On the oracle's path through the trees that the system can derive. A candidate is a legal "
         "move, whatever its label.",
     )
-    page.table(f"{split}-sequences", summaries.by_variant(cells, summaries.sequences))
+    page.table(f"{prefix}-sequences", summaries.by_variant(cells, summaries.sequences))
 
 
-def _add_beams(page: _Page, split: str, cells: Sequence[Cell], shown: set[str]) -> None:
+def _add_learning_curves(page: _Page, prefix: str, cells: Sequence[Cell], shown: set[str]) -> None:
+    page.add(
+        "### Learning curves",
+        "LAS on the dev set after each epoch, with punctuation. A band spans the seeds.",
+    )
+    drawn = [cell for cell in cells if cell.variant in shown]
+    page.plot(f"{prefix}-learning", "Dev LAS after each epoch", plots.learning_curves(drawn))
+    page.table(f"{prefix}-learning", summaries.learning_curves(cells))
+
+
+def _add_beams(page: _Page, prefix: str, cells: Sequence[Cell], shown: set[str]) -> None:
     """Add the sections that compare beam widths."""
     some = [cell for cell in cells if cell.variant in shown]
-    page.add(f"## The {split} set, by beam width")
     if gains := summaries.beam_gains(cells):
         width = min(cell.beam for cell in cells)
         page.add(
@@ -181,21 +261,21 @@ def _add_beams(page: _Page, split: str, cells: Sequence[Cell], shown: set[str]) 
             "Each row compares the same models at two widths. Low and high are the ends of the "
             "gain's 95% bootstrap interval, which unlike p is not corrected for the number of rows.",
         )
-        page.table(f"{split}-beam-gains", gains)
+        page.table(f"{prefix}-beam-gains", gains)
         page.add(
             "### What the beam changed",
             "A sentence is better or worse by its labelled errors. If the model score rises while LAS "
             "falls, the search is working and the model prefers wrong trees. With three seeds or more, "
             "the interval resamples the seeds as well as the sentences.",
         )
-        page.table(f"{split}-beam-changes", summaries.beam_changes(cells))
-    page.add("### Scores and speed")
-    page.plot(f"{split}-beams", "LAS against beam width and against speed", plots.beams(some))
+        page.table(f"{prefix}-beam-changes", summaries.beam_changes(cells))
+    page.add("### Scores and speed", "A bar runs from the worst seed to the best.")
+    page.plot(f"{prefix}-beams", "LAS against beam width and against speed", plots.beams(some))
     page.add(
         "The model score is a sentence's mean. A search error is a wrongly parsed sentence whose "
         "gold derivation scores higher than the one found."
     )
-    page.table(f"{split}-beams", summaries.by_variant(cells, summaries.beams))
+    page.table(f"{prefix}-beams", summaries.by_variant(cells, summaries.beams))
     if len(some) > 1:
         page.add(f"### Against {markdown_text(some[0].variant)} at beam {some[0].beam}")
-        page.table(f"{split}-against-first", summaries.against_first(some))
+        page.table(f"{prefix}-against-first", summaries.against_first(some))

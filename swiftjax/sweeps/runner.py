@@ -9,8 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from swiftjax.errors import SwiftjaxError
+from swiftjax.model.registry import needs
 from swiftjax.storage.runs import holds_files
-from swiftjax.storage.sweeps import MANIFEST, presets_of, read_record, result_path, write_record
+from swiftjax.storage.sweeps import (
+    MANIFEST,
+    Json,
+    presets_of,
+    read_record,
+    result_path,
+    write_record,
+)
 from swiftjax.support.files import reading
 from swiftjax.support.machine import core_count, memory_bytes
 from swiftjax.sweeps.grid import Job
@@ -40,10 +48,12 @@ def run_sweep(
     """Record the grid in `out`, launch the unfinished jobs, and return how many of them failed."""
     if read_record(out / MANIFEST) is None and holds_files(out):
         raise SwiftjaxError(f"{out}: it is not empty, and holds no sweep; choose another --out")
+    by_treebank = {job.treebank: job for job in jobs}.values()
     manifest = {
         "presets": presets_of(out),
-        "models": [{"name": job.name, "variant": job.variant} for job in jobs],
-        "decodings": [asdict(decoding) for decoding in jobs[0].decodings],
+        "models": [*map(_entry, jobs)],
+        "axes": sorted({name for job in jobs for name in job.axes}),
+        "decodings": {job.treebank: [*map(asdict, job.decodings)] for job in by_treebank},
         "published": published,
     }
     write_record(out / MANIFEST, manifest)
@@ -62,6 +72,21 @@ def run_sweep(
                 progress.end(number, fault)
             progress.refresh()
     return failures
+
+
+def _entry(job: Job) -> Json:
+    """Return what the manifest says of a model."""
+    code = []
+    for need in needs(job.config):
+        source = need.registry.source(need.name)
+        code.append(f"{need} from {source.path.name}" if source and source.path else str(need))
+    return {
+        "name": job.name,
+        "variant": job.variant,
+        "treebank": job.treebank,
+        "given": job.given,
+        "code": "; ".join(code),
+    }
 
 
 def _is_done(job: Job, out: Path) -> bool:

@@ -1,10 +1,10 @@
-"""The tables of a sweep's report. All but the last are made from cells of one split."""
+"""The tables of a sweep's report that are made from the cells of one treebank and one split."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain, combinations, groupby
-from typing import Any
+from itertools import chain, combinations, groupby, zip_longest
+from statistics import fmean
 
 from swiftjax.metrics.comparison import (
     Difference,
@@ -18,7 +18,7 @@ from swiftjax.metrics.error_kinds import CONSTRUCTIONS, LENGTHS
 from swiftjax.metrics.relations import MOST_CONFUSIONS
 from swiftjax.storage.sweeps import Json
 from swiftjax.support.tables import Table, fixed
-from swiftjax.sweeps.cells import WITH, WITHOUT, Cell, Study
+from swiftjax.sweeps.cells import WITH, WITHOUT, Cell
 
 _LEVELS = (0.05, 0.01, 0.001)
 ENOUGH_SEEDS = 3
@@ -29,8 +29,14 @@ Row = dict[str, str]
 
 def scores(cells: Sequence[Cell], published: Json) -> Table:
     """Return each variant's attachment scores and UPOS accuracy, beside any published scores."""
-    header = ["variant", "seeds", "UAS", "sd", "LAS", "sd"]
-    header += ["UAS with punct.", "sd", "LAS with punct.", "sd", "UPOS"]
+    header = ["variant", "seeds", "UAS", "UAS sd", "LAS", "LAS sd"]
+    header += [
+        "UAS with punct.",
+        "UAS sd with punct.",
+        "LAS with punct.",
+        "LAS sd with punct.",
+        "UPOS",
+    ]
     if published:
         header += ["published UAS", "published LAS"]
     rows = []
@@ -88,6 +94,14 @@ def lengths(cells: Sequence[Cell]) -> Table:
     words = [fixed(cells[0].mean("errors_by_length", name, "words"), ".0f") for name in LENGTHS]
     rows = [[cell.variant, *(fixed(cell.error_rate(name)) for name in LENGTHS)] for cell in cells]
     return Table(["variant", *LENGTHS], [*rows, ["(words)", *words]])
+
+
+def learning_curves(cells: Sequence[Cell]) -> Table:
+    """Return each variant's mean dev LAS after each epoch."""
+    curves = ([fixed(fmean(seeds)) for seeds in cell.dev_las_by_epoch] for cell in cells)
+    epochs = enumerate(zip_longest(*curves, fillvalue=""), 1)
+    rows = [[str(number), *scores] for number, scores in epochs]
+    return Table(["epoch", *(cell.variant for cell in cells)], rows)
 
 
 def by_variant(cells: Sequence[Cell], columns: Callable[[Cell], Row]) -> Table:
@@ -173,7 +187,7 @@ def against_first(cells: Sequence[Cell]) -> Table:
     found = compare([(cell.outcomes, first.outcomes) for cell in others], punctuation=False)
     tested = zip(others, found, strict=True)
     rows = [[cell.variant, str(cell.beam), *test.texts] for cell, test in tested]
-    return Table(["variant", "beam", "UAS gain", "p", "LAS gain", "p"], rows)
+    return Table(["variant", "beam", "UAS gain", "UAS p", "LAS gain", "LAS p"], rows)
 
 
 def beam_gains(cells: Sequence[Cell]) -> Table | None:
@@ -221,28 +235,3 @@ def _wide_and_narrowest(cells: Sequence[Cell]) -> Iterator[tuple[Cell, Cell]]:
             # In an unfinished sweep, the gap between two seeds would pass for a gain.
             if (wide := cell.with_seeds_of(narrowest)).seeds:
                 yield wide, narrowest.with_seeds_of(cell)
-
-
-def shared_settings(study: Study) -> Table:
-    """Return the settings that all cells share, which the variants' names leave out."""
-    files = [
-        {role: [file["name"] for file in found] for role, found in model["data"].items()}
-        for model in study.models
-    ]
-    training = [model["config"] for model in study.models]
-    decoding = [seed["options"] for cell in study.cells for seed in cell.seeds]
-    rows = []
-    for records in (files, training, decoding):
-        for name, value in records[0].items():
-            if all(_text(record.get(name)) == _text(value) for record in records):
-                rows.append([name, _text(value)])
-    return Table(["setting", "value"], rows, name_columns=2)
-
-
-def _text(value: Any) -> str:
-    """Return a setting's value as a flag would give it."""
-    if isinstance(value, list | tuple):
-        value = ",".join(value)
-    if value is None:
-        return "default"
-    return str(value).lower() if isinstance(value, bool) else str(value) or "none"

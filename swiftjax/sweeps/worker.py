@@ -98,7 +98,7 @@ def _train_and_decode(job: Job, out: Path, work: Path) -> None:
 def _trained(job: Job, folder: Path) -> Model:
     """Return the job's model, once its training has been started or resumed, and finished."""
     if not is_finished(folder):
-        run = Request(job.data, vars(job.config)).find_run(folder, resume=True)
+        run = Request(job.data, job.config.by_name()).find_run(folder, resume=True)
         write_json(folder.with_suffix(_TRAINED_ON), environment())
         # On one device, a model does not depend on how many others share the machine.
         train(replace(run, devices=1), for_sweep=True)

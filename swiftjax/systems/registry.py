@@ -10,9 +10,10 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from swiftjax.config import MAX_REACH, Config
+from swiftjax.config import MAX_REACH, Config, converted, unknown_setting
 from swiftjax.errors import SwiftjaxError
 from swiftjax.support.files import read_toml
+from swiftjax.support.own_settings import declared_by
 from swiftjax.support.registry import Registry
 from swiftjax.support.user_code import importing_now
 from swiftjax.systems.arc_eager import ArcEager
@@ -53,12 +54,20 @@ def names() -> list[str]:
     return SYSTEMS.names()
 
 
-def get(name: str, *, capacity: int | None = None, distance: int | None = None) -> System[Any]:
+def get(
+    name: str, *, capacity: int | None = None, distance: int | None = None, **own: Any
+) -> System[Any]:
     """Return the system with this name or alias, in any letter case, or the one in a TOML file.
 
     `capacity` and `distance` are K and D, for the systems that take them. A capacity of 0 is unbounded.
+    Other keywords are settings that a user's own system declares.
     """
-    return checked(Config(**settings_of(name, capacity, distance)))
+    config = Config(**settings_of(name, capacity, distance))
+    declared = declared_by(configured(config))
+    for key in own.keys() - declared.keys():
+        raise unknown_setting(key, declared)
+    values = tuple((key, converted(key, own[key], declared[key].kind)) for key in own)
+    return checked(replace(config, own_settings=values))
 
 
 def define(moves: Sequence[str], *, capacity: int = 0, distance: int = 1) -> System[Any]:
@@ -77,6 +86,7 @@ def register(name: str, system: System[Any]) -> None:
     """Add a system under a name that `--system` accepts, once it passes the soundness check."""
     if not isinstance(system, System):
         raise SwiftjaxError(f"only an instance of System can be registered, not {system!r}")
+    declared_by(system)
     _check_unless_importing(system)
     SYSTEMS.register(_ALIASES.get(str(name).lower(), name), system)
 
@@ -92,7 +102,9 @@ def _check_unless_importing(system: System[Any]) -> None:
 
 def configured(config: Config) -> System[Any]:
     """Return the system that a model's settings describe, without the soundness check."""
-    return _system(config.system, config.capacity, config.distance, config.moves)
+    system: Any = _system(config.system, config.capacity, config.distance, config.moves)
+    own = {name: value for name, value in config.own_settings if name in declared_by(system)}
+    return replace(system, **own) if own else system
 
 
 def checked(config: Config) -> System[Any]:

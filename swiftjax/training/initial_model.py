@@ -1,7 +1,7 @@
 """What training starts from: random or pretrained weights, or a model with room for new labels."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -22,6 +22,8 @@ from swiftjax.storage.vocabulary import Vocabulary
 from swiftjax.support.files import sha256
 from swiftjax.trees.sentence import Sentence, plain
 
+_TABLE, _PRETRAINED = "embedding.table", "embedding.pretrained"
+
 
 def new_model(config: Config, trees: Iterable[Sentence], vectors: Vectors | None = None) -> Model:
     """Return an untrained model for some trees, with any pretrained vectors or encoder."""
@@ -36,9 +38,9 @@ def new_model(config: Config, trees: Iterable[Sentence], vectors: Vectors | None
     if vectors:
         for place, word in enumerate(vocabulary.features[first], UNKNOWN + 1):
             if (row := vectors.row(word)) is not None:
-                weights["embedding.table"][place] = vectors.table[row]
+                weights[_TABLE][place] = vectors.table[row]
         if unseen := [vectors.rows[word] for word in vocabulary.pretrained or ()]:
-            weights["embedding.pretrained"][:] = vectors.table[unseen]
+            weights[_PRETRAINED][:] = vectors.table[unseen]
     return Model(config, vocabulary, weights)
 
 
@@ -62,14 +64,15 @@ def _pretrained_model(config: Config, trees: Iterable[Sentence]) -> Model:
 
 
 def continued_model(config: Config, trees: Iterable[Sentence], old: Model) -> Model:
-    """Return an `old` model, extended with any new labels and tags in the trees.
+    """Return an `old` model, extended with any new words, labels and tags in the trees.
 
-    They go after the old ones, so each old array is a corner of its new one.
+    Labels and tags go after the old ones, so each old array is a corner of its new one.
     """
-    known = old.vocabulary
     relearnt = ("splitter", "expansions") if config.splitter else ()
     components = {name: arrays for name, arrays in old.components.items() if name not in relearnt}
-    seen = build_vocabulary(config, trees, earlier=known)
+    seen = build_vocabulary(config, trees, earlier=old.vocabulary)
+    old = _with_new_words(old, seen.features)
+    known = old.vocabulary
 
     def joined(first: list[str], second: list[str]) -> list[str]:
         return list(dict.fromkeys(first + second))
@@ -96,6 +99,48 @@ def continued_model(config: Config, trees: Iterable[Sentence], old: Model) -> Mo
             weights[name] *= 0.01  # Small, so that what is new does not upset what was learnt.
         weights[name][tuple(map(slice, array.shape))] = array
     return Model(config, vocabulary, weights, components=components)
+
+
+def _with_new_words(model: Model, values: Mapping[str, Sequence[str]]) -> Model:
+    """Return a model that also has an embedding for these values of each feature.
+
+    A new one starts as the vector that the model used for it until now, so no parse changes.
+    """
+    vocabulary = model.vocabulary
+    if vocabulary.encoder:
+        return model
+    old_table = model.weights[_TABLE]
+    unseen = {word: row for row, word in enumerate(vocabulary.pretrained or ())}
+    features: dict[str, list[str]] = {}
+    tables, first_row = [], 0
+    for name in model.config.features:
+        known = vocabulary.features[name]
+        rows = {value: first_row + row for row, value in enumerate(known, UNKNOWN + 1)}
+        new = [value for value in values[name] if value not in rows]
+        own = old_table[first_row : first_row + 1 + len(known)]
+        added = np.tile(own[UNKNOWN], (len(new), 1))
+        if not features and vocabulary.pretrained is not None:
+            # With vectors, an unknown word is looked for among them, and then in lower case.
+            lower_case = feature_values("lower", new) if new else []
+            for place, spellings in enumerate(zip(new, lower_case, strict=True)):
+                for word in reversed(spellings):
+                    if word in rows:
+                        added[place] = old_table[rows[word]]
+                    elif word in unseen:
+                        added[place] = model.weights[_PRETRAINED][unseen[word]]
+        features[name] = [*known, *new]
+        tables += [own, added]
+        first_row += len(own)
+
+    weights = model.weights | {_TABLE: np.concatenate(tables)}
+    for word in features[model.config.features[0]]:
+        unseen.pop(word, None)
+    if _PRETRAINED in weights:
+        vectors = weights.pop(_PRETRAINED)[list(unseen.values())]
+        weights |= {_PRETRAINED: vectors} if unseen else {}
+    pretrained = None if vocabulary.pretrained is None else list(unseen)
+    vocabulary = replace(vocabulary, features=features, pretrained=pretrained)
+    return replace(model, vocabulary=vocabulary, weights=weights)
 
 
 def random_weights(config: Config, vocabulary: Vocabulary) -> dict[str, np.ndarray]:

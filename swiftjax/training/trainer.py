@@ -35,6 +35,7 @@ from swiftjax.support.allocator import release_freed_memory
 from swiftjax.support.cluster import check_devices_can_meet, from_first, together
 from swiftjax.support.machine import core_count
 from swiftjax.support.ordered_map import ordered_map
+from swiftjax.support.runtime import default_cpu_devices
 from swiftjax.support.waiting import waiting
 from swiftjax.training.data.batches import Batches, Layout
 from swiftjax.training.data.examples import make_examples
@@ -78,7 +79,7 @@ def train(
     with waiting("Starting the devices"):
         is_first = jax.process_index() == 0
     check_devices_can_meet()
-    local_count = run.devices or jax.local_device_count()
+    local_count = run.devices or _default_device_count(run.config)
     devices = _choose_devices(local_count)
     with waiting("Starting TensorBoard's writer"):
         curves = Curves(run.folder / TENSORBOARD) if tensorboard and is_first else None
@@ -216,6 +217,13 @@ def is_finished(folder: Path) -> bool:
     with suppress(SwiftjaxError):  # A missing or damaged model is for `train` to mend, or explain.
         return not {"bfloat16_las_cost", "is_finished"}.isdisjoint(load_model(folder).measures)
     return False
+
+
+def _default_device_count(config: Config) -> int:
+    """Return how many local devices share a batch. A CPU may have been split further, for parsing."""
+    if jax.default_backend() != "cpu":
+        return jax.local_device_count()
+    return min(jax.local_device_count(), default_cpu_devices(bool(config.encoder)))
 
 
 def _choose_devices(local_count: int) -> list[Any]:

@@ -37,9 +37,6 @@ class Kept(NamedTuple):
         keys = np.array([relation_key(relation(name)) for name in labels.names], np.int32)
         return cls(heads, is_label[labels.numbers] & (heads != FREE), keys[labels.numbers])
 
-    def take(self, words: Int[np.ndarray, " taken"]) -> "Kept":
-        return Kept(*(column[words] for column in self))
-
 
 class ConflictError(ValueError):
     """No tree has all of a sentence's given arcs. `word` is the number of a word to blame."""

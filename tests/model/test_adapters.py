@@ -125,16 +125,6 @@ def test_training_changes_and_saves_only_the_adapters_and_the_heads(saved, tmp_p
     assert is_tree(tree.heads)
 
 
-@pytest.fixture(scope="module")
-def accurate():
-    try:
-        return swiftjax.load("en-accurate")
-    except SwiftjaxError as error:
-        if "Hugging Face Hub" not in str(error):
-            raise
-        pytest.skip("needs the Hugging Face Hub")
-
-
 @pytest.mark.slow
 def test_en_accurate_scores_what_its_card_says(accurate, ewt):
     gold = list(read_trees(ewt("dev")))

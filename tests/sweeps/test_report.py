@@ -10,7 +10,8 @@ import pytest
 from swiftjax import report
 from swiftjax.metrics.comparison import interval_over_seeds
 from swiftjax.sweeps.cells import WITHOUT, Cell, gather
-from swiftjax.sweeps.summaries import beam_gains, confusions, shared_settings
+from swiftjax.sweeps.overview import shared_settings
+from swiftjax.sweeps.summaries import beam_gains, confusions
 from tests.helpers import ROOT
 
 RESULTS = ROOT / "experiments/results"

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from swiftjax.config import (
+    FEW_TREES,
     FINE_TUNING,
+    FINE_TUNING_FEW,
     NETWORK_SETTINGS,
     SYSTEM_SETTINGS,
     Config,
@@ -18,8 +20,15 @@ from swiftjax.config import (
 )
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.registry import FEATURES
-from swiftjax.model.registry import ENCODERS, SCORERS, check_needs, code_checksums, has_own_features
-from swiftjax.storage.models import load_model
+from swiftjax.model.registry import (
+    ENCODERS,
+    SCORERS,
+    check_needs,
+    code_checksums,
+    has_own_features,
+    with_own_settings,
+)
+from swiftjax.storage.models import Model, load_model
 from swiftjax.storage.runs import RECORD, Data, Run, check_unused
 from swiftjax.systems.registry import SYSTEMS, configured, settings_of
 
@@ -101,10 +110,12 @@ class Request:
     def config(self) -> Config:
         """Return the settings of a new run, or refuse those that do not go together."""
         given = self._given()
+        own = {name: given.pop(name) for name in list(given) if not hasattr(Config, name)}
         if self.data.init:
-            config = self._continued(load_model(self.data.init).config, given)
+            config = self._continued(load_model(self.data.init), given, own)
         else:
             config = Config(**self._preset(on_sample=not self.data.train) | given)
+        config = with_own_settings(config, own)
         if config.encoder and self.data.vectors:
             raise SwiftjaxError("--encoder takes the place of --vectors")
         if config.encoder and (config.given_columns or has_own_features(config)):
@@ -142,20 +153,24 @@ class Request:
             preset |= _BY_EPOCHS_ALONE
         return preset
 
-    def _continued(self, old: Config, given: dict[str, Any]) -> Config:
-        """Return the settings for training on from a model that has the `old` ones."""
+    def _continued(self, model: Model, given: dict[str, Any], own: dict[str, Any]) -> Config:
+        """Return the settings for training on from a model."""
+        old = model.config
         check_needs(old, self.data.init)
         if self.preset or self.data.vectors:
             raise SwiftjaxError("--init takes the place of --preset and --vectors")
         if (old.scorer, given.get("scorer")) == ("additive", "factored"):
             old = replace(old, scorer="factored")  # It has all the other's weights, and a few more.
-        for name in NETWORK_SETTINGS:
-            if name in given and given[name] != getattr(old, name):
-                fixed = _shown(name, getattr(old, name))
+        for name, value in old.by_name().items():
+            is_fixed = name in NETWORK_SETTINGS or name in own
+            if is_fixed and (given | own).get(name, value) != value:
+                fixed = _shown(name, value)
                 raise SwiftjaxError(
                     f"{self.data.init}: it has {fixed}, and --init cannot change that"
                 )
         defaults = dict(self.presets[FINE_TUNING])
+        if model.seen and len(model.seen.trained) <= FEW_TREES and not old.encoder:
+            defaults |= self.presets[FINE_TUNING_FEW]
         if "epochs" in given or not self.data.train:
             defaults |= _BY_EPOCHS_ALONE
         return replace(old, **defaults | given)
@@ -181,9 +196,11 @@ class Request:
             if not configured(run.config).is_projective:
                 preset["pseudo_projective"] = False
             asked = {name: preset[name] for name in preset.keys() - SYSTEM_SETTINGS} | asked
-        for name, value in vars(run.config).items():
+        for name, value in run.config.by_name().items():
             if asked.get(name, value) != value:
                 return f"has {_shown(name, value)}"
+        for name in self.settings.keys() - run.config.by_name().keys():
+            return f"has no {flag(name)}"
         is_upgrade = run.has_outlived_init and self.data.init in (None, run.data.init)
         for role, checksums in self._resumed(run).data.checksums().items():
             if checksums != run.checksums.get(role) and not (role == "init" and is_upgrade):
