@@ -1,19 +1,21 @@
 PYTHON ?= python3
 VENV ?= .venv
+# The folder that the paths in experiments/recipes/recipes.toml start from.
+DATA ?= ../shared
 # The folder of UD English EWT, for `bench`, `model` and the studies of `fast`.
-EWT ?= ../shared/treebanks/en_ewt
+EWT ?= $(DATA)/treebanks/en_ewt
 # The same at release 1.3, for the replication.
-EWT13 ?= ../shared/treebanks/en_ewt-1.3
+EWT13 ?= $(DATA)/treebanks/en_ewt-1.3
 # UD Latin Perseus, for the study of non-projective parsing.
-LATIN ?= ../shared/treebanks/la_perseus
+LATIN ?= $(DATA)/treebanks/la_perseus
 # The folder that holds the five treebanks of `languages`.
-TREEBANKS ?= ../shared/treebanks
+TREEBANKS ?= $(DATA)/treebanks
 # The folder of the unlabelled text that is not in nltk_data, for `model`.
-TEXT ?= ../shared/text
-# The folder of the CRAFT articles and the court decisions, for `bench`.
-GENRES ?= ../shared/genres
-# The text that `bench` parses. No model may have been trained or tuned on it.
-BENCH_TEXT ?= $(EWT)/en_ewt-ud-test.conllu $(GENRES)/decisions.jsonl.xz $(GENRES)/craft-train.conllu.xz $(GENRES)/craft-dev.conllu.xz
+TEXT ?= $(DATA)/text
+# The folder of the CRAFT articles and the court decisions, for `bench` and `model`.
+GENRES ?= $(DATA)/genres
+# The text that `bench` parses. No model may have been trained on it.
+BENCH_TEXT ?= $(EWT)/en_ewt-ud-test.conllu build/later-decisions.jsonl $(GENRES)/craft-dev.conllu.xz
 # The name or the folder of spaCy's model, and the environment that `bench` runs in.
 SPACY_MODEL ?= en_core_web_sm
 BENCH_PYTHON ?= .venv-bench/bin/python
@@ -27,7 +29,7 @@ PYTEST = $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 READY_PYTHON := $(if $(wildcard $(VENV)/installed*),$(BIN)/python,$(PYTHON))
 SWEEP = -m swiftjax.sweep experiments/studies/$@.toml --work-dir build/studies
 
-.PHONY: demo test test-all lint bench bench-host languages gpu-check launches count-launches parity accurate-model model fast-model balanced-model table1 beam vectors full-size ptb capacity objectives latin beam-check
+.PHONY: demo test test-all lint bench bench-host languages gpu-check launches count-launches parity accurate-model model models measure-models table1 beam vectors full-size ptb capacity objectives latin beam-check
 
 demo: $(VENV)/installed
 	$(BIN)/swiftjax parse docs/example.conllu
@@ -48,10 +50,10 @@ BENCH = $(BENCH_PYTHON) -m experiments.bench --treebank $(EWT) --text $(BENCH_TE
 # An environment of your own is left as it is.
 BENCH_INSTALLED = $(if $(filter .venv-bench/%,$(BENCH_PYTHON)),.venv-bench/installed-peers)
 
-bench: $(BENCH_INSTALLED)
+bench: $(BENCH_INSTALLED) $(filter build/%,$(BENCH_TEXT))
 	$(BENCH) $(FLAGS)
 
-bench-host: $(BENCH_INSTALLED)
+bench-host: $(BENCH_INSTALLED) $(filter build/%,$(BENCH_TEXT))
 	$(BENCH) --only host $(FLAGS)
 
 languages: .venv-bench/installed-peers
@@ -98,46 +100,49 @@ parity:
 	.venv-parity/bin/python -m experiments.encoder_parity
 
 # These rebuild the package's models. After a kill, the same command goes on.
-WORK = build/model
-CORPORA = $(WORK)/nltk/lib/nltk_data/corpora
-RECIPE = $(BIN)/python -m experiments.english
-STUDENT = $(BIN)/swiftjax train --train $(GOLD) $(GOLD) $(GOLD) $(WORK)/edited.conllu --dev $(DEV) \
-  --vectors $(WORK)/vectors.txt --resume --devices 1 --no-splitter --no-lemmas \
-  --no-pseudo-projective --float16-weights --min-count 14 --batch-size 2048 --weight-decay 0.02 $(FLAGS)
-bundle = $(RECIPE).bundle $(WORK)/$(1) $(2) --train $(GOLD) --dev $(DEV)
+WORK = build/models
+CODES ?= de es fr it ja ko nl pt ru zh
+RECIPES = $(BIN)/python -m experiments.recipes
+ENGLISH = $(BIN)/python -m experiments.english
+CORPORA = $(WORK)/en/corpora
+bundle = $(ENGLISH).bundle $(WORK)/en/$(1) en-$(1) --train $(GOLD) --dev $(DEV)
+
+models: $(WORK)/prepared
+	$(RECIPES).teacher $(WORK) $(FLAGS)
+	$(RECIPES).students $(DATA) $(WORK) $(CODES)
+	$(RECIPES).package $(DATA) $(WORK) $(CODES)
+
+measure-models: $(WORK)/prepared $(BENCH_INSTALLED)
+	$(BENCH_PYTHON) -m experiments.recipes.measure $(DATA) $(WORK) --languages $(CODES) $(FLAGS)
 
 accurate-model: $(VENV)/installed-dev
-	$(BIN)/swiftjax train --treebank $(EWT) --preset adapters --no-splitter --no-lemmas --devices 1 --out $(WORK)/teacher --resume $(FLAGS)
-	$(call bundle,teacher,en-accurate)
+	$(BIN)/swiftjax train --treebank $(EWT) --preset adapters --no-splitter --no-lemmas --devices 1 --out $(WORK)/en/accurate --resume $(FLAGS)
+	$(call bundle,accurate)
 
-model: fast-model balanced-model
+model: $(WORK)/en/text.tok
+	$(RECIPES).students $(DATA) $(WORK) en
+	$(ENGLISH).components $(WORK)/en/fast --train $(GOLD) --craft $(GENRES)/craft-train.conllu.xz --corpora $(CORPORA) --text $(TEXT)
+	$(call bundle,fast)
+	$(call bundle,balanced)
 
-fast-model: $(WORK)/edited.conllu $(WORK)/vectors.txt
-	$(STUDENT) --out $(WORK)/fast --epochs 24 --learning-rate 0.005 --dropout 0.1
-	$(RECIPE).components $(WORK)/fast --train $(GOLD) --wordnet $(CORPORA)/wordnet
-	$(call bundle,fast,en-fast) --words $(WORK)/vectors.txt
+$(WORK)/prepared: experiments/recipes/recipes.toml | $(VENV)/installed-dev
+	$(RECIPES).treebanks $(DATA) $(WORK)
+	touch $@
 
-balanced-model: $(WORK)/edited.conllu $(WORK)/vectors.txt
-	$(STUDENT) --out $(WORK)/balanced --epochs 12 --learning-rate 0.003 --dropout 0.2 \
-	  --hidden-size 128 --parser-layers 3 --dense-size 128 --bfloat16
-	$(call bundle,balanced,en-balanced) --words $(WORK)/vectors.txt
-
-$(WORK)/vectors.txt: $(WORK)/silver.conllu
-	$(RECIPE).vectors $@ --train $(GOLD) $<
-
-$(WORK)/edited.conllu: $(WORK)/silver.conllu
-	$(RECIPE).edited_trees $< $@ --gold $(GOLD) --wordnet $(CORPORA)/wordnet
-
-$(WORK)/silver.conllu: $(WORK)/text.tok
-	$(BIN)/swiftjax parse --model en-accurate $< -o $@ --work-dir $(WORK)/parts --part-bytes 1000000
-
-$(WORK)/text.tok: $(WORK)/nltk/installed | $(VENV)/installed-dev
-	$(RECIPE).student_text $(CORPORA) $@ --text $(TEXT) --held-out $(WORK)/held-out \
+$(WORK)/en/text.tok: | $(CORPORA) $(VENV)/installed-dev
+	$(ENGLISH).student_text $(CORPORA) $@ --share 0.5 --text $(TEXT) --genres $(GENRES) --held-out $(WORK)/en/held-out \
 	  --exclude $(wildcard $(foreach folder,$(EWT) $(EWT13),$(folder)/*dev.conllu $(folder)/*test.conllu))
 
-$(WORK)/nltk/installed:
-	micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) -c conda-forge --no-deps nltk_data=2022.05.27
-	touch $@
+$(CORPORA):
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(WORK)/nltk -c conda-forge --no-deps nltk_data=2022.05.27
+	mkdir -p $(@D)
+	ln -s ../nltk/lib/nltk_data/corpora $@
+
+# The students learnt from the first twenty.
+build/later-decisions.jsonl:
+	mkdir -p build
+	xz --decompress --stdout $(GENRES)/decisions.jsonl.xz | tail -n +21 > $@.partial
+	mv $@.partial $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -173,6 +178,7 @@ endef
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/python -m pip install --quiet --editable '.[encoder,parquet,spacy]' psutil ufal.udpipe udtools
 	$(call install_spacy_model,en_core_web_sm)
+	$(call install_spacy_model,de_core_news_sm)
 	touch $@
 
 build/vectors-100.txt:

@@ -6,16 +6,20 @@ import textwrap
 from collections.abc import Callable
 from pathlib import Path
 
+from xopen import xopen
 
-def paragraphs(treebank: Path) -> list[str]:
-    """Return the text of each paragraph of a CoNLL-U file, from its `# text` comments."""
+
+def paragraphs(treebank: Path, gap: str = " ") -> list[str]:
+    """Return the text of each paragraph of a CoNLL-U file: its `# text` comments, with `gap` between."""
     found: list[list[str]] = [[]]
-    for line in treebank.read_text(encoding="utf-8").split("\n"):
+    with xopen(treebank, encoding="utf-8") as file:
+        lines = file.read().split("\n")
+    for line in lines:
         if line.startswith(("# newdoc", "# newpar")):
             found.append([])
         elif line.startswith("# text ="):
-            found[-1] += line.removeprefix("# text =").split()
-    return [" ".join(words) for words in found if words]
+            found[-1].append(" ".join(line.removeprefix("# text =").split()))
+    return [gap.join(sentences) for sentences in found if sentences]
 
 
 def wrapped(paragraph: str) -> str:
@@ -27,6 +31,7 @@ LAYOUTS: dict[str, Callable[[list[str]], str]] = {
     "blank-lines": "\n\n".join,
     "line-breaks": "\n".join,
     "wrapped": lambda found: "\n\n".join(map(wrapped, found)),
+    "wrapped-line-breaks": lambda found: "\n".join(map(wrapped, found)),
 }
 """The ways to join paragraphs into one text, by their names for `--layout`."""
 

@@ -7,7 +7,7 @@ from importlib import import_module
 from swiftjax import __version__
 from swiftjax.support.process import run_as_program
 
-COMMANDS = ("train", "parse", "show", "evaluate", "oracle", "compare", "sweep", "report")
+COMMANDS = ("train", "distill", "parse", "show", "evaluate", "oracle", "compare", "sweep", "report")
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -19,6 +19,8 @@ from swiftjax.support.spans import Spans, offsets, ranges
 from swiftjax.support.utf8 import Utf8, concatenated
 
 Indices = Int[np.ndarray, " taken"]
+MISSING = ""
+"""In a column of `Labels`: the word's model does not predict that column. Its head would be -1."""
 
 
 class Problem(NamedTuple):
@@ -59,6 +61,8 @@ class Chunk(NamedTuple):
     """The index of what its result goes to: an output file, a job's part, or one of merged calls."""
     problem: Problem | None = None
     """Why it has no content, if it could not be read."""
+    sample: str | None = None
+    """Some text from all over its document, by which to tell the language, if that has other chunks."""
 
     @property
     def document_id(self) -> str | int:
@@ -210,6 +214,8 @@ class Words(NamedTuple):
     tokens: Tokens | None = None
     is_code: Bool[np.ndarray, " words"] | None = None
     """Marks the inline code of Markdown."""
+    is_markup: Bool[np.ndarray, " words"] | None = None
+    """Marks the HTML tags and the like that were left in plain text. The model does not see them."""
     conllu: ConlluCells | None = None
     kept: KeptArcs | None = None
 
@@ -221,6 +227,8 @@ class Numbering(NamedTuple):
     in_output: Int[np.ndarray, " sentences"]
     """Both count from 1."""
     opens_document: Bool[np.ndarray, " sentences"]
+    paragraph: Int[np.ndarray, " sentences"] | None = None
+    """For raw text, the number of its paragraph in its document, from 1."""
 
 
 class Ranking(NamedTuple):
@@ -254,6 +262,8 @@ class Sentences(NamedTuple):
     """The lines of CoNLL-U after its last word. A sentence with a problem has all its lines here."""
     token_list: Shaped[np.ndarray, " sentences"] | None = None
     """From Python: the `conllu.TokenList` that it was given as, or None for a list of words."""
+    language: Labels | None = None
+    """The ISO 639 code that was identified for its document."""
 
 
 def map_columns(function: Any, columns: Any) -> Any:
@@ -327,7 +337,7 @@ class Batch:
         )
 
     def take(self, sentences: Indices) -> "Batch":
-        """Return a batch of some sentences. Their indices must ascend, and may repeat."""
+        """Return a batch of some sentences. Indices may repeat, and their chunks must ascend."""
         words = self.words_of(sentences)
         bad = np.flatnonzero(np.isin(sentences, list(self.problems))).tolist()
         return Batch(

@@ -17,7 +17,7 @@ from swiftjax.support.user_code import import_files
 
 Flags = dict[str, Setting]
 """A command's flags, by name. A name in capitals is a positional argument."""
-_NAMING_DATA = ("model", "init", "encoder", "text_field", "id_field")
+_NAMING_DATA = ("model", "init", "teacher", "encoder", "text_field", "id_field", "encoding")
 """The flags that name a model or data with a string that is not always a path."""
 
 
@@ -213,6 +213,9 @@ CODE = Setting(
     Path, "your own .py files, with systems, features, encoders or scorers", metavar="FILE"
 )
 LEXICON = Setting(Path, "lines of a form, a UPOS or _, and the lemma to give it", metavar="FILE")
+SPECIAL_CASES = Setting(
+    Path, "lines of a token to keep whole, or of its words with tabs between them", metavar="FILE"
+)
 CLUSTER_FLAGS = {
     "distributed": Setting(bool, "join the other processes of a Slurm or TPU job"),
     "coordinator": Setting(str, "the address of process 0", metavar="HOST:PORT"),

@@ -166,6 +166,7 @@ class Config:
     )
     bfloat16: bool = _setting(False, "train with matrix products in bfloat16")
     float16_weights: bool = _setting(False, "save the weights at half the size")
+    int8_embeddings: bool = _setting(False, "save the embedding tables at a quarter of the size")
     encoder_learning_rate: Amount = _setting(1e-4, "the pretrained encoder's peak rate")
     encoder_warm_up: Share = _setting(0.1, "share of the steps in which that rate rises")
     encoder_dropout: Share = _setting(0.1, "share of the pretrained encoder's units dropped")

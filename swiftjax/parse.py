@@ -1,7 +1,9 @@
-"""Tag and parse raw text, JSON Lines, Parquet, tokenised lines, CoNLL-U or CoNLL-X."""
+"""Tag and parse raw text, Markdown, HTML, CSV, JSON Lines, Parquet, tokenised lines or CoNLL-U."""
 
-from argparse import BooleanOptionalAction, Namespace
+import codecs
+from argparse import ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,18 +21,36 @@ if TYPE_CHECKING:
 _PART_BYTES = 64 * 2**20
 _MOST_WORDS_PER_FILE = 10**7
 """A file's words wait in memory until its turn comes."""
+
+
+def _encoding(name: str) -> str | None:
+    """Return an encoding's usual name, or None for UTF-8."""
+    try:
+        "a".encode(name)  # `codecs.lookup` also knows some that are not for text.
+    except (LookupError, ValueError):
+        raise ArgumentTypeError(f"{name!r} is not an encoding, such as cp1252 or utf-16") from None
+    found = codecs.lookup(name).name
+    return None if found in ("utf-8", "utf-8-sig") else found
+
+
 _FILES = {
     "INPUTS": Setting(
-        Path, "in order; may end in .gz, .xz, .bz2 or .zst (default or -: stdin)", nargs="*"
+        Path,
+        "files or folders, in order; may end in .gz, .xz, .bz2 or .zst (default or -: stdin)",
+        nargs="*",
     ),
     "input_format": Setting(
         str,
         "lines and tokens have a sentence on each line, raw or tokenised "
-        "(default: by the name, such as .conllu, .md, .tok, .jsonl or .parquet, and the first line)",
-        ("conllu", "text", "markdown", "lines", "tokens", "jsonl", "parquet"),
+        "(default: by the name, such as .conllu, .md, .csv, .jsonl or .parquet, and the first line)",
+        ("conllu", "text", "markdown", "html", "lines", "tokens", "csv", "tsv", "jsonl", "parquet"),
+    ),
+    "encoding": Setting(
+        _encoding, "of the inputs, such as cp1252 (default: UTF-8)", metavar="NAME"
     ),
     "text_field": Setting(str, "of a record (default: text)"),
     "markdown": Setting(bool, "the text of records is Markdown"),
+    "html": Setting(bool, "the text of records is HTML"),
     "id_field": Setting(str, "of a record (default: id, where there is one)"),
     "output": Setting(Path, "written only on success; a table if .parquet (default: stdout)"),
     "output_dir": Setting(Path, "write a file for each input", metavar="DIR"),
@@ -40,10 +60,13 @@ _FILES = {
 }
 _MODEL = {
     "model": Setting(
-        str, "en-fast (the default), en-balanced, en-accurate, a folder or a Hugging Face Hub id"
+        str,
+        "a name such as de, en-balanced or fr-accurate, a folder or a Hugging Face Hub id "
+        "(default: the fast model of each document's language)",
     ),
     "encoder": Setting(Path, "the encoder under en-accurate or other adapters (default: download)"),
     "lexicon": cli.LEXICON,
+    "special_cases": cli.SPECIAL_CASES,
     "batch_words": Setting(positive, "most words in a batch (default: by device)"),
     "precision": Setting(str, "of matrix products", ("auto", "float32", "bfloat16"), "auto"),
 }
@@ -91,23 +114,12 @@ def main(arguments: Namespace) -> None:
     if arguments.part_bytes and not arguments.work_dir:
         raise UsageError("--part-bytes needs --work-dir")
     with importing(), waiting("Importing JAX"):
-        from swiftjax.formats.records import Fields
-        from swiftjax.formats.sources import Source
-        from swiftjax.formats.streams import STANDARD_STREAM
         from swiftjax.jobs.in_parts import JobInParts
         from swiftjax.jobs.job import ParseJob
         from swiftjax.jobs.outputs import one_output, outputs_in, table_in_files
         from swiftjax.parser import load
 
-    fields = Fields(
-        "text" if arguments.text_field is None else arguments.text_field, arguments.id_field
-    )
-    paths = arguments.inputs or [STANDARD_STREAM]
-    if paths.count(STANDARD_STREAM) > 1:
-        raise UsageError("standard input can be read only once")
-    sources = [
-        Source.of(path, arguments.input_format, fields, arguments.markdown) for path in paths
-    ]
+    sources = _sources(arguments)
     _refuse_unused_input_flags(arguments, sources)
     if arguments.output_dir:
         outputs = outputs_in(arguments.output_dir, sources)
@@ -127,9 +139,39 @@ def main(arguments: Namespace) -> None:
     if arguments.work_dir:
         part_bytes = arguments.part_bytes or _PART_BYTES
         model = arguments.model or "en-fast"
-        JobInParts(job, arguments.work_dir, part_bytes, model, arguments.lexicon).run()
+        JobInParts(
+            job, arguments.work_dir, part_bytes, model, arguments.lexicon, arguments.special_cases
+        ).run()
     else:
         job.run()
+
+
+def _sources(arguments: Namespace) -> list["Source"]:
+    """Return the inputs, with the files of a folder in its place."""
+    from swiftjax.formats.folders import files_in
+    from swiftjax.formats.objects import markup_of
+    from swiftjax.formats.records import Fields
+    from swiftjax.formats.sources import Source
+    from swiftjax.formats.streams import STANDARD_STREAM
+
+    paths = arguments.inputs or [STANDARD_STREAM]
+    if paths.count(STANDARD_STREAM) > 1:
+        raise UsageError("standard input can be read only once")
+    text_field = "text" if arguments.text_field is None else arguments.text_field
+    fields, markup = (
+        Fields(text_field, arguments.id_field),
+        markup_of(arguments.markdown, arguments.html),
+    )
+    options = arguments.input_format, fields, markup, arguments.encoding
+    own_folders = {path.resolve() for path in (arguments.output_dir, arguments.work_dir) if path}
+    sources = []
+    for path in paths:
+        if path != STANDARD_STREAM and path.is_dir():
+            files = files_in(path, bool(arguments.input_format), own_folders)
+            sources += [replace(Source.of(file, *options), in_folder=path) for file in files]
+        else:
+            sources.append(Source.of(path, *options))
+    return sources
 
 
 def _check_words_per_file(arguments: Namespace) -> None:
@@ -145,7 +187,7 @@ def _refuse_unused_input_flags(arguments: Namespace, sources: Sequence["Source"]
     for name in ("text_field", "id_field"):
         if getattr(arguments, name) is not None and not has_records:
             raise UsageError(
-                f"{flag(name)} needs records, and no input is JSON or Parquet; "
+                f"{flag(name)} needs records, and no input is CSV, JSON or Parquet; "
                 "if one is, give --input-format"
             )
     if arguments.offsets and all(source.has_trees for source in sources):
@@ -154,8 +196,14 @@ def _refuse_unused_input_flags(arguments: Namespace, sources: Sequence["Source"]
         raise UsageError("--keep-heads needs CoNLL-U input, which has heads to keep")
     if arguments.keep_tags and not any(source.has_trees for source in sources):
         raise UsageError("--keep-tags needs CoNLL-U input, which has tags to keep")
-    if arguments.markdown and any(one.has_trees or one.has_sentence_per_line for one in sources):
-        raise UsageError("--markdown is for records and raw text, not for lines, tokens or CoNLL-U")
+    if sources[0].markup and any(one.has_trees or one.has_sentence_per_line for one in sources):
+        raise UsageError(
+            f"--{sources[0].markup} is for records and raw text, not for lines, tokens or CoNLL-U"
+        )
+    if arguments.encoding and all(source.format == "parquet" for source in sources):
+        raise UsageError("--encoding has no effect on Parquet")
+    if arguments.special_cases and not any(one.may_have_multiword_tokens for one in sources):
+        raise UsageError("--special-cases needs raw text; given words come back as they are")
     if arguments.ranges is False and not any(one.may_have_multiword_tokens for one in sources):
         raise UsageError("--no-ranges needs raw text; given words and ranges come back as they are")
 

@@ -20,6 +20,7 @@ from swiftjax.formats.objects import (
     KeepHeads,
     as_input,
     is_iterable,
+    markup_of,
     refuse_tables,
     text_chunks,
     word_chunks,
@@ -29,6 +30,7 @@ from swiftjax.model.adapters import ready_model
 from swiftjax.pipeline.piece import Plan
 from swiftjax.pipeline.pool import Pool
 from swiftjax.pipeline.task import Task
+from swiftjax.splitter.special_cases import users_special_cases
 from swiftjax.storage.models import Model
 from swiftjax.support.runtime import check_not_forked, use_every_core
 from swiftjax.support.spans import Spans
@@ -66,11 +68,14 @@ class Parser:
         precision: str = "auto",
         devices: Sequence[Any] = (),
         folder: Path | None = None,
+        routes: bool = False,
     ) -> None:
         check_settings(precision=precision, batch_words=batch_words)
         self.model = model
         self.folder = folder
         """The folder of its run, if `train` made it."""
+        self.routes = routes
+        """Whether each document goes to its language's fast model. `model` is then the English one."""
         self._settings = batch_words, precision
         self._devices = devices
 
@@ -148,10 +153,13 @@ class Parser:
         beam: int | None = None,
         *,
         markdown: bool = False,
+        html: bool = False,
         **options: Unpack[ParseKeywords],
     ) -> list[Tree]:
         """Split raw text into sentences and words, and return a tree for each sentence."""
-        batches = self.stream(list(text_chunks([text], [""], markdown)), self.task(beam, **options))
+        batches = self.stream(
+            list(text_chunks([text], [""], markup_of(markdown, html))), self.task(beam, **options)
+        )
         return [tree for batch in batches for tree in trees_of(batch)]
 
     def pipe_text(
@@ -160,6 +168,7 @@ class Parser:
         beam: int | None = None,
         *,
         markdown: bool = False,
+        html: bool = False,
         on_error: str = "stop",
         **options: Unpack[ParseKeywords],
     ) -> Iterator[Any]:
@@ -168,7 +177,9 @@ class Parser:
         With `on_error="skip"`, a bad text gives None and a warning in the log.
         """
         task = self.task(beam, on_error=on_error, **options)
-        return _by_document(_trees_by_chunk(self.stream(_documents(texts, markdown), task), task))
+        return _by_document(
+            _trees_by_chunk(self.stream(_documents(texts, markup_of(markdown, html)), task), task)
+        )
 
     def table(
         self,
@@ -177,26 +188,33 @@ class Parser:
         beam: int | None = None,
         *,
         markdown: bool = False,
+        html: bool = False,
         on_error: str = "stop",
         **options: Unpack[ParseKeywords],
     ) -> Any:
         """Return a `pyarrow.Table` with a row for each word.
 
-        `ids` has one for each text. Without it, `doc_id` counts the texts from 0.
+        `ids` has one for each text. Without it, `doc_id` is a pandas Series' index, or else counts
+        the texts from 0.
         """
         from swiftjax.formats.table import as_list, id_array, pa, table_and_last_id, table_schema
 
         task = self.task(beam, on_error=on_error, **options)
         refuse_tables(texts, "texts")  # Before its length is compared with that of the ids.
-        names = id_array(ids)
+        is_series = hasattr(texts, "iloc")
+        names = id_array(texts.index if ids is None and is_series else ids)  # type: ignore[attr-defined]
         if isinstance(texts, pa.Array | pa.ChunkedArray):
             texts = as_list(texts)
         if names is not None and isinstance(texts, Sized):
             _check_ids(len(names), len(texts))
         schema = table_schema(pa.int64(), task.confidence, task.enhanced, pa.string())
         tables, documents = [], 0
-        chunks = _documents(texts, markdown, [] if names is None else as_list(names))
-        for table, last in self.stream(chunks, task, partial(table_and_last_id, schema=schema)):
+        chunks = _documents(
+            texts, markup_of(markdown, html), [] if names is None else as_list(names)
+        )
+        for table, last in self.stream(
+            chunks, task, partial(table_and_last_id, schema=schema, language=self.model.language)
+        ):
             tables.append(table)
             documents = last + 1
         table = pa.concat_tables(tables) if tables else schema.empty_table()
@@ -261,7 +279,7 @@ class Parser:
         list(self.stream(list(text_chunks(["a"], [""])), None))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Parser, (self.model, *self._settings, (), self.folder)
+        return Parser, (self.model, *self._settings, (), self.folder, self.routes)
 
     @cached_property
     def engine(self) -> Engine:
@@ -277,7 +295,7 @@ class Parser:
     @cached_property
     def pool(self) -> Pool:
         """The threads and worker processes that feed the engine."""
-        return Pool(self.engine)
+        return Pool(self.engine, self.routes)
 
 
 def _as_predicted(gold: Sentence, parse: Tree, given: Collection[str]) -> Sentence:
@@ -291,13 +309,13 @@ def _as_predicted(gold: Sentence, parse: Tree, given: Collection[str]) -> Senten
     return replace(gold, heads=parse.heads, deprels=parse.deprels, deps=deps, **columns)
 
 
-def _documents(texts: Any, markdown: bool, ids: Sequence[Any] = ()) -> Iterable[Chunk]:
+def _documents(texts: Any, markup: str | None, ids: Sequence[Any] = ()) -> Iterable[Chunk]:
     """Return the chunks of some texts. Messages name a text by its id, or else by its index."""
     if not is_iterable(texts):
         raise SwiftjaxError("texts must be a list or stream of strings; for one, use parse_text")
     refuse_tables(texts, "texts")
     names = (f"document {ids[n]!r}" if n < len(ids) else f"texts[{n}]" for n in count())
-    chunks = text_chunks(texts, names, markdown)
+    chunks = text_chunks(texts, names, markup)
     return list(chunks) if isinstance(texts, list) and len(texts) < 64 else chunks
 
 
@@ -333,13 +351,17 @@ def load(
     precision: str = "auto",
     encoder: str | os.PathLike[str] | None = None,
     lexicon: str | os.PathLike[str] | None = None,
+    special_cases: str | os.PathLike[str] | None = None,
 ) -> Parser:
-    """Load `en-fast`, which is the default, `en-balanced`, `en-accurate`, a folder or a Hub id.
+    """Load a model by its name, such as `de` or `en-accurate`, its folder or its Hub id.
+
+    With none, each document goes to the fast model of its language, and lists of words to English's.
 
     `batch_words` overrides the batch size that suits the back end. `precision` is `float32`,
     `bfloat16` or `auto`, which takes bfloat16 where the device gains by it. `encoder` is a folder
     with the pretrained encoder of a model with adapters, in place of a download. `lexicon` is a file
-    with lines of a form, a UPOS and a lemma, which win over the model's own lemmas.
+    with lines of a form, a UPOS and a lemma, which win over the model's own lemmas. `special_cases`
+    is a file with a token on each line, or its words with tabs between them.
     """
     use_every_core()
     loaded = ready_model(model, encoder)
@@ -349,4 +371,6 @@ def load(
                 "a lexicon needs a model that predicts lemmas; train one with --lemmas"
             )
         loaded = loaded.adding(users_lexicon(Path(lexicon), loaded))
-    return Parser(loaded, batch_words, precision)
+    if special_cases is not None:
+        loaded = loaded.adding(users_special_cases(Path(special_cases), loaded))
+    return Parser(loaded, batch_words, precision, routes=model is None)

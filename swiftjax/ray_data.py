@@ -25,6 +25,7 @@ def parse_dataset(
     tags: str | Collection[str] | None = None,
     enhanced: bool = False,
     markdown: bool = False,
+    html: bool = False,
     on_error: str = "stop",
     precision: str = "auto",
     batch_words: int | None = None,
@@ -57,7 +58,7 @@ def parse_dataset(
     cores, gpus = _share(hosts)
     at_first, reserved = _reservation(hosts, workers, cores, gpus)
     options: dict[str, Any] = {"beam": beam, "tags": tags, "on_error": on_error}
-    options |= {"enhanced": enhanced, "markdown": markdown}
+    options |= {"enhanced": enhanced, "markdown": markdown, "html": html}
     # Ray reads up to 128 MiB into one block, which would be one worker's task while others wait.
     return documents.repartition(target_num_rows_per_block=batch_documents).map_batches(
         _Worker,

@@ -24,14 +24,21 @@ from swiftjax.support.process import run_as_program
 if TYPE_CHECKING:
     from swiftjax.pictures.page import Picture
 
+_MOST_DRAWN = 200
 _FLAGS = {
-    "FILE": Setting(Path, "trees in CoNLL-U (default: standard input)", default="-", nargs="?"),
+    "FILE": Setting(
+        Path,
+        "trees in CoNLL-U, or a .parquet table (default: standard input)",
+        default="-",
+        nargs="?",
+    ),
     "output": Setting(
         Path, "an .html page, or .svg for one tree (default: standard output)", metavar="PAGE"
     ),
     "gold": Setting(Path, "mark the differences from these trees", metavar="FILE"),
-    "first": Setting(positive, "the sentence to start at", default=1),
-    "count": Setting(positive, "how many to draw (default: 200)", default=200),
+    "doc_id": Setting(str, "draw only this document of a table", metavar="ID"),
+    "first": Setting(positive, "the sentence to start at (default: 1)"),
+    "count": Setting(positive, "how many to draw (default: 200, or 1 for .svg with --first)"),
     "derivation": Setting(bool, "step through the oracle's moves for each tree"),
     "code": CODE,
 }
@@ -79,18 +86,39 @@ def _pictures(arguments: Namespace, title: str) -> "list[Picture]":
     """Read the sentences that `--first` and `--count` choose."""
     from swiftjax.pictures.page import Picture
 
-    first = arguments.first
-    last = first + arguments.count - 1
-    numbered = enumerate(_trees(arguments.file, arguments.gold), 1)
-    wanted = islice(numbered, min(first - 1, sys.maxsize), min(last, sys.maxsize))
-    pictures = [Picture(number, tree, gold) for number, (tree, gold) in wanted]
+    first = arguments.first or 1
+    count = arguments.count or (1 if arguments.first and _is_svg(arguments.output) else _MOST_DRAWN)
+    last = first + count - 1
+    if arguments.file.suffix.lower() == ".parquet":
+        numbered = _of_table(arguments)
+    elif arguments.doc_id is not None:
+        raise UsageError("--doc-id needs a .parquet table")
+    else:
+        trees = enumerate(_trees(arguments.file, arguments.gold), 1)
+        numbered = (Picture(number, tree, gold) for number, (tree, gold) in trees)
+    wanted = (picture for picture in numbered if picture.number >= first)
+    pictures = list(islice(wanted, min(count, sys.maxsize)))
     if not pictures:
-        raise SwiftjaxError(f"{title}: it has no sentence {first}")
+        document = "" if arguments.doc_id is None else f" in the document {arguments.doc_id!r}"
+        raise SwiftjaxError(f"{title}: it has no sentence {first}{document}")
     if next(numbered, None) and not _is_svg(arguments.output):
         logging.getLogger("swiftjax").info(
             f"Drew sentences {first:,} to {last:,}. For others, set --first and --count."
         )
     return pictures
+
+
+def _of_table(arguments: Namespace) -> "Iterator[Picture]":
+    """Yield a table's sentences. In one document they keep their own numbers, and are else counted."""
+    from swiftjax.formats.table_reader import read_table_trees
+    from swiftjax.pictures.page import Picture
+
+    if arguments.gold:
+        raise UsageError("--gold needs CoNLL-U, and not a table")
+    trees = read_table_trees(arguments.file, arguments.doc_id)
+    for count, (document, number, tree) in enumerate(trees, 1):
+        title = f"{document}, sentence {number}"
+        yield Picture(count if arguments.doc_id is None else number, tree, title=title)
 
 
 def _with_steps(pictures: "list[Picture]", name: str, arguments: Namespace) -> "list[Picture]":

@@ -39,7 +39,7 @@ class Component(Pipe):
     """
 
     def __init__(
-        self, name: str, model: str | None, batch_words: int | None, options: dict[str, Any]
+        self, name: str, model: str, batch_words: int | None, options: dict[str, Any]
     ) -> None:
         self.name = name
         self._model = model
@@ -62,7 +62,7 @@ class Component(Pipe):
 
         with suppress(swiftjax.SwiftjaxError, OSError):
             is_loaded = "_parser" in vars(self)
-            folder = local_model(self._model or "en-fast")
+            folder = local_model(self._model)
             model = self._parser.model if is_loaded else load_model(folder)
             return tuple(sorted({"ROOT", "dep", *map(plain, model.vocabulary.word_labels)}))
         return ()
@@ -181,6 +181,9 @@ def make_component(
 ) -> Component:
     """Make the component for `nlp.add_pipe`, from the settings in its `config`."""
     add_noun_chunks(nlp.vocab)
+    from swiftjax.storage.models import LANGUAGES
+
+    model = model or (nlp.lang if nlp.lang in LANGUAGES else "en")
     component = Component(name, model, batch_words, {"beam": beam, "tags": tags})
     component.set_error_handler(nlp.default_error_handler)
     return component

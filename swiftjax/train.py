@@ -34,6 +34,7 @@ _RUN_FLAGS = {
     "treebank": Setting(Path, "a folder with *train* and *dev* files, or a UD name: English-EWT"),
     "vectors": Setting(Path, "GloVe or word2vec text vectors"),
     "lexicon": cli.LEXICON,
+    "special_cases": cli.SPECIAL_CASES,
     "code": cli.CODE,
     "init": Setting(
         str, "a model and its settings to start from: a folder, or a name such as en-fast"
@@ -105,7 +106,14 @@ def _run(arguments: Namespace) -> Path:
         with waiting("Fetching the treebank"):
             arguments.train, arguments.dev = find_splits(find_treebank(arguments.treebank))
     init = arguments.init and local_model(arguments.init)
-    data = Data(arguments.train or [], arguments.dev, arguments.vectors, init, arguments.lexicon)
+    data = Data(
+        arguments.train or [],
+        arguments.dev,
+        arguments.vectors,
+        init,
+        arguments.lexicon,
+        arguments.special_cases,
+    )
     settings = cli.given(arguments, cli.CONFIG_FLAGS) | arguments.own_settings
     request = Request(data, settings, arguments.preset, arguments.devices)
     with waiting("Checking the data"):

@@ -85,8 +85,8 @@ def test_the_table_holds_what_the_trees_do(parser):
         )
     ]
     table = parser.table(TEXTS)
-    assert table.column_names == COLUMNS
-    assert [tuple(row.values()) for row in table.to_pylist()] == rows
+    assert table.column_names == [*COLUMNS, "paragraph", "language"]
+    assert [tuple(row.values()) for row in table.select(COLUMNS).to_pylist()] == rows
     assert table["lemma"].to_pylist()[:3] == ["I", "eat", "fish"]
     named = parser.table(pa.array(TEXTS), iter("abcde"))
     assert named["doc_id"].to_pylist() == ["abcde"[row[0]] for row in rows]
@@ -95,10 +95,10 @@ def test_the_table_holds_what_the_trees_do(parser):
 
 
 def test_a_bad_text_stops_the_stream_in_its_place_or_is_skipped(parser, caplog):
-    texts = ["I ate.", None, "Go"]
+    texts = ["I ate.", 5, "Go"]
     stream = parser.pipe_text(texts)
     assert next(stream)[0].words == ["I", "ate", "."]
-    with pytest.raises(SwiftjaxError, match=r"texts\[1\]: .*not NoneType"):
+    with pytest.raises(SwiftjaxError, match=r"texts\[1\]: .*not int"):
         next(stream)
     kept = parser.pipe_text(texts, on_error="skip")
     assert [trees and trees[0].text for trees in kept] == ["I ate.", None, "Go"]

@@ -72,13 +72,16 @@ def test_constructions_that_the_treebank_has_few_of(parser, text, arcs):
 
 
 def passes(parser, case):
-    words = [word for tree in parser.parse_text(case["text"]) for word in tree]
+    trees = parser.parse_text(case["text"])
+    words = [word for tree in trees for word in tree]
     arcs = [[w.form, w.deprel.partition(":")[0], w.head.form if w.head else "ROOT"] for w in words]
     return (
         case.get("lemmas", {}).items() <= {(word.form, word.lemma) for word in words}
         and case.get("upos", {}).items() <= {(word.form, word.upos) for word in words}
         and all(arc in arcs for arc in case.get("arcs", []))
         and case.get("words") in (None, [word.form for word in words])
+        and case.get("sentences") in (None, [tree.text for tree in trees])
+        and "\t".join(case.get("contains", ())) in "\t".join(word.form for word in words)
     )
 
 
@@ -115,8 +118,8 @@ FOREIGN = [
 
 
 @pytest.mark.parametrize("text", FOREIGN)
-def test_another_language_gets_one_warning(text, caplog):
-    parser = swiftjax.load()
+def test_a_named_model_warns_once_of_another_language(text, caplog):
+    parser = swiftjax.load("en")
     parser.parse_text(
         f"The sign said {text[:6]} in red letters, and nobody on the bus could read it."
     )
@@ -126,7 +129,7 @@ def test_another_language_gets_one_warning(text, caplog):
     assert caplog.text.count("not in this model's script or vocabulary") == 1
 
 
-@pytest.mark.parametrize("name", ["fr", "French", "fr_core_news_sm"])
+@pytest.mark.parametrize("name", ["fi", "French", "fr_core_news_sm"])
 def test_a_languages_name_says_how_to_train(name):
     with pytest.raises(swiftjax.SwiftjaxError, match="swiftjax train --treebank"):
         swiftjax.load(name)

@@ -90,8 +90,9 @@ def test_vectors_ignore_padding_and_have_the_gradient_of_finite_differences(mode
         table = scale * model.params["embedding.table"]
         return (model.encode(model.params | {"embedding.table": table}, loose) ** 2).sum()
 
-    slope = float(total(1.001) - total(0.999)) / 0.002
-    assert float(jax.grad(total)(1.0)) == pytest.approx(slope, rel=0.02)
+    # The cell clips its gates, so the slope has corners, which a small step seldom crosses.
+    slope = float(total(1.0002) - total(0.9998)) / 0.0004
+    assert float(jax.grad(total)(1.0)) == pytest.approx(slope, rel=0.05)
 
 
 @pytest.mark.parametrize(

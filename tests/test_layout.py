@@ -22,7 +22,7 @@ LAYERS = [
     {"model", "features"},
     {"systems", "metrics"},
     {"formats", "storage"},
-    {"batch", "trees"},
+    {"batch", "interleaving", "trees"},
     {"support", "config", "errors", "__version__"},
 ]
 MODULES = {

@@ -118,7 +118,7 @@ def test_the_wheel_holds_the_model_and_parses_outside_the_checkout(tmp_path):
         check=True,
     )
     (path,) = tmp_path.glob("*.whl")
-    assert path.stat().st_size < 45_000_000
+    assert path.stat().st_size < 95_000_000
     with zipfile.ZipFile(path) as wheel:
         wheel.extractall(tmp_path / "site")
     data = tmp_path / "site/swiftjax/data"

@@ -75,8 +75,8 @@ def run_driver(folder, scratch):
 def documents():
     sentences = [" ".join(tree.forms) for tree in read_trees(SAMPLE)]
     places = range(FILES * DOCUMENTS_IN_A_FILE)
-    texts = [f"{sentences[n % len(sentences)]}\n\nThis is page {n}." for n in places]
-    texts[BAD], texts[BAD + 1] = None, ""
+    texts = [f"{sentences[n % len(sentences)]}\n\nThis is page {n}.".encode() for n in places]
+    texts[BAD], texts[BAD + 1] = b"\xff", None
     return pa.table({"id": [f"page-{n}" for n in places], "text": texts})
 
 

@@ -178,7 +178,7 @@ def test_only_a_run_from_before_lifting_is_taken_for_a_fast_one_without_it():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", NAMED)
+@pytest.mark.parametrize("name", ["en-fast", "en-balanced", "en-accurate", "de"])
 def test_a_run_from_a_bundled_model_outlives_an_upgrade_of_it(name, capsys):
     record = json.loads(Path("run/run.json").read_bytes())
     gone = Path("old-python", *NAMED[name].parts[-3:], WEIGHTS)
@@ -220,7 +220,11 @@ def test_a_sweep_keeps_its_results_and_its_tables(capsys):
     sweep.main([*SWEEP.split(), "--beam", "1", "2"])
     assert "1, of which 1 are done" in capsys.readouterr().err
     del tables[Path("sweep/report/dev-against-first.csv")]  # Another NumPy may draw other samples.
-    assert {path: path.read_text() for path in tables} == tables
+    for path, earlier in tables.items():
+        # A column may have a clearer name now, and there may be more settings.
+        rows, now = (text.splitlines()[1:] for text in (earlier, path.read_text()))
+        is_new = [row not in rows and "settings" in path.name for row in now]
+        assert [row for row, new in zip(now, is_new, strict=True) if not new] == rows
 
 
 @of_each

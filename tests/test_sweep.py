@@ -128,7 +128,7 @@ def test_the_report_is_whole(swept):
     assert "test these models, and not the systems" in page
     files = {path.name for path in folder.iterdir()} - {"README.md"}
     assert all(f"]({name})" in page for name in files)
-    assert len(files) == page.count("](") == 2 + 2 * 15
+    assert len(files) == page.count("](") == 4 + 2 * 16
     rows = list(csv.DictReader((folder / "dev-sequences.csv").open()))
     assert [row["variant"] for row in rows] == ["asw vectors=none", "aeS vectors=none"]
     assert float(rows[0]["moves a sentence"]) < float(rows[1]["moves a sentence"])
@@ -350,6 +350,6 @@ def test_a_sweep_from_before_lifting_finds_its_results(saved, capsys):
 
 def test_results_that_an_earlier_release_saved_keep_their_names(shared):
     treebank = shared / "treebanks" / "en_ewt"
-    assert names(presets_in(2), treebank=treebank, pseudo_projective=[False]) == [
+    assert names(presets_in(2), treebank=[treebank], pseudo_projective=[False]) == [
         ("asw-f666c924fd8b-seed0", "dev-beam1-6230060e3bce")
     ]

@@ -167,7 +167,7 @@ def test_a_word_may_be_an_underscore(tmp_path):
 @pytest.mark.slow
 def test_resume_without_a_folder_finds_the_run_that_fits(tiny_run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    settings = vars(Run.open(shutil.copytree(tiny_run[0], tmp_path / "runs/asw-1")).config)
+    settings = Run.open(shutil.copytree(tiny_run[0], tmp_path / "runs/asw-1")).config.by_name()
 
     def found(settings, train=(), preset=None):
         return Request(Data(train), settings, preset).find_run(None, resume=True).folder.name

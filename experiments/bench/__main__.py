@@ -14,6 +14,8 @@ from experiments.bench.setting import Setting
 from swiftjax.storage.models import NAMED
 from swiftjax.support.files import write_bytes, write_json
 
+_ENGLISH = ["en-fast", "en-balanced", "en-accurate"]
+
 
 class Section(NamedTuple):
     measure: Callable[[Setting, int], Any]
@@ -52,7 +54,7 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         type=_existing,
         nargs="+",
         required=True,
-        help="text that no model was trained or tuned on, about 400,000 words or more: CoNLL-U, or "
+        help="text that no model was trained or tuned on, about 250,000 words or more: CoNLL-U, or "
         "JSON Lines with `text` and the character spans of its `sentences`; may end in .xz",
     )
     add(
@@ -65,7 +67,7 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--rounds", type=int, help="timed rounds (default: 2 to 5, by section)")
     add("--scale", type=float, default=1, help="multiplies the words in a round")
     add("--spacy-model", default="en_core_web_sm", help="a name or a folder")
-    add("--models", nargs="+", choices=NAMED, default=list(NAMED), help="for the section `models`")
+    add("--models", nargs="+", choices=NAMED, default=_ENGLISH, help="for the section `models`")
     add("--sweep-treebank", type=_existing, help="a small treebank, for the section `sweep`")
     add("--out", type=Path, default=Path("experiments/results"), help="the report's folder")
     arguments = parser.parse_args(argv)

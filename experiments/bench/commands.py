@@ -1,6 +1,9 @@
 """The sections that time whole commands, beside the last release."""
 
+import csv
+import html
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,7 +15,17 @@ from experiments.bench.texts import Document, Sentence, Supply, Workload, word_c
 from experiments.bench.timing import Timings, empty_compile_cache, in_turns, time_command
 
 _CORPUS_WORDS = 200_000
-INPUT_FORMATS = ("text", "markdown", "lines", "tokens", "conllu", "jsonl", "parquet")
+_NOT_IN_RELEASE = ("csv", "html")
+INPUT_FORMATS = (
+    "text",
+    "markdown",
+    "lines",
+    "tokens",
+    "conllu",
+    "jsonl",
+    "parquet",
+    *_NOT_IN_RELEASE,
+)
 _TRAINING = "--system asw --epochs 20 --patience 0".split()
 _SWEEP = "--system asw aeS --seed 0 1 2 --epochs 5 --beam 1 4 8".split()
 
@@ -20,6 +33,14 @@ _SWEEP = "--system asw aeS --seed 0 1 2 --epochs 5 --beam 1 4 8".split()
 def _conllu(sentence: Sentence) -> str:
     lines = (f"{number}\t{word}" + "\t_" * 8 for number, word in enumerate(sentence.words, 1))
     return "\n".join(lines) + "\n"
+
+
+def _html(document: Document) -> str:
+    """Return a document's paragraphs as HTML, with a link on each long word that has a capital."""
+    linked = re.sub(
+        r"\b[A-Z][a-z]{6,}\b", r'<a href="/wiki/\g<0>">\g<0></a>', html.escape(document.text)
+    )
+    return '<div class="post"><p>' + linked.replace("\n\n", "</p>\n<p>") + "</p></div>"
 
 
 def write_input(path: Path, input_format: str, documents: Sequence[Document]) -> None:
@@ -30,6 +51,10 @@ def write_input(path: Path, input_format: str, documents: Sequence[Document]) ->
 
         pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), path)
         return
+    if input_format == "csv":
+        with path.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([("id", "text"), *(one.values() for one in records)])
+        return
     sentences = [sentence for document in documents for sentence in document.sentences]
     lines = {
         "text": (document.text + "\n" for document in documents),
@@ -38,12 +63,14 @@ def write_input(path: Path, input_format: str, documents: Sequence[Document]) ->
         "tokens": (" ".join(sentence.words) for sentence in sentences),
         "conllu": map(_conllu, sentences),
         "jsonl": map(json.dumps, records),
+        "html": map(_html, documents),
     }
     path.write_text("\n".join(lines[input_format]) + "\n", "utf-8")
 
 
 def _on_one_core(setting: Setting, command: Sequence[object], rounds: int) -> Timings:
-    timings: Timings = {name: [] for name in setting.packages}
+    is_new = any(word in _NOT_IN_RELEASE for word in command)
+    timings: Timings = {name: [] for name in (["swiftjax"] if is_new else setting.packages)}
     for _, name in in_turns(list(timings), rounds):
         timings[name].append(time_command(command, setting.packages[name], cores=1))
         for output in setting.work.glob("output.*"):

@@ -12,7 +12,7 @@ from experiments.bench.setting import Setting
 from experiments.bench.texts import Supply, Workload
 from experiments.bench.timing import Call, Job, Timings, Worker, empty_compile_cache, in_turns
 
-_CORPUS_WORDS = 64_000
+_CORPUS_WORDS = 48_000
 _INTERFACES: dict[str, Callable[[], Call]] = {
     "`table`": table,
     '`table`, `tags="upos"`': partial(table, tags="upos"),

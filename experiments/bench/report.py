@@ -172,9 +172,9 @@ def _commands(results: dict[str, Timings]) -> str:
         [
             name,
             f"{middle(timings['swiftjax'], 'seconds'):.2f}",
-            ratio(timings),
+            ratio(timings) if "release" in timings else "",
             f"{middle(timings['swiftjax'], 'megabytes'):.0f}",
-            f"{middle(timings['release'], 'megabytes'):.0f}",
+            f"{middle(timings['release'], 'megabytes'):.0f}" if "release" in timings else "",
         ]
         for name, timings in results.items()
     ]

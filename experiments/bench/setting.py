@@ -21,6 +21,16 @@ _SPACY_WORDS = 12_000
 """About a second of spaCy's time, and about as many documents as the largest batch."""
 
 
+def unpack_release(work: Path) -> Path:
+    """Unpack the last release from git into a folder under `work`, and return that folder."""
+    folder = work / RELEASE
+    folder.mkdir(exist_ok=True)
+    command = ["git", "archive", RELEASE, "swiftjax", "experiments"]
+    archive = subprocess.check_output(command, cwd=ROOT)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return folder
+
+
 @dataclass
 class Setting:
     """The command line's choices, and what is prepared from them on first use."""
@@ -48,13 +58,7 @@ class Setting:
 
     @cached_property
     def release(self) -> Path:
-        """The folder into which the last release is unpacked from git."""
-        folder = self.work / RELEASE
-        folder.mkdir()
-        command = ["git", "archive", RELEASE, "swiftjax", "experiments"]
-        archive = subprocess.check_output(command, cwd=ROOT)
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-        return folder
+        return unpack_release(self.work)
 
     @property
     def packages(self) -> dict[str, Path]:

@@ -63,12 +63,14 @@ _call: Call
 """In a job's process, what `Job.load` returned."""
 
 
-def _load(job: Job) -> None:
+def load_job(job: Job) -> None:
+    """Load a job's model in this process."""
     global _call
     _call = job.load()
 
 
-def _time(job: Job, unit: str, documents: list[Document]) -> dict[str, float]:
+def time_job(job: Job, unit: str, documents: list[Document]) -> dict[str, float]:
+    """Return the seconds, words and calls of the loaded job on some documents."""
     if job.share < 1:
         documents = first_words(iter(documents), int(job.share * word_count(documents)))
     calls = [documents] if unit == "corpus" else [[document] for document in documents]
@@ -110,12 +112,12 @@ def paired_rounds(
     with ExitStack() as stack:
         workers = {name: stack.enter_context(Worker(1, job.package)) for name, job in jobs.items()}
         for name, job in jobs.items():
-            workers[name].call(_load, job)
+            workers[name].call(load_job, job)
             for unit, text in warm_up.items():
-                workers[name].call(_time, job, unit, text)
+                workers[name].call(time_job, job, unit, text)
         for unit in texts:
             for number, name in in_turns(list(jobs), rounds):
-                timing = workers[name].call(_time, jobs[name], unit, texts[unit][number])
+                timing = workers[name].call(time_job, jobs[name], unit, texts[unit][number])
                 timings[unit][name].append(timing)
     return timings
 

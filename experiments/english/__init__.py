@@ -1,7 +1,5 @@
-"""The scripts that build the English models in the package.
+"""What the English models need beyond the common recipe in `experiments/recipes`.
 
-`en-fast` is a student: it learns from text that a larger teacher model has parsed.
-`student_text.py` gathers that text, `edited_trees.py` adds synthetic trees, and `vectors.py` writes
-the student's first word vectors. `components.py` trains the splitter and the lemmatizer, and `bundle.py`
-puts a trained model into the package.
+`student_text.py` gathers the text for the teacher to label, and `edited_trees.py` adds synthetic trees.
+`components.py` trains the splitter and the lemmatizer, and `bundle.py` puts a model into the package.
 """

@@ -4,19 +4,19 @@ Rules build headlines, imperatives, questions, double objects and coordinated ve
 clauses of the teacher's model-labelled trees.
 """
 
-import argparse
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from experiments.english import wordnet
 from experiments.english.clauses import Clause, Word, clause_of, nested
 from swiftjax.formats.treebank import read_trees
-from swiftjax.support.files import write_bytes
 from swiftjax.trees.sentence import Sentence
 
+_NEW_SHARE = 0.28
+"""The number of new trees for each of the teacher's."""
 _GIVING = """give give give give offer offer send send show show tell teach owe pay sell buy lend hand
 grant award promise bring feed serve charge cost deny allow mail email text fax write read pass throw
 cook bake build make find get leave save spare wish assign issue loan refuse refund guarantee
@@ -28,6 +28,8 @@ _PRESENT, _PAST = (
 _MODALS = "will will can could should must may might would".split()
 _SMALL = ("ADP", "DET", "CCONJ", "PART")
 """The parts of speech that stay in lower case in a title."""
+_CONTRACTED = {"has": 0.35, "is": 0.05}
+"""How often each auxiliary is contracted after its subject."""
 _OBJECT_FORMS = {"me", "you", "him", "her", "us", "them"}
 
 
@@ -253,35 +255,30 @@ def recased(tree: Sentence, rng: random.Random) -> Sentence:
     return replace(tree, forms=case(tree))
 
 
-def as_conllu(tree: Sentence) -> str:
-    """Return a tree as CoNLL-U, without lemmas or comments."""
-    columns = tree.forms, tree.upos, tree.xpos, tree.feats, tree.heads, tree.deprels
-    rows = enumerate(zip(*columns, strict=True), 1)
-    return (
-        "".join("{}\t{}\t_\t{}\t{}\t{}\t{}\t{}\t_\t_\n".format(n, *row) for n, row in rows) + "\n"
-    )
+def informal(tree: Sentence, rng: random.Random) -> Sentence:
+    """Return the tree, at random with `'s` for `has` or `is`, and with `-in'` for `-ing`.
+
+    In real text `'s` nearly always stands for `is`, so a student would not learn to look at the verb.
+    """
+    forms = list(tree.forms)
+    drops_g = rng.random() < 0.01
+    for place, (form, upos) in enumerate(zip(forms, tree.upos, strict=True)):
+        follows_subject = place > 0 and tree.deprels[place - 1].startswith("nsubj")
+        if upos == "AUX" and follows_subject and rng.random() < _CONTRACTED.get(form, 0):
+            forms[place] = "'s"
+        elif drops_g and form.endswith("ing") and len(form) > 4:
+            forms[place] = form[:-1] + "'"
+    return replace(tree, forms=forms)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("labelled", type=Path, help="the teacher's trees")
-    parser.add_argument("output", type=Path, help="where to write those and the new trees")
-    parser.add_argument(
-        "--gold", type=Path, required=True, help="new trees use only its FEATS values"
-    )
-    parser.add_argument("--wordnet", type=Path, required=True)
-    parser.add_argument("--count", type=int, default=55_000, help="how many new trees to generate")
-    arguments = parser.parse_args()
+def with_edits(trees: list[Sentence], gold: Path, words: Path) -> Iterator[Sentence]:
+    """Yield a teacher's trees and new ones, which have only the FEATS values of the `gold` file.
+
+    `words` is WordNet's folder.
+    """
     rng = random.Random(0)
-    trees = list(read_trees(arguments.labelled))
-    people = wordnet.people(arguments.wordnet)
-    verbs = wordnet.lemmas(arguments.wordnet, "VERB")
-    editor = Editor(trees, people, verbs, rng)
-    known = {feats for tree in read_trees(arguments.gold) for feats in tree.feats}
-    new = (flat(editor.tree()) for _ in range(arguments.count))
-    trees += (tree for tree in new if known.issuperset(tree.feats))
-    write_bytes(arguments.output, "".join(as_conllu(recased(tree, rng)) for tree in trees).encode())
-
-
-if __name__ == "__main__":
-    main()
+    editor = Editor(trees, wordnet.people(words), wordnet.lemmas(words, "VERB"), rng)
+    known = {feats for tree in read_trees(gold) for feats in tree.feats}
+    new = (flat(editor.tree()) for _ in range(round(_NEW_SHARE * len(trees))))
+    for tree in [*trees, *(tree for tree in new if known.issuperset(tree.feats))]:
+        yield recased(informal(tree, rng), rng)

@@ -1,11 +1,12 @@
 """Gather openly licensed English for a teacher to label, one tokenised sentence a line.
 
-The corpora are those of conda-forge's `nltk_data`, and four files of other text. The card of `en-fast`
+The corpora are those of conda-forge's `nltk_data`, and six files of other text. The card of `en-fast`
 has their licences.
 """
 
 import argparse
 import html
+import json
 import lzma
 import random
 import re
@@ -20,6 +21,7 @@ import swiftjax
 from swiftjax.batch import Chunk
 from swiftjax.formats.treebank import read_trees
 from swiftjax.support.files import write_bytes
+from swiftjax.training.distilling.text import fingerprints
 from swiftjax.trees.sentence import MAX_WORDS
 from swiftjax.trees.tree import Tree, trees_of
 
@@ -29,8 +31,6 @@ _HELD_OUT = 250
 """The number of each source's sentences that are set aside."""
 _GARBLED = re.compile(r"\ufffd|/ /|\b\w \. \w \.| \. com\b")
 """Matches undecodable bytes, and addresses and initials that a corpus's tokenizer broke up."""
-_SHARED_RUN = 8
-"""A sentence that has this many words in a row in common with a held-out one is left out."""
 _NOVELS = "austen", "bryant", "burgess", "carroll", "chesterton", "edgeworth", "melville"
 _GIVING = re.compile(
     r"(?i)\b(g[ia]ve[ns]?|giving|(offer|award|grant|hand|show|ask|allow|cost|afford|mail|earn|wish)(s|ed|ing)?"
@@ -41,6 +41,8 @@ _GIVING = re.compile(
     r"(an?|the|some|his|her|their|its|no|more|any|\$?\d+) "
 )
 """Matches a verb of giving that is probably followed by two objects."""
+TRAINING_DECISIONS = 20
+_WHOLE_SENTENCE = re.compile(r"[A-Z].{25,}[a-z)]{3}[.?][\"”]?")
 _LONG_COORDINATION = re.compile(r"(,[^,]{2,40}){2} (and|or) ")
 
 
@@ -58,7 +60,7 @@ def _masc(corpora: Path) -> Iterator[str]:
             yield from re.sub(r"_[^_\s]*(?!\S)", "", text).splitlines()
 
 
-_parser = cache(swiftjax.load)
+_parser = cache(lambda: swiftjax.load("en-fast"))
 
 
 def _split(texts: Iterable[str], format: str) -> Iterator[list[Tree]]:
@@ -75,7 +77,21 @@ def _sentences(paragraphs: Iterable[str]) -> Iterator[str]:
     return (tree.text for trees in _split(plain, "text") for tree in trees)
 
 
-def sources(corpora: Path, more_text: Path) -> dict[str, tuple[Iterable[str], int]]:
+def _articles(genres: Path) -> Iterator[str]:
+    """Return the sentences of CRAFT's training articles."""
+    trees = read_trees(genres / "craft-train.conllu.xz", partial=True)
+    return (" ".join(tree.forms) for tree in trees)
+
+
+def _decisions(genres: Path) -> Iterator[str]:
+    """Return the whole sentences of the first court decisions. The others are for benchmarks."""
+    records = lzma.decompress((genres / "decisions.jsonl.xz").read_bytes()).splitlines()
+    texts = (json.loads(record)["text"] for record in records[:TRAINING_DECISIONS])
+    sentences = _sentences(line for text in texts for line in text.splitlines())
+    return filter(_WHOLE_SENTENCE.fullmatch, sentences)
+
+
+def sources(corpora: Path, more_text: Path, genres: Path) -> dict[str, tuple[Iterable[str], int]]:
     """Return each source's sentences, and the most words to take from it, by its name."""
 
     def matches(pattern: str, files: str) -> Iterator[str]:
@@ -104,6 +120,8 @@ def sources(corpora: Path, more_text: Path) -> dict[str, tuple[Iterable[str], in
         "film reviews": (films, 280_000),
         "State of the Union": (_sentences(matches(r"^.+", "state_union/*.txt")), 100_000),
         "WordNet": (matches(r'; "([^"]+)"', "wordnet/data.*"), 200_000),
+        "science": (_articles(genres), 220_000),
+        "law": (_decisions(genres), 120_000),
     }
 
 
@@ -111,16 +129,6 @@ def _rejoined(sentence: str) -> str:
     """Undo the Penn Treebank's tokenization of quotes and contractions, which some corpora have."""
     sentence = re.sub(r"``|''|`|[“”]", '"', re.sub("[‘’]", "'", sentence))
     return re.sub(r"(?i) (n?') ?(s|m|d|t|re|ve|ll)\b", r"\1\2", sentence)
-
-
-def fingerprints(words: list[str]) -> set[str]:
-    """Return keys for finding overlap with held-out text.
-
-    They are the letters and digits of the whole sentence, and of each run of `_SHARED_RUN` words.
-    """
-    bare = re.findall(r"[^\W_]+", " ".join(words).lower())
-    runs = range(len(bare) - _SHARED_RUN + 1)
-    return {"".join(bare), *("".join(bare[start : start + _SHARED_RUN]) for start in runs)}
 
 
 def choose(sentences: Iterable[str], most: int, excluded: set[str]) -> Iterator[list[str]]:
@@ -146,13 +154,22 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     parser.add_argument("--exclude", type=Path, nargs="+", required=True, help="dev and test trees")
     parser.add_argument("--text", type=Path, required=True, help="the folder of the other files")
+    parser.add_argument(
+        "--genres", type=Path, required=True, help="that of CRAFT and the decisions"
+    )
     parser.add_argument("--held-out", type=Path, help="a folder for other sentences of each source")
+    parser.add_argument(
+        "--share", type=float, default=1, help="how much to take of all but science and law"
+    )
     arguments = parser.parse_args()
     held_out = (tree for path in arguments.exclude for tree in read_trees(path))
     excluded = {mark for tree in held_out for mark in fingerprints(list(tree.forms))}
     origins: dict[str, str] = {}
-    for name, (sentences, most) in sources(arguments.corpora, arguments.text).items():
-        chosen = list(choose(sentences, most, excluded))
+    for name, (sentences, most) in sources(
+        arguments.corpora, arguments.text, arguments.genres
+    ).items():
+        share = 1 if name in ("science", "law") else arguments.share
+        chosen = list(choose(sentences, round(most * share), excluded))
         if not chosen:
             sys.exit(f"{arguments.corpora}: found no sentences of {name}")
         origins |= dict.fromkeys((" ".join(words) + "\n" for words in chosen), name)

@@ -49,6 +49,15 @@ def _with_silent_e(verbs: set[str], listed: dict[str, list[str]]) -> dict[str, l
     return added | listed
 
 
+def _ambiguous_plurals(senses: dict[str, int]) -> dict[str, list[str]]:
+    """Return the plurals of noun pairs like `lens` and `lense`, where only the shorter is attested."""
+    return {
+        noun + "es": [noun]
+        for noun, count in senses.items()
+        if noun.endswith(("s", "x", "z", "ch", "sh")) and count and senses.get(noun + "e") == 0
+    }
+
+
 def dictionary(folder: Path, vocabulary: Vocabulary, tags: Sequence[Sequence[str]]) -> Dictionary:
     """Return WordNet's irregular forms and its lemmas, as examples for the lemmatizer.
 
@@ -68,7 +77,14 @@ def dictionary(folder: Path, vocabulary: Vocabulary, tags: Sequence[Sequence[str
         known |= {(word, word, upos, "", ""): 1 for word in sorted(words)}
         bare = [some for some in tags if some[0] == upos and some[1] in _UNINFLECTED]
         listed = {form: options for form, *options in _rows(folder / f"{name}.exc")}
-        for form, options in (_with_silent_e(words, listed) if upos == "VERB" else listed).items():
+        if upos == "VERB":
+            listed = _with_silent_e(words, listed)
+            listed |= {
+                form[:-1] + "'": some for form, some in listed.items() if form.endswith("ing")
+            }
+        elif upos == "NOUN":
+            listed = _ambiguous_plurals(senses) | listed
+        for form, options in listed.items():
             options = [one for one in options if one in words]
             # A short noun is more often an acronym, as `dui` is.
             is_short_noun = upos == "NOUN" and len(form) <= 3

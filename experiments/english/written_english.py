@@ -11,6 +11,8 @@ import string
 from collections.abc import Callable
 from itertools import pairwise
 
+import reporters_db
+
 from swiftjax.splitter.gold_text import GoldParagraph, GoldToken
 from swiftjax.splitter.variants import Tokens
 
@@ -36,12 +38,18 @@ _CLITICS = """'s 's 'll 'd 've 're""".split()
 _NEGATED = """do does did is was are were has have had would could should ca wo must need
 might""".split()
 _UNITS = """kg g mg km m cm mm ml l lb lbs oz ft mi mph kph kWh kW W V Hz MHz GHz KB MB GB TB px pt
-am pm min hrs °|C °|F %""".split()
+am pm min hrs °C °F %""".split()
 _LABELLED = """plan vitamin option grade type group block exhibit appendix size gate team room train
 bus line route platform section class model point level table series hepatitis War""".split()
 """Nouns that a letter may follow, as in `plan B`."""
 _ALSO_WORDS = "no no No art sec fig max min tab app ex sat sun".split()
 """Abbreviations that are ordinary words too, and so may end a sentence."""
+_PUBLICATIONS = sorted(
+    name
+    for name in [*reporters_db.REPORTERS, *reporters_db.JOURNALS]
+    if re.fullmatch(r"[A-Z][\w. ]+\.", name)
+)
+"""The abbreviated names of law reports and journals, from the Free Law Project."""
 _SAYING = """asked said cried shouted replied whispered wondered yelled added demanded""".split()
 _EMOJI = [*"🙂😂🍕🎉🔥🙏😍🚀✨", "👍🏽", "❤️", "👨\u200d👩", "🇫🇷"]
 _SUPERSCRIPTS = "¹²³⁴⁵⁶⁷⁸⁹"
@@ -78,6 +86,24 @@ def _code(rng: random.Random) -> str:
     )
 
 
+def _formula(rng: random.Random) -> str:
+    """Return a random number, comparison or reference, such as `1.5e-8`, `p|<|0.01` or `§|12`."""
+    number, other = _number(rng), _number(rng)
+    sign = rng.choice("<>=≤≥")
+    exponent = rng.choice("eE") + rng.choice(["-", "-", "+", ""]) + str(rng.randint(1, 30))
+    return rng.choice(
+        [
+            f"{number[0]}{rng.choice(['', f'.{other}'])}{exponent}",
+            f"{rng.choice('pPnrtx')}|{sign}|{rng.choice(['0.0', '0.', '.', ''])}{number}",
+            f"{rng.choice('pPnrtx')} {sign} {rng.choice(['0.0', '.', '.', ''])}{number}",
+            f"{rng.choice('§§¶')}{rng.choice('| ')}{number}",
+            f"{rng.choice(['US', 'US', 'A', 'C', 'HK', 'NZ'])}$|{number}",
+            f"{rng.choice(_NAMES)}|{rng.choice('®™')}",
+            f"{rng.choice(_NAMES)} {rng.choice(['v.', 'v.', 'vs.'])} {rng.choice(_NAMES)}",
+        ]
+    )
+
+
 def _in_place_of_a_word(rng: random.Random) -> str:
     """Return a random phrase that is hard to tokenize, such as `Dr. Lee`, `Fig. 3` or `5|kg`."""
     name, other = rng.sample(_NAMES, 2)
@@ -102,6 +128,9 @@ def _in_place_of_a_word(rng: random.Random) -> str:
             ),
             f"{rng.choice('€£¥₹')}|{number}",
             _code(rng),
+            _formula(rng),
+            _formula(rng),
+            f"{rng.choice(['', f'{number} '])}{rng.choice(_PUBLICATIONS)} {_number(rng)}",
             rng.choice(
                 [f"@{name}_{other}", f"#{name}{other}", f"{name}_{other}.pdf", f"{name}.org/a"]
             ),
@@ -154,6 +183,16 @@ def _contract(tokens: Tokens, rng: random.Random) -> Tokens:
         words += ("'ve",)
     tokens = [*tokens[:place], GoldToken("".join(words), True, words), *tokens[place + 1 :]]
     return _shout(tokens, rng) if rng.random() < 0.3 else tokens
+
+
+def _drop_g(tokens: Tokens, rng: random.Random) -> Tokens:
+    """Write `-ing` as `-in'`."""
+    return [
+        token._replace(form=token.form[:-1] + "'")
+        if token.form.endswith("ing") and len(token.form) > 4 and not token.words
+        else token
+        for token in tokens
+    ]
 
 
 def _spell_rightly(tokens: Tokens, rng: random.Random) -> Tokens:
@@ -228,12 +267,15 @@ def _new_ending(tokens: Tokens, rng: random.Random) -> Tokens:
     if len(tokens) < 3 or tokens[-1].form not in _STOPS:
         return tokens
     *body, last, stop = tokens
-    name = rng.choice([*_NAMES, "he", "she"])
+    own_names = [token.form for token in body[1:] if token.form.istitle()]
+    name = rng.choice(own_names or [*_NAMES, "he", "she"])
     verb = rng.choice(_SAYING)
     notes = "|".join(f"[|{_number(rng)}|]" for _ in range(rng.choice([1, 1, 1, 2, 3])))
     mark = "".join(rng.sample(_SUPERSCRIPTS, rng.choice([1, 1, 2])))
     ended = [*body, _glued(last), _glued(stop)]
-    opened = [GoldToken('"', False), *body, _glued(last)]
+    quote = rng.choice('""\'')
+    opened = [GoldToken(quote, False), *body, _glued(last)]
+    unit = rng.choice([*_UNITS, *"°C °C h K s g m".split()]).replace("|", "")
     label = f"{rng.choice(_LABELLED)} {rng.choice('AAABBCCDEFIKXZ')}|."
     return rng.choice(
         [
@@ -243,17 +285,23 @@ def _new_ending(tokens: Tokens, rng: random.Random) -> Tokens:
             [*ended, GoldToken(rng.choice([mark, mark, "†", "*"]))],
             [*body, last._replace(space_after=True), *_phrase(label)],
             [*body, last._replace(space_after=True), *_phrase(label)],
-            [*opened, *_phrase(f'{rng.choice("??!")}|" {name} {verb}|.')],
+            [*opened, *_phrase(f"{rng.choice('??!')}|{quote} {name} {verb}|.")],
             [
                 *opened,
                 *_phrase(
-                    f'{rng.choice("??!")}|" {rng.choice([f"{verb} {name}", f"{name} {verb}"])}|.'
+                    f"{rng.choice('??!')}|{quote} {rng.choice([f'{verb} {name}', f'{name} {verb}'])}|."
                 ),
             ],
             [*body, last._replace(space_after=True), *_phrase(f"{rng.choice(_ALSO_WORDS)}|.")],
-            [*opened[:-1][: rng.randint(2, 4)], _glued(last), *_phrase(f'!|" {name} {verb}|.')],
-            [*opened, _glued(stop), GoldToken('"')],
+            [
+                *opened[:-1][: rng.randint(2, 4)],
+                _glued(last),
+                *_phrase(f"!|{quote} {name} {verb}|."),
+            ],
+            [*opened[:2], _glued(last), *_phrase(f"!|{quote} {name} {verb}|.")],
+            [*opened, _glued(stop), GoldToken(quote, rng.random() < 0.6)],
             [*tokens, GoldToken(rng.choice(_EMOJI))],
+            [*body, last._replace(space_after=True), *_phrase(f"{_number(rng)} {unit}|.")],
         ]
     )
 
@@ -268,11 +316,11 @@ def _as_item(tokens: Tokens, rng: random.Random) -> Tokens:
 
 
 _EDITS: list[Callable[[Tokens, random.Random], Tokens]] = [
-    *[_replace_word] * 8,
+    *[_replace_word] * 9,
     *[_new_ending] * 7,
     *[_interrupt, _abbreviate, _drop_spaces] * 2,
     *[_spell_rightly] * 3,
-    *[_contract, _quote_word, _shout],
+    *[_contract, _quote_word, _shout, _drop_g],
 ]
 """The edits to draw from. A repeated one is drawn more often."""
 

@@ -21,13 +21,13 @@ from experiments.bench.timing import Worker
 from experiments.languages import udpipe
 from experiments.languages.speed import warm_seconds
 from experiments.languages.treebanks import LANGUAGES, Files, laid_out
+from experiments.official import official_scores, run, validate
 from experiments.raw_text import paragraphs
 from swiftjax.support.files import write_json
 from swiftjax.support.machine import processor_name
 
 SYSTEMS = ("swiftjax", "udpipe")
 SCORES = ("Words", "Sentences", "Lemmas", "LAS")
-_PROGRAMS = Path(sys.executable).parent
 
 
 class Language:
@@ -80,10 +80,9 @@ class Language:
             parsed.write_text(parse(text.read_text("utf-8")), "utf-8")
         else:
             model = self.model(system)
-            _run("swiftjax", "parse", text, "--model", model, "--tags", "all", "-o", parsed)
-            _run("udvalidate", "--lang", self.code, "--level", "2", parsed)
-        rows = [line.split("|") for line in _run("udeval", "-v", gold, parsed).splitlines()]
-        return {row[0].strip(): float(row[3]) for row in rows if row[0].strip() in SCORES}
+            run("swiftjax", "parse", text, "--model", model, "--tags", "all", "-o", parsed)
+            validate(parsed, self.code)
+        return official_scores(gold, parsed, SCORES)
 
     def speed(self, system: str) -> float:
         """Return the warm throughput on one core, in words per second, on the training file's text."""
@@ -91,11 +90,6 @@ class Language:
         text = "\n\n".join(paragraphs(self.files.train))
         with Worker(1) as worker:
             return words / worker.call(warm_seconds, system, self.model(system), text)
-
-
-def _run(program: str, *arguments: Any) -> str:
-    """Run a program from this Python's environment, and return its output."""
-    return subprocess.check_output([_PROGRAMS / program, *arguments], text=True)
 
 
 def table(results: dict[str, dict[str, dict[str, Any]]]) -> str:

@@ -13,8 +13,11 @@ from swiftjax.features.lookup import Slots
 
 Arrays = dict[str, np.ndarray]
 """The outputs of one work, by name."""
-RunBatches = Callable[[tuple[Work, ...], Sequence[DeviceBatch]], list[list[Arrays]]]
-"""Runs some works on each of some batches, and returns the outputs by batch and then by work."""
+RunBatches = Callable[[tuple[Work, ...], Sequence[DeviceBatch], str | None], list[list[Arrays]]]
+"""Runs some works on each of some batches, and returns the outputs by batch and then by work.
+
+The last argument is `Device.language`.
+"""
 
 
 class Device(NamedTuple):
@@ -23,6 +26,8 @@ class Device(NamedTuple):
     tuning: Tuning
     run_batches: RunBatches
     """A direct call of the engine in its own process, and a message to that from a worker."""
+    language: str | None = None
+    """Whose fast model to run, in place of the engine's own."""
 
     def run(
         self,
@@ -36,7 +41,7 @@ class Device(NamedTuple):
         There must be at least one sentence, and none may be empty.
         """
         placed = list(make_batches(slots, lengths, kept, self.tuning, widest_beam(works)))
-        answers = self.run_batches(works, [one.batch for one in placed])
+        answers = self.run_batches(works, [one.batch for one in placed], self.language)
         word_count = int(lengths.sum())
         found: list[Arrays] = [{} for _ in works]
         for (_, words, word_slots), answer in zip(placed, answers, strict=True):

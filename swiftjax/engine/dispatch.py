@@ -19,7 +19,7 @@ from swiftjax.engine.search import Search, Stage, Work, check_settings, widest_b
 from swiftjax.engine.tuning import Tuning, prefers_bfloat16, tuning_for
 from swiftjax.errors import SwiftjaxError
 from swiftjax.model.adapters import merged
-from swiftjax.storage.models import Model
+from swiftjax.storage.models import NAMED, Model, load_model
 from swiftjax.support.allocator import keep_some_freed_memory
 from swiftjax.support.compile_cache import MOST_PROGRAMS
 from swiftjax.support.machine import core_count, is_out_of_memory
@@ -62,6 +62,7 @@ class Engine:
         self._weights: dict[tuple[str, bool], list[dict[str, Array]]] = {}
         self._launchers: dict[object, Launcher] = {}
         self._placing = threading.Lock()
+        self._others: dict[str, Engine] = {}
         # A thread borrows a device for a batch. Two may share an accelerator, so that it need not wait
         # for the host, but more would only fill its memory. Last in, first out, so small jobs use one.
         self._idle: LifoQueue[int] = LifoQueue()
@@ -80,13 +81,15 @@ class Engine:
         return Search(int(beam), normalizes, self.tuning.unroll, self.bfloat16)
 
     def run_batches(
-        self, works: tuple[Work, ...], batches: Sequence[DeviceBatch]
+        self, works: tuple[Work, ...], batches: Sequence[DeviceBatch], language: str | None = None
     ) -> list[list[Arrays]]:
         """Run some works on some batches, and return the outputs by batch and then by work.
 
         If the device runs out of memory, the rows run again in smaller batches. A size that then works
-        is kept for later calls.
+        is kept for later calls. With a `language`, its fast model runs them on the same devices.
         """
+        if language:
+            return self._of_language(language).run_batches(works, batches)
         tuning = self.tuning
         while True:
             try:
@@ -129,6 +132,16 @@ class Engine:
                     self._launchers = {}
                 self._launchers[key] = launcher
             return launcher(inputs)
+
+    def _of_language(self, language: str) -> "Engine":
+        """Return the engine of a language's fast model, which is loaded on first use."""
+        with self._placing:
+            if language not in self._others:
+                other = Engine(load_model(NAMED[language]), None, self.precision, self.devices)
+                # All the fast models are of one size, and they take turns on the devices.
+                other.tuning, other._idle = self.tuning, self._idle
+                self._others[language] = other
+        return self._others[language]
 
     def _run_in_shapes(
         self, works: tuple[Work, ...], batches: Sequence[DeviceBatch], tuning: Tuning

@@ -15,6 +15,7 @@ from swiftjax.engine.search import Work
 class _Request(NamedTuple):
     works: tuple[Work, ...]
     batches: Sequence[DeviceBatch]
+    language: str | None
     answer: Future[list[list[Arrays]]]
 
 
@@ -32,10 +33,14 @@ class RequestGroup:
         self._lock = threading.Lock()
 
     def run_batches(
-        self, member: int, works: tuple[Work, ...], batches: Sequence[DeviceBatch]
+        self,
+        member: int,
+        works: tuple[Work, ...],
+        batches: Sequence[DeviceBatch],
+        language: str | None = None,
     ) -> list[list[Arrays]]:
         """Run a member's batches together with the others', and return its own outputs."""
-        request = _Request(works, batches, Future())
+        request = _Request(works, batches, language, Future())
         with self._lock:
             self._waiting[member] = request
         self._run_if_complete()
@@ -55,11 +60,11 @@ class RequestGroup:
             waiting, self._waiting = self._waiting, {}
         by_works = defaultdict(list)
         for member in sorted(waiting):
-            by_works[waiting[member].works].append(waiting[member])
-        for works, requests in by_works.items():
+            by_works[waiting[member].works, waiting[member].language].append(waiting[member])
+        for (works, language), requests in by_works.items():
             batches = [batch for request in requests for batch in request.batches]
             try:
-                answers = iter(self._run_batches(works, batches))
+                answers = iter(self._run_batches(works, batches, language))
             except Exception as error:
                 for request in requests:
                     request.answer.set_exception(error)

@@ -16,6 +16,7 @@ import numpy as np
 from jaxtyping import Int, Int32, UInt64
 
 from swiftjax.errors import SwiftjaxError
+from swiftjax.features.emoji import EMOTICON, with_emoticons
 from swiftjax.features.registry import FEATURES, Cut
 from swiftjax.support.characters import CharacterTable
 from swiftjax.support.spans import Spans, distinct_keys
@@ -191,6 +192,7 @@ class Featurizer:
         """
         self._plain_quotes = plain_quotes
         first, *others = values.values()
+        self._knows_emoticon = EMOTICON in first
         lists = [[*first, *(pretrained or ())], *others]
         # With vectors, a word that is unknown as it stands is looked for in lower case.
         self._has_vectors = pretrained is not None
@@ -213,6 +215,7 @@ class Featurizer:
     ) -> Int32[np.ndarray, "words features"]:
         """Return the number of each feature's value for each word, or UNKNOWN."""
         words = typewritten(words) if self._plain_quotes else words
+        words = with_emoticons(words) if self._knows_emoticon else words
         keys = self._values_of(words, given).keys() + self._salts
         found = self._index.find(keys.ravel()).reshape(keys.shape)
         if self._has_vectors:

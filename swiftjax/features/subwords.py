@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Int
 
 from swiftjax.errors import import_extra
+from swiftjax.features.emoji import with_emoticons
 from swiftjax.features.lookup import Slots
 from swiftjax.features.packing import overlapping
 from swiftjax.support.spans import Spans, offsets, ranges
@@ -94,6 +95,7 @@ class Subwords:
     ) -> tuple[Int[np.ndarray, " pieces"], Int[np.ndarray, " words"]]:
         """Return the subwords of all the words, and how many each has."""
         types, places = (typewritten(words) if self._plain_quotes else words).distinct()
+        types = with_emoticons(types)
         # The space marks the start of a word for RoBERTa. A lone surrogate becomes `?`.
         texts = [" " + text.encode(errors="replace").decode() for text in types.strings()]
         cuts = [encoding.ids or [self._unknown] for encoding in self._encode(texts)]

@@ -3,13 +3,14 @@
 Clean text is a row of pieces: the runs of visible characters between white space.
 """
 
+import html
 import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import regex
@@ -44,6 +45,9 @@ _INVISIBLE = regex.compile(
 )
 _LONE_JOINERS = re.compile(r"[\u200c\u200d](?<!\S.)[\u200c\u200d]*+(?!\S)")
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;:?]*[A-Za-z]")
+ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z][A-Za-z0-9]{1,31});")
+VARIANT_LETTERS = re.compile("[Ĳĳﬀ-ﬆﬓ-ﬗ０-９Ａ-Ｚａ-ｚｦ-ﾟ]+")
+"""Matches ligatures, full-width letters and digits, and half-width katakana."""
 _CLUSTER = regex.compile(r"\X")
 _CODE_READS_AS = "Python"
 """The networks see this in place of inline code, which plays the part of a name whatever it holds."""
@@ -62,7 +66,14 @@ def _kind(character: str) -> int:
 _kinds = CharacterTable(_kind)
 _MARKDOWN_GAPS = {"\n": Gap.PARAGRAPH, masks.OUTSIDE: Gap.PARAGRAPH}
 _MARKDOWN_GAPS |= {masks.SOFT_BREAK: Gap.SPACE, masks.HARD_BREAK: Gap.LINE}
-_markdown_kinds = CharacterTable(lambda sign: _MARKDOWN_GAPS.get(sign) or _kind(sign))
+_REMNANT_GAPS = {masks.OUTSIDE: Gap.PARAGRAPH, masks.HARD_BREAK: Gap.LINE}
+Masking = Literal["", "document", "remnants"]
+"""What has been masked in a text: nothing, a document's markup, or markup that was left in plain text."""
+_KINDS = {
+    "": _kinds,
+    "document": CharacterTable(lambda sign: _MARKDOWN_GAPS.get(sign) or _kind(sign)),
+    "remnants": CharacterTable(lambda sign: _REMNANT_GAPS.get(sign) or _kind(sign)),
+}
 
 
 @dataclass(frozen=True)
@@ -92,12 +103,21 @@ class CleanText:
         return self.pieces.starts.searchsorted(places, "right") - 1
 
 
-def clean(chunks: Sequence[Chunk], keeps_words: bool = False) -> CleanText:
-    """Return the text of some chunks, cleaned. With `keeps_words`, only white space and BOMs change."""
-    text = " ".join([*(chunk.content for chunk in chunks), ""])
+def joined(chunks: Sequence[Chunk]) -> str:
+    """Return the text of some chunks, each followed by a space that no search for markup crosses."""
+    return "\x1c".join([*(chunk.content for chunk in chunks), ""])
+
+
+def clean(
+    chunks: Sequence[Chunk], text: str = "", masking: Masking = "", keeps_words: bool = False
+) -> CleanText:
+    """Return the text of some chunks, cleaned. With `keeps_words`, only white space and BOMs change.
+
+    `text` may be what `joined` gave, with some characters masked.
+    """
+    text = text or joined(chunks)
     codes = code_points(text)
-    is_markdown = bool(chunks) and chunks[0].format == "markdown"
-    kinds = (_markdown_kinds if is_markdown else _kinds)(codes)
+    kinds = _KINDS[masking](codes)
     if "\r" in text:  # CRLF is one line end.
         kinds[:-1][(codes[:-1] == ord("\r")) & (codes[1:] == ord("\n"))] = Gap.SPACE
     if "\x1b" in text and not keeps_words:
@@ -135,11 +155,11 @@ def clean(chunks: Sequence[Chunk], keeps_words: bool = False) -> CleanText:
     breaks = firsts.searchsorted((codes == 0x200B).nonzero()[0] if "\u200b" in text else [])
     breaks = breaks[breaks < len(firsts)]
     found = CleanText(Spans(cleaned, starts, ends), gaps, owners, firsts, lasts, bounds, breaks)
-    return _with_code_and_entities(found, codes) if is_markdown else found
+    return _with_code_and_entities(found, codes) if masking else found
 
 
 def _with_code_and_entities(text: CleanText, codes: UInt32[np.ndarray, " characters"]) -> CleanText:
-    """Add what Markdown's marker characters say: where inline code lies, and where entities end."""
+    """Add what the characters of `masks` say: where inline code lies, and where entities end."""
     marks = np.flatnonzero((codes == ord(masks.OPENS_CODE)) | (codes == ord(masks.CLOSES_CODE)))
     opens = codes[marks] == ord(masks.OPENS_CODE)
     pairs = (opens[:-1] & ~opens[1:]).nonzero()[0]  # A very long paragraph may be cut inside one.
@@ -160,16 +180,42 @@ def with_code_as_names(words: Spans, is_code: Bool[np.ndarray, " words"]) -> Spa
 
 
 def clean_words(words: Spans, normal_form: Any = "NFC") -> Spans:
-    """Return words as a model looks them up: in a normal form, with no invisible characters."""
-    codes = words.codes
-    if codes.max(initial=0) < _SOFT_HYPHEN:
+    """Return words as a model looks them up: in a normal form, with no invisible characters.
+
+    Ligatures, full-width letters and HTML entities become the plain characters that they stand for.
+    """
+    is_unusual = (words.codes >= _SOFT_HYPHEN) | (words.codes == ord("&"))
+    if not np.count_nonzero(is_unusual):
         return words
-    unusual = np.concatenate([[0], np.cumsum(codes >= _SOFT_HYPHEN)])
+    unusual = np.concatenate([[0], np.cumsum(is_unusual)])
     places = (unusual[words.ends] > unusual[words.starts]).nonzero()[0]
     distinct, which = words.take(places).packed().distinct()
     old = distinct.strings()
-    new = [unicodedata.normalize(normal_form, _INVISIBLE.sub("", word) or word) for word in old]
+    new = [unicodedata.normalize(normal_form, _plainly_spelt(word)) for word in old]
     return words if new == old else words.replaced(places, Spans.of(new).take(which))
+
+
+def _plainly_spelt(word: str) -> str:
+    if "&" in word:
+        word = ENTITY.sub(_decoded, word)
+    if word.isprintable() and not VARIANT_LETTERS.search(word):  # The usual case, and a quick one.
+        return word
+    return with_plain_letters(_INVISIBLE.sub("", word) or word)
+
+
+def _decoded(entity: re.Match[str]) -> str:
+    decoded = html.unescape(entity[0])
+    return decoded if len(decoded) == 1 and decoded.isprintable() and decoded != " " else entity[0]
+
+
+def with_plain_letters(text: str) -> str:
+    """Return a text with plain letters and digits in place of ligatures and full-width ones."""
+    return VARIANT_LETTERS.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
+
+
+def as_cleaned(text: str) -> str:
+    """Return a short text as `clean` leaves it."""
+    return clean([Chunk("text", text)]).pieces.text().rstrip(" ")
 
 
 def clean_strings(words: Sequence[str]) -> list[str]:

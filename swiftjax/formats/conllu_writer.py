@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from swiftjax.batch import Batch, Chunk, Column, Labels, Offsets, Tokens, as_utf8
+from swiftjax.batch import MISSING, Batch, Chunk, Column, Labels, Offsets, Tokens, Words, as_utf8
 from swiftjax.formats.conllu_lines import COLUMNS
 from swiftjax.support.spans import ranges
 from swiftjax.support.utf8 import Utf8, concatenated
@@ -18,6 +18,8 @@ _UNFIT_FOR_A_COMMENT = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _ONLY_ONCE = re.compile(rf"(?m)^#\s*{ONLY_ONCE}.*\n")
 _SENT_ID = re.compile(r"(?m)^#\s*sent_id\s*=.*\S")
 _NEWDOC = re.compile(r"(?m)^#\s*newdoc")
+_NEWDOC_LINE = re.compile(r"(?s).*?#\s*newdoc[^\n]*\n")
+_LANGUAGE = re.compile(r"(?m)^#\s*language\s*=")
 _GRADES = 1000
 _NOTHING = Utf8.of([""])
 
@@ -37,6 +39,8 @@ def write_conllu(batch: Batch, extras: Extras = Extras()) -> memoryview:
     """Return a batch as CoNLL-U. A column that it lacks is `_`, or else is as CoNLL-U input had it."""
     words = batch.words
     cells: dict[str, Column | None] = {name: getattr(words, name, None) for name in COLUMNS}
+    if batch.sentences.language:
+        cells |= _with_blanks(words)
     leading_lines: Utf8 | str = ""
     misc = None
     if given := words.conllu:
@@ -59,7 +63,25 @@ def write_conllu(batch: Batch, extras: Extras = Extras()) -> memoryview:
     sentence_lines = word_lines.merged(batch.word_sentences(), len(batch.lengths))
     trailing_lines = batch.sentences.trailing_lines
     ending = "\n" if trailing_lines is None else trailing_lines
-    return concatenated(_comments(batch, extras), sentence_lines, ending).data.data
+    data = concatenated(_comments(batch, extras), sentence_lines, ending).data.data
+    if batch.problems:  # A sentence that is passed through may have bytes that are not UTF-8.
+        return memoryview(str(data, errors="replace").encode())
+    return data
+
+
+def _with_blanks(words: Words) -> dict[str, Column]:
+    """Return the columns in which some words have no value, with `_` for those."""
+    columns: dict[str, Column] = {
+        name: Labels([one or "_" for one in column.names], column.numbers)
+        for name, column in words._asdict().items()
+        if isinstance(column, Labels) and MISSING in column.names
+    }
+    if words.head is not None and len(unparsed := np.flatnonzero(words.head < 0)):
+        blanks = as_utf8(Labels.blank(len(unparsed)))
+        columns["head"] = as_utf8(words.head.clip(0)).replaced(unparsed, blanks)
+        if words.deps is not None:
+            columns["deps"] = as_utf8(words.deps).replaced(unparsed, blanks)
+    return columns
 
 
 def _joined_neighbours(cells: list[Column | str]) -> list[Utf8 | str]:
@@ -120,8 +142,11 @@ def _with_confidence(misc: Utf8, confidence: Float[np.ndarray, " words"]) -> Utf
     grades = Utf8.of([as_probability(grade / _GRADES) for grade in range(_GRADES + 1)])
     has_entries = ~misc.is_blank()
     name = _either(f"{CONFIDENCE}=", f"|{CONFIDENCE}=", has_entries)
-    grade = grades.take(np.rint(confidence * _GRADES).astype(np.intp))
-    return concatenated(misc.only(has_entries), name, grade)
+    is_known = ~np.isnan(confidence)
+    grade = grades.take(np.rint(np.nan_to_num(confidence) * _GRADES).astype(np.intp))
+    return concatenated(
+        misc.only(has_entries | ~is_known), name.only(is_known), grade.only(is_known)
+    )
 
 
 def _comments(batch: Batch, extras: Extras) -> Utf8:
@@ -136,6 +161,11 @@ def _comments(batch: Batch, extras: Extras) -> Utf8:
     else:
         comments = sentences.comments or _NOTHING.take(np.zeros_like(batch.lengths))
 
+    if numbering and sentences.language and sentences.language.names != ["en"]:
+        firsts = np.flatnonzero(numbering.opens_document)
+        languages = sentences.language.take(firsts).strings()
+        named = map(_with_language, comments.take(firsts).strings(), languages)
+        comments = comments.replaced(firsts, Utf8.of(list(named)))
     has_newdoc = np.array([chunk.is_record or extras.newdoc for chunk in batch.chunks])
     if numbering and has_newdoc.any():
         firsts = np.flatnonzero(numbering.opens_document & has_newdoc[sentences.chunk])
@@ -148,6 +178,15 @@ def _comments(batch: Batch, extras: Extras) -> Utf8:
         ranked = map(_ranked, comments.take(trees).strings(), ranks, scores)
         comments = comments.replaced(trees, Utf8.of(list(ranked)))
     return comments
+
+
+def _with_language(comments: str, language: str) -> str:
+    """Return the comments of a document's first sentence, with its language unless that is English."""
+    if language == "en" or _LANGUAGE.search(comments):
+        return comments
+    newdoc = _NEWDOC_LINE.match(comments)
+    place = newdoc.end() if newdoc else 0
+    return f"{comments[:place]}# language = {language}\n{comments[place:]}"
 
 
 def _opening(comments: str, chunk: Chunk) -> str:

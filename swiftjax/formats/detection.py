@@ -11,6 +11,9 @@ SUFFIXES = {
     **dict.fromkeys((".tok", ".tokens"), "tokens"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
     **dict.fromkeys((".md", ".markdown"), "markdown"),
+    **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
+    ".csv": "csv",
+    ".tsv": "tsv",
     ".lines": "lines",
     ".parquet": "parquet",
 }
@@ -20,6 +23,7 @@ _WORD_ID = re.compile(rb"\d+([-.]\d+)?")
 _JSON_OVER_LINES = re.compile(rb'\s*(\[\s*(\{\s*"|\]\s*$)|\{[ \t\r]*\n\s*")')
 """Matches a list of records, or a record that takes several lines."""
 _OPENS_RECORD = re.compile(rb"""\s*\{\s*("[^"]*"|'[^']*')\s*:""")
+_OPENS_PAGE = re.compile(rb"(?i)\s*(<\?xml[^>]*>\s*)?<(!doctype html|html[\s>])")
 _LINES_TO_JUDGE_BY = 10
 
 
@@ -32,8 +36,10 @@ def detect_format(start: bytes, suffix: str) -> str:
     named = SUFFIXES.get(suffix)
     if (named is None or suffix == ".json") and _JSON_OVER_LINES.match(start):
         return "json"
-    if named in ("conllu", "jsonl", "markdown"):
+    if named in ("conllu", "jsonl", "markdown", "html", "csv"):
         return named
+    if named is None and _OPENS_PAGE.match(start):
+        return "html"
     found = _FIRST_LINE.match(start)
     assert found
     if named is None and _is_json_lines(start[found.start(1) :]):

@@ -8,28 +8,16 @@ import re
 from html.parser import HTMLParser
 from io import StringIO
 
+from swiftjax.formats.html_elements import MAY_LACK_END_TAG, NOT_PROSE, masked_tag
 from swiftjax.formats.masks import (
-    HARD_BREAK,
     MARKUP,
-    OUTSIDE,
     SOFT_BREAK,
     filled,
     masked_code,
     masked_entity,
 )
 
-_BLOCKS = frozenset(
-    "address article aside blockquote body caption center dd details dialog div dl dt fieldset "
-    "figcaption figure footer form h1 h2 h3 h4 h5 h6 header hr html legend li main menu nav ol "
-    "option p pre section summary table tbody td tfoot th thead tr ul".split()
-)
-"""The elements whose tags end a paragraph."""
-_NOT_PROSE = frozenset("math pre script style svg template textarea title".split())
-"""The elements whose text is left out. `pre` is HTML's code block."""
-_MAY_LACK_END_TAG = frozenset(
-    "area base br col dd dt embed hr img input li link meta option p source tbody td tfoot th "
-    "thead tr track wbr".split()
-)
+_INVISIBLE_STYLE = re.compile(r"(?i)display\s*:\s*none|visibility\s*:\s*hidden")
 _OPENS_TAG = re.compile("<[A-Za-z]")
 _ENTITY = re.compile(r"&(?:#[0-9]{1,8};?|#[xX][0-9a-fA-F]{1,8};?|[A-Za-z][A-Za-z0-9]{1,31};?)")
 
@@ -41,15 +29,6 @@ def masked_html(source: str) -> str:
     the rest.
     """
     return _Masker(source).masked().replace("\n", SOFT_BREAK)
-
-
-def masked_tag(tag: str, name: str) -> str:
-    """Mask a start or end tag as what it does to the text: it ends a paragraph, a line or a word."""
-    if name == "br":
-        return HARD_BREAK + filled(tag[1:], " ")
-    if name in _BLOCKS:
-        return filled(tag, OUTSIDE)
-    return filled(tag, " " if name == "img" else MARKUP)
 
 
 class _Masker(HTMLParser):
@@ -86,7 +65,7 @@ class _Masker(HTMLParser):
                 self._hidden_depth += 1
             return
         self._write(start, masked_tag(self._source[start:end], tag))
-        if tag in _NOT_PROSE or ("hidden" in dict(attrs) and tag not in _MAY_LACK_END_TAG):
+        if tag in NOT_PROSE or (attrs and _is_hidden(dict(attrs)) and tag not in MAY_LACK_END_TAG):
             self._hidden_by = tag
             self._hidden_depth = 1
         elif tag == "code":
@@ -122,9 +101,13 @@ class _Masker(HTMLParser):
         self._output.write(filled(self._source[self._output.tell() : start], MARKUP) + masked)
 
 
+def _is_hidden(attributes: dict[str, str | None]) -> bool:
+    return "hidden" in attributes or bool(_INVISIBLE_STYLE.search(attributes.get("style") or ""))
+
+
 def _decoded(text: str) -> str:
     """Decode each entity in place, keeping the text's length."""
-    return _ENTITY.sub(_decoded_entity, text)
+    return _ENTITY.sub(_decoded_entity, text) if "&" in text else text
 
 
 def _decoded_entity(found: re.Match[str]) -> str:

@@ -22,13 +22,7 @@ def read_lexicon(path: Path, tags: Collection[str]) -> list[tuple[str, str, str]
     source = name_of(path)
     known = {*_UNIVERSAL, *tags, ANY_UPOS}
     entries = []
-    for line, text in _lines(path):
-        if _CONTROL.search(text):
-            raise InputError(source, line, "the line holds a control character")
-        separator = "\t" if "\t" in text else None
-        fields = [_unquoted(field.strip()) for field in text.strip().split(separator)]
-        if not any(fields):
-            continue
+    for line, fields in cells_by_line(path, splits_at_spaces=True):
         if len(fields) != 3 or not all(fields):
             cause = "expected a form, a UPOS and a lemma, with tabs between them"
             raise InputError(source, line, cause)
@@ -40,6 +34,20 @@ def read_lexicon(path: Path, tags: Collection[str]) -> list[tuple[str, str, str]
     if not entries:
         raise SwiftjaxError(f"{source}: the lexicon is empty")
     return entries
+
+
+def cells_by_line(path: Path, splits_at_spaces: bool) -> Iterator[tuple[int, list[str]]]:
+    """Yield the number and the tab-separated cells of each line that has any.
+
+    With `splits_at_spaces`, a line with no tab is split at its spaces.
+    """
+    for line, text in _lines(path):
+        if _CONTROL.search(text):
+            raise InputError(name_of(path), line, "the line holds a control character")
+        separator = None if splits_at_spaces and "\t" not in text else "\t"
+        cells = [_unquoted(cell.strip()) for cell in text.strip().split(separator)]
+        if any(cells):
+            yield line, cells
 
 
 def _unquoted(cell: str) -> str:

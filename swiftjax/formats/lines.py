@@ -14,7 +14,7 @@ MAX_ITEM_BYTES = 16 * 2**20
 """The limit for a sentence of CoNLL-U, a line of text, or a record."""
 LIMIT = f"the limit of {MAX_ITEM_BYTES // 2**20} MiB"
 LONG_LINE = f"the line is longer than the limit of {MAX_LINE_BYTES:,} bytes"
-NOT_UTF8 = "the text is not UTF-8; save the file as UTF-8"
+NOT_UTF8 = "the text is not UTF-8; save the file as UTF-8, or parse it with --encoding"
 MAY_BE_TEXT = "for raw text, add --input-format text"
 
 # The greedy start makes the search run backwards, to the last blank line.

@@ -7,18 +7,10 @@ and `masks` has the characters that stand in for it.
 import re
 from io import StringIO
 
-import numpy as np
-
 from swiftjax.formats.masks import (
-    CLOSES_CODE,
-    DROPPED,
-    HARD_BREAK,
-    OPENS_CODE,
     OUTSIDE,
-    REST_OF_ENTITY,
     filled,
 )
-from swiftjax.support.spans import as_text, code_points
 
 _PLAIN_LINE = re.compile(r"[^\W\d_][^\n\\`*_~\[<&$]*+")
 """A document that cannot hold markup, as many short records are."""
@@ -44,23 +36,7 @@ _HIDDEN_HTML = re.compile(
 )
 
 
-def masked(source: str) -> str:
-    """Return `source`, with the same length, and with all that is not prose masked."""
-    text = source
-    for reserved in (OPENS_CODE, CLOSES_CODE, REST_OF_ENTITY):
-        text = text.replace(reserved, DROPPED)
-    text = text.replace(OUTSIDE, " ").replace(HARD_BREAK, " ")
-    if "\r" not in text:
-        return _masked(text)
-    # The library knows only LF, so the CR of each CRLF is taken out, and goes back as DROPPED.
-    codes = code_points(text)
-    is_kept = np.append((codes[:-1] != ord("\r")) | (codes[1:] != ord("\n")), True)
-    result = np.full_like(codes, ord(DROPPED))
-    result[is_kept] = code_points(_masked(text.replace("\r\n", "\n").replace("\r", "\n")))
-    return as_text(result)
-
-
-def _masked(document: str) -> str:
+def masked_markdown(document: str) -> str:
     """Mask a document whose line ends are all line feeds."""
     if _PLAIN_LINE.fullmatch(document):
         return document

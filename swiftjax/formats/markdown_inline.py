@@ -13,7 +13,8 @@ from markdown_it import MarkdownIt, rules_inline
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
-from swiftjax.formats.html_text import masked_html, masked_tag
+from swiftjax.formats.html_elements import masked_tag
+from swiftjax.formats.html_text import masked_html
 from swiftjax.formats.masks import (
     DROPPED,
     HARD_BREAK,

@@ -23,6 +23,13 @@ REST_OF_ENTITY = "\4"
 _SPACE_UNLESS_LINE_FEED = bytes(byte if byte == ord("\n") else ord(" ") for byte in range(256))
 
 
+def without_reserved(source: str) -> str:
+    """Return a text with any stand-in characters of its own replaced by others that read the same."""
+    for reserved in (OPENS_CODE, CLOSES_CODE, REST_OF_ENTITY):
+        source = source.replace(reserved, DROPPED)
+    return source.replace(OUTSIDE, " ").replace(HARD_BREAK, " ")
+
+
 def filled(old: str, filler: str) -> str:
     """Return `old` with each character but a line feed replaced by `filler`."""
     if "\n" not in old:

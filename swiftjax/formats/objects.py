@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from swiftjax.batch import Batch, Chunk, KeptArcs, Labels, Problem, Sentences, Words
-from swiftjax.errors import SwiftjaxError
+from swiftjax.errors import SwiftjaxError, UsageError
+from swiftjax.formats.records import is_missing
 from swiftjax.formats.text import cut_string
 from swiftjax.support.ordered_map import gathered
 from swiftjax.support.spans import Spans
@@ -42,14 +43,23 @@ def refuse_tables(value: Any, name: str) -> None:
         raise SwiftjaxError(f"{name} must be one column, not a {kind}; pick it as in frame['text']")
 
 
+def markup_of(markdown: bool, html: bool) -> str | None:
+    """Return the format that a user's two flags name, if any."""
+    if markdown and html:
+        raise UsageError("the text is either Markdown or HTML; Markdown may hold HTML")
+    return "markdown" if markdown else "html" if html else None
+
+
 def text_chunks(
-    texts: Iterable[Any], names: Iterable[str], markdown: bool = False
+    texts: Iterable[Any], names: Iterable[str], markup: str | None = None
 ) -> Iterator[Chunk]:
     """Yield the chunks of some documents. Each has its index as its id, and a name for messages."""
-    format = "markdown" if markdown else "text"
+    format = markup or "text"
     for index, (text, name) in enumerate(zip(texts, names, strict=False)):
         if isinstance(text, str):
             yield from cut_string(Chunk(format, text, name, id=index))
+        elif is_missing(text):
+            yield from cut_string(Chunk(format, "", name, id=index))
         else:
             cause = f"the text must be a string, not {type(text).__name__}"
             yield Chunk(format, "", name, id=index, problem=Problem(cause))

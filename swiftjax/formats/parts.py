@@ -12,7 +12,7 @@ from swiftjax.batch import Chunk
 from swiftjax.errors import SwiftjaxError
 from swiftjax.formats.lines import MAX_ITEM_BYTES, count_lines
 from swiftjax.formats.sources import Source
-from swiftjax.formats.streams import BLOCK_BYTES, is_compressed
+from swiftjax.formats.streams import BLOCK_BYTES
 from swiftjax.formats.text import line_ends_in
 
 LONGEST_SEARCH = 2**20
@@ -104,8 +104,7 @@ class Part:
 
 def parts_of(source: Source, part_bytes: int) -> list[Part]:
     """Return a file's parts, each cut soon after `part_bytes`. Some formats can only be read whole."""
-    is_read_whole = is_compressed(source.path) or source.format in ("json", "markdown")
-    if not (is_read_whole or source.fault or source.has_cr_line_ends):
+    if not (source.is_read_whole or source.fault or source.has_cr_line_ends):
         with suppress(SwiftjaxError, OSError):  # That is reported when the file is read.
             cut = _by_row_groups if source.format == "parquet" else _by_bytes
             if len(parts := list(cut(source, part_bytes))) > 1:

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from swiftjax.batch import Batch, Chunk
 from swiftjax.errors import SwiftjaxError
-from swiftjax.formats.cleaning import clean
 from swiftjax.formats.conllu_reader import OldGraph, read_conllu
 from swiftjax.formats.given_columns import lacks, sentences_lacking
-from swiftjax.formats.markdown import masked
+from swiftjax.formats.markup import MARKUP_FORMATS, masked
 from swiftjax.formats.objects import count_words, read_words, refusing
 from swiftjax.formats.records import with_records_read
+from swiftjax.formats.samples import sample_of
 from swiftjax.formats.segmentation import RawText, read_tokens
 from swiftjax.formats.text import Unmasked
 from swiftjax.trees.sentence import MAX_WORDS
@@ -44,10 +44,20 @@ def read(chunks: Sequence[Chunk], options: ReadOptions) -> Batch | RawText:
         raise SwiftjaxError(f"{chunks[0].source}: {cause}" if chunks[0].source else cause)
     if format == "tokens":
         return read_tokens(chunks)
+    return RawText(with_contents_read(chunks), format == "lines", format in MARKUP_FORMATS)
+
+
+def with_contents_read(chunks: Sequence[Chunk]) -> list[Chunk]:
+    """Return the chunks with their records decoded and their markup masked, if that is yet to be done."""
     chunks = with_records_read(chunks)
-    if format == "markdown":
-        chunks = [_without_markup(chunk) for chunk in chunks]
-    return RawText(chunks, clean(chunks), has_sentence_per_line=format == "lines")
+    return [*map(_without_markup, chunks)] if chunks[0].format in MARKUP_FORMATS else chunks
+
+
+def sample_text(chunk: Chunk) -> str:
+    """Return some text of a chunk's document, once its contents are read. Lists of words have none."""
+    if chunk.sample is not None:
+        return chunk.sample
+    return sample_of(chunk.content, chunk.format) if isinstance(chunk.content, str) else ""
 
 
 def _read_conllu(chunks: Sequence[Chunk], options: ReadOptions) -> Batch:
@@ -75,7 +85,7 @@ def _read_words(chunks: Sequence[Chunk], options: ReadOptions) -> Batch:
 
 def _without_markup(chunk: Chunk) -> Chunk:
     is_as_written = isinstance(chunk.content, Unmasked)
-    return chunk._replace(content=masked(chunk.content)) if is_as_written else chunk
+    return chunk._replace(content=masked(chunk.content, chunk.format)) if is_as_written else chunk
 
 
 def bytes_per_word(format: str) -> int:

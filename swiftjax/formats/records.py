@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -66,8 +67,21 @@ def record_chunks(records: Iterable[Record], start: Chunk, fields: Fields) -> It
             name = without_surrogates(str(record[fields.id_name]))
         else:
             name = f"{source}:{line}.{number_on_line}" if number_on_line > 1 else None
-        text = record[fields.text]
+        text = "" if is_missing(record[fields.text]) else record[fields.text]
         yield from cut_string(Chunk(format, text, source, line, True, name, output=output))
+
+
+def is_missing(text: Any) -> bool:
+    """Tell whether a value is what a table has for no text: null, NaN, or pandas' NA."""
+    if type(text) is str:
+        return False
+    if isinstance(text, Number):
+        return text == "NaN"
+    return (
+        text is None
+        or (isinstance(text, float) and math.isnan(text))
+        or type(text).__name__ == "NAType"
+    )
 
 
 def _fault(record: Mapping[str, Any], fields: Fields) -> str | None:
@@ -75,7 +89,7 @@ def _fault(record: Mapping[str, Any], fields: Fields) -> str | None:
     for name, flag in ((fields.text, "--text-field"), (fields.id, "--id-field")):
         if name is not None and name not in record:
             return f"the record has no field {name!r}; name another with {flag}"
-    if (kind := type(record[fields.text])) is not str:
+    if (kind := type(record[fields.text])) is not str and not is_missing(record[fields.text]):
         return f"the field {fields.text!r} is {_KINDS.get(kind, kind.__name__)}, not a string"
     if (kind := type(record.get(fields.id_name, ""))) not in (str, Number):
         found = _KINDS.get(kind, kind.__name__)

@@ -23,11 +23,12 @@ _BLANK_CELLS = "\t_" * 8 + "\n"
 
 
 class RawText(NamedTuple):
-    """The text of some chunks, cleaned, and yet to be split into sentences and words."""
+    """The text of some chunks, yet to be split into sentences and words."""
 
     chunks: Sequence[Chunk]
-    text: CleanText
-    has_sentence_per_line: bool
+    has_sentence_per_line: bool = False
+    is_masked: bool = False
+    """Whether it is Markdown or HTML, whose markup has been masked."""
 
 
 class Expansions(NamedTuple):
@@ -55,19 +56,26 @@ class Segmentation(NamedTuple):
     ends: Int[np.ndarray, " tokens"]
     opens_sentence: Bool[np.ndarray, " tokens"]
     expansions: Expansions | None = None
+    is_markup: Bool[np.ndarray, " tokens"] | None = None
+
+    def word_counts(self) -> Int[np.ndarray, " tokens"]:
+        """Count the words of each token."""
+        count = len(self.starts)
+        return self.expansions.sizes(count) if self.expansions else np.ones(count, np.intp)
 
 
-def segmented(raw: RawText, segmentation: Segmentation) -> Batch:
+def segmented(raw: RawText, text: CleanText, segmentation: Segmentation) -> Batch:
     """Return the batch of sentences and words that a segmentation makes of a text."""
-    text = raw.text
+    is_markup = segmentation.is_markup
     # `written` has each word's own characters, and `tokens` has those of its whole token.
     forms = written = tokens = Spans(text.pieces.codes, segmentation.starts, segmentation.ends)
     first_words = segmentation.opens_sentence.nonzero()[0]
     multiword_sizes = np.zeros(len(forms), np.int32)
     if segmentation.expansions:
-        sizes = segmentation.expansions.sizes(len(tokens))
+        sizes = segmentation.word_counts()
         forms, written, tokens = _expanded(tokens, sizes, segmentation.expansions)
         token_starts = offsets(sizes)
+        is_markup = None if is_markup is None else is_markup.repeat(sizes)
         first_words = token_starts[first_words]
         multiword_sizes = np.zeros(len(forms), np.int32)
         multiword_sizes[token_starts[sizes > 1]] = sizes[sizes > 1]
@@ -90,12 +98,13 @@ def segmented(raw: RawText, segmentation: Segmentation) -> Batch:
             multiword_size=multiword_sizes,
         ),
         is_code=np.isin(written.starts, text.code.starts) if text.code else None,
+        is_markup=is_markup,
     )
 
     line_numbers = None
     if raw.has_sentence_per_line:
         opens_paragraph = np.zeros(len(lengths), bool)
-        line_numbers = _line_numbers(raw, text.firsts[sentence_starts], chunks)
+        line_numbers = _line_numbers(raw, text, text.firsts[sentence_starts], chunks)
     else:
         opens_piece = text.pieces.starts[first_pieces] == sentence_starts
         opens_paragraph = opens_piece & (text.gaps[first_pieces] == Gap.PARAGRAPH)
@@ -129,12 +138,15 @@ def _expanded(
 
 
 def _line_numbers(
-    raw: RawText, starts: Int[np.ndarray, " sentences"], chunks: Int[np.ndarray, " sentences"]
+    raw: RawText,
+    cleaned: CleanText,
+    starts: Int[np.ndarray, " sentences"],
+    chunks: Int[np.ndarray, " sentences"],
 ) -> Int[np.ndarray, " sentences"]:
     """Return the line at which each sentence starts, counted from 1 in its chunk."""
     text = " ".join(chunk.content for chunk in raw.chunks)
     line_ends = np.flatnonzero(code_points(text) == ord("\n"))
-    lines_before_chunks = line_ends.searchsorted(raw.text.chunk_starts)
+    lines_before_chunks = line_ends.searchsorted(cleaned.chunk_starts)
     return line_ends.searchsorted(starts) - lines_before_chunks[chunks] + 1
 
 
@@ -192,7 +204,8 @@ def read_tokens(chunks: Sequence[Chunk]) -> Batch:
         is_no_break = np.isin(given, [*map(ord, NO_BREAK_SPACES)])
         pieces.codes[inner_spaces] = np.where(is_no_break, given, ord(" "))
     return segmented(
-        RawText(chunks, text, has_sentence_per_line=True),
+        RawText(chunks, has_sentence_per_line=True),
+        text,
         Segmentation(pieces.starts[opens_word], pieces.ends[ends_word], opens_line[opens_word]),
     )
 

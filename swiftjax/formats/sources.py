@@ -13,13 +13,18 @@ from typing import Self
 from swiftjax.batch import Chunk
 from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.formats.conllu_lines import check_column_names
+from swiftjax.formats.csv_reader import read_csv
 from swiftjax.formats.detection import SUFFIXES, detect_format
 from swiftjax.formats.lines import LIMIT, MAX_ITEM_BYTES, check_start, whole_lines
+from swiftjax.formats.markup import MARKUP_FORMATS
 from swiftjax.formats.readers import bytes_per_word
 from swiftjax.formats.records import Fields, json_line_chunks, read_json, record_chunks
+from swiftjax.formats.samples import sample_of
 from swiftjax.formats.streams import (
     BLOCK_BYTES,
     STANDARD_STREAM,
+    as_utf8_blocks,
+    is_compressed,
     is_pipe,
     name_of,
     read_blocks,
@@ -27,6 +32,7 @@ from swiftjax.formats.streams import (
 )
 from swiftjax.formats.text import cut_document, cut_text, following
 
+_STREAMED = ("text", "lines", "tokens", "conllu")
 _LONE_CR = re.compile("\r(?!\n)")
 
 
@@ -42,8 +48,14 @@ class Source:
     """Its contents, if they can be read only once."""
     fault: InputError | None = None
     """Why none of it can be read, if its start shows that. It is raised when the file's turn comes."""
-    has_markdown: bool = False
-    """Whether the text of its records is Markdown."""
+    markup: str | None = None
+    """`markdown` or `html`, if the text of its records is that."""
+    encoding: str | None = None
+    """None for UTF-8."""
+    in_folder: Path | None = None
+    """The folder that was named as the input, if it was found in one."""
+    sample: str | None = None
+    """Some of its text, by which to tell the language, if it is one document that is read as a stream."""
     has_cr_line_ends: bool = False
     """Whether its lines end in a bare carriage return, as on old Macs."""
 
@@ -53,20 +65,21 @@ class Source:
         path: Path,
         format: str | None = None,
         fields: Fields = Fields(),
-        markdown: bool = False,
+        markup: str | None = None,
+        encoding: str | None = None,
     ) -> Self:
         """Look at the start of an input, and detect its format unless that is given.
 
-        With `markdown`, raw text is taken for Markdown, whether in a record or not.
+        With `markup`, raw text is taken for that, whether in a record or not.
         """
         # `stat` also reports a mistyped last file now, and not after the others are parsed.
         if path != STANDARD_STREAM and S_ISDIR(path.stat().st_mode):
-            raise SwiftjaxError(f"{path}: it is a folder; name its files, as in {path}/*.txt")
+            raise SwiftjaxError(f"{path}: it is a folder; name a file in it")
         suffix = uncompressed_name(path).suffix.lower()
         if (format or SUFFIXES.get(suffix)) == "parquet":
-            return cls(path, "parquet", fields, has_markdown=markdown)
+            return cls(path, "parquet", fields, markup=markup)
 
-        blocks, start = read_blocks(path), b""
+        blocks, start = _blocks(path, encoding), b""
         # A file's fault shows again when it is read, but a pipe's would not.
         with nullcontext() if is_pipe(path) else suppress(SwiftjaxError, OSError):
             while len(start) < BLOCK_BYTES and (block := next(blocks, b"")):
@@ -74,10 +87,12 @@ class Source:
         format = format or detect_format(start.removeprefix(codecs.BOM_UTF8), suffix)
         source = cls(
             path,
-            "markdown" if markdown and format == "text" else format,
+            markup if markup and format == "text" else format,
             fields,
             pipe=chain([start], blocks) if is_pipe(path) else None,
-            has_markdown=markdown,
+            markup=markup,
+            encoding=encoding,
+            sample=_sample(start, format) if format in _STREAMED and not markup else None,
             has_cr_line_ends=b"\r" in start and b"\n" not in start,
         )
         try:
@@ -91,7 +106,7 @@ class Source:
     @property
     def has_records(self) -> bool:
         """Whether it holds documents with fields, such as a text and an id."""
-        return self.format in ("json", "jsonl", "parquet")
+        return self.format in ("json", "jsonl", "parquet", "csv", "tsv")
 
     @property
     def has_trees(self) -> bool:
@@ -108,6 +123,16 @@ class Source:
         return self.format not in ("conllu", "tokens")
 
     @property
+    def is_read_whole(self) -> bool:
+        """Whether it can be read only from its start, and so cannot be cut into parts."""
+        is_one_piece = self.format in ("json", "csv", "tsv", *MARKUP_FORMATS)
+        return (
+            is_one_piece
+            or is_compressed(self.path)
+            or bool(self.encoding and self.format != "parquet")
+        )
+
+    @property
     def estimated_words(self) -> int:
         """A low guess of its words from its size, or 0 for a pipe."""
         return 0 if is_pipe(self.path) else self.path.stat().st_size // bytes_per_word(self.format)
@@ -117,8 +142,14 @@ class Source:
         """A chunk with no content at the start of this input, from which its others are made."""
         format = self.format
         if self.has_records:
-            format = "markdown" if self.has_markdown else "text"
-        return Chunk(format, b"" if format == "conllu" else "", name_of(self.path), first_line=1)
+            format = self.markup or "text"
+        return Chunk(
+            format,
+            b"" if format == "conllu" else "",
+            name_of(self.path),
+            first_line=1,
+            sample=self.sample,
+        )
 
     def chunks(
         self, part: Iterable[bytes] | range | None = None, start: Chunk | None = None
@@ -136,12 +167,15 @@ class Source:
             rows = read_parquet(self.path, self.fields, part if isinstance(part, range) else None)
             return record_chunks(rows, start, self.fields)
         assert not isinstance(part, range)
-        blocks = part or self.pipe or read_blocks(self.path)
+        blocks = part or self.pipe or _blocks(self.path, self.encoding)
         if self.format == "json":
             return record_chunks(read_json(blocks, start.source), start, self.fields)
         if self.format == "jsonl":
             return json_line_chunks(blocks, start, self.fields)
-        if self.format == "markdown":
+        if self.format in ("csv", "tsv"):
+            records = read_csv(_decoded_lines(blocks, start), start.source, self.fields)
+            return record_chunks(records, start, self.fields)
+        if self.format in MARKUP_FORMATS:
             return iter(cut_document(start._replace(content=_whole_text(blocks, start.source))))
         if self.format == "conllu":
             return _conllu_chunks(blocks, start)
@@ -152,13 +186,24 @@ class Source:
         return _line_chunks(blocks, start)
 
 
+def _sample(start: bytes, format: str) -> str:
+    """Return the sample of a stream's start, which is the same however its lines end."""
+    text = start.decode("utf-8-sig", errors="ignore")
+    return sample_of(text if format == "conllu" else " ".join(text.split()), format)
+
+
+def _blocks(path: Path, encoding: str | None) -> Iterator[bytes]:
+    blocks = read_blocks(path)
+    return as_utf8_blocks(blocks, encoding, name_of(path)) if encoding else blocks
+
+
 def _whole_text(blocks: Iterable[bytes], source: str) -> str:
     data = bytearray()
     for block in blocks:
         data += block
         if len(data) > MAX_ITEM_BYTES:
             raise SwiftjaxError(
-                f"{source}: Markdown is read whole, and this is longer than {LIMIT}"
+                f"{source}: Markdown and HTML are read whole, and this is longer than {LIMIT}"
             )
     return data.decode("utf-8-sig", "surrogateescape")
 

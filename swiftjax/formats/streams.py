@@ -1,18 +1,19 @@
 """Read and write bytes: a plain file, a compressed one, or a standard stream."""
 
 import bz2
+import codecs
 import lzma
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from stat import S_ISREG
 from typing import Any, BinaryIO
 
-from swiftjax.errors import SwiftjaxError
+from swiftjax.errors import InputError, SwiftjaxError
 from swiftjax.support.files import atomic_write
 
 STANDARD_STREAM = Path("-")
@@ -92,6 +93,21 @@ def read_blocks(path: Path) -> Iterator[bytes]:
         except Exception as error:  # Each kind of compression has errors of its own.
             cause = f"not a whole {suffix} file" if suffix in _LEVELS else "unreadable"
             raise SwiftjaxError(f"{name_of(path)}: it is {cause} ({error})") from None
+
+
+def as_utf8_blocks(blocks: Iterable[bytes], encoding: str, source: str) -> Iterator[bytes]:
+    """Yield the bytes of a text in another encoding as UTF-8."""
+    line = 1
+    try:
+        for text in codecs.iterdecode(blocks, encoding):
+            yield text.encode(errors="replace")
+            line += text.count("\n")
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):
+            line += error.object[: error.start].count(b"\n")
+        raise InputError(
+            source, line, f"the text is not {encoding}; give another --encoding"
+        ) from None
 
 
 def _every_stream(file: BinaryIO, new_decompressor: Callable[[], Any]) -> Iterator[bytes]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from swiftjax.batch import Arcs, Batch, Column, Labels, as_utf8
+from swiftjax.batch import MISSING, Arcs, Batch, Column, Labels, as_utf8
 from swiftjax.errors import SwiftjaxError, import_extra
 from swiftjax.formats.objects import is_iterable, refuse_tables
 from swiftjax.formats.text import without_surrogates
@@ -27,6 +27,8 @@ def table_schema(id_type: Any, confidence: bool, enhanced: bool, string_type: An
         "head": pa.int32(),
         "deprel": string_type,
         **dict.fromkeys(("start", "end"), pa.int64()),
+        "paragraph": pa.int32(),
+        "language": string_type,
     }
     if confidence:
         types["confidence"] = pa.float32()
@@ -43,6 +45,8 @@ def id_array(ids: Any) -> Any:
         raise SwiftjaxError("ids must be a list with an id for each text")
     if not isinstance(ids, Mapping):  # Its keys are just what ids are.
         refuse_tables(ids, "ids")
+    # A tuple is an entry of pandas' MultiIndex.
+    ids = [str(name) if isinstance(name, tuple) else name for name in ids]
     ids = [without_surrogates(name) if isinstance(name, str) else name for name in ids]
     try:
         return pa.array(ids, None if ids else pa.string())
@@ -62,8 +66,11 @@ def as_list(column: Any) -> list[Any]:
     return values
 
 
-def write_table(batch: Batch, schema: Any) -> Any:
-    """Return a numbered batch as a table. A column that the batch lacks is null."""
+def write_table(batch: Batch, schema: Any, language: str | None) -> Any:
+    """Return a numbered batch as a table. A column that the batch lacks is null.
+
+    `language` is that of the model, for a batch whose languages were not identified.
+    """
     words, numbering = batch.words, batch.sentences.numbering
     assert numbering
     columns = {
@@ -72,6 +79,16 @@ def write_table(batch: Batch, schema: Any) -> Any:
         "sentence": numbering.in_document.repeat(batch.lengths),
         "id": batch.word_numbers(),
     }
+    if numbering.paragraph is not None:
+        columns["paragraph"] = numbering.paragraph.repeat(batch.lengths)
+    if languages := batch.sentences.language:
+        columns["language"] = Labels(languages.names, languages.numbers.repeat(batch.lengths))
+    elif language:
+        columns["language"] = Labels([language], np.zeros(batch.lengths.sum(), np.int32))
+    if words.head is not None and words.head.min(initial=0) < 0:  # Some language has no model.
+        for name in columns.keys() & {"head", "confidence"}:
+            if columns[name] is not None:
+                columns[name] = np.ma.masked_array(columns[name], words.head < 0)
     chunks = batch.sentences.chunk.repeat(batch.lengths)
     ids = pa.array([chunk.document_id for chunk in batch.chunks], schema.types[0]).take(chunks)
     arrays = [
@@ -81,9 +98,9 @@ def write_table(batch: Batch, schema: Any) -> Any:
     return pa.Table.from_arrays([ids, *arrays], schema=schema)
 
 
-def table_and_last_id(batch: Batch, schema: Any) -> tuple[Any, Any]:
+def table_and_last_id(batch: Batch, schema: Any, language: str | None) -> tuple[Any, Any]:
     """Return a batch's table, and the id of its last document, which may have no rows there."""
-    return write_table(batch, schema), batch.chunks[-1].document_id
+    return write_table(batch, schema, language), batch.chunks[-1].document_id
 
 
 def _array(column: Column, kind: Any) -> Any:
@@ -92,7 +109,10 @@ def _array(column: Column, kind: Any) -> Any:
         # NumPy narrows numbers far more quickly than Arrow does.
         return pa.array(column.astype(np.int32) if kind == pa.int32() else column, kind)
     if isinstance(column, Labels):
-        return pa.array(column.names, kind).take(column.numbers)
+        names = column.names
+        return pa.array([name or None for name in names] if MISSING in names else names, kind).take(
+            column.numbers
+        )
     if isinstance(column, Arcs):
         fields = _array(column.heads, pa.int32()), _array(column.labels, pa.string())
         bounds = np.append(0, column.counts.cumsum()).astype(np.int32)

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from swiftjax.batch import Chunk
-from swiftjax.formats.markdown import masked
+from swiftjax.formats.markup import MARKUP_FORMATS, masked
+from swiftjax.formats.samples import sample_of
 
 _SOFT = 2**15
 """The usual size of a chunk, in characters. A longer paragraph is cut at a line that ends a sentence."""
@@ -23,7 +24,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Unmasked(str):
-    """The content of a chunk of Markdown whose markup is yet to be masked."""
+    """The content of a chunk of Markdown or HTML whose markup is yet to be masked."""
 
 
 def cut_text(texts: Iterable[str], start: Chunk) -> Iterator[Chunk]:
@@ -55,13 +56,14 @@ def cut_string(whole: Chunk) -> Iterable[Chunk]:
 def cut_document(whole: Chunk) -> Iterable[Chunk]:
     """Return the chunks of a document that is all in memory.
 
-    Markdown has to be read whole. So a long document's markup is masked now, before it is cut, and a
+    Markup has to be read whole. So a long document's markup is masked now, before it is cut, and a
     short one's is left to whichever core takes it.
     """
-    is_markdown = whole.format == "markdown"
+    has_markup = whole.format in MARKUP_FORMATS
     if len(whole.content) <= _SOFT:
-        return [whole._replace(content=Unmasked(whole.content)) if is_markdown else whole]
-    return cut_text([masked(whole.content) if is_markdown else whole.content], whole)
+        return [whole._replace(content=Unmasked(whole.content)) if has_markup else whole]
+    text = masked(whole.content, whole.format) if has_markup else whole.content
+    return cut_text([text], whole._replace(sample=sample_of(text, whole.format)))
 
 
 def without_surrogates(text: str) -> str:

@@ -1,7 +1,7 @@
 """Find a treebank's files, read its annotated sentences, and turn sentences back into CoNLL-U."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from swiftjax.formats.conllu_reader import read_conllu
 from swiftjax.formats.conllu_writer import write_conllu
 from swiftjax.formats.lines import MAY_BE_TEXT
 from swiftjax.formats.sources import Source
+from swiftjax.support.files import atomic_write
 from swiftjax.support.spans import ranges
 from swiftjax.support.utf8 import Utf8
 from swiftjax.trees.kept_arcs import FREE
@@ -56,6 +57,20 @@ def as_conllu(sentences: Sequence[Sentence], parses: Sequence[Parse]) -> bytes:
         conllu=cells,
     )
     return bytes(write_conllu(Batch([], lengths, words, Sentences(np.zeros_like(lengths)))))
+
+
+def write_trees(path: Path, trees: Iterable[Sentence]) -> None:
+    """Write sentences as CoNLL-U, with all that they hold apart from DEPS."""
+    with atomic_write(path) as file:
+        for tree in trees:
+            blank = ["_"] * len(tree)
+            heads = ["_" if head == FREE else str(head) for head in tree.heads]
+            columns = tree.forms, tree.lemmas, tree.upos, tree.xpos, tree.feats, heads, tree.deprels
+            rows = zip(*(column or blank for column in (*columns, blank, tree.misc)), strict=True)
+            lines = ["\t".join([str(number), *row]) for number, row in enumerate(rows, 1)]
+            for first, last, form, misc in reversed(tree.multiword_tokens):
+                lines.insert(first - 1, "\t".join([f"{first}-{last}", form, *"_" * 7, misc]))
+            file.write("\n".join([*tree.comments, *lines, "\n"]).encode())
 
 
 def read_trees(

@@ -41,6 +41,7 @@ class JobInParts:
     part_bytes: int
     model_name: str
     lexicon: Path | None = None
+    special_cases: Path | None = None
 
     def run(self) -> None:
         """Parse this process's share of the unfinished parts. Process 0 then joins all the parts."""
@@ -91,10 +92,16 @@ class JobInParts:
         }
         if search.keeps_tags:
             settings["keep-tags"] = True
+        if self.job.parser.routes:
+            settings["choice of models"] = "by language"
         if task.enhanced:
             settings["enhanced"] = True
-        if self.job.sources[0].has_markdown:
-            settings["markdown"] = True
+        if markup := self.job.sources[0].markup:
+            settings[markup] = True
+        if encoding := self.job.sources[0].encoding:
+            settings["encoding"] = encoding
+        if self.special_cases:
+            settings["special cases"] = hashlib.sha256(self.special_cases.read_bytes()).hexdigest()
         is_bundled = local_model(self.model_name) in NAMED.values()
         lexicon = NO_LEXICON
         if self.lexicon:
@@ -160,7 +167,7 @@ class JobInParts:
             for source in output.sources
             for batch in _saved_batches(parts[source], index)
         )
-        encoder = BatchEncoder(task, extras, outputs[0].is_table)
+        encoder = BatchEncoder(task, extras, outputs[0].is_table, self.job.parser.model.language)
         with closing(self.job.parser.pool.join(batches, Plan(task, encoder))) as results:
             write_outputs(results, outputs, encoder.schema)
 

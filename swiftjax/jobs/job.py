@@ -51,7 +51,7 @@ class ParseJob:
             for index, output in enumerate(self.outputs)
             for source in output.sources
         )
-        encoder = BatchEncoder(task, extras, self.outputs[0].is_table)
+        encoder = BatchEncoder(task, extras, self.outputs[0].is_table, self.parser.model.language)
         with closing(
             self.parser.stream(chunks, task, encoder, words=self.estimated_words)
         ) as results:

@@ -63,11 +63,12 @@ def table_in_files(path: Path, sources: Sequence[Source], words_per_file: int) -
 
 
 def outputs_in(folder: Path, sources: Sequence[Source]) -> list[Output]:
-    """Give each input a file of its own in a folder, and make the folder."""
+    """Give each input a file of its own in a folder, which mirrors any input folder's tree."""
     inputs = {source.path.resolve() for source in sources}
     taken: dict[Path, Source] = {}
     for source in sources:
-        path = folder / _output_name(source.path)
+        mirrored = source.path.parent.relative_to(source.in_folder) if source.in_folder else ""
+        path = folder / mirrored / _output_name(source.path)
         if source.path == STANDARD_STREAM:
             raise SwiftjaxError("--output-dir needs files as inputs, to name its files after")
         if path in taken:
@@ -77,11 +78,11 @@ def outputs_in(folder: Path, sources: Sequence[Source]) -> list[Output]:
         if path.resolve() in inputs:
             raise SwiftjaxError(f"{path}: it is an input; choose another --output-dir")
         # In a UD release, `x.txt` lies beside the gold trees in `x.conllu`.
-        if path.exists() and folder.samefile(source.path.parent):
+        if path.exists() and path.parent.samefile(source.path.parent):
             raise SwiftjaxError(f"{path}: it exists beside its input; choose another --output-dir")
         taken[path] = source
-    folder.mkdir(parents=True, exist_ok=True)
     for path in taken:
+        path.parent.mkdir(parents=True, exist_ok=True)
         check_writable(path)
     return [Output(path, [source]) for path, source in taken.items()]
 

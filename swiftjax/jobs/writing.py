@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -11,12 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from swiftjax.batch import Batch, Words
+from swiftjax.batch import Batch, Column, Words, as_utf8
 from swiftjax.errors import SwiftjaxError
 from swiftjax.formats.conllu_writer import Extras, write_conllu
 from swiftjax.formats.streams import STANDARD_STREAM, open_output
 from swiftjax.jobs.outputs import Output
 from swiftjax.pipeline.task import Task
+from swiftjax.storage.models import LANGUAGES
 
 _SCORED_COLUMNS = ("lemma", "upos", "xpos", "feats", "deps")
 
@@ -35,6 +37,8 @@ class _Encoded(NamedTuple):
     """A name or a message for each input that could not be read to its end."""
     copied: list[str]
     """The columns that a scorer looks at, and whose values were copied from the input."""
+    languages: Counter[str]
+    """How many documents of each identified language begin in it."""
 
 
 class _UnreadError(SwiftjaxError):
@@ -55,6 +59,8 @@ class BatchEncoder:
     task: Task
     extras: Extras
     is_table: bool
+    language: str | None
+    """That of the model, if it is known."""
 
     @property
     def schema(self) -> Any:
@@ -76,11 +82,13 @@ class BatchEncoder:
 
             # A table has only what was predicted, and what the model read to predict it.
             dropped: dict[str, Any] = dict.fromkeys(set(copied).difference(self.task.given))
-            data = write_table(batch.with_words(batch.words._replace(**dropped)), self.schema)
+            data = write_table(
+                batch.with_words(batch.words._replace(**dropped)), self.schema, self.language
+            )
             copied = []
         else:
             data = np.asarray(write_conllu(batch, self.extras))
-            copied = [name for name in copied if not getattr(batch.words, name).is_blank().all()]
+            copied = [name for name in copied if not _is_blank(getattr(batch.words, name))]
         problems = batch.placed_problems()
         of_files = [(chunk, problem) for chunk, _, problem in problems if problem.is_of_file]
         return _Encoded(
@@ -90,6 +98,7 @@ class BatchEncoder:
             problems=len(problems) - len(of_files),
             lost_files={batch.chunks[chunk].source or problem.cause for chunk, problem in of_files},
             copied=copied,
+            languages=_documents_by_language(batch),
         )
 
     def _copied_columns(self, words: Words) -> list[str]:
@@ -103,12 +112,25 @@ class BatchEncoder:
         return [name for name in present if name not in predicted]
 
 
+def _is_blank(column: Column) -> bool:
+    cells = as_utf8(column)
+    return bool((cells.is_blank() | (cells.sizes == 0)).all())
+
+
+def _documents_by_language(batch: Batch) -> Counter[str]:
+    languages, numbering = batch.sentences.language, batch.sentences.numbering
+    if not (languages and numbering):
+        return Counter()
+    return Counter(languages.take(np.flatnonzero(numbering.opens_document)).strings())
+
+
 def write_outputs(
     results: Iterable[list[_Encoded]], outputs: Sequence[Output], schema: Any
 ) -> None:
     """Write what a `BatchEncoder` gave to the output files, and end with notices of what was left out."""
     skipped = lost = finished = 0
     copied: set[str] = set()
+    languages = Counter[str]()
     with _progress(outputs[0]) as advance:
         for index, encoded in groupby(chain.from_iterable(results), attrgetter("output")):
             lost_files: set[str] = set()  # Several parts of one file may each report it.
@@ -119,6 +141,7 @@ def write_outputs(
                     skipped += some.problems
                     lost_files |= some.lost_files
                     copied.update(some.copied)
+                    languages += some.languages
                 lost += len(lost_files)
                 if len(lost_files) >= len({source.path for source in outputs[index].sources}):
                     raise _UnreadError
@@ -130,6 +153,12 @@ def write_outputs(
             f"Copied from the input, and not predicted: {', '.join(names)}. "
             "If those are gold, udeval's scores that use them will be too high."
         )
+    if languages.keys() - {"en"}:
+        counts = (
+            f"{language} {count:,}" + ("" if language in LANGUAGES else " (no model)")
+            for language, count in languages.most_common()
+        )
+        log.info(f"Documents by language: {', '.join(counts)}.")
     if skipped:
         has_records = any(source.has_records for output in outputs for source in output.sources)
         fate = (

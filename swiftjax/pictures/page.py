@@ -32,6 +32,8 @@ class Picture(NamedTuple):
     gold: Sentence | None = None
     steps: Sequence[Any] | None = ()
     """None if a derivation was asked for, and there is none."""
+    title: str = ""
+    """What to call it, if not by its number and its line."""
 
 
 def page(title: str, pictures: Sequence[Picture]) -> bytes:
@@ -60,8 +62,8 @@ def drawing(picture: Picture) -> str:
 
 def _section(picture: Picture) -> str:
     """Return the HTML for one picture: a heading, the tree, and any controls for its derivation."""
-    number, tree, gold, steps = picture
-    heading = f"Sentence {number}, line {tree.lines[0]}"
+    number, tree, gold, steps, title = picture
+    heading = escape(title) or f"Sentence {number}, line {tree.lines[0]}"
     wrong = 0
     if gold:
         wrong = len(wrong_words(tree, gold))

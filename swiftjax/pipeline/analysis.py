@@ -19,9 +19,10 @@ from swiftjax.formats.segmentation import RawText
 from swiftjax.lemmatizer.auxiliaries import ParsedWords
 from swiftjax.lemmatizer.lemmas import Lemmas
 from swiftjax.pipeline.kept_tags import numbered_tags, tags_to_keep, with_kept
+from swiftjax.pipeline.markup import HiddenMarkup
 from swiftjax.pipeline.task import LEMMA, Task
 from swiftjax.splitter.model import Splitter
-from swiftjax.storage.models import Model
+from swiftjax.storage.models import NAMED, Model, load_model
 from swiftjax.support.spans import Spans
 from swiftjax.trees.enhanced import enhanced
 
@@ -29,12 +30,26 @@ from swiftjax.trees.enhanced import enhanced
 class Components:
     """The pieces of a model that run on the host, each built when it is first needed."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, routes: bool = False, is_routed_to: bool = False) -> None:
+        self._warns = not (routes or is_routed_to)
+        self.routes = routes
+        """Whether it is English's, and documents of other languages go to their own models."""
+        self._others: dict[str, Components] = {}
         self.model = replace(model, weights={}, written=None)
         """The model's settings and vocabularies. Only the engine needs its weights."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Components, (self.model,)
+        return Components, (self.model, self.routes)
+
+    def of_language(self, language: str) -> "Components":
+        """Return the components of a language's fast model, with this one's special cases."""
+        if language not in self._others:
+            own = self.model.components
+            shared = {name: own[name] for name in own.keys() & {"special_cases"}}
+            self._others[language] = Components(
+                load_model(NAMED[language]).adding(shared), is_routed_to=True
+            )
+        return self._others[language]
 
     @cached_property
     def splitter(self) -> Splitter:
@@ -51,7 +66,7 @@ class Components:
     @cached_property
     def foreign_text(self) -> ForeignText | None:
         language = self.model.vocabulary.language
-        return ForeignText(language) if language else None
+        return ForeignText(language) if language and self._warns else None
 
 
 def analyse(
@@ -75,6 +90,11 @@ def analyse(
     kept = tags_to_keep(batch, model.vocabulary) if task.search.keeps_tags else {}
     if kept:
         sentences = sentences._replace(kept_tags=numbered_tags(kept, model.vocabulary))
+    all_forms = sentences.forms
+    is_markup = batch.words.is_markup
+    markup = HiddenMarkup(batch, is_markup) if is_markup is not None and is_markup.any() else None
+    if markup:
+        sentences = markup.without(sentences)
     parses, rivals = _search(sentences, task, components, device)
 
     predicted = {
@@ -82,14 +102,17 @@ def analyse(
     }
     if LEMMA in task.tags or (task.enhanced and "lemmas" in model.components):
         predicted[LEMMA] = _lemmas(batch.words, sentences, parses, components.lemmatizer)
+    confidence = confidence_of(parses, rivals, model, sentences.lengths) if rivals else None
     if kept:
         predicted = with_kept(predicted, kept)
-    tagged = batch.with_words(_with_tags(batch.words, predicted, task))
+    if markup:
+        predicted, parses = markup.in_columns(predicted), markup.in_trees(parses, model.vocabulary)
+        confidence = None if confidence is None else markup.filled(confidence, 1)
 
-    confidence = confidence_of(parses, rivals, model, batch.lengths) if rivals else None
+    tagged = batch.with_words(_with_tags(batch.words, predicted, task))
     parsed, origins = _with_trees(tagged, parses, confidence, model)
     if task.enhanced:
-        evidence = _evidence_for_graph(batch, sentences.forms, predicted, task)
+        evidence = _evidence_for_graph(batch, all_forms, predicted, task)
         graph = _enhanced_graph(parsed, evidence, origins, model)
         parsed = parsed.with_words(parsed.words._replace(deps=graph))
     return parsed

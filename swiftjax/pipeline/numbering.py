@@ -23,11 +23,13 @@ class Tally(NamedTuple):
     """The lines of its file before it, if sentences take their line's number."""
     last_numbers: list[int]
     """Its last sentence's number within the chunk, or 0 if it has none."""
+    paragraphs: list[int]
+    """How many paragraphs it opens."""
 
 
-ChunkStarts = Int[np.ndarray, "chunks 3"]
+ChunkStarts = Int[np.ndarray, "chunks 4"]
 """For each chunk: the sentences before it in its document; the sentences in earlier documents of its
-output; and 1 if its document has had no sentence yet."""
+output; 1 if its document has had no sentence yet; and the paragraphs before it in its document."""
 
 
 class SentenceCounter:
@@ -38,6 +40,7 @@ class SentenceCounter:
         self._in_earlier_documents = 0
         self._in_document = 0
         self._is_document_empty = False
+        self._paragraphs = 0
 
     def advance(self, tally: Tally) -> ChunkStarts:
         """Count the next batch, and return where each of its chunks starts."""
@@ -51,12 +54,14 @@ class SentenceCounter:
                 self._in_earlier_documents += self._in_document
                 self._in_document = 0
                 self._is_document_empty = True
+                self._paragraphs = 0
             before = tally.lines_before[index] if tally.lines_before else self._in_document
-            starts += before, self._in_earlier_documents, self._is_document_empty
+            starts += before, self._in_earlier_documents, self._is_document_empty, self._paragraphs
+            self._paragraphs += tally.paragraphs[index]
             if last_number:
                 self._in_document = before + last_number
                 self._is_document_empty = False
-        return np.array(starts, np.intp).reshape(-1, 3)
+        return np.array(starts, np.intp).reshape(-1, 4)
 
 
 def number_sentences(batch: Batch, advance: Callable[[Tally], ChunkStarts]) -> Batch:
@@ -80,18 +85,28 @@ def number_sentences(batch: Batch, advance: Callable[[Tally], ChunkStarts]) -> B
         lines_before = [chunk.first_line - 1 for chunk in batch.chunks]
     has_sentences = bounds[1:] > bounds[:-1]
     last_numbers = np.where(has_sentences, np.concatenate([[0], in_chunk])[bounds[1:]], 0)
+    has_paragraphs = sentences.written is not None and sentences.line_number is None
+    opens_paragraph = is_counted & (
+        sentences.written.opens_paragraph if sentences.written else False
+    )
+    opened = np.concatenate([[0], opens_paragraph.cumsum()])
     tally = Tally(
         [chunk.output for chunk in batch.chunks],
         [chunk.opens_document for chunk in batch.chunks],
         lines_before,
         last_numbers.tolist(),
+        (opened[bounds[1:]] - opened[bounds[:-1]]).tolist(),
     )
 
-    in_document, in_earlier_documents, is_document_empty = advance(tally)[sentences.chunk].T
+    in_document, in_earlier_documents, is_document_empty, paragraphs = advance(tally)[
+        sentences.chunk
+    ].T
+    paragraphs = paragraphs + opened[1:] - opened[bounds[sentences.chunk]]
     numbering = Numbering(
         in_document=in_document + in_chunk,
         in_output=in_earlier_documents + in_document + in_chunk,
         opens_document=is_first & (is_document_empty > 0),
+        paragraph=paragraphs.clip(1) if has_paragraphs else None,
     )
     return _with_document_offsets(batch.with_sentences(sentences._replace(numbering=numbering)))
 

@@ -11,10 +11,12 @@ import numpy as np
 from swiftjax.batch import Batch, Chunk
 from swiftjax.engine.device import Device
 from swiftjax.errors import InputError, SwiftjaxError
-from swiftjax.formats.readers import ReadOptions, estimated_words, read
+from swiftjax.formats.readers import ReadOptions, estimated_words, read, reader_of
 from swiftjax.pipeline.analysis import Components, analyse
 from swiftjax.pipeline.numbering import ChunkStarts, Tally, number_sentences
+from swiftjax.pipeline.routing import routed
 from swiftjax.pipeline.task import Task
+from swiftjax.storage.models import LANGUAGES
 
 Piece = Sequence[Chunk] | Batch
 """Chunks to read and analyse, or a batch that was already analysed, as a restartable job's are."""
@@ -41,6 +43,8 @@ class Processed(NamedTuple):
     """The problem that ends the stream. The result has all that came before it."""
     foreign_source: str | None
     """The name of its input, if its words seem to be of another language than the model's."""
+    unparsed_languages: set[str]
+    """The languages of its documents that we have no model for."""
 
 
 def process(
@@ -64,10 +68,26 @@ def process(
 
     if not plan.is_part:
         batch = number_sentences(batch, advance)
-    return Processed(plan.write(batch) if plan.write else batch, skipped, error, foreign_source)
+    languages = batch.sentences.language
+    unparsed = (
+        set(languages.names).difference(LANGUAGES)
+        if languages and task and not task.search.kept_columns
+        else set()
+    )
+    result = plan.write(batch) if plan.write else batch
+    return Processed(result, skipped, error, foreign_source, unparsed)
 
 
 def read_and_analyse(
+    components: Components, device: Device, chunks: Sequence[Chunk], task: Task | None
+) -> Batch:
+    """Return the analysis of some chunks, by the one model or by that of each document's language."""
+    if components.routes and reader_of(chunks[0]) != "words":
+        return routed(_by_one_model, components, device, chunks, task)
+    return _by_one_model(components, device, chunks, task)
+
+
+def _by_one_model(
     components: Components, device: Device, chunks: Sequence[Chunk], task: Task | None
 ) -> Batch:
     return analyse(read(chunks, _read_options(task, components)), task, components, device)

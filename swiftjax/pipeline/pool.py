@@ -74,9 +74,9 @@ def _analyse_on(
 class Pool:
     """Runs streams for one engine. It starts worker processes once a stream is long enough."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, routes: bool = False) -> None:
         self.engine = engine
-        self.components = Components(engine.model)
+        self.components = Components(engine.model, routes)
         # A bound method would make a cycle, which would keep the weights until a garbage collection.
         analyse = partial(_analyse_on, engine, self.components)
         self._small_calls = MergedCalls(analyse, len(engine.devices), engine.tuning.batch_words)
@@ -84,6 +84,7 @@ class Pool:
         self._starting = threading.Lock()
         self._earlier_words = 0
         self._has_warned_of_foreign_text = False
+        self._unparsed_languages: set[str] = set()
 
     def parse(self, chunks: Iterable[Chunk], plan: Plan, words: int) -> Generator[Any, None, None]:
         """Yield the result for each piece of some chunks. `words` is about their size, or else 0."""
@@ -197,7 +198,13 @@ class Pool:
             log.warning(
                 f"{processed.foreign_source or 'The text'}: most of it is not in this model's script "
                 "or vocabulary, so its parses may be nonsense. "
-                "For another language, run: swiftjax train --treebank NAME"
+                "To choose one by the language, name no model."
+            )
+        for language in sorted(processed.unparsed_languages - self._unparsed_languages):
+            self._unparsed_languages.add(language)
+            log.warning(
+                f"There is no model for the language {language!r}, so its documents get no tags or "
+                "trees. If they are English, name the model en. To make a model, run swiftjax distill."
             )
         for message in processed.skipped:
             log.warning(f"Skipped {message}")

@@ -43,7 +43,7 @@ class ParseWorkers:
                 if worker not in self._set_up:
                     worker.call(_set_up, self._components)
                     self._set_up.add(worker)
-            remote = Device(device.tuning, Callback(device.run_batches))
+            remote = device._replace(run_batches=Callback(device.run_batches))
             return worker.call(_process, piece, plan, remote, Callback(advance))
         finally:
             with self._choosing:

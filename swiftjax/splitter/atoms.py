@@ -56,7 +56,7 @@ _KINDS = {
     Kind.DIGIT: r"\p{Nd}",
     Kind.SUPERSCRIPT: "[⁰¹²³⁴-⁹]",
     Kind.FLAG: r"\p{Regional_Indicator}",
-    Kind.EMOJI: r"\p{Extended_Pictographic}",
+    Kind.EMOJI: r"(?![©®™])\p{Extended_Pictographic}",
     Kind.HIRAGANA: r"\p{Hiragana}",
     Kind.KATAKANA: r"[\p{Katakana}ー]",
     Kind.UNSPACED: rf"(?=[\p{{L}}\p{{N}}])[{_UNSPACED}]",
@@ -135,8 +135,9 @@ def find_atoms(text: CleanText, cuts_letters: bool = False, plain_quotes: bool =
         opens[start] = True
         kinds[start] = Kind.ADDRESS
         opens[end] = kinds[end] > Kind.MARK
-    if text.code is not None:  # Not even an address runs over markup.
-        opens[text.word_breaks] = kinds[text.word_breaks] != Kind.SPACE
+    if len(text.word_breaks):  # Not even an address runs over markup.
+        opens[text.word_breaks] = kinds[text.word_breaks] > Kind.MARK
+    if text.code:
         opens[ranges(text.code.starts + 1, text.code.ends - text.code.starts - 1)] = False
         kinds[text.code.starts[kinds[text.code.starts] != Kind.SPACE]] = Kind.ADDRESS
     starts = opens.nonzero()[0]

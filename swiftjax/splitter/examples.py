@@ -16,11 +16,11 @@ from swiftjax.batch import Chunk
 from swiftjax.features.lookup import count_values
 from swiftjax.formats.cleaning import Gap, clean
 from swiftjax.splitter.atoms import Atoms, Kind, find_atoms
+from swiftjax.splitter.expansion import plainly
 from swiftjax.splitter.features import SPELLING, AtomFeatures, SeenAtoms, habits_of
 from swiftjax.splitter.gold_text import GoldParagraph, written
 from swiftjax.splitter.line_ends import line_ends
 from swiftjax.splitter.marks import ENDS_SENTENCE, ENDS_TOKEN, EXPANDS, MARKS
-from swiftjax.splitter.model import plainly
 from swiftjax.support.spans import Spans, offsets
 
 _FOLDS = 10
@@ -119,6 +119,15 @@ def _targets(text: Marked, seen: SeenAtoms, smoothing: float) -> Float[np.ndarra
     return targets
 
 
+def _joins_stops(text: Marked) -> bool:
+    """Tell whether the treebank makes one token of an abbreviation and its full stop."""
+    atoms = text.atoms
+    is_stop = atoms.spans.codes[atoms.spans.starts] == ord(".")
+    stops = np.flatnonzero(is_stop & atoms.space_after & (text.marks & ENDS_SENTENCE == 0))
+    words = stops[(atoms.kinds[stops - 1] == Kind.LETTER) & ~atoms.space_after[stops - 1]] - 1
+    return bool(2 * np.count_nonzero(text.marks[words] & ENDS_TOKEN) < len(words))
+
+
 def atom_stream(
     text: Marked, origins: Int[np.ndarray, " paragraphs"], copies: int, smoothing: float
 ) -> tuple[AtomStream, AtomFeatures, dict[str, np.ndarray]]:
@@ -160,7 +169,7 @@ def atom_stream(
     features, places = featurize(seen, habits)
     known = totals.any(axis=1)
     about = {"features": values, "joins_spaces": joins_spaces, "cuts_letters": text.cuts_letters}
-    about |= {"sees_lines": True, "plain_quotes": True}
+    about |= {"sees_lines": True, "plain_quotes": True, "joins_stops": _joins_stops(text)}
     saved = {"pairs": pairs[known], "habits": habits_of(*totals[known].T)}
     saved["description"] = np.frombuffer(json.dumps(about, ensure_ascii=False).encode(), np.uint8)
     return AtomStream(features[places], begins, _targets(text, seen, smoothing)), featurize, saved

@@ -35,14 +35,16 @@ class Layouts:
             if draw < 0.2:  # One line break ends each paragraph.
                 block += [more for _, more in islice(rest, rng.choice((0, 0, 1, 3, 6)))]
                 block = [*chain.from_iterable(map(self._as_on_the_web, block))]
+            elif draw < 0.36:  # The same, and they are wrapped, as in text from a PDF.
+                block += [more for _, more in islice(rest, rng.randint(2, 8))]
             if draw < 0.03:  # As in a list, lines may be of one length by chance.
                 block.sort(key=lambda line: len(written([*chain(*line)])))
-            elif 0.16 < draw < 0.6:
+            elif 0.16 < draw < 0.65:
                 width = rng.choice([rng.randint(60, 80), rng.randint(60, 80), rng.randint(36, 150)])
                 if self._has_few_spaces:
                     width //= 2
                 block = [self._wrapped(one, width) for one in block]
-            elif 0.6 <= draw < 0.65:
+            elif 0.65 <= draw < 0.7:
                 block = [self._ragged(paragraph[: rng.randint(1, 4)])]
             yield origin, [*chain(*map(_with_final_break, block[:-1]), block[-1])]
 

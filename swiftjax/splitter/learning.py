@@ -24,20 +24,19 @@ from swiftjax.model.network import weights_of
 from swiftjax.model.schedule import rise_and_fall
 from swiftjax.splitter.examples import AtomStream, atom_stream, marked, needs_letter_atoms
 from swiftjax.splitter.features import AtomFeatures
-from swiftjax.splitter.gold_text import GoldParagraph
+from swiftjax.splitter.gold_text import GoldParagraph, written
 from swiftjax.splitter.layouts import Layouts
 from swiftjax.splitter.marks import SplitterSizes
 from swiftjax.splitter.model import NETWORK
 from swiftjax.splitter.network import SplitterNetwork
 from swiftjax.splitter.variants import Variants, short_paragraphs
+from swiftjax.splitter.word_lists import learn_word_lists
 from swiftjax.storage.models import SavedComponents
 from swiftjax.support.compile_cache import cached_jit
 from swiftjax.support.waiting import waiting
 
 _TIME, _ROWS = 64, 16
 """The shape of a training batch: `_ROWS` runs of `_TIME` consecutive atoms."""
-_MOST_TOKENS = 2_100_000
-"""The tokens in all copies of the text together, past which fewer copies are made."""
 _PASSES = 40
 _LEARNING_RATE = 8e-3
 _WEIGHT_DECAY = 0.1
@@ -52,6 +51,8 @@ class SplitterRecipe:
 
     copies: int = 8
     """The most versions of the text to train on. The first is unchanged, and the rest are varied."""
+    most_tokens: int = 2_100_000
+    """The tokens in all copies of the text together, past which fewer copies are made."""
     most_updates: int = 2500
     smoothing: float = 0.4
     """How far a sign's target for ending a sentence is pulled towards its usual value."""
@@ -71,7 +72,7 @@ def learn_splitter(
     with waiting("Building the splitter's examples"):
         given = short_paragraphs(paragraphs)
         tokens = sum(len(sentence) for paragraph in given for sentence in paragraph)
-        copies = min(recipe.copies, max(2, _MOST_TOKENS // tokens))
+        copies = min(recipe.copies, max(2, recipe.most_tokens // tokens))
         variants = Variants(given, rng)
         cuts_letters = needs_letter_atoms(given)
         versions = (
@@ -91,6 +92,7 @@ def learn_splitter(
     updates = _PASSES * len(stream.begins) // (copies * _TIME * _ROWS)
     weights = _fit(stream, features, sizes, min(updates + 50, recipe.most_updates), seed)
     arrays["sizes"] = np.array(sizes)
+    arrays |= learn_word_lists("".join(map(written, paragraph)) for paragraph in given)
     arrays |= {NETWORK + name: array.astype(np.float16) for name, array in weights.items()}
     if not text.expansions:
         return {"splitter": arrays}

@@ -12,9 +12,9 @@ from jaxtyping import Bool, Int, UInt8
 from swiftjax.formats.cleaning import CleanText, Gap
 from swiftjax.splitter.atoms import Atoms, is_unspaced
 
-_WIDEST = 165
+WIDEST = 165
 """The most columns at which text is taken to be wrapped."""
-_LENGTHS = (20, 40, 60, 85, 125, _WIDEST)
+_LENGTHS = (20, 40, 60, 85, 125, WIDEST)
 """The bounds of the buckets for a line's length."""
 _SPARE_COLUMNS = (3, 12)
 """The bounds of the buckets for the room that would be left with the next word on the line."""
@@ -49,7 +49,7 @@ def line_ends(
     needed = lengths[broken] + np.where(is_unspaced(atoms.kinds[following]), 1, 1 + word)
 
     paragraphs = np.cumsum(text.gaps[firsts] > Gap.LINE)
-    is_long = (lengths >= _WIDEST) & (np.diff(atom_firsts, append=len(found)) > _WIDEST // 8)
+    is_long = (lengths >= WIDEST) & (np.diff(atom_firsts, append=len(found)) > WIDEST // 8)
     is_unwrapped = 4 * np.bincount(paragraphs, lengths * is_long) > np.bincount(paragraphs, lengths)
     near = _near(broken, paragraphs)
     widths = np.maximum(lengths[near].max(axis=0), lengths[broken])

@@ -6,43 +6,45 @@ marks the atoms that end a token or a sentence, and the host turns those marks i
 
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int
 
-from swiftjax.batch import Batch, Labels
+from swiftjax.batch import Batch
 from swiftjax.engine.device import Device
 from swiftjax.engine.tuning import SHORTEST, Tuning
 from swiftjax.features.lookup import Slots
 from swiftjax.features.packing import overlapping
-from swiftjax.formats.cleaning import CleanText, Gap, with_code_as_names
-from swiftjax.formats.segmentation import Expansions, RawText, Segmentation, segmented
+from swiftjax.formats.cleaning import CleanText, Gap, clean, clean_words, joined, with_code_as_names
+from swiftjax.formats.segmentation import RawText, Segmentation, segmented
 from swiftjax.lemmatizer.keys import find
-from swiftjax.lemmatizer.model import Lemmatizer
 from swiftjax.splitter.atoms import Atoms, Kind, find_atoms
-from swiftjax.splitter.features import AtomFeatures, SeenAtoms, lowered
+from swiftjax.splitter.caution import NEEDS_SIGNS, inside_numbers, sentence_ends
+from swiftjax.splitter.expansion import Expander
+from swiftjax.splitter.features import AtomFeatures, SeenAtoms
+from swiftjax.splitter.hyphens import with_broken_words_joined
 from swiftjax.splitter.line_ends import line_ends
 from swiftjax.splitter.lists import find_items
+from swiftjax.splitter.long_sentences import end_long_sentences, merits_of
 from swiftjax.splitter.marks import ENDS_SENTENCE, ENDS_TOKEN, EXPANDS, SplitterSizes
+from swiftjax.splitter.paragraph_ends import paragraph_starts
+from swiftjax.splitter.remnants import as_written, find_remnants
+from swiftjax.splitter.special_cases import COMPONENT, CaseMatch, SpecialCases
+from swiftjax.splitter.word_lists import WordLists
 from swiftjax.storage.models import BUNDLED, Model, SavedComponents, load_model
+from swiftjax.support.characters import one_of
 from swiftjax.support.spans import Spans, gaps_to, offsets, ranges, rolled
-from swiftjax.support.typography import plain_inside_words
-from swiftjax.support.word_cache import WordCache
-from swiftjax.trees.sentence import MAX_WORDS
 
 NETWORK = "network."
 """How the names of the network's weights begin, among the splitter's saved arrays."""
 _WINDOW, _MARGIN = SHORTEST, 12
 """The atoms that the network reads at a time, and those at each end that are only context."""
-_SHORTEST_PIECE = 20
-"""The fewest words in a piece of a sentence that is cut for its length."""
-
-_Reading = tuple[list[str], bool]
-"""The words of a token, and whether it is their concatenation."""
+_FIRST_LIGATURE = ord("ﬀ")
+_is_trade_mark = one_of("©®™")
 
 log = logging.getLogger(__name__)
 
@@ -84,6 +86,14 @@ def _components_of(model: Model) -> SavedComponents:
     return model.components if "splitter" in model.components else load_model(BUNDLED).components
 
 
+class _Ends(NamedTuple):
+    """For each atom, whether it ends a token, a sentence, and a token of several words."""
+
+    token: Bool[np.ndarray, " atoms"]
+    sentence: Bool[np.ndarray, " atoms"]
+    expands: Bool[np.ndarray, " atoms"]
+
+
 class Splitter:
     """A model's tokenizer and sentence segmenter."""
 
@@ -97,8 +107,12 @@ class Splitter:
         self._cuts_letters = description["cuts_letters"]
         self._joins_spaces = description["joins_spaces"]
         self._pairs, self._habits = saved["pairs"], saved["habits"]
-        self._expand = Lemmatizer(expansions) if expansions else None
-        self._readings = WordCache[_Reading](lambda reading: 2 * sum(map(len, reading[0])))
+        self._joins_stops = description["joins_stops"]
+        self._is_cautious = NEEDS_SIGNS in saved
+        self.lists = WordLists(saved)
+        self._expander = Expander(expansions)
+        special_cases = model.components.get(COMPONENT)
+        self._special_cases = SpecialCases(special_cases) if special_cases else None
 
     @property
     def feature_count(self) -> int:
@@ -110,46 +124,106 @@ class Splitter:
 
     def split(self, raw: RawText, device: Device) -> Batch:
         """Return the sentences and the words of raw text."""
-        return segmented(raw, self._segmentation(raw.text, raw.has_sentence_per_line, device))
+        chunks, by_line = raw.chunks, raw.has_sentence_per_line
+        if raw.is_masked:
+            text = clean(chunks, masking="document")
+            return segmented(raw, text, self._segmentation(text, by_line, device))
+        source = joined(chunks)
+        if not by_line:
+            source = with_broken_words_joined(source, self.lists)
+        text = clean(chunks, source)
+        if (remnants := find_remnants(source, by_line)) is None:
+            return segmented(raw, text, self._segmentation(text, by_line, device))
+        shown = clean(chunks, remnants.masked, masking="remnants")
+        found = self._segmentation(shown, by_line, device)
+        found = as_written(found, shown, text, remnants, Gap.LINE if by_line else Gap.CUT)
+        if not by_line:  # The markup may have taken a sentence past the limit.
+            ends = rolled(found.opens_sentence, -1)
+            end_long_sentences(ends, found.word_counts(), lambda: np.zeros(len(ends), np.intp))
+            found = found._replace(opens_sentence=rolled(ends, 1))
+        return segmented(raw, text, found)
 
     def _segmentation(self, text: CleanText, by_line: bool, device: Device) -> Segmentation:
-        """Return the network's boundaries, corrected by what the layout makes certain."""
+        """Return the network's boundaries, corrected by the layout and by the user's special cases."""
         atoms = find_atoms(text, self._cuts_letters, self._plain_quotes)
-        starts, ends = atoms.spans.starts, atoms.spans.ends
-        if not len(starts):
-            return Segmentation(starts, ends, atoms.space_after)
+        spans = atoms.spans
+        if not len(spans):
+            return Segmentation(spans.starts, spans.ends, atoms.space_after)
 
         # The network reads each paragraph, list item or given line apart from the others.
         opens_passage = text.gaps >= (Gap.LINE if by_line else Gap.CUT)
         list_markers = np.empty(0, np.intp) if by_line else find_items(text)
         opens_passage[list_markers] = True
-        first_atoms = starts.searchsorted(text.pieces.starts[opens_passage])
+        if not by_line:
+            opens_passage[paragraph_starts(text)] = True
+        first_atoms = spans.starts.searchsorted(text.pieces.starts[opens_passage])
         last_atoms = first_atoms - 1  # The first of these, -1, is the last of all.
         seen = SeenAtoms(_as_seen(text, atoms), last_atoms, line_ends(text, atoms, opens_passage))
         marks = self._marks(seen, first_atoms, device)
 
-        ends_sentence = np.zeros(len(marks), bool) if by_line else marks & ENDS_SENTENCE > 0
+        ends = self._ends(text, atoms, seen, marks & ~ENDS_SENTENCE if by_line else marks)
         if len(list_markers):  # The full stop after an item's number ends nothing.
-            ends_sentence[ends.searchsorted(text.pieces.ends[list_markers])] = False
-        ends_sentence[last_atoms] = True
+            ends.sentence[spans.ends.searchsorted(text.pieces.ends[list_markers])] = False
+        ends.sentence[last_atoms] = True
+        ends.token[ends.sentence] = True
+        given, cuts = [], {}
+        if self._special_cases:
+            matches = self._special_cases.find(atoms, first_atoms)
+            _follow_special_cases(matches, atoms, ends, last_atoms)
+            numbers = ends.token.cumsum() - 1
+            given = [int(numbers[match.last]) for match in matches]
+            cuts = {
+                token: sizes
+                for token, (_, _, sizes) in zip(given, matches, strict=True)
+                if sizes[1:]
+            }
 
-        is_emoji = (atoms.kinds == Kind.EMOJI) | (atoms.kinds == Kind.FLAG)
-        ends_token = (marks & ENDS_TOKEN > 0) | ends_sentence | is_emoji | rolled(is_emoji, -1)
+        tokens = Spans(
+            text.pieces.codes, spans.starts[rolled(ends.token, 1)], spans.ends[ends.token]
+        )
+        expands = ends.expands[ends.token] | self.lists.multiword_tokens(tokens)
+        expands[given] = False
+        expansions = self._expander(tokens, expands, cuts)
+        ends_sentence = ends.sentence[ends.token]
+        found = Segmentation(tokens.starts, tokens.ends, ends_sentence, expansions)
+        if not by_line:
+            end_long_sentences(
+                ends_sentence,
+                found.word_counts(),
+                lambda: merits_of(text, atoms, marks)[ends.token],
+            )
+        return found._replace(opens_sentence=rolled(ends_sentence, 1))
+
+    def _ends(
+        self, text: CleanText, atoms: Atoms, seen: SeenAtoms, marks: Int[np.ndarray, " atoms"]
+    ) -> _Ends:
+        """Return what the network's marks say, corrected where a rule is surer."""
+        ends_sentence, ends_token = marks & ENDS_SENTENCE > 0, marks & ENDS_TOKEN > 0
+        if self._is_cautious:
+            ends_sentence = sentence_ends(atoms, ends_sentence, seen.has_next, seen.line_ends > 0)
+            goes_on = ~inside_numbers(atoms)
+            ends_token &= goes_on
+            ends_sentence &= goes_on
+        stops = self.lists.false_stops(atoms, seen.has_next, seen.line_ends > 0)
+        if len(stops):
+            ends_sentence[stops] = False
+            if self._joins_stops:
+                ends_token[stops[atoms.kinds[stops - 1] == Kind.LETTER] - 1] = False
+        underscores = _underscores_in_words(atoms)
+        if len(underscores):
+            inside = np.append(underscores - 1, underscores)
+            ends_token[inside] = ends_sentence[inside] = False
+
+        stands_alone = (atoms.kinds == Kind.EMOJI) | (atoms.kinds == Kind.FLAG)
+        stands_alone |= _is_trade_mark(atoms.spans.codes[atoms.spans.starts])
+        ends_token |= stands_alone | rolled(stands_alone, -1)
         if not self._joins_spaces:
             ends_token |= atoms.space_after
         if len(text.word_breaks):
-            ends_token |= np.isin(ends, text.word_breaks)
-        tokens = Spans(text.pieces.codes, starts[rolled(ends_token, 1)], ends[ends_token])
-
-        expands = (marks & EXPANDS > 0) & (atoms.kinds != Kind.ADDRESS)
-        expansions = self._expansions(tokens, expands[ends_token])
-        ends_sentence = ends_sentence[ends_token]
-        if not by_line:
-            sizes = expansions.sizes(len(tokens)) if expansions else np.ones(len(tokens), np.intp)
-            _end_long_sentences(
-                ends_sentence, sizes, lambda: _merits(text, atoms, marks)[ends_token]
-            )
-        return Segmentation(tokens.starts, tokens.ends, rolled(ends_sentence, 1), expansions)
+            ends_token |= np.isin(atoms.spans.ends, text.word_breaks)
+        # An abbreviation can look like a contraction, as German `z.` does like `zum`.
+        may_expand = (atoms.kinds != Kind.ADDRESS) & (atoms.kinds != Kind.STOP)
+        return _Ends(ends_token, ends_sentence, (marks & EXPANDS > 0) & may_expand)
 
     def _marks(
         self, seen: SeenAtoms, first_atoms: Int[np.ndarray, " passages"], device: Device
@@ -168,79 +242,36 @@ class Splitter:
         own = offsets(windows.size) + windows.own_from - windows.start
         return found["marks"][0][ranges(own, windows.own_to - windows.own_from)]
 
-    def _expansions(self, tokens: Spans, expands: Bool[np.ndarray, " tokens"]) -> Expansions | None:
-        """Return the words of the tokens that the network marked as multiword, if there are any."""
-        which = expands.nonzero()[0]
-        if self._expand is None or not len(which):
-            return None
-        distinct = Labels.of(tokens.take(which).packed().strings())
-        expand = self._expand
-
-        def read(missing: list[int]) -> list[_Reading]:
-            written = [distinct.names[index] for index in missing]
-            plain = plainly(Spans.of(written))
-            return list(map(_reading, written, plain.strings(), expand(plain, {}).strings()))
-
-        readings = self._readings(distinct.names, read)
-        return Expansions(which, distinct.numbers, *zip(*readings, strict=True))
-
 
 def _as_seen(text: CleanText, atoms: Atoms) -> Atoms:
-    """Return the atoms as the network reads them, with a name in place of inline code."""
-    if not text.code:
-        return atoms
-    is_code = np.isin(atoms.spans.starts, text.code.starts)
-    kinds = np.where(is_code, Kind.LETTER, atoms.kinds)
-    return Atoms(with_code_as_names(atoms.spans, is_code), kinds, atoms.space_after)
+    """Return the atoms as the network reads them: in plain letters, and with a name for inline code."""
+    spans, kinds = atoms.spans, atoms.kinds
+    if spans.codes.max() >= _FIRST_LIGATURE:
+        spans = clean_words(spans)
+    if text.code:
+        is_code = np.isin(atoms.spans.starts, text.code.starts)
+        spans, kinds = with_code_as_names(spans, is_code), np.where(is_code, Kind.LETTER, kinds)
+    return Atoms(spans, kinds, atoms.space_after)
 
 
-def _merits(
-    text: CleanText, atoms: Atoms, marks: Int[np.ndarray, " atoms"]
-) -> Int[np.ndarray, " atoms"]:
-    """Return how good a place the end of each atom is to cut an over-long sentence.
-
-    A space, a punctuation mark and a line's end count first. The upper bits of the network's mark,
-    which say how likely it finds a sentence's end there, break ties.
-    """
-    is_sign = (atoms.kinds == Kind.STOP) | (atoms.kinds == Kind.PUNCTUATION)
-    ends_line = np.isin(atoms.spans.ends + 1, text.pieces.starts[text.gaps >= Gap.LINE])
-    return marks + (np.sum([atoms.space_after, is_sign, ends_line], axis=0) << 24)
-
-
-def _end_long_sentences(
-    ends_sentence: Bool[np.ndarray, " tokens"],
-    sizes: Int[np.ndarray, " tokens"],
-    merits: Callable[[], Int[np.ndarray, " tokens"]],
+def _follow_special_cases(
+    matches: Sequence[CaseMatch], atoms: Atoms, ends: _Ends, last_atoms: Int[np.ndarray, " n"]
 ) -> None:
-    """Add ends to `ends_sentence`, at the places of most merit, until no sentence is past the limit."""
-    if (words := sizes.cumsum())[-1] <= MAX_WORDS:
-        return
-    merits = cache(merits)
-    bounds = np.append(0, words[ends_sentence])
-    for long in np.flatnonzero(np.diff(bounds) > MAX_WORDS).tolist():
-        start, end = bounds[long : long + 2]
-        while end - start > MAX_WORDS:
-            limits = start + _SHORTEST_PIECE, min(start + MAX_WORDS, end - _SHORTEST_PIECE)
-            first, stop = words.searchsorted(limits, "right")
-            best = stop - 1 - merits()[first:stop][::-1].argmax()
-            ends_sentence[best], start = True, words[best]
+    """Make each match one token, in place. Its own stop ends no sentence, unless its passage ends."""
+    for first, last, _ in matches:
+        ends.token[first:last] = ends.sentence[first:last] = False
+        ends.token[[first - 1, last]] = True
+        if atoms.kinds[last] == Kind.STOP:
+            ends.sentence[last] = False
+    ends.sentence[last_atoms] = True
 
 
-def plainly(spans: Spans) -> Spans:
-    """Return tokens as their expansions are learnt: in lower case, with one shape of apostrophe."""
-    return lowered(Spans(plain_inside_words(spans.codes), spans.starts, spans.ends))
-
-
-def _reading(token: str, plain: str, expansion: str) -> _Reading:
-    """Return a token's words, spelt and capitalised as it is, and whether it is their concatenation."""
-    words = [word for word in map(str.strip, expansion.split("\t")) if word]
-    if len(words) < 2 or " " in token:
-        return [token], True
-    if "".join(words) == plain:
-        letters = iter(token)
-        return ["".join(next(letters) for _ in word) for word in words], True
-    if token.isupper() and len(token) > 1:
-        return [word.upper() for word in words], False
-    if token[0].isupper():
-        words[0] = (token[0] if words[0][0] == plain[0] else words[0][0].upper()) + words[0][1:]
-    return words, False
+def _underscores_in_words(atoms: Atoms) -> Int[np.ndarray, " underscores"]:
+    """Return the atoms that are an underscore between letters or digits, as in `user_id`."""
+    places = (atoms.spans.codes[atoms.spans.starts[1:-1]] == ord("_")).nonzero()[0] + 1
+    if not len(places):
+        return places
+    is_word = (atoms.kinds == Kind.LETTER) | (atoms.kinds == Kind.DIGIT)
+    is_spaced = atoms.space_after[places - 1] | atoms.space_after[places]
+    is_alone = atoms.kinds[places] != Kind.ADDRESS
+    return places[is_word[places - 1] & is_word[places + 1] & is_alone & ~is_spaced]

@@ -8,6 +8,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, cycle, pairwise
+from string import ascii_uppercase, digits
 
 from swiftjax.splitter.gold_text import GoldParagraph, GoldToken
 
@@ -73,8 +74,12 @@ class Variants:
             (0.1, self._with_title),
             (0.08, self._with_aside),
             (0.03, self._quoted),
+            (0.04 * self.has_few_spaces, self._as_speech),
             (0.2, _with_other_quotes),
             (0.2, _closed_up),
+            (0.04, self._with_code),
+            (0.1 * self.has_few_spaces, self._with_latin_names),
+            (0.15 * self.has_few_spaces, _with_narrow_signs),
         ):
             tokens = change(tokens) if rng.random() < rate else tokens
         if not unicodedata.category(tokens[-1].form[-1]).startswith("P"):
@@ -124,6 +129,48 @@ class Variants:
         # Avoid real words, since one of those with a full stop may well end a sentence.
         title = name[0] if title.lower() in self._known else title
         return [*tokens[:place], *self._with_stop(title), *tokens[place:]]
+
+    def _with_code(self, tokens: Tokens) -> Tokens:
+        """Put a code of capitals and digits, such as `MP3`, in place of a word."""
+        rng = self._rng
+        shape = rng.choice(["Ad", "AAd", "AAd", "AAAd", "Add", "AdA", "AAdd"])
+        code = "".join(rng.choice(digits if sign == "d" else ascii_uppercase) for sign in shape)
+        return self._with_word_replaced(tokens, [code])
+
+    def _with_latin_names(self, tokens: Tokens) -> Tokens:
+        """Put a made-up name of one to three words in Latin letters in place of a word."""
+        rng = self._rng
+        sizes = (rng.randint(2, 8) for _ in range(rng.randint(1, 3)))
+        names = ["".join(rng.choices(ascii_uppercase, k=size)).title() for size in sizes]
+        return self._with_word_replaced(tokens, names)
+
+    def _with_word_replaced(self, tokens: Tokens, words: Sequence[str]) -> Tokens:
+        """Replace a word, between neighbours that a reader could tell from the new words."""
+
+        def is_apart(left: GoldToken, neighbour: GoldToken) -> bool:
+            return left.space_after or (self.has_few_spaces and not neighbour.form.isascii())
+
+        places = [
+            place
+            for place, token in enumerate(tokens[1:-1], 1)
+            if token.form.isalpha() and len(token.form) > 1
+            if is_apart(tokens[place - 1], tokens[place - 1]) and is_apart(token, tokens[place + 1])
+        ]
+        if not places:
+            return tokens
+        place = self._rng.choice(places)
+        new = [*map(GoldToken, words[:-1]), GoldToken(words[-1], tokens[place].space_after)]
+        return [*tokens[:place], *new, *tokens[place + 1 :]]
+
+    def _as_speech(self, tokens: Tokens) -> Tokens:
+        """Quote all of a sentence but its first words, with the closing quote after its stop."""
+        place = self._rng.randint(2, 5)
+        if len(tokens) <= place + 2:
+            return tokens
+        colon, opening, closing = (
+            GoldToken(sign, False) for sign in self._rng.choice(["：“”", "：「」"])
+        )
+        return [*tokens[:place], colon, opening, *tokens[place:], closing]
 
     def _with_stop(self, word: str) -> Tokens:
         """Return the tokens of an abbreviation with its full stop."""
@@ -177,6 +224,13 @@ def _with_other_quotes(tokens: Tokens) -> Tokens:
         else token
         for token in tokens
     ]
+
+
+def _with_narrow_signs(tokens: Tokens) -> Tokens:
+    """Turn full-width punctuation into ASCII. Some full stops become `?` or `!`, which are rare."""
+    stop = "。?!？！"[len(tokens) % 5]
+    signs = str.maketrans("，？！：；（）。", f",?!:;(){stop}")
+    return [token._replace(form=token.form.translate(signs)) for token in tokens]
 
 
 def _closed_up(tokens: Tokens) -> Tokens:

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from swiftjax.errors import SwiftjaxError
-from swiftjax.storage.models import BUNDLED, DESCRIPTION, NAMED, WEIGHTS
+from swiftjax.storage.models import BUNDLED, DESCRIPTION, LANGUAGES, NAMED, WEIGHTS
 from swiftjax.support.reporting import logging_at
 from swiftjax.support.waiting import waiting
 
@@ -33,8 +33,8 @@ def find_model(name: str | os.PathLike[str] | None) -> Path:
         return local_model(name)
     if isinstance(name, str) and _LANGUAGE.fullmatch(name) and not Path(name).exists():
         raise SwiftjaxError(
-            f"{name}: not a model folder, nor one of {', '.join(NAMED)}. For another language, train "
-            "one on a UD treebank: swiftjax train --treebank French-GSD --out runs/french"
+            f"{name}: not a model folder, nor one of {', '.join(LANGUAGES)}, with -fast or -accurate after "
+            "it if you like. For another language, run swiftjax distill, or swiftjax train --treebank NAME"
         )
     files = ModelFiles(name, "so it is not a swiftjax model")
     files.find(DESCRIPTION)

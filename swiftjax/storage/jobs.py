@@ -36,9 +36,9 @@ class JobRecord:
 
     def differences(self, other: "JobRecord") -> list[str]:
         """Return the names of the settings in which another job differs from this saved one."""
-        # A lexicon changes the model's fingerprint too, so it is named first.
+        # A lexicon and special cases change the model's fingerprint too, so they are named first.
         found = ["lexicon"] if self.lexicon not in (None, other.lexicon) else []
-        keys = other.settings | self.settings
+        keys = {"special cases": None} | other.settings | self.settings
         return found + [key for key in keys if self.settings.get(key) != other.settings.get(key)]
 
 

@@ -15,22 +15,29 @@ from jaxtyping import UInt32
 
 from swiftjax.config import NETWORK_SETTINGS, Config
 from swiftjax.errors import SwiftjaxError
+from swiftjax.storage.compact import narrowed, widened
 from swiftjax.storage.settings import read_config
 from swiftjax.storage.vocabulary import Vocabulary, prevailing_form
 from swiftjax.support.files import atomic_write, check_format, reading, write_bytes
+from swiftjax.support.spans import Spans
 
 FORMAT_VERSION = 6
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 BUNDLED = Path(__file__).parents[1] / "data" / "en_ewt"
+MULTILINGUAL = BUNDLED.with_name("multilingual")
+"""The adapters that all the accurate models but the English one share."""
+LANGUAGES = ("en", "de", "es", "fr", "it", "ja", "ko", "nl", "pt", "ru", "zh")
 NAMED = {
-    "en-fast": BUNDLED,
-    "en-balanced": BUNDLED.with_name("en_balanced"),
-    "en-accurate": BUNDLED.with_name("en_accurate"),
+    f"{language}-{kind}": BUNDLED.with_name(f"{language}_{kind}")
+    for language in LANGUAGES
+    for kind in ("fast", "accurate")
 }
+NAMED |= {"en-fast": BUNDLED, "en-balanced": BUNDLED.with_name("en_balanced")}
+NAMED |= {language: NAMED[f"{language}-fast"] for language in LANGUAGES}
 
 SavedComponents = dict[str, dict[str, np.ndarray]]
-"""The arrays of a model's components other than its network: `splitter` and `expansions` for raw
-text, and `lemmas`, `auxiliaries` and a user's `lexicon`."""
+"""The arrays of a model's components other than its network: `splitter`, `expansions` and a
+user's `special_cases` for raw text, and `lemmas`, `auxiliaries` and a user's `lexicon`."""
 _SEEN = "seen"
 """The name under which the weights file holds `SeenSentences`, as if they were a component."""
 
@@ -67,6 +74,8 @@ class Model:
     """The description and the components as an old file has them, for its fingerprint."""
     seen: SeenSentences | None = field(default=None, repr=False)
     """None if the model does not record them."""
+    language: str | None = None
+    """The ISO 639 code of one of the package's models. It is not saved."""
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
@@ -109,19 +118,25 @@ class Model:
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 
-def save_model(model: Model, folder: Path, borrows_components: bool = False) -> None:
+def save_model(model: Model, folder: Path, sibling: str | None = None) -> None:
     """Write a model to a folder.
 
-    Within a run only the weights change, so each save is one atomic step. A model that
-    `borrows_components` uses the components of `en-fast`, so that the package holds one copy of them.
+    Within a run only the weights change, so each save is one atomic step. So that the package holds
+    one copy of each array, a model of its own may leave out the components of a fast `sibling`, and the
+    weights that it shares with the multilingual adapters.
     """
-    if model.config.float16_weights:
-        model = replace(model, weights=_as(np.float16, model.weights))
+    shared = load_model(MULTILINGUAL).weights if sibling and _is_multilingual(model) else {}
+    own = {
+        name: array
+        for name, array in model.weights.items()
+        if not np.array_equal(array, shared.get(name, ()))
+    }
+    model = replace(model, weights=narrowed(own, model.config))
     description = model.description
-    weights = model.weights if borrows_components else model.arrays
+    weights = model.weights if sibling else model.arrays
     notes = {"checksum": checksum(description, weights), "measures": model.measures}
-    if borrows_components:
-        notes["borrows_parts"] = True
+    if sibling:
+        notes |= {"borrows_parts": sibling, "borrows_weights": bool(shared)}
     # The description goes in place last, since a run can write that again but not its weights.
     with atomic_write(folder / DESCRIPTION) as stream:
         stream.write(json.dumps(description, ensure_ascii=False).encode() + b"\n")
@@ -130,15 +145,13 @@ def save_model(model: Model, folder: Path, borrows_components: bool = False) -> 
         write_bytes(folder / WEIGHTS, data)
 
 
+def _is_multilingual(model: Model) -> bool:
+    return "xlm" in model.config.encoder
+
+
 def as_saved(model: Model) -> Model:
     """Round the weights as saving would, so that what is measured is what is kept."""
-    if not model.config.float16_weights:
-        return model
-    return replace(model, weights=_as(np.float32, _as(np.float16, model.weights)))
-
-
-def _as(dtype: type, weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {name: array.astype(dtype, copy=False) for name, array in weights.items()}
+    return replace(model, weights=widened(narrowed(model.weights, model.config)))
 
 
 def load_model(folder: Path) -> Model:
@@ -149,7 +162,8 @@ def load_model(folder: Path) -> Model:
         saved = _read_weights(folder, description)
         config = read_config(description["config"])
         vocabulary = Vocabulary(**description["vocabulary"])
-        return upgrade(Model(config, vocabulary, **saved), description)
+        language = next((name[:2] for name, own in NAMED.items() if own == folder), None)
+        return upgrade(Model(config, vocabulary, **saved, language=language), description)
 
 
 def upgrade(model: Model, description: dict[str, Any]) -> Model:
@@ -173,16 +187,23 @@ def upgrade(model: Model, description: dict[str, Any]) -> Model:
 def _upgraded_component(name: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Fill in what an old component lacks.
 
-    An old splitter is an LSTM and sees no line ends. An old lemmatizer respells no signs.
+    An old splitter has no word lists. An older one is also an LSTM and sees no line ends. An old
+    lemmatizer respells no signs.
     """
     if name in ("lemmas", "expansions"):
         return {"signs": np.empty((0, 2), np.uint32)} | arrays
     about = json.loads(arrays["description"].tobytes()) if name == "splitter" else None
-    if about is None or "sees_lines" in about:
+    if about is None or "joins_stops" in about:
         return arrays
-    about |= {"sees_lines": False, "plain_quotes": False}
-    description = np.frombuffer(json.dumps(about).encode(), np.uint8)
-    return arrays | {"description": description, "sizes": np.append(arrays["sizes"][:3], True)}
+    if "sees_lines" not in about:
+        about |= {"sees_lines": False, "plain_quotes": False}
+        arrays = arrays | {"sizes": np.append(arrays["sizes"][:3], True)}
+    description = np.frombuffer(json.dumps(about | {"joins_stops": False}).encode(), np.uint8)
+    lists = dict.fromkeys(
+        ("abbreviations", "prefixes", "starters", "multiword"), np.zeros(1, np.uint32)
+    )
+    words = np.unique(np.append(np.uint32(0), Spans.of(about["features"]["lower"]).short_keys()))
+    return arrays | lists | {"words": words, "description": description}
 
 
 def load_weights(model: Model, folder: Path) -> Model:
@@ -209,10 +230,12 @@ def _read_weights(folder: Path, description: dict[str, Any]) -> dict[str, Any]:
             component, _, inner = name.partition("/")
             components.setdefault(component, {})[inner] = weights.pop(name)
         seen = SeenSentences(**components.pop(_SEEN)) if _SEEN in components else None
-        if notes.get("borrows_parts"):
-            components = load_model(BUNDLED).components
+        if sibling := notes.get("borrows_parts"):  # Up to format 5, it was true, and meant English.
+            components = load_model(BUNDLED if sibling is True else NAMED[sibling]).components
+        if notes.get("borrows_weights"):
+            weights = load_model(MULTILINGUAL).weights | weights
         return {
-            "weights": _as(np.float32, weights),
+            "weights": widened(weights),
             "measures": notes["measures"],
             "components": components,
             "seen": seen,

@@ -133,8 +133,8 @@ _SAVED_NAMES = {"trailing_lines": "below"}
 
 
 def packed(batch: Batch) -> bytes:
-    """Return a batch as a part's file has it. The chunks lose their content."""
-    chunks = [chunk._replace(content=None) for chunk in batch.chunks]
+    """Return a batch as a part's file has it. The chunks lose their content and sample."""
+    chunks = [chunk._replace(content=None)[:-1] for chunk in batch.chunks]
     words = _saved_columns(batch.words, _WORD_GROUPS)
     sentences = _saved_columns(batch.sentences, _SENTENCE_GROUPS)
     problems = list(batch.problems.items())
@@ -148,7 +148,10 @@ def _as_batch(saved: list[Any]) -> Batch:
     word_fields = _fields(words, Words._fields, _WORD_GROUPS, blank)
     word_fields.setdefault("form", blank)  # A part converted from finished CoNLL-U has no words.
     return Batch(
-        [Chunk._make([*fields, problem and Problem(*problem)]) for *fields, problem in chunks],
+        [
+            Chunk._make([*fields, problem and Problem(*problem), None])
+            for *fields, problem in chunks
+        ],
         lengths,
         Words(**word_fields),
         Sentences(**_fields(sentences, Sentences._fields, _SENTENCE_GROUPS, blank)),

@@ -33,6 +33,7 @@ class Data:
     init: Path | None = None
     """The folder of the model to start from."""
     lexicon: Path | None = None
+    special_cases: Path | None = None
 
     def checksums(self) -> dict[str, list[str]]:
         """Return the SHA-256 of each file, by its role."""
@@ -45,6 +46,7 @@ class Data:
         others = {
             "init": _listed(self.init and self.init / WEIGHTS),
             "lexicon": _listed(self.lexicon),
+            "special-cases": _listed(self.special_cases),
         }
         return files | {role: paths for role, paths in others.items() if paths}
 
@@ -142,6 +144,7 @@ def _read_data(files: dict[str, list[str]]) -> Data:
         vectors=single("vectors"),
         init=init_weights and _folder_of(init_weights),
         lexicon=single("lexicon"),
+        special_cases=single("special-cases"),
     )
 
 

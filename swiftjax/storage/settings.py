@@ -62,6 +62,7 @@ BASELINE: dict[str, Any] = {
     "sparse_updates": False,
     "bfloat16": False,
     "float16_weights": False,
+    "int8_embeddings": False,
     "encoder_learning_rate": 1e-4,
     "encoder_warm_up": 0.1,
     "encoder_dropout": 0.1,

@@ -45,7 +45,7 @@ def upgrade(record: Json) -> Json:
         record["config"] = BASELINE | record["config"]
     if not is_result and version < 6:
         record["presets"] = presets_of_release(record)
-        record["decodings"] = {"": record["decodings"]}  # They are listed by treebank.
+        record["decodings"] = {"": record.get("decodings", [])}  # They are listed by treebank.
         _fill_in_from_variants(record)
     return {key: value for key, value in record.items() if key not in ("format_version", "unset")}
 
@@ -53,7 +53,7 @@ def upgrade(record: Json) -> Json:
 def _fill_in_from_variants(manifest: Json) -> None:
     """Add what an old manifest said only in its variants' names, such as `asw preset=paper`."""
     axes: set[str] = set()
-    for model in manifest["models"]:
+    for model in manifest.get("models", ()):
         shown = dict(re.findall(r" (\w+)=(.*?)(?= \w+=|$)", model["variant"]))
         axes.update(shown)
         given = {name: shown[name] for name in ("preset", "vectors", "init") if name in shown}

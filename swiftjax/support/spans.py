@@ -166,6 +166,10 @@ class Spans:
                 )
         return keys
 
+    def short_keys(self) -> UInt32[np.ndarray, " strings"]:
+        """Return a 32-bit hash of each string, for a list that is saved without its words."""
+        return (self.keys() * np.uint64(_BASE) >> np.uint64(32)).astype(np.uint32)
+
     def distinct(self) -> tuple["Spans", Int[np.ndarray, " strings"]]:
         """Return the distinct strings, laid end to end, and each string's place among them."""
         examples, places = distinct_keys(self.keys())

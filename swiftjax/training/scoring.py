@@ -1,6 +1,7 @@
 """Parse gold trees with a model under training, and score it on them."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import jax
@@ -9,10 +10,11 @@ from swiftjax.features.vocabulary import learnt_columns
 from swiftjax.formats.cleaning import clean_strings
 from swiftjax.formats.objects import as_input
 from swiftjax.metrics.attachment import Scores, score_known
+from swiftjax.metrics.evaluation import score_trees
 from swiftjax.parser import Parser
 from swiftjax.storage.models import Model
 from swiftjax.trees.partial import Coverage
-from swiftjax.trees.sentence import UNKNOWN_TAG, Sentence
+from swiftjax.trees.sentence import UNKNOWN_TAG, MultiwordToken, Sentence
 from swiftjax.trees.tree import Tree
 
 
@@ -33,6 +35,28 @@ def dev_scores(model: Model, dev: Sequence[Sentence], precision: str = "float32"
     """Return UAS, LAS and UPOS accuracy, each over the words whose gold value is known."""
     parses = parse_gold_words(model, dev, precision, tags="upos")
     return score_known(zip(dev, parses, strict=True))
+
+
+def raw_text_scores(
+    parser: Parser, gold: Sequence[Sentence], texts: Sequence[str]
+) -> dict[str, Any]:
+    """Return the scores of `evaluate` for a parse of the raw `texts`, which spell the gold sentences."""
+    parses = zip(texts, parser.pipe_text(texts), strict=True)
+    predicted = (_as_sentence(text, tree) for text, trees in parses for tree in trees)
+    return score_trees(iter(gold), predicted, ("the gold trees", "the parse of their text"))
+
+
+def _as_sentence(text: str, tree: Any) -> Sentence:
+    """Return a parse of raw text as a Sentence. Words that share a span are a multiword token."""
+    numbers = range(1, len(tree.words) + 1)
+    tokens = []
+    for (start, end), group in groupby(numbers, lambda number: tree.spans[number - 1]):
+        first, *others = group
+        if others:
+            tokens.append(MultiwordToken(first, others[-1], text[start:end]))
+    blank = ["_"] * len(tree)
+    columns = tree.words, tree.upos, tree.xpos or blank, tree.heads, tree.deprels
+    return Sentence("", numbers, *columns, tree.feats or blank, tokens, tree.lemmas or blank)
 
 
 def column_accuracies(model: Model, dev: Sequence[Sentence]) -> dict[str, float | None]:

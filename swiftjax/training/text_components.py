@@ -4,25 +4,25 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
-from itertools import groupby
 from typing import Any
 
 from swiftjax.errors import SwiftjaxError
 from swiftjax.features.vocabulary import learnt_columns
+from swiftjax.formats.cleaning import clean_strings
 from swiftjax.lemmatizer.learning import learn_lemmas
 from swiftjax.lemmatizer.lemmas import users_lexicon
-from swiftjax.metrics.f1 import F1Counts
 from swiftjax.splitter.gold_text import gold_text, has_text, paragraphs_of, written
 from swiftjax.splitter.learning import learn_splitter
+from swiftjax.splitter.special_cases import users_special_cases
 from swiftjax.splitter.variants import short_paragraphs
 from swiftjax.storage.models import Model, SavedComponents, save_model
 from swiftjax.storage.runs import Run
 from swiftjax.support.allocator import release_freed_memory
 from swiftjax.support.waiting import waiting
 from swiftjax.training.data.examples import in_chunks
-from swiftjax.training.scoring import local_parser, parse_gold_words
+from swiftjax.training.scoring import local_parser, parse_gold_words, raw_text_scores
 from swiftjax.trees.partial import Coverage
-from swiftjax.trees.sentence import MAX_WORDS, UNKNOWN_TAG, MultiwordToken, Sentence
+from swiftjax.trees.sentence import MAX_WORDS, UNKNOWN_TAG, Sentence
 from swiftjax.trees.tree import Tree
 
 log = logging.getLogger(__name__)
@@ -74,6 +74,8 @@ def with_text_components(
         log.warning(f"The treebank has no lemmas, so the model does not use {run.data.lexicon}.")
     if components := splitter.result():
         model = saved(components)
+    if run.data.special_cases:
+        model = saved(users_special_cases(run.data.special_cases, model))
     if "splitter" in model.components and any(map(has_text, dev)):
         try:
             _report_splitting(model, dev)
@@ -91,9 +93,9 @@ def with_predicted_tags(
     it learnt under a blank would never be found.
     """
     coverage = Coverage(trees())
-    coverage.expect(learnt_columns(model.vocabulary))
-    # A column that the model reads keeps its blanks in a parse too.
-    columns = [name for name in model.vocabulary.tags if name not in model.config.given_columns]
+    coverage.expect(learnt := learnt_columns(model.vocabulary))
+    # A column that the model reads, or has no values for, keeps its blanks in a parse too.
+    columns = model.vocabulary.tags.keys() & {*learnt} - {*model.config.given_columns}
 
     def needs_tags(tree: Sentence) -> bool:
         if len(tree) > MAX_WORDS or set(tree.lemmas) <= {"_"}:
@@ -122,24 +124,16 @@ def with_predicted_tags(
 
 @waiting("Scoring the splitter")
 def _report_splitting(model: Model, dev: Sequence[Sentence]) -> None:
-    paragraphs = short_paragraphs(paragraphs_of(dev))
-    texts = ["".join(map(written, paragraph)) for paragraph in paragraphs]
-    split = zip(texts, local_parser(model).pipe_text(texts), strict=True)
-    counts = F1Counts(punctuation=True, names=("the dev set", "its split text"))
-    counts.add(dev, [_as_sentence(text, tree) for text, trees in split for tree in trees])
-    scores = counts.scores()
+    scores = splitter_scores(model, dev)
     log.info(
         "Splitter: dev F1 of words {words_f1:.2f}, sentences {sentences:.2f}.".format(**scores)
     )
 
 
-def _as_sentence(text: str, tree: Any) -> Sentence:
-    """Return a parse of raw text as a Sentence. Words that share a span are a multiword token."""
-    numbers = range(1, len(tree.words) + 1)
-    tokens = []
-    for (start, end), group in groupby(numbers, lambda number: tree.spans[number - 1]):
-        first, *others = group
-        if others:
-            tokens.append(MultiwordToken(first, others[-1], text[start:end]))
-    columns = tree.words, tree.upos, tree.upos, tree.heads, tree.deprels
-    return Sentence("the split text", numbers, *columns, multiword_tokens=tokens)
+def splitter_scores(model: Model, dev: Sequence[Sentence]) -> dict[str, Any]:
+    """Return a model's scores on the raw text of some trees."""
+    paragraphs = short_paragraphs(paragraphs_of(dev))
+    texts = ["".join(map(written, paragraph)) for paragraph in paragraphs]
+    # The text has plain letters for entities and ligatures, so the gold words must too.
+    gold = [replace(tree, forms=clean_strings(tree.forms)) for tree in dev]
+    return raw_text_scores(local_parser(model), gold, texts)

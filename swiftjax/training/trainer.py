@@ -27,6 +27,7 @@ from swiftjax.formats.lexicon import read_lexicon
 from swiftjax.metrics.attachment import Scores
 from swiftjax.model.adapters import without_base
 from swiftjax.model.registry import own_code
+from swiftjax.splitter.special_cases import users_special_cases
 from swiftjax.storage import checkpoints
 from swiftjax.storage.checkpoints import Position
 from swiftjax.storage.models import WEIGHTS, Model, SeenSentences, as_saved, load_model, save_model
@@ -181,8 +182,10 @@ def _prepare(
             usable.coverage.expect(learnt_columns(load_model(run.data.init).vocabulary))
         seen = after_training(earlier, usable, held_out=[] if run.data.dev else dev)
         model = replace(starting_model(run, usable, vectors), seen=seen)
-    if run.data.lexicon:  # A fault in it should not wait for the last epoch.
+    if run.data.lexicon:  # A fault in these files should not wait for the last epoch.
         read_lexicon(run.data.lexicon, model.vocabulary.tags["upos"])
+    if run.data.special_cases:
+        users_special_cases(run.data.special_cases, model)
     with waiting("Building the examples"):
         examples = make_examples(usable, paths, model.vocabulary)
         return model, Batches(examples, run.config, shards)
@@ -325,13 +328,15 @@ def _report_epoch(run: Run, history: checkpoints.History, speed: float, is_best:
     log.info(f"{line.format(**latest)}  {pace}{mark}")
 
 
-def measured(model: Model, dev: Sequence[Sentence]) -> Model:
+def measured(model: Model, dev: Sequence[Sentence], more: Sequence[Sentence] = ()) -> Model:
     """Return a model with its confidence calibrated, and the LAS that bfloat16 costs it.
 
-    It must already have its dev scores.
+    It must already have its dev scores. `more` trees make that cost less noisy than a small dev set does.
     """
     with waiting("Scoring the dev set in bfloat16"):
-        cost = model.measures["dev"]["las"] - dev_scores(model, dev, "bfloat16").las
+        trees = [*dev, *more]
+        exact = dev_scores(model, trees).las if more else model.measures["dev"]["las"]
+        cost = exact - dev_scores(model, trees, "bfloat16").las
     with waiting("Calibrating the confidence"):
         measures = {"bfloat16_las_cost": cost, CALIBRATION: calibration(model, dev)}
     return replace(model, measures=model.measures | measures)

@@ -88,9 +88,8 @@ def as_token_list(tree: ParsedSentence, origin: Origin) -> "TokenList":
 
 def _fields(tree: ParsedSentence) -> dict[str, list[Any]]:
     """Return the columns that a tree has, with the names and the values that `conllu` gives them."""
-    fields: dict[str, list[Any]] = {"upos": tree.upos, "head": tree.heads, "deprel": tree.deprels}
-    if tree.lemmas:
-        fields["lemma"] = tree.lemmas
+    usual = {"lemma": tree.lemmas, "upos": tree.upos, "head": tree.heads, "deprel": tree.deprels}
+    fields: dict[str, list[Any]] = {name: values for name, values in usual.items() if values}
     if tree.xpos:
         fields["xpos"] = [None if tag in ("_", "") else tag for tag in tree.xpos]
     if tree.feats:

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from itertools import pairwise, repeat
+from itertools import compress, pairwise, repeat
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from swiftjax.batch import Arcs, Batch, Column, Labels, map_columns
 from swiftjax.errors import SwiftjaxError
+from swiftjax.trees.gaps import sentences_lacking_columns
 from swiftjax.trees.token_lists import Origin, as_token_list, word_tokens
 
 if TYPE_CHECKING:
@@ -126,8 +127,14 @@ class Tree:
         return (given and given.metadata.get("text")) or " ".join(self.words)
 
     @property
+    def language(self) -> str | None:
+        """The ISO 639 code of its document, if that was identified."""
+        languages = self._lists.language
+        return cast(str, languages[self._sentence]) if languages else None
+
+    @property
     def root(self) -> "Word | None":
-        """The word whose head is ROOT. It is None only if the sentence has no words."""
+        """The word whose head is ROOT. It is None only if the sentence has no words or no tree."""
         return self[self.heads.index(0)] if self.heads else None
 
     def to_tokenlist(self) -> "TokenList":
@@ -150,9 +157,14 @@ class Tree:
         """Return a drawing of the tree, which a notebook also shows in its place."""
         from swiftjax.trees.svg import draw
 
+        if self.heads is None:
+            raise SwiftjaxError(
+                f"there is no tree to draw, for lack of a model of {self.language!r}"
+            )
         return draw(self.words, self, graph=self.deps or ())
 
-    _repr_svg_ = to_svg
+    def _repr_svg_(self) -> str | None:
+        return None if self.heads is None else self.to_svg()
 
     def __len__(self) -> int:
         return self._end - self._start
@@ -201,8 +213,8 @@ class Tree:
     @cached_property
     def _children(self) -> list[tuple[int, ...]]:
         """The indices of each word's dependents, in tuples, which the garbage collector does not track."""
-        children: list[tuple[int, ...]] = [()] * len(self.heads)
-        for word, head in enumerate(self.heads):
+        children: list[tuple[int, ...]] = [()] * len(self)
+        for word, head in enumerate(self.heads or ()):
             if head:
                 children[head - 1] += (word,)
         return children
@@ -232,11 +244,13 @@ class Word:
 
     @property
     def upos(self) -> str:
-        return self.tree.upos[self.index]
+        upos = self.tree.upos
+        return upos and upos[self.index]  # type: ignore[return-value]
 
     @property
     def deprel(self) -> str:
-        return self.tree.deprels[self.index]
+        deprels = self.tree.deprels
+        return deprels and deprels[self.index]  # type: ignore[return-value]
 
     @property
     def lemma(self) -> str | None:
@@ -267,7 +281,8 @@ class Word:
     @property
     def head(self) -> "Word | None":
         """The word that it depends on, or None for the root."""
-        head = self.tree.heads[self.index]
+        heads = self.tree.heads
+        head = heads[self.index] if heads else 0
         if not head:
             return None
         word = Word()
@@ -339,6 +354,7 @@ class BatchTrees:
         self._lists = _Lists(batch)
         self._ends = batch.lengths.cumsum().tolist()
         self._starts = [0, *self._ends[:-1]]
+        self._gaps = sentences_lacking_columns(batch)
 
     def __len__(self) -> int:
         return len(self._ends)
@@ -346,7 +362,11 @@ class BatchTrees:
     def __getitem__(self, sentences: slice) -> list[Tree]:
         numbers = range(len(self))[sentences]
         starts, ends = self._starts[sentences], self._ends[sentences]
-        return list(map(Tree, repeat(self._lists), numbers, starts, ends))
+        trees = list(map(Tree, repeat(self._lists), numbers, starts, ends))
+        for name, is_missing in self._gaps.items():
+            for tree in compress(trees, is_missing[sentences]):
+                setattr(tree, name, None)
+        return trees
 
     def __iter__(self) -> Iterator[Tree]:
         return iter(self[:])

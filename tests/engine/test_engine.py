@@ -35,7 +35,7 @@ def shapes(sentences, beam=1, **options):
 def test_a_few_shapes_serve_every_size_and_their_loops_end_with_the_words():
     assert shapes([["a"] * 3], batch_words=1_000_000) == [(1, 64, 3)]
     assert shapes([["a"] * 200]) == [(2, 256, 200)]
-    assert shapes([["a"] * 10] * 20) == [(4, 128, 50)]
+    assert shapes([["a"] * 10] * 20) == [(2, 256, 100)]
     assert shapes([["a"] * 10] * 384) == [(48, 128, 80)]
     assert shapes([["a"] * 16] * 800) == [(48, 128, 128), (48, 128, 128), (48, 128, 16)]
 

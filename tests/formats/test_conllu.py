@@ -127,7 +127,8 @@ def test_a_bad_sentence_is_named_and_left_as_it_was(bad, message):
     good = as_conllu("a").encode()
     output, (problem,) = rewrite(good + bad + b"\n" + good, size=50)
     assert re.match(message, problem)
-    assert output == rewrite(good)[0] + bad + b"\n" + rewrite(good)[0]
+    as_utf8 = bad.decode(errors="replace").encode()
+    assert output == rewrite(good)[0] + as_utf8 + b"\n" + rewrite(good)[0]
 
 
 def test_input_without_end_is_refused():

@@ -13,13 +13,17 @@ from markdown_it import MarkdownIt
 
 from swiftjax import parse
 from swiftjax.batch import Chunk
-from swiftjax.formats import markdown_blocks
+from swiftjax.formats import markdown_blocks, markup
 from swiftjax.formats.cleaning import Gap, clean
 from swiftjax.formats.lines import MAX_ITEM_BYTES
-from swiftjax.formats.markdown import masked
 from swiftjax.formats.masks import CLOSES_CODE, OPENS_CODE
 from swiftjax.formats.text import line_ends_in
 from tests.helpers import DATA, PAGES, ROOT, refusal, words_of
+
+
+def masked(source):
+    return markup.masked(source, "markdown")
+
 
 DOCUMENT = """\
 ---
@@ -72,7 +76,7 @@ PARAGRAPHS = [
 def paragraphs(source):
     prose = masked(source)
     assert len(prose) == len(source)
-    text = clean([Chunk("markdown", prose)])
+    text = clean([Chunk("markdown", prose)], masking="document")
     gaps = ["\n" if gap == Gap.PARAGRAPH else " " for gap in text.gaps]
     return "".join(map(str.__add__, gaps, text.pieces.strings())).split("\n")[1:]
 
@@ -320,4 +324,6 @@ def test_a_bad_file_gets_one_line(tmp_path):
     (path := tmp_path / "a.md").write_bytes(b"# Title\n\n```\n\xff\n```\nOne\ntwo caf\xe9.\n")
     assert "a.md:7: the text is not UTF-8" in refusal(parse, path)
     path.write_bytes(b"a " * MAX_ITEM_BYTES)
-    assert "a.md: Markdown is read whole, and this is longer than the limit" in refusal(parse, path)
+    assert "a.md: Markdown and HTML are read whole, and this is longer than the limit" in refusal(
+        parse, path
+    )

@@ -215,7 +215,6 @@ BAD_RECORDS = {
     b'{"id": 1, "text": "Cut': "not one JSON object",
     b'["Go"]': "not a JSON object",
     b'{"id": 1}': "no field 'text'; name another with --text-field",
-    b'{"id": 1, "text": null}': "'text' is null",
     b'{"id": null, "text": "Go"}': "'id' is null",
     b'{"id": 1, "text": 5}': "'text' is a number",
     b'{"id": 1, "text": "caf\xe9"}': "not UTF-8",
@@ -236,11 +235,13 @@ def test_a_bad_record_is_named_and_costs_no_earlier_output(line):
 @pytest.mark.parametrize("flags", [[], IN_PARTS], ids=["straight", "in parts"])
 def test_bad_records_are_skipped_and_named(parsed, flags):
     Path("bad.jsonl").write_bytes(LINES + b"\n".join(BAD_RECORDS) + b"\n" + LINES)
-    parquet.write_table(pa.table({"id": [1, 2, 3], "text": ["Go", None, "Hi"]}), "bad.parquet", 1)
+    parquet.write_table(
+        pa.table({"id": [1, None, 3], "text": ["Go", "No", "Hi"]}), "bad.parquet", 1
+    )
     output, notices = parsed("bad.jsonl", "bad.parquet", "--on-error", "skip", *flags)
     assert documents(output) == [*"acdacd13"]
-    assert re.findall(r"bad\.\w+:(\d+): ", notices) == [*map(str, range(5, 14)), "2"]
-    assert "skipped: 10" in notices
+    assert re.findall(r"bad\.\w+:(\d+): ", notices) == [*map(str, range(5, 13)), "2"]
+    assert "skipped: 9" in notices
 
 
 def test_nul_bytes_that_open_a_part_cost_only_their_line(parsed):

@@ -25,7 +25,7 @@ TEXT = "Dr. Müller can't come. He e-mailed\na@b.org (twice)!\n\nПривет, �
 TOKENS = "I do n't .\n\nHà Nội\tđẹp\t.\n# 1\n"
 
 
-bundled = cache(swiftjax.load)
+bundled = cache(lambda: swiftjax.load("en"))
 
 
 def converted(data, format="text", size=2**20):

@@ -10,7 +10,7 @@ from swiftjax.lemmatizer import learning
 from swiftjax.lemmatizer.keys import unpack
 from swiftjax.lemmatizer.learning import FormsAndTargets, learn_lemmas, learn_lemmatizer
 from swiftjax.lemmatizer.model import Lemmatizer
-from swiftjax.storage.models import NAMED, load_model
+from swiftjax.storage.models import LANGUAGES, NAMED, load_model
 from swiftjax.support.spans import Spans
 from swiftjax.trees.sentence import Sentence
 from tests.lemmatizer.test_model import SEEN
@@ -121,10 +121,11 @@ def test_a_saved_model_that_was_taught_addresses_writes_none(monkeypatch):
     assert lemmas_of(learn(pairs), "Kay", "room", "bodaku") == ["Kay", "room", "bodaku"]
 
 
-@pytest.mark.parametrize("name", NAMED)
-def test_the_english_models_hold_no_addresses(name):
-    for part in ("lemmas", "expansions"):
-        words = strings_in(load_model(NAMED[name]).components[part]).split()
+@pytest.mark.parametrize("name", LANGUAGES)
+def test_the_packages_models_hold_no_addresses(name):
+    components = load_model(NAMED[name]).components
+    for part in {"lemmas"} | components.keys() & {"expansions"}:
+        words = strings_in(components[part]).split()
         assert [word for word in words if "@" in word and word != "@"] == []
 
 

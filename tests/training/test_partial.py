@@ -13,7 +13,7 @@ import pytest
 
 import swiftjax
 from swiftjax import SwiftjaxError, parse, train
-from swiftjax.config import TAG_COLUMNS
+from swiftjax.config import TAG_COLUMNS, Config
 from swiftjax.formats.treebank import read_trees
 from swiftjax.lemmatizer.learning import learn_lemmas
 from swiftjax.metrics.attachment import score, score_known
@@ -32,6 +32,7 @@ from swiftjax.training.runs.request import Request
 from swiftjax.training.scoring import column_accuracies
 from swiftjax.training.text_components import with_predicted_tags
 from swiftjax.trees.partial import without_crossings
+from swiftjax.trees.sentence import Sentence
 from tests.helpers import (
     SAMPLE,
     TINY,
@@ -313,3 +314,13 @@ def test_words_alone_are_refused_but_a_sentence_may_have_no_feats(reader, tmp_pa
     assert [*map(bool, parser.pipe(mixed, on_error="skip"))] == [True] * 40 + [False] * 3 + [True]
     (tmp_path / "a.conllu").write_text("1\tYes\tyes\tINTJ\tA\t_\t_\t_\t_\t_\n\n")
     assert "\t0\troot\t" in parsed(tmp_path / "a.conllu", "--model", reader[0])[0]
+
+
+def test_tags_are_filled_in_for_lemmas_though_no_file_has_xpos():
+    def tree(source, feats):
+        return Sentence(source, [1], ["a"], ["X"], ["_"], [0], ["root"], [feats], lemmas=["a"])
+
+    trees = [tree("first", "Number=Sing"), tree("second", "_")]
+    model = new_model(Config(hidden_size=4, embedding_size=4, dense_size=4), trees[:1])
+    _, second = with_predicted_tags(lambda: trees, model)()
+    assert (second.xpos, second.feats) == (["_"], ["Number=Sing"])

@@ -189,7 +189,7 @@ def test_a_model_without_rules_guesses_no_gap():
     assert graphs(sentence, rules=None) == ["0:root 3:nsubj 1:acl:relcl"]
 
 
-@pytest.mark.parametrize("name", NAMED)
+@pytest.mark.parametrize("name", ["en-fast", "en-balanced", "en-accurate"])
 def test_the_english_models_hold_the_recipes_rules(name):
     assert load_model(NAMED[name]).vocabulary.enhanced_rules == ENGLISH
 

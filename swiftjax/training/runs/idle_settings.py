@@ -31,7 +31,7 @@ def _idle_settings(config: Config) -> Iterator[tuple[list[str], str]]:
     if "lemma" in config.given_columns:
         yield ["lemmas"], "with --features lemma, which reads them from the input"
     if config.encoder:
-        names = ["features", "min_count", "embedding_size", "sparse_updates"]
+        names = ["features", "min_count", "embedding_size", "sparse_updates", "int8_embeddings"]
         yield names, "with a pretrained encoder, which has its own embeddings"
     else:
         yield ["encoder_learning_rate", "encoder_warm_up", "encoder_dropout"], "without --encoder"

@@ -125,6 +125,8 @@ class Request:
             config = replace(config, splitter=False, lemmas=lemmas)
         if self.data.lexicon and not config.lemmas:
             raise SwiftjaxError("--lexicon needs --lemmas")
+        if self.data.special_cases and config.given_columns:
+            raise SwiftjaxError("--special-cases is for raw text, which this model will not read")
         system = configured(config)
         if config.explore and not system.has_dynamic_oracle:
             raise SwiftjaxError(
