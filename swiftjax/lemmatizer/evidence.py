@@ -18,6 +18,7 @@ Pair = tuple[str, str]
 
 _JOINTS = re.compile(r"[ ./:]|(?<=[a-z])[A-Z]")
 """Matches where the pieces of a name or an address meet."""
+_COMMON = 10
 _SHORT_WORD = 4
 """In letters. An irregular target may add about this many, as `good` does to `better`."""
 
@@ -79,8 +80,10 @@ def accounted_for(counts: Counter[Pair]) -> tuple[set[Pair], set[Pair]]:
         recurs = counts[pair] > 1
         if "\t" in target:
             return letters <= _SHORT_WORD
-        if target[0].isupper() or not _letters(form) or letters >= len(form) + _SHORT_WORD:
+        if target[0].isupper() or not _letters(form):
             return False
+        if letters >= len(form) + _SHORT_WORD:  # Italian `è` is a common form of `essere`.
+            return counts[pair] >= _COMMON and inflections[target] > 2
         if pair in clipped:  # French `a` is one of many forms of `avoir`. `midday` has no others.
             return recurs and inflections[target] > 2
         return target in known or letters <= (_SHORT_WORD if recurs else 2)

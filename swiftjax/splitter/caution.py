@@ -8,29 +8,36 @@ from swiftjax.support.characters import CharacterTable, one_of
 from swiftjax.support.spans import rolled
 
 NEEDS_SIGNS = "needs_signs"
-"""The name of the saved flag that turns these rules on."""
+"""The name of a saved flag. A splitter that has it follows the rules for speech and numbers. If it is true,
+a sentence also ends inside a line only where it `follows_sign`."""
 
 _SMALL, _OTHER = 1, 2
 _case = CharacterTable(lambda sign: _SMALL if sign.islower() else _OTHER)
 _is_colon = one_of(":;：；")
 _is_separator = one_of(".,")
+_is_quotative = one_of("とっ")
+"""Japanese joins speech to its verb with a particle that starts so."""
 
 Marks = Bool[np.ndarray, " atoms"]
 
 
-def sentence_ends(atoms: Atoms, proposed: Marks, has_next: Marks, ends_line: Marks) -> Marks:
-    """Return the proposed ends that follow punctuation or end a line, apart from those inside speech."""
+def follows_sign(atoms: Atoms) -> Marks:
+    """Mark each stop, colon and emoji, and a sign that closely follows one, such as a closing quote."""
     kinds, initials = atoms.kinds, atoms.spans.codes[atoms.spans.starts]
     is_sign = (kinds == Kind.STOP) | (kinds == Kind.EMOJI) | _is_colon(initials)
     is_trailing = (kinds >= Kind.DASH) | (kinds == Kind.SUPERSCRIPT)
-    is_sign |= is_trailing & (rolled(is_sign, 1) | rolled(is_sign, 2) | rolled(is_sign, 3))
-    ends = proposed & (is_sign | ends_line)
+    return is_sign | is_trailing & (rolled(is_sign, 1) | rolled(is_sign, 2) | rolled(is_sign, 3))
 
+
+def outside_speech(atoms: Atoms, ends: Marks, has_next: Marks, ends_line: Marks) -> Marks:
+    """Return the ends of sentences, moved past a closing quote, and with none before a speech tag."""
+    kinds, initials = atoms.kinds, atoms.spans.codes[atoms.spans.starts]
     # French sets a closing quote apart, as in `« Oui ? » dit-il`.
     closes = (kinds == Kind.CLOSING) & (atoms.space_after | ~has_next) & rolled(has_next, 1)
     ends = ends & ~rolled(closes, -1) | rolled(ends, 1) & closes
     before_small = rolled(_case(initials) == _SMALL, -1)
     before_tag = closes & before_small | rolled((kinds == Kind.DASH) & before_small, -1)
+    before_tag |= (kinds == Kind.CLOSING) & rolled(_is_quotative(initials), -1)
     return ends & (ends_line | ~before_tag)
 
 

@@ -23,7 +23,7 @@ from swiftjax.formats.cleaning import CleanText, Gap, clean, clean_words, joined
 from swiftjax.formats.segmentation import RawText, Segmentation, segmented
 from swiftjax.lemmatizer.keys import find
 from swiftjax.splitter.atoms import Atoms, Kind, find_atoms
-from swiftjax.splitter.caution import NEEDS_SIGNS, inside_numbers, sentence_ends
+from swiftjax.splitter.caution import NEEDS_SIGNS, follows_sign, inside_numbers, outside_speech
 from swiftjax.splitter.expansion import Expander
 from swiftjax.splitter.features import AtomFeatures, SeenAtoms
 from swiftjax.splitter.hyphens import with_broken_words_joined
@@ -109,6 +109,7 @@ class Splitter:
         self._pairs, self._habits = saved["pairs"], saved["habits"]
         self._joins_stops = description["joins_stops"]
         self._is_cautious = NEEDS_SIGNS in saved
+        self._needs_signs = self._is_cautious and bool(saved[NEEDS_SIGNS][0])
         self.lists = WordLists(saved)
         self._expander = Expander(expansions)
         special_cases = model.components.get(COMPONENT)
@@ -200,7 +201,10 @@ class Splitter:
         """Return what the network's marks say, corrected where a rule is surer."""
         ends_sentence, ends_token = marks & ENDS_SENTENCE > 0, marks & ENDS_TOKEN > 0
         if self._is_cautious:
-            ends_sentence = sentence_ends(atoms, ends_sentence, seen.has_next, seen.line_ends > 0)
+            ends_line = seen.line_ends > 0
+            if self._needs_signs:
+                ends_sentence &= follows_sign(atoms) | ends_line
+            ends_sentence = outside_speech(atoms, ends_sentence, seen.has_next, ends_line)
             goes_on = ~inside_numbers(atoms)
             ends_token &= goes_on
             ends_sentence &= goes_on

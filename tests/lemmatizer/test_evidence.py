@@ -1,12 +1,14 @@
 """A model writes nothing from its training data that the word does not account for."""
 
 import unicodedata
+from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from swiftjax.lemmatizer import learning
+from swiftjax.lemmatizer.evidence import accounted_for
 from swiftjax.lemmatizer.keys import unpack
 from swiftjax.lemmatizer.learning import FormsAndTargets, learn_lemmas, learn_lemmatizer
 from swiftjax.lemmatizer.model import Lemmatizer
@@ -132,3 +134,11 @@ def test_the_packages_models_hold_no_addresses(name):
 def test_english_names_and_first_parts_keep_their_letters(parser):
     (tree,) = parser.parse_text("Daniel called Andrea in mid May.", tags="lemma")
     assert tree.lemmas == ["Daniel", "call", "Andrea", "in", "mid", "May", "."]
+
+
+def test_a_common_short_form_of_a_long_irregular_verb_is_learnt():
+    forms = {"è": 50, "sono": 9, "era": 9, "essendo": 2}
+    counts = Counter({(form, "essere"): count for form, count in forms.items()})
+    _, irregular = accounted_for(counts + Counter({("n.", "numero"): 50}))
+    assert ("è", "essere") in irregular
+    assert ("n.", "numero") not in irregular

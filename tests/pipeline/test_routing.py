@@ -138,6 +138,8 @@ def test_an_accurate_model_has_its_languages_splitter_lemmas_and_tags():
     [
         ("fr", ["« Viens-tu ? » demanda M. Dupont.", "Il dit : « Non. »", "Elle partit."]),
         ("es", ["—¿Vienes al cine? —preguntó la Sra. García.", "No quiso."]),
+        ("pt", ["— Vens ao cinema? — perguntou o Sr. Silva.", "Ela não quis."]),
+        ("ja", ["「行きますか？」と彼は聞いた。", "私は帰った。"]),
         ("ko", ["아이들이 정원에서 놀았다.", "우리는 집에 갔다."]),
     ],
 )

@@ -109,13 +109,15 @@ def with_cautious_splitter(model: Model, dev: Sequence[Sentence]) -> Model:
 
     A few headings in a small treebank teach a splitter to cut ordinary sentences before a name.
     """
-    if not any(map(has_text, dev)):
-        return model
-    cautious = model.adding(
-        {"splitter": model.components["splitter"] | {NEEDS_SIGNS: np.ones(1, bool)}}
+    splitter = model.components["splitter"]
+    free, strict = (
+        model.adding({"splitter": splitter | {NEEDS_SIGNS: np.array([needs_signs])}})
+        for needs_signs in (False, True)
     )
+    if not any(map(has_text, dev)):
+        return free
     try:
-        free, strict = (splitter_scores(one, dev)["sentences"] for one in (model, cautious))
+        gain = splitter_scores(free, dev)["sentences"] - splitter_scores(strict, dev)["sentences"]
     except SwiftjaxError:  # An odd dev file, which cannot be scored, is no objection.
-        return cautious
-    return model if free > strict + _WORTH_THE_RISK else cautious
+        return strict
+    return free if gain > _WORTH_THE_RISK else strict
