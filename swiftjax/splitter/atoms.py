@@ -136,7 +136,7 @@ def find_atoms(text: CleanText, cuts_letters: bool = False, plain_quotes: bool =
         kinds[start] = Kind.ADDRESS
         opens[end] = kinds[end] > Kind.MARK
     if len(text.word_breaks):  # Not even an address runs over markup.
-        opens[text.word_breaks] = kinds[text.word_breaks] > Kind.MARK
+        opens[text.word_breaks] = ((kinds != Kind.SPACE) & ~is_mark)[text.word_breaks]
     if text.code:
         opens[ranges(text.code.starts + 1, text.code.ends - text.code.starts - 1)] = False
         kinds[text.code.starts[kinds[text.code.starts] != Kind.SPACE]] = Kind.ADDRESS

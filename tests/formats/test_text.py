@@ -17,6 +17,7 @@ from swiftjax import SwiftjaxError, parse, show
 from swiftjax.batch import Chunk
 from swiftjax.formats.conllu_reader import read_conllu
 from swiftjax.formats.conllu_writer import write_conllu
+from swiftjax.formats.lines import NOT_UTF8
 from swiftjax.formats.sources import Source
 from swiftjax.formats.treebank import read_trees
 from tests.helpers import DATA, SAMPLE, as_conllu, refusal, run, words_of
@@ -139,16 +140,19 @@ def test_no_bytes_crash_the_reader_or_go_missing(format):
             continue
         batches = converted(data, format, 64)
         problems = {problem.cause for batch in batches for problem in batch.problems.values()}
-        written = b"".join(map(write_conllu, batches)).decode(errors="surrogateescape")
+        written = b"".join(map(write_conllu, batches)).decode()
         text = data.decode(errors="surrogateescape").replace("\ufeff", "")
         pieces = text.split()
         if format == "text":
             pieces = unicodedata.normalize("NFC", re.sub("[\0\u200b]", "", text)).split()
             pieces = [piece for piece in pieces if piece.strip("\u200d")]
         words = re.findall(r"(?m)^\d+\t([^\t]*)", written)
-        assert "".join(words).replace(" ", "") == "".join(pieces)
+        found, given = (
+            re.sub("[\ud800-\udfff\ufffd]+", "?", "".join(some)) for some in (words, pieces)
+        )
+        assert found.replace(" ", "") == given
         is_utf8 = not re.search("[\ud800-\udfff]", text)
-        assert problems == (set() if is_utf8 else {"the text is not UTF-8; save the file as UTF-8"})
+        assert problems == (set() if is_utf8 else {NOT_UTF8})
         assert not (is_utf8 and read_conllu([Chunk("conllu", written.encode())]).problems)
 
 

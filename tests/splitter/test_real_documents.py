@@ -57,7 +57,8 @@ def test_forms_stay_as_written_and_a_broken_word_spans_both_halves(parser):
     assert [text[slice(*span)].replace("-\n", "") for span in tree.spans] == forms
 
 
-def test_any_mix_of_markup_keeps_every_character_and_gives_trees(parser):
+def test_any_mix_of_markup_keeps_every_character_and_gives_trees():
+    parser = swiftjax.load("en")
     rng = random.Random(0)
     pieces = (
         "<p> </p> <b> </b> <br/> <hr> &amp; &nbsp; &#39; &eacute; &x; _ _so_ can't we go . é\u0301"
