@@ -145,6 +145,27 @@ class Check:
         jobs = {name: partial(parser.parse, sentences) for name, sentences in inputs.items()}
         return {"parse_seconds": {name: warm_seconds(job) for name, job in jobs.items()}}
 
+    def call_times(self) -> Row:
+        """Time calls from Python on raw text, from one sentence to a corpus."""
+        parser = parser_on(self.engine(self.bundled))
+        sentences = [" ".join(tree.forms) for tree in self.trees]
+        documents = [" ".join(sentences[n : n + 15]) for n in range(0, len(sentences), 15)]
+        words = sum(map(len, self.trees))
+
+        def milliseconds(texts: Sequence[str]) -> float:
+            seconds = warm_seconds(lambda: [parser.parse_text(text) for text in texts])
+            return 1000 * seconds / len(texts)
+
+        def table_speed(copies: int) -> float:
+            return copies * words / warm_seconds(partial(parser.table, documents * copies))
+
+        sizes = (1,) if self.is_small else (1, 10, 200)
+        calls = {"sentence": sentences[:100], "15 sentences": documents[:50]}
+        return {
+            "milliseconds": {name: milliseconds(texts) for name, texts in calls.items()},
+            "words_per_second": {f"table of {n * words}": table_speed(n) for n in sizes},
+        }
+
     def accurate_speed(self) -> Row:
         """Time `en-accurate` on four full batches of given words."""
         engine = self.engine(ready_model("en-accurate", None))
@@ -178,6 +199,7 @@ class Check:
         yield partial(self.stage_speeds)
         yield partial(self.file_speed, source="in.txt", output="out.parquet")
         yield partial(self.agreement, beam=1)
+        yield partial(self.call_times)
         if not self.is_small:
             changes: list[Row] = [{"batch_words": 2**18}, {"unroll": 16}, {"unroll": 1}]
             changes += [{"precision": "float32"}, {"beam": 8}]
@@ -188,9 +210,9 @@ class Check:
             yield partial(self.accurate_speed)
         yield partial(self.long_sentences)
         yield partial(self.training_speed, batch_words=1024)
-        yield from (partial(self.trained_agreement, system=name) for name in systems)
         if not self.is_small:
             yield partial(self.training_speed, batch_words=16384)
+        yield from (partial(self.trained_agreement, system=name) for name in systems)
 
 
 def _start_training(config: Config, trees: Sequence[Sentence]) -> tuple[Model, Batches, Learner]:
