@@ -53,7 +53,7 @@ def test_a_study_asks_for_just_what_its_saved_results_hold(name):
     assert not study.unfinished
     # A continued model takes these from the one before it, where the stand-in has its own.
     names = "architecture scorer min_count tag_columns dropout word_dropout batch_size"
-    names += " float16_weights weight_decay epoch_updates"
+    names += " float16_weights weight_decay epoch_updates int8_embeddings"
     inherited = {name: BASELINE[name] for name in names.split()}
     jobs = [
         replace(job, config=replace(job.config, **inherited)) if job.data.init else job
