@@ -72,7 +72,7 @@ class Check:
         return load_model(BUNDLED)
 
     def engine(
-        self, model: Model, precision: str = "auto", kind: type[Engine] = Engine, **tuning: int
+        self, model: Model, precision: str = "auto", kind: type[Engine] = Engine, **tuning: Any
     ) -> Engine:
         """Return the engine that a user gets on this device, with any changes to its tuning."""
         engine = kind(model, precision=precision)
@@ -145,9 +145,9 @@ class Check:
         jobs = {name: partial(parser.parse, sentences) for name, sentences in inputs.items()}
         return {"parse_seconds": {name: warm_seconds(job) for name, job in jobs.items()}}
 
-    def call_times(self) -> Row:
+    def call_times(self, **tuning: Any) -> Row:
         """Time calls from Python on raw text, from one sentence to a corpus."""
-        parser = parser_on(self.engine(self.bundled))
+        parser = parser_on(self.engine(self.bundled, **tuning))
         sentences = [" ".join(tree.forms) for tree in self.trees]
         documents = [" ".join(sentences[n : n + 15]) for n in range(0, len(sentences), 15)]
         words = sum(map(len, self.trees))
@@ -157,9 +157,11 @@ class Check:
             return 1000 * seconds / len(texts)
 
         def table_speed(copies: int) -> float:
-            return copies * words / warm_seconds(partial(parser.table, documents * copies))
+            job = partial(parser.table, documents * copies)
+            # The worker processes start once, in whichever call brings the total to their threshold.
+            return copies * words / min(warm_seconds(job), warm_seconds(job))
 
-        sizes = (1,) if self.is_small else (1, 10, 200)
+        sizes = (1,) if self.is_small or tuning else (1, 10, 200)
         calls = {"sentence": sentences[:100], "15 sentences": documents[:50]}
         return {
             "milliseconds": {name: milliseconds(texts) for name, texts in calls.items()},
@@ -201,6 +203,7 @@ class Check:
         yield partial(self.agreement, beam=1)
         yield partial(self.call_times)
         if not self.is_small:
+            yield partial(self.call_times, small_shapes=())
             changes: list[Row] = [{"batch_words": 2**18}, {"unroll": 16}, {"unroll": 1}]
             changes += [{"precision": "float32"}, {"beam": 8}]
             yield from (partial(self.stage_speeds, **change) for change in changes)

@@ -196,7 +196,11 @@ def fitted_batches(
         else:
             by_time.setdefault(time, []).append((origin, batch))
     for time, waiting in sorted(by_time.items()):
-        yield from _restacked(waiting, tuning.shapes(time, beam), tuning)
+        shapes = tuning.shapes(time, beam)
+        rows = sum(batch.shape.rows for _, batch in waiting)
+        if rows < shapes[0].rows:
+            shapes += [shape for shape in tuning.small_shapes if shape.time == time]
+        yield from _restacked(waiting, shapes, tuning)
 
 
 def _restacked(

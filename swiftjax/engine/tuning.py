@@ -54,6 +54,10 @@ class BatchShape(NamedTuple):
     time: int
 
 
+_DOCUMENT = BatchShape(64, SHORTEST)
+"""The shape for small calls on an accelerator."""
+
+
 @dataclass(frozen=True)
 class Tuning:
     """The batch shapes and the piece size that suit one model on one kind of device."""
@@ -153,6 +157,8 @@ def for_accelerator(model: Model, device_bytes: int, batch_words: int | None = N
         row_lengths=_row_lengths(model),
         smallest_words=smallest,
         shrink=shrink,
+        # A call with one document would otherwise pad, send and fetch an eighth of a full batch.
+        small_shapes=(_DOCUMENT,) if smallest > _DOCUMENT.rows * _DOCUMENT.time else (),
         unroll=ACCELERATOR_UNROLL,
         merges_requests=True,
     )
