@@ -90,11 +90,12 @@ class Swap(ArcStandard):
         # Entry [i, j] is the size of word j's subtree if j comes before i.
         earlier_sizes = jnp.where(words < words[:, None], ancestors.sum(0), 0)
         # How much of its head's subtree comes before a word's own, and of its own before the word.
-        before_subtree = (earlier_sizes * (gold == gold[:, None])).sum(1) + (gold < words)
-        before_word = (earlier_sizes * (gold == words[:, None])).sum(1)
+        is_sibling, is_dependent = gold == gold[:, None], gold == words[:, None]
+        before_subtree = earlier_sizes.sum(1, where=is_sibling) + jnp.where(gold < words, 1, 0)
+        before_word = earlier_sizes.sum(1, where=is_dependent)
         built = ArcStandard().followed((gold != NO_WORD).sum(), gold[1:-1]).heads
         components = (_ancestors(built) & (built == NO_WORD)).argmax(1)
-        return _Gold(gold, (ancestors * before_subtree).sum(1) + before_word, components)
+        return _Gold(gold, jnp.where(ancestors, before_subtree, 0).sum(1) + before_word, components)
 
     def correct(self, state: StackState, moves: Move, gold: Any) -> Bool[Array, " moves"]:
         i, j = state.peek(2), state.peek(1)
