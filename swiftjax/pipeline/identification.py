@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from swiftjax.formats.cleaning import clean_words
 from swiftjax.storage.models import LANGUAGES
+from swiftjax.support.spans import Spans
 
 ENGLISH = "en"
 
@@ -36,6 +38,12 @@ def identify(sample: str, knows: Callable[[Sequence[str]], Any]) -> str:
     """
     if _has_english_function_words(sample):
         return ENGLISH
+    if (
+        not sample.isascii()
+    ):  # Decomposed accents and soft hyphens would hide every word that has them.
+        sample = " ".join(clean_words(Spans.of(sample.split())).strings())
+        if _has_english_function_words(sample):
+            return ENGLISH
     text = _NOT_WORDS.sub(" ", sample)
     if not any(letter.isalpha() for letter in set(text) if not letter.isascii()):
         words = _ASCII_WORD.findall(text)
@@ -53,10 +61,12 @@ def identify(sample: str, knows: Callable[[Sequence[str]], Any]) -> str:
 
 
 def _has_english_function_words(sample: str) -> bool:
-    if not sample.isascii() and len(sample.encode(errors="replace")) > 1.1 * len(sample):
-        return False
     words = sample.lower().split()
     common = _ENGLISH_WORDS.intersection(words)
+    # Czech has `to` and `by`, and only its many accents tell. `the` allows for some, as in `a café`.
+    most_bytes = (1.25 if "the" in common else 1.1) * len(sample)
+    if not sample.isascii() and len(sample.encode(errors="replace")) > most_bytes:
+        return False
     return len(common) >= 2 and sum(map(common.__contains__, words)) >= 0.15 * len(words)
 
 
