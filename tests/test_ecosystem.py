@@ -164,7 +164,8 @@ def test_a_treebank_by_name_trains_a_model_with_feats_confidence_and_curves(ud):
     (tree,) = model.parse([["Gulls", "cry"]], tags="all", confidence=True)
     assert (tree.feats, tree.xpos) == (["Number=Plur", "_"], None)
     assert tree.to_tokenlist()[0]["feats"] == {"Number": "Plur"}
-    assert min(tree.confidence) > 0.5
+    # Four right words in the dev set vouch for no more than 4 / (4 + 4).
+    assert 0.2 < min(tree.confidence) <= max(tree.confidence) <= 0.5
     assert "confidence" in load_model(Path("run")).measures
     with pytest.raises(SwiftjaxError, match="cannot predict xpos; its treebank has none"):
         model.parse([], tags="xpos")

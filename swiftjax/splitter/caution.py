@@ -4,15 +4,13 @@ import numpy as np
 from jaxtyping import Bool
 
 from swiftjax.splitter.atoms import Atoms, Kind
-from swiftjax.support.characters import CharacterTable, one_of
+from swiftjax.support.characters import is_lower_case, one_of
 from swiftjax.support.spans import rolled
 
 NEEDS_SIGNS = "needs_signs"
 """The name of a saved flag. A splitter that has it follows the rules for speech and numbers. If it is true,
 a sentence also ends inside a line only where it `follows_sign`."""
 
-_SMALL, _OTHER = 1, 2
-_case = CharacterTable(lambda sign: _SMALL if sign.islower() else _OTHER)
 _is_colon = one_of(":;：；")
 _is_separator = one_of(".,")
 _is_quotative = one_of("とっ")
@@ -35,7 +33,7 @@ def outside_speech(atoms: Atoms, ends: Marks, has_next: Marks, ends_line: Marks)
     # French sets a closing quote apart, as in `« Oui ? » dit-il`.
     closes = (kinds == Kind.CLOSING) & (atoms.space_after | ~has_next) & rolled(has_next, 1)
     ends = ends & ~rolled(closes, -1) | rolled(ends, 1) & closes
-    before_small = rolled(_case(initials) == _SMALL, -1)
+    before_small = rolled(is_lower_case(initials), -1)
     before_tag = closes & before_small | rolled((kinds == Kind.DASH) & before_small, -1)
     before_tag |= (kinds == Kind.CLOSING) & rolled(_is_quotative(initials), -1)
     return ends & (ends_line | ~before_tag)
@@ -47,3 +45,11 @@ def inside_numbers(atoms: Atoms) -> Marks:
     separators = _is_separator(atoms.spans.codes[atoms.spans.starts]) & is_glued
     separators &= rolled(is_digit & is_glued, 1) & rolled(is_digit, -1)
     return separators | rolled(separators, -1)
+
+
+def inside_contractions(atoms: Atoms, abbreviations: Marks) -> Marks:
+    """Mark the atoms after which a word such as Italian `sig.ra` goes on, given the known abbreviations."""
+    initials, is_glued = atoms.spans.codes[atoms.spans.starts], ~atoms.space_after
+    stops = (initials == ord(".")) & is_glued & rolled(abbreviations & is_glued, 1)
+    stops &= rolled(is_lower_case(initials), -1)
+    return stops | rolled(stops, -1)

@@ -23,7 +23,13 @@ from swiftjax.formats.cleaning import CleanText, Gap, clean, clean_words, joined
 from swiftjax.formats.segmentation import RawText, Segmentation, segmented
 from swiftjax.lemmatizer.keys import find
 from swiftjax.splitter.atoms import Atoms, Kind, find_atoms
-from swiftjax.splitter.caution import NEEDS_SIGNS, follows_sign, inside_numbers, outside_speech
+from swiftjax.splitter.caution import (
+    NEEDS_SIGNS,
+    follows_sign,
+    inside_contractions,
+    inside_numbers,
+    outside_speech,
+)
 from swiftjax.splitter.expansion import Expander
 from swiftjax.splitter.features import AtomFeatures, SeenAtoms
 from swiftjax.splitter.hyphens import with_broken_words_joined
@@ -161,6 +167,10 @@ class Splitter:
         last_atoms = first_atoms - 1  # The first of these, -1, is the last of all.
         seen = SeenAtoms(_as_seen(text, atoms), last_atoms, line_ends(text, atoms, opens_passage))
         marks = self._marks(seen, first_atoms, device)
+        if self._is_cautious:
+            stops = self.lists.true_stops(atoms, seen.has_next)
+            marks[stops - 1] |= ENDS_TOKEN
+            marks[stops] |= ENDS_SENTENCE
 
         ends = self._ends(text, atoms, seen, marks & ~ENDS_SENTENCE if by_line else marks)
         if len(list_markers):  # The full stop after an item's number ends nothing.
@@ -205,9 +215,10 @@ class Splitter:
             if self._needs_signs:
                 ends_sentence &= follows_sign(atoms) | ends_line
             ends_sentence = outside_speech(atoms, ends_sentence, seen.has_next, ends_line)
-            goes_on = ~inside_numbers(atoms)
-            ends_token &= goes_on
-            ends_sentence &= goes_on
+            abbreviations = self.lists.abbreviations_among(atoms)
+            is_inside = inside_numbers(atoms) | inside_contractions(atoms, abbreviations)
+            ends_token &= ~is_inside
+            ends_sentence &= ~is_inside
         stops = self.lists.false_stops(atoms, seen.has_next, seen.line_ends > 0)
         if len(stops):
             ends_sentence[stops] = False

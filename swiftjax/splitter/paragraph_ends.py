@@ -10,14 +10,12 @@ from jaxtyping import Bool, Int
 
 from swiftjax.formats.cleaning import CleanText, Gap
 from swiftjax.splitter.line_ends import WIDEST
-from swiftjax.support.characters import CharacterTable
+from swiftjax.support.characters import is_lower_case
 
 _FEWEST_LINES = 12
 _NARROWEST = 40
 _SLACK = 0.15
 """How much shorter than the widest a line of a proportional font may be, as a share of it."""
-_SMALL, _OTHER = 1, 2
-_case = CharacterTable(lambda sign: _SMALL if sign.islower() else _OTHER)
 
 
 def paragraph_starts(text: CleanText) -> Int[np.ndarray, " starts"]:
@@ -33,7 +31,7 @@ def paragraph_starts(text: CleanText) -> Int[np.ndarray, " starts"]:
     opens_block = text.gaps[firsts] > Gap.LINE
     lengths = np.where(opens_block, ends - starts + 1, np.diff(ends, prepend=0) - 1)
     first_words = (pieces.ends - pieces.starts)[firsts]
-    is_small = _case(pieces.codes[pieces.starts[firsts]]) == _SMALL
+    is_small = is_lower_case(pieces.codes[pieces.starts[firsts]])
     # A line such as `v.` in a case's title leads into the next.
     leads_on = is_small & (firsts == lasts) & (pieces.codes[pieces.ends[lasts] - 1] == ord("."))
 

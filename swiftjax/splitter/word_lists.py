@@ -10,13 +10,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Int, UInt32
 
 from swiftjax.features.vocabulary import as_looked_up
 from swiftjax.lemmatizer.keys import find
 from swiftjax.splitter.atoms import Atoms, Kind
 from swiftjax.splitter.features import lowered
-from swiftjax.support.spans import Spans
+from swiftjax.support.spans import Spans, rolled
 
 NAMES = ("words", "abbreviations", "prefixes", "starters", "multiword")
 """The names of the lists among the splitter's saved arrays. Only distillation finds multiword tokens."""
@@ -53,6 +53,32 @@ class WordLists:
         """Mark the tokens that are known to be several words, whatever the network says."""
         return len(self._multiword) > 1 and find(self._multiword, lowered(tokens).short_keys())[1]
 
+    def abbreviations_among(self, atoms: Atoms) -> Bool[np.ndarray, " atoms"]:
+        """Mark the listed abbreviations, among the atoms that a stop follows."""
+        before = (rolled(atoms.kinds == Kind.STOP, -1) & (atoms.kinds == Kind.LETTER)).nonzero()[0]
+        is_listed = np.zeros(len(atoms.kinds), bool)
+        is_listed[before] = _holds(self._abbreviations, atoms.spans.take(before))
+        return is_listed
+
+    def true_stops(
+        self, atoms: Atoms, runs_on: Bool[np.ndarray, " atoms"]
+    ) -> Int[np.ndarray, " stops"]:
+        """Return the full stops that surely end a sentence, and are no part of the word before them.
+
+        Such a stop follows a plain word or a number. After it, and after any closing quote, comes a usual
+        first word or the passage's end.
+        """
+        spans, kinds = atoms.spans, atoms.kinds
+        is_stop = spans.codes[spans.starts] == ord(".")
+        stops = (is_stop & rolled(runs_on & ~atoms.space_after, 1)).nonzero()[0]
+        before = spans.take(stops - 1)
+        is_plain = _holds(self._words, lowered(before.packed())) & (before.ends - before.starts > 2)
+        is_plain &= ~_holds(self._abbreviations, before) & ~_holds(self._prefixes, before)
+        is_true = np.where(kinds[stops - 1] == Kind.DIGIT, not self._has_ordinals, is_plain)
+        last = np.where(runs_on[stops] & rolled(kinds == Kind.CLOSING, -1)[stops], stops + 1, stops)
+        is_starter = _holds(self._starters, spans.take((last + 1) % len(kinds)))
+        return stops[is_true & (~runs_on[last] | atoms.space_after[last] & is_starter)]
+
     def false_stops(
         self,
         atoms: Atoms,
@@ -86,6 +112,10 @@ class WordLists:
         is_false &= is_opened & atoms.space_after[stops] & (is_whole_line | ~ends_line[stops])
         is_false &= ~find(self._starters, after)[1]
         return stops[is_false | find(self._prefixes, before)[1]]
+
+
+def _holds(keys: UInt32[np.ndarray, " keys"], words: Spans) -> Bool[np.ndarray, " words"]:
+    return find(keys, words.packed().short_keys())[1]
 
 
 def learn_word_lists(

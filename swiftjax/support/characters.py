@@ -27,6 +27,15 @@ class CharacterTable:
         return self._answers.take(codes)
 
 
+_SMALL, _OTHER = 1, 2
+_case = CharacterTable(lambda character: _SMALL if character.islower() else _OTHER)
+
+
+def is_lower_case(codes: UInt32[np.ndarray, " n"]) -> Bool[np.ndarray, " n"]:
+    """Mark the code points that are small letters."""
+    return _case(codes) == _SMALL
+
+
 def one_of(characters: str) -> Callable[[UInt32[np.ndarray, " n"]], Bool[np.ndarray, " n"]]:
     """Return a function that marks which code points of an array are among `characters`.
 

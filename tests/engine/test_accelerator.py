@@ -93,6 +93,21 @@ def test_the_pieces_of_a_window_share_batches_and_parse_as_they_do_apart(monkeyp
     assert shapes == [(512, 128), (4, 2048)]
 
 
+def test_only_a_small_call_gets_the_small_shape(monkeypatch):
+    monkeypatch.setattr(tuning, "memory_bytes", lambda: 2**40)
+    model = load_model(BUNDLED)
+    made = for_accelerator(model, 0, batch_words=2**17)
+    sentences = [tree.forms for tree in read_trees(SAMPLE)][:15]
+    (document,) = (one.batch for one in batches_of(sentences, model, made))
+
+    def rows(copies):
+        return [batch.shape.rows for batch, _ in fitted_batches([document] * copies, made, 1)]
+
+    assert rows(1) == [64]
+    # The end of a large input compiles no further shape.
+    assert rows(1024 // document.shape.rows + 1) == [1024, 128]
+
+
 def test_launches_are_counted_through_loops_and_calls():
     hlo = """
 %inner (x: f32[]) -> f32[] {

@@ -2,12 +2,15 @@
 
 import json
 import random
+import unicodedata
 
 import conllu
 import pytest
 import spacy
 
 import swiftjax
+from swiftjax.pipeline.identification import identify
+from swiftjax.splitter.model import Splitter
 from swiftjax.storage.models import LANGUAGES
 from tests.test_english import passes
 
@@ -55,6 +58,16 @@ def test_a_mixed_corpus_gets_what_each_named_model_gives_in_order(exact, languag
 )
 def test_a_short_or_unclear_text_is_english(exact, text):
     assert set(exact.table([text])["language"].to_pylist()) == {"en"}
+
+
+@pytest.mark.parametrize(
+    ("language", "text"),
+    [("en", "The naïve fiancée sent résumés to a café."), ("ko", TEXTS["ko"]), ("fr", TEXTS["fr"])],
+)
+def test_decomposed_letters_and_soft_hyphens_hide_no_language(parser, language, text):
+    loose = unicodedata.normalize("NFD", text).replace("s", "s\xad")
+    knows = Splitter(parser.model).lists.knows
+    assert [identify(one, knows) for one in (text, loose)] == [language] * 2
 
 
 def test_a_language_without_a_model_gets_words_and_no_tree(exact):
@@ -139,6 +152,7 @@ def test_an_accurate_model_has_its_languages_splitter_lemmas_and_tags():
         ("fr", ["« Viens-tu ? » demanda M. Dupont.", "Il dit : « Non. »", "Elle partit."]),
         ("es", ["—¿Vienes al cine? —preguntó la Sra. García.", "No quiso."]),
         ("pt", ["— Vens ao cinema? — perguntou o Sr. Silva.", "Ela não quis."]),
+        ("it", ["La sig.ra Bianchi arriva alle 10.30.", "Non lo sapevo."]),
         ("ja", ["「行きますか？」と彼は聞いた。", "私は帰った。"]),
         ("ko", ["아이들이 정원에서 놀았다.", "우리는 집에 갔다."]),
     ],
