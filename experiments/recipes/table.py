@@ -18,6 +18,7 @@ class Treebank(msgspec.Struct, forbid_unknown_fields=True):
 class Recipe(msgspec.Struct, forbid_unknown_fields=True):
     treebanks: list[Treebank]
     abbreviations: list[str] = []
+    embedding_levels: int | None = None
     students: dict[str, dict[str, Any]] = msgspec.field(default_factory=lambda: {"fast": {}})
 
 
