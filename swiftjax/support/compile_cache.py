@@ -201,6 +201,13 @@ class _Unpickler(pickle.Unpickler):
             self._by_id = {compiled_for: device}
             self._options = jax.extend.backend.get_compile_options(1, 1, np.array([[device.id]]))
 
+    def find_class(self, module: str, name: str) -> Any:
+        if name != "AutoLayoutSingleton":
+            return super().find_class(module, name)
+        # JAX compares it by identity. A copy would give the program's results a type that matches no other.
+        original = super().find_class(module, "AutoLayout")
+        return type(name, (), {"__new__": lambda _: original})
+
     def persistent_load(self, reference: Any) -> Any:
         client = self._devices[0].client
         match reference:

@@ -59,3 +59,8 @@ print(found.devices() == {second}, np.array_equal(found, table + 2))
     settings = {"JAX_NUM_CPU_DEVICES": "2", "JAX_ENABLE_COMPILATION_CACHE": has_disk}
     assert python(script, XDG_CACHE_HOME=str(tmp_path), **settings).split() == ["True", "True"]
     assert bool(list(tmp_path.glob("swiftjax/*"))) == (has_disk == "true")
+
+
+def test_a_loaded_programs_results_have_the_types_of_a_compiled_ones():
+    compiled, loaded = (cached_jit(lambda x: x * 41)(np.ones((2, 3), "f")) for _ in range(2))
+    assert jax.typeof(loaded) == jax.typeof(compiled)
