@@ -22,7 +22,9 @@ _ENGLISH_WORDS = frozenset(
 _NOT_WORDS = re.compile(r"\S*(?:://|@|www\.)\S*|<[^<>]{0,200}>|&\w+;|[\d_\0-\x1f]+")
 _ASCII_WORD = re.compile("[A-Za-z]{2,}")
 _WORD = re.compile(r"[^\W\d_]+")
+_OTHER_SCRIPT = re.compile("[^A-zÀ-ž]")
 _FEWEST_ASCII_WORDS = 3
+_MOST_PHRASE_WORDS = 3
 _MOSTLY = 0.5
 """The share of its letters that must be in English words, for a text in no language of ours to be English."""
 _FOR_ENGLISH = 10
@@ -51,6 +53,8 @@ def identify(sample: str, knows: Callable[[Sequence[str]], Any]) -> str:
         telling = [word for word in words if word.islower()] or words
         if len(words) < _FEWEST_ASCII_WORDS or knows(telling).mean() > 0.9:
             return ENGLISH
+    elif _is_phrase_with_loanwords(text, knows):
+        return ENGLISH
     language = _by_library(text)
     if language in LANGUAGES:
         return language
@@ -68,6 +72,17 @@ def _has_english_function_words(sample: str) -> bool:
     if not sample.isascii() and len(sample.encode(errors="replace")) > most_bytes:
         return False
     return len(common) >= 2 and sum(map(common.__contains__, words)) >= 0.15 * len(words)
+
+
+def _is_phrase_with_loanwords(text: str, knows: Callable[[Sequence[str]], Any]) -> bool:
+    """Tell whether a few words are English but for those with accents, as in `Nice résumé`."""
+    words = _WORD.findall(text)
+    if len(words) > _MOST_PHRASE_WORDS or _OTHER_SCRIPT.search("".join(words)):
+        return False
+    plain = [word for word in words if word.isascii()]
+    # Short words, such as `va` and `die`, are in many languages.
+    short = [word for word in plain if len(word) <= 3]
+    return short != plain and not any(map(str.islower, short)) and bool(knows(plain).all())
 
 
 @cache

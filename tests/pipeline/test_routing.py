@@ -54,7 +54,16 @@ def test_a_mixed_corpus_gets_what_each_named_model_gives_in_order(exact, languag
 
 
 @pytest.mark.parametrize(
-    "text", ["Ok", "Hasta la vista, he said.", "José Martínez", "12:30", "Pizza!"]
+    "text",
+    [
+        "Ok",
+        "Hasta la vista, he said.",
+        "José Martínez",
+        "12:30",
+        "Pizza!",
+        "Nice résumé!",
+        "Beyoncé sang.",
+    ],
 )
 def test_a_short_or_unclear_text_is_english(exact, text):
     assert set(exact.table([text])["language"].to_pylist()) == {"en"}
@@ -62,7 +71,12 @@ def test_a_short_or_unclear_text_is_english(exact, text):
 
 @pytest.mark.parametrize(
     ("language", "text"),
-    [("en", "The naïve fiancée sent résumés to a café."), ("ko", TEXTS["ko"]), ("fr", TEXTS["fr"])],
+    [
+        ("en", "The naïve fiancée sent résumés to a café."),
+        ("ko", TEXTS["ko"]),
+        ("fr", TEXTS["fr"]),
+        ("fr", "Ça va bien ?"),
+    ],
 )
 def test_decomposed_letters_and_soft_hyphens_hide_no_language(parser, language, text):
     loose = unicodedata.normalize("NFD", text).replace("s", "s\xad")
