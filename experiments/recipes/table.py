@@ -10,6 +10,7 @@ import msgspec
 class Treebank(msgspec.Struct, forbid_unknown_fields=True):
     folder: str
     copies: int = 1
+    share: float = 1
     without: list[str] = []
     teaches_splitter: bool = True
     train: str = "train"

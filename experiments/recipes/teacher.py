@@ -7,11 +7,10 @@ from experiments.recipes.table import RECIPES
 from swiftjax import train
 from swiftjax.support.process import run_as_program
 
-_DEV_SENTENCES = 150
-"""The most of each language."""
+_DEV_SENTENCES = 40
+"""Of each language. They only calibrate the confidence, since there is one epoch."""
 _FLAGS = """--preset adapters --encoder FacebookAI/xlm-roberta-base --adapter-rank 32
---encoder-layers 12 --epochs 3 --epoch-updates 2400 --batch-size 4096
---no-splitter --no-lemmas --no-agreement --no-once-only
+--epochs 1 --batch-size 512 --no-splitter --no-lemmas --no-agreement --no-once-only
 --devices 1 --resume""".split()
 
 
@@ -21,12 +20,16 @@ def _sentences(path: Path) -> list[str]:
 
 def _training_files(work: Path) -> list[Path]:
     """Return the files to train on, each as often as its recipe says."""
-    return [
-        work / language / f"train-{number}.conllu"
-        for language, recipe in RECIPES.items()
-        for number, treebank in enumerate(recipe.treebanks)
-        for _ in range(treebank.copies)
-    ]
+    files = []
+    for language, recipe in RECIPES.items():
+        for number, treebank in enumerate(recipe.treebanks):
+            path = work / language / f"train-{number}.conllu"
+            if treebank.share < 1:
+                some = _sentences(path)[:: round(1 / treebank.share)]
+                path = path.with_name(f"some-of-{path.name}")
+                path.write_text("".join(some), encoding="utf-8")
+            files += [path] * treebank.copies
+    return files
 
 
 def main() -> None:
