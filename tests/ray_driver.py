@@ -121,6 +121,11 @@ def schemas(*batches):
     return [str(table.schema) for table in ray.get(words.to_arrow_refs())]
 
 
+def lemmas(text, **options):
+    words = ray_data.parse_dataset(dataset([text]), workers=1, **options)
+    return [word["lemma"] for word in words.take_all()]
+
+
 def refusal(documents, **options):
     try:
         ray_data.parse_dataset(documents, **options)
@@ -152,6 +157,8 @@ if __name__ == "__main__":
             "again": run_example_thrice(),
             "crowded": share_of_a_worker(workers=3),
             "blank": schemas([], ["", " "]),
+            "named": lemmas("Er kam.", model="de"),
+            "chosen": lemmas("Die Möwen haben unser Brot gestohlen."),
             "cpu": share_of_a_worker(),
             "refusals": [
                 refusal(dataset(["a"]), text_field="body"),

@@ -126,6 +126,10 @@ class TestOnACluster:
     def test_no_words_still_have_the_schema(self, seen):
         assert set(seen["blank"]) == {str(parquet.read_table(seen["out"]).schema)}
 
+    def test_a_worker_uses_the_model_that_is_named_or_else_that_of_the_language(self, seen):
+        assert seen["named"] == ["er", "kommen", "."]
+        assert seen["chosen"][2] == "haben"
+
     def test_a_worker_keeps_to_its_core(self, seen):
         assert seen["cpu"] == {"given": 1, "cores": 1, "streams": 1, "devices": 1, "gpus": ""}
 

@@ -25,9 +25,10 @@ from swiftjax.pipeline.piece import Plan
 from swiftjax.pipeline.task import Task
 from swiftjax.storage.hub import local_model
 from swiftjax.storage.jobs import NO_LEXICON, JobRecord, claimed, read_job, write_job
-from swiftjax.storage.models import NAMED, fingerprint
+from swiftjax.storage.models import LANGUAGES, NAMED, WEIGHTS, fingerprint
 from swiftjax.storage.parts import SavedPart, saved_parts
 from swiftjax.support.cluster import together
+from swiftjax.support.files import sha256
 
 log = logging.getLogger(__name__)
 
@@ -94,6 +95,7 @@ class JobInParts:
             settings["keep-tags"] = True
         if self.job.parser.routes:
             settings["choice of models"] = "by language"
+            settings["other models"] = [sha256(NAMED[code] / WEIGHTS) for code in LANGUAGES[1:]]
         if task.enhanced:
             settings["enhanced"] = True
         if markup := self.job.sources[0].markup:
@@ -109,16 +111,14 @@ class JobInParts:
         return JobRecord(settings, self.model_name if is_bundled else None, lexicon=lexicon)
 
     def _begin(self) -> None:
-        """Record a new job, or begin again if an upgrade has replaced the package's model."""
+        """Record a new job, or begin again if an upgrade has replaced the package's models."""
         record = self._record(*self.job.task_and_extras())
         if saved := read_job(self.folder):
             is_same_name = record.model_name and saved.model_name == record.model_name
-            if not is_same_name or saved.differences(record)[:1] != ["model"]:
+            first_difference = next(iter(saved.differences(record)), None)
+            if not is_same_name or first_difference not in ("model", "other models"):
                 return
-            log.warning(
-                f"{self.folder}: its parts are from an older {record.model_name}, "
-                "so all are parsed again."
-            )
+            log.warning(f"{self.folder}: its parts are from older models, so all are parsed again.")
         write_job(self.folder, record)
 
     def _resume(self) -> tuple[Task, Extras, JobRecord]:

@@ -11,6 +11,7 @@ import pytest
 from pyarrow import parquet
 
 from swiftjax import parse
+from swiftjax.storage.models import NAMED
 from tests.helpers import DATA, refusal
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -71,9 +72,23 @@ def test_the_parts_of_a_bundled_model_that_has_been_replaced_are_never_joined(pa
     flags = unpacked("5d3d84f", "job", model=693087951)
     assert "differs in its model" in refusal(parse, *flags, "--model", "models/feats")
     output, notices = parsed(*flags)
-    assert "from an older en-fast" in notices
+    assert "from older models" in notices
     assert output == parsed(flags[0])[0]
     assert "already finished: 2 of 2" in parsed(*flags)[1]
+
+
+def test_a_job_with_no_model_named_notices_a_new_model_of_any_language(
+    parsed, tmp_path, monkeypatch
+):
+    (text := tmp_path / "in.txt").write_text("The gulls stole our chips.")
+    flags = [text, "--work-dir", tmp_path / "job"]
+    parsed(*flags)
+    assert "already finished: 1 of 1" in parsed(*flags)[1]
+    assert "differs in its choice of models" in refusal(parse, *flags, "--model", "en-fast")
+    monkeypatch.setitem(NAMED, "de", NAMED["nl"])
+    notices = parsed(*flags)[1]
+    assert "all are parsed again" in notices
+    assert "already finished" not in notices
 
 
 FORMAT_4_JOBS = {
