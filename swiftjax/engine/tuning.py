@@ -27,6 +27,9 @@ _MOST_EXACT_WORDS = 2**14
 """The largest batch in exact mode. There even one word takes a whole batch, and more is no faster."""
 _FEW_ROWS = 3
 """The most rows in a shape that only small calls and the odd long sentence take."""
+_SMALL_MODEL_BYTES = 12 * 2**10
+"""The most that a word takes in a small model. On a CPU, a network of 96 units is faster with the
+tuning for small models, and one of 128 with that for large ones."""
 _HOST_BYTES = 2**10
 """About how much of the host's memory a word takes while it is under way."""
 
@@ -202,7 +205,7 @@ def prefers_bfloat16(model: Model, platform: str) -> bool:
 
 def is_large(model: Model) -> bool:
     """Tell whether a model's time goes into large matrix products, as a transformer's does."""
-    return _bytes_per_word(model) > 2**13
+    return _bytes_per_word(model) > _SMALL_MODEL_BYTES
 
 
 def cpu_options(model: Model, rows: int) -> dict[str, Any]:
