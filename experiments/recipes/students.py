@@ -27,7 +27,7 @@ def distillation(data: Path, work: Path, language: str, kind: str) -> Distillati
         student=recipe.students[kind],
     )
     if language != "en":
-        return replace(common, teacher=str(work / "teacher"))
+        return replace(common, teacher=None if recipe.has_own_teacher else str(work / "teacher"))
     train, dev = find_splits(data / recipe.treebanks[0].folder)
     edit = partial(with_edits, gold=train[0], words=folder / "corpora" / "wordnet")
     text = [folder / "text.tok"]

@@ -10,6 +10,7 @@ import msgspec
 class Treebank(msgspec.Struct, forbid_unknown_fields=True):
     folder: str
     copies: int = 1
+    copies_again: int = 1
     share: float = 1
     without: list[str] = []
     teaches_splitter: bool = True
@@ -18,9 +19,10 @@ class Treebank(msgspec.Struct, forbid_unknown_fields=True):
 
 class Recipe(msgspec.Struct, forbid_unknown_fields=True):
     treebanks: list[Treebank]
+    students: dict[str, dict[str, Any]]
     abbreviations: list[str] = []
+    has_own_teacher: bool = False
     embedding_levels: int | None = None
-    students: dict[str, dict[str, Any]] = msgspec.field(default_factory=lambda: {"fast": {}})
 
 
 RECIPES = msgspec.convert(

@@ -71,7 +71,7 @@ def continued_model(config: Config, trees: Iterable[Sentence], old: Model) -> Mo
     relearnt = ("splitter", "expansions") if config.splitter else ()
     components = {name: arrays for name, arrays in old.components.items() if name not in relearnt}
     seen = build_vocabulary(config, trees, earlier=old.vocabulary)
-    old = _with_new_words(old, seen.features)
+    old = with_new_words(old, seen.features)
     known = old.vocabulary
 
     def joined(first: list[str], second: list[str]) -> list[str]:
@@ -101,7 +101,7 @@ def continued_model(config: Config, trees: Iterable[Sentence], old: Model) -> Mo
     return Model(config, vocabulary, weights, components=components)
 
 
-def _with_new_words(model: Model, values: Mapping[str, Sequence[str]]) -> Model:
+def with_new_words(model: Model, values: Mapping[str, Sequence[str]]) -> Model:
     """Return a model that also has an embedding for these values of each feature.
 
     A new one starts as the vector that the model used for it until now, so no parse changes.

@@ -179,3 +179,12 @@ def test_dialogue_and_abbreviations_end_no_sentence(language, sentences):
 def test_a_number_stays_whole_and_an_abbreviation_is_not_expanded(exact):
     (tree,) = exact.parse_text("Das kostet z. B. 1.299,50 Euro im Jahr.")
     assert " ".join(tree.words) == "Das kostet z. B. 1.299,50 Euro in dem Jahr ."
+
+
+@pytest.mark.parametrize("dash", "—–")
+def test_a_dash_that_the_portuguese_trees_lack_reads_like_the_one_that_they_have(dash):
+    parser = swiftjax.load("pt", precision="float32")
+    words = "-- Onde vais ? -- perguntou o Sr. Silva .".split()
+    typed, typeset = parser.parse([words, [word.replace("--", dash) for word in words]])
+    assert typeset.upos[0] == typeset.upos[4] == "PUNCT"
+    assert (typeset.heads, typeset.deprels) == (typed.heads, typed.deprels)

@@ -38,6 +38,7 @@ from swiftjax.training.distilling.evidence import (
     with_more_multiword_tokens,
 )
 from swiftjax.training.distilling.held_to import held_to
+from swiftjax.training.distilling.signs import with_alike_signs
 from swiftjax.training.distilling.text import chosen_sentences, texts_of
 from swiftjax.training.distilling.vectors import teachers_vectors
 from swiftjax.training.runs.request import Request
@@ -48,7 +49,7 @@ from swiftjax.trees.sentence import Sentence
 
 _TEACHER = {"epochs": 4, "epoch_updates": 50, "learning_rate": 2e-3, "encoder_learning_rate": 5e-4}
 _STUDENT = {
-    **{"epochs": 12, "epoch_updates": 150, "min_count": 4, "dropout": 0.15},
+    **{"epochs": 20, "epoch_updates": 150, "min_count": 4, "word_dropout": 0.4},
     **{"float16_weights": True, "int8_embeddings": True},
 }
 _CONTINUED_STUDENT = {"epochs": 5, "learning_rate": 2e-3}
@@ -253,7 +254,7 @@ class Distillation:
         dev: list[Sentence],
     ) -> Model:
         """Return the student with its splitter and lemmas, and with its confidence calibrated."""
-        student = replace(student, components=components)
+        student = replace(with_alike_signs(student), components=components)
         trees = chain.from_iterable(map(read_trees, labelled))
         checked = list(islice(trees, _CHECKED_SENTENCES))
         if self.train:
