@@ -204,8 +204,11 @@ def prefers_bfloat16(model: Model, platform: str) -> bool:
 
 
 def is_large(model: Model) -> bool:
-    """Tell whether a model's time goes into large matrix products, as a transformer's does."""
-    return _bytes_per_word(model) > _SMALL_MODEL_BYTES
+    """Tell whether a model is a transformer or a wide network, whose time goes into large products.
+
+    The tuning for small models counts on loops that stop at the last word, which no transformer has.
+    """
+    return bool(model.vocabulary.encoder) or _bytes_per_word(model) > _SMALL_MODEL_BYTES
 
 
 def cpu_options(model: Model, rows: int) -> dict[str, Any]:
