@@ -23,6 +23,8 @@ _NOT_WORDS = re.compile(r"\S*(?:://|@|www\.)\S*|<[^<>]{0,200}>|&\w+;|[\d_\0-\x1f
 _ASCII_WORD = re.compile("[A-Za-z]{2,}")
 _WORD = re.compile(r"[^\W\d_]+")
 _OTHER_SCRIPT = re.compile("[^A-zÀ-ž]")
+_NUMBER = re.compile(r"\d+")
+_FEWEST_CITATION_NUMBERS = 3
 _FEWEST_ASCII_WORDS = 3
 _MOST_PHRASE_WORDS = 3
 _MOSTLY = 0.5
@@ -55,6 +57,8 @@ def identify(sample: str, knows: Callable[[Sequence[str]], Any]) -> str:
             return ENGLISH
     elif _is_phrase_with_loanwords(text, knows):
         return ENGLISH
+    if len(_NUMBER.findall(sample)) >= _FEWEST_CITATION_NUMBERS and _is_mostly_names(text, knows):
+        return ENGLISH  # The names in a citation say nothing of the language that cites them.
     language = _by_library(text)
     if language in LANGUAGES:
         return language
@@ -83,6 +87,16 @@ def _is_phrase_with_loanwords(text: str, knows: Callable[[Sequence[str]], Any]) 
     # Short words, such as `va` and `die`, are in many languages.
     short = [word for word in plain if len(word) <= 3]
     return short != plain and not any(map(str.islower, short)) and bool(knows(plain).all())
+
+
+def _is_mostly_names(text: str, knows: Callable[[Sequence[str]], Any]) -> bool:
+    """Tell whether a text is names with a few English words between, as in `See Peña v. Núñez`."""
+    words = _WORD.findall(text)
+    between = [word for word in words if word.islower()]
+    letters, letters_between = "".join(words), "".join(between)
+    if not 0 < len(letters_between) < len(letters) / 3 or _OTHER_SCRIPT.search(letters):
+        return False
+    return letters_between.isascii() and bool(knows(between).all())
 
 
 @cache

@@ -84,6 +84,19 @@ def test_decomposed_letters_and_soft_hyphens_hide_no_language(parser, language, 
     assert [identify(one, knows) for one in (text, loose)] == [language] * 2
 
 
+@pytest.mark.parametrize(
+    ("language", "text"),
+    [
+        ("en", "See Gutiérrez-Peña v. Martínez, 412 F.3d 18, 21 (1st Cir. 2005)."),
+        ("en", "Gutiérrez-Peña, 412 F.3d at 23."),
+        ("es", "Véase Gutiérrez Peña, 2005, páginas 18 y 21."),
+        ("de", "Müller gewann 1998, 2002 und 2006 die Deutsche Meisterschaft."),
+    ],
+)
+def test_the_names_in_a_citation_do_not_decide_its_language(parser, language, text):
+    assert identify(text, Splitter(parser.model).lists.knows) == language
+
+
 def test_a_language_without_a_model_gets_words_and_no_tree(exact):
     table = exact.table([TEXTS["en"], FINNISH]).to_pandas().groupby("language")
     english, finnish = map(table.get_group, ("en", "fi"))
