@@ -42,28 +42,28 @@ def identify(sample: str, knows: Callable[[Sequence[str]], Any]) -> str:
     """
     if _has_english_function_words(sample):
         return ENGLISH
-    if (
-        not sample.isascii()
-    ):  # Decomposed accents and soft hyphens would hide every word that has them.
+    if not sample.isascii():
+        # Decomposed accents and soft hyphens would hide every word that has them.
         sample = " ".join(clean_words(Spans.of(sample.split())).strings())
         if _has_english_function_words(sample):
             return ENGLISH
     text = _NOT_WORDS.sub(" ", sample)
-    if not any(letter.isalpha() for letter in set(text) if not letter.isascii()):
+    has_other_letters = any(letter.isalpha() for letter in set(text) if not letter.isascii())
+    if not has_other_letters:
         words = _ASCII_WORD.findall(text)
         # An unknown word with a capital is most likely a name.
         telling = [word for word in words if word.islower()] or words
         if len(words) < _FEWEST_ASCII_WORDS or knows(telling).mean() > 0.9:
             return ENGLISH
-    elif _is_phrase_with_loanwords(text, knows):
+    words = _WORD.findall(text)
+    if has_other_letters and _is_phrase_with_loanwords(words, knows):
         return ENGLISH
-    if len(_NUMBER.findall(sample)) >= _FEWEST_CITATION_NUMBERS and _is_mostly_names(text, knows):
+    if _is_english_citation(sample, words, knows):
         return ENGLISH  # The names in a citation say nothing of the language that cites them.
     language = _by_library(text)
     if language in LANGUAGES:
         return language
     # Such a document gets no trees, so a few foreign names or quotations must not decide it.
-    words = _WORD.findall(text)
     sizes = np.array([*map(len, words)])
     return ENGLISH if sizes[knows(words)].sum() >= _MOSTLY * sizes.sum() else language
 
@@ -78,9 +78,8 @@ def _has_english_function_words(sample: str) -> bool:
     return len(common) >= 2 and sum(map(common.__contains__, words)) >= 0.15 * len(words)
 
 
-def _is_phrase_with_loanwords(text: str, knows: Callable[[Sequence[str]], Any]) -> bool:
+def _is_phrase_with_loanwords(words: list[str], knows: Callable[[Sequence[str]], Any]) -> bool:
     """Tell whether a few words are English but for those with accents, as in `Nice résumé`."""
-    words = _WORD.findall(text)
     if len(words) > _MOST_PHRASE_WORDS or _OTHER_SCRIPT.search("".join(words)):
         return False
     plain = [word for word in words if word.isascii()]
@@ -89,9 +88,12 @@ def _is_phrase_with_loanwords(text: str, knows: Callable[[Sequence[str]], Any]) 
     return short != plain and not any(map(str.islower, short)) and bool(knows(plain).all())
 
 
-def _is_mostly_names(text: str, knows: Callable[[Sequence[str]], Any]) -> bool:
-    """Tell whether a text is names with a few English words between, as in `See Peña v. Núñez`."""
-    words = _WORD.findall(text)
+def _is_english_citation(
+    sample: str, words: list[str], knows: Callable[[Sequence[str]], Any]
+) -> bool:
+    """Tell whether a sample is names, numbers and a few English words, as in `Peña, 41 F.3d at 23`."""
+    if len(_NUMBER.findall(sample)) < _FEWEST_CITATION_NUMBERS:
+        return False
     between = [word for word in words if word.islower()]
     letters, letters_between = "".join(words), "".join(between)
     if not 0 < len(letters_between) < len(letters) / 3 or _OTHER_SCRIPT.search(letters):
